@@ -1,0 +1,34 @@
+//! Exit codes, and the errors that lead to them.
+
+/// How the program ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Pass = 0,
+    Failed = 1,
+    BadInput = 2,
+    Inconclusive = 3,
+    Broken = 4,
+    Interrupted = 130,
+}
+
+/// An error that ends a command. Unless it is marked as bad input, the harness broke.
+pub struct Stop {
+    pub exit: Exit,
+    pub error: anyhow::Error,
+}
+
+impl Stop {
+    /// The user's arguments or files are at fault.
+    pub fn bad_input(error: impl Into<anyhow::Error>) -> Self {
+        Self { exit: Exit::BadInput, error: error.into() }
+    }
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self { exit: Exit::Broken, error: error.into() }
+    }
+}
+
+/// What a command returns.
+pub type Outcome = Result<Exit, Stop>;

@@ -1,0 +1,67 @@
+//! The command line: one file a command.
+
+mod exit;
+
+use std::future::Future;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use exit::{Exit, Outcome, Stop};
+
+/// Proves whether a Kubernetes stack survives losing a node or a zone.
+#[derive(Parser)]
+#[command(version, after_help = EXIT_CODES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXIT_CODES: &str = "Exit codes: 0 pass, 1 failed, 2 bad input, 3 inconclusive, \
+    4 the harness or its environment broke, 130 interrupted.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    // Fails only if the program that embeds us has chosen a provider already.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let outcome = match Cli::parse().command {
+        Command::Completions { shell } => completions(shell),
+    };
+    let exit = outcome.unwrap_or_else(|Stop { exit, error }| {
+        let _ = writeln!(io::stderr(), "error: {error:#}");
+        exit
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn completions(shell: clap_complete::Shell) -> Outcome {
+    let mut script = Vec::new();
+    clap_complete::generate(
+        shell,
+        &mut <Cli as clap::CommandFactory>::command(),
+        "zonefall",
+        &mut script,
+    );
+    print(&String::from_utf8_lossy(&script))?;
+    Ok(Exit::Pass)
+}
+
+/// Writes data to stdout. A reader that has had enough, such as `head`, is no error.
+fn print(text: &str) -> io::Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        other => other,
+    }
+}
+
+/// Runs an async command. Its work is all waiting, so one thread is enough and is the cheapest.
+fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
+}

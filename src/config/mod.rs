@@ -1,0 +1,7 @@
+//! `zonefall.yaml`.
+
+mod model;
+mod target;
+
+pub use model::*;
+pub use target::*;

@@ -1,0 +1,84 @@
+//! The cluster and the stores, as they described themselves at one moment.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// A node, and the zone that the config's label gives it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct NodeState {
+    pub name: String,
+    pub zone: Option<String>,
+    pub control_plane: bool,
+}
+
+/// A pod and its place.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PodState {
+    /// As `namespace/name`.
+    pub name: String,
+    pub node: Option<String>,
+    pub zone: Option<String>,
+    /// Ready, not terminating, and on a node that is itself ready and under no power fault.
+    pub ready: bool,
+    /// Why it is pending, if it is.
+    pub pending: Option<String>,
+}
+
+/// The pods behind a target or of a workload, with what governs them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Workload {
+    pub pods: Vec<PodState>,
+    /// The budgets that cover its pods, and how many evictions each allows now.
+    pub budgets: BTreeMap<String, usize>,
+    /// `maxSurge` and `maxUnavailable` in pods, where it is a Deployment that rolls.
+    pub rolling: Option<(usize, usize)>,
+    /// The labels of the nodes that its pods are on.
+    pub node_labels: BTreeMap<String, BTreeMap<String, String>>,
+}
+
+/// A row of `system_schema.keyspaces`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Keyspace {
+    pub name: String,
+    /// The class without its package, such as `NetworkTopologyStrategy`.
+    pub strategy: String,
+    /// By datacenter, or under `replication_factor` for `SimpleStrategy`.
+    pub factors: BTreeMap<String, u32>,
+}
+
+/// A Cassandra member. The runner fills in `pod` and `zone` from the address.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Member {
+    pub address: String,
+    pub datacenter: String,
+    pub rack: String,
+    pub tokens: Vec<i64>,
+    /// It answered a query of its own just now.
+    pub up: bool,
+    pub pod: Option<String>,
+    pub zone: Option<String>,
+}
+
+/// What `nats stream info` shows.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Stream {
+    pub name: String,
+    pub replicas: usize,
+    /// `file` or `memory`.
+    pub storage: String,
+    /// The leader too.
+    pub peers: Vec<Peer>,
+}
+
+/// A member of a Raft group. The runner fills in `pod` and `zone` from the name or address.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Peer {
+    pub name: String,
+    pub address: Option<String>,
+    pub leader: bool,
+    /// Online and caught up; for OpenBao, a healthy voter.
+    pub current: bool,
+    pub pod: Option<String>,
+    pub zone: Option<String>,
+}

@@ -1,0 +1,9 @@
+//! zonefall proves whether a Kubernetes stack survives losing a node or a zone.
+//!
+//! [`cli::main`] is the program. [`history`], [`judge`] and [`report`] work on recorded runs.
+
+pub mod cli;
+pub mod config;
+pub mod history;
+pub mod probe;
+pub mod steps;

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    zonefall::cli::main()
+}

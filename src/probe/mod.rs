@@ -1,0 +1,3 @@
+//! The probes, and the agent that runs them inside the cluster.
+
+pub mod protocol;
