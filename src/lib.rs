@@ -4,6 +4,9 @@
 
 pub mod cli;
 pub mod config;
+mod feature;
 pub mod history;
+mod input;
+pub mod plan;
 pub mod probe;
 pub mod steps;

@@ -1,6 +1,9 @@
 //! The command line: one file a command.
 
+mod check;
 mod exit;
+mod schema;
+mod steps;
 
 use std::future::Future;
 use std::io::{self, Write};
@@ -23,6 +26,12 @@ const EXIT_CODES: &str = "Exit codes: 0 pass, 1 failed, 2 bad input, 3 inconclus
 
 #[derive(Subcommand)]
 enum Command {
+    /// Validate features and the config, with no cluster
+    Check(check::Args),
+    /// List every sentence, with an example
+    Steps(steps::Args),
+    /// Print the JSON Schema of zonefall.yaml
+    Schema(schema::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -32,6 +41,9 @@ pub fn main() -> ExitCode {
     // Fails only if the program that embeds us has chosen a provider already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let outcome = match Cli::parse().command {
+        Command::Check(args) => check::run(args),
+        Command::Steps(args) => steps::run(args),
+        Command::Schema(args) => schema::run(args),
         Command::Completions { shell } => completions(shell),
     };
     let exit = outcome.unwrap_or_else(|Stop { exit, error }| {

@@ -31,6 +31,27 @@ pub struct ObjectName {
     pub name: String,
 }
 
+impl ObjectName {
+    /// Reads `namespace/name`, or says what is wrong with it.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        match text.split_once('/') {
+            Some((namespace, name)) if is_name(namespace) && is_name(name) => {
+                Ok(Self { namespace: namespace.into(), name: name.into() })
+            }
+            _ => Err(format!("`{text}` is not `namespace/name`, in lower case")),
+        }
+    }
+}
+
+/// Whether Kubernetes could have an object of this name.
+pub(super) fn is_name(text: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    text.len() <= 253
+        && text.starts_with(is_plain)
+        && text.ends_with(is_plain)
+        && text.chars().all(|c| is_plain(c) || c == '-' || c == '.')
+}
+
 impl std::fmt::Display for ObjectName {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(f, "{}/{}", self.namespace, self.name)

@@ -1,0 +1,45 @@
+//! `zonefall check`
+
+use std::path::PathBuf;
+
+use super::{Exit, Outcome, Stop, print};
+use crate::plan::{self, Request};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Features, or folders of them [default: features]
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// The config [default: zonefall.yaml]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Only scenarios with these tags, such as '@smoke and not @slow'
+    #[arg(long, value_name = "EXPR")]
+    tags: Option<String>,
+    /// Only scenarios whose name matches
+    #[arg(long, value_name = "REGEX")]
+    name: Option<String>,
+    /// How to report
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+pub fn run(Args { paths, config, tags, name, format }: Args) -> Outcome {
+    let review = plan::review(&Request { paths, config, tags, name });
+    if format == Format::Json {
+        print(&(serde_json::to_string_pretty(&review)? + "\n"))?;
+        return Ok(if review.problems.is_empty() { Exit::Pass } else { Exit::BadInput });
+    }
+    if !review.problems.is_empty() {
+        return Err(Stop::bad_input(review.problems));
+    }
+    let count = review.scenarios.len();
+    print(&format!("{count} scenario{}, no problems\n", if count == 1 { "" } else { "s" }))?;
+    Ok(Exit::Pass)
+}

@@ -1,0 +1,12 @@
+//! What the readers of features and of the config share: files, mistakes in them, and hints.
+
+mod duration;
+mod problem;
+mod source;
+mod suggest;
+
+pub(crate) use duration::{duration, positive_duration};
+pub use problem::Problems;
+pub(crate) use problem::{Excerpt, Kind, Problem, SHOWN};
+pub(crate) use source::{Source, existing};
+pub(crate) use suggest::{did_you_mean, hint, nearest, typos};

@@ -1,0 +1,120 @@
+//! What a step needs of those before it. Without it, a check would have nothing to judge.
+
+use std::collections::HashSet;
+
+use super::Flaw;
+use crate::history::{Action, Operation};
+use crate::input::Kind;
+use crate::steps::{Claim, Disturbance, Pick, Scope, SetUp, Step, Victim};
+
+/// What a scenario has done so far.
+#[derive(Default)]
+pub struct Past {
+    each: Option<Scope>,
+    /// A step was reported, so what seems to be missing may be there.
+    pub unsure: bool,
+    pub checked: bool,
+    traffic: HashSet<String>,
+    writes: bool,
+    writes_at_a_level: bool,
+    disturbed: bool,
+    faulted: bool,
+    drained: bool,
+}
+
+impl Past {
+    pub fn new(each: Option<Scope>) -> Self {
+        Self { each, ..Self::default() }
+    }
+
+    /// Takes in the next step, and says if it cannot stand here.
+    pub fn admit(&mut self, step: &Step) -> Result<(), Flaw> {
+        match step {
+            Step::SetUp(SetUp::Ready) | Step::Wait(_) => Ok(()),
+            Step::SetUp(_) if self.disturbed => {
+                let flaw =
+                    Flaw::new(Kind::UndefinedStep, "set-up must come before the first fault");
+                Err(flaw.with_help(
+                    "to change the stack under traffic, write `the stack is upgraded with:`",
+                ))
+            }
+            Step::SetUp(_) => Ok(()),
+            Step::Traffic { target, operation } => {
+                self.traffic.insert(target.clone());
+                self.writes |= matches!(operation, Operation::Write(_));
+                self.writes_at_a_level |= matches!(operation, Operation::Write(Some(_)));
+                Ok(())
+            }
+            Step::Disturb(disturbance) => self.disturb(disturbance),
+            Step::Check(claim) => {
+                self.checked = true;
+                self.check(claim)
+            }
+        }
+    }
+
+    fn disturb(&mut self, disturbance: &Disturbance) -> Result<(), Flaw> {
+        const NO_FAULT: &str = "there is no earlier fault to heal";
+        match disturbance {
+            Disturbance::Fault { victim, action } => {
+                (self.disturbed, self.faulted) = (true, true);
+                self.drained |= *action == Action::Drain;
+                self.this(victim)
+            }
+            Disturbance::Heal(victim) => {
+                self.this(victim).and(self.needs(self.faulted, Kind::UndefinedStep, NO_FAULT))
+            }
+            Disturbance::HealEverything => {
+                self.needs(self.disturbed, Kind::UndefinedStep, NO_FAULT)
+            }
+            Disturbance::Restart(_) | Disturbance::Upgrade(_) | Disturbance::Command(_) => {
+                self.disturbed = true;
+                Ok(())
+            }
+        }
+    }
+
+    fn check(&self, claim: &Claim) -> Result<(), Flaw> {
+        match claim {
+            Claim::Availability { target, .. } => {
+                let message = format!("`{target}` has no traffic to judge");
+                let help = format!(
+                    "start it earlier with `\"{target}\" takes requests`, `writes` or `reads`"
+                );
+                let outcome =
+                    self.needs(self.traffic.contains(target), Kind::UnknownTarget, &message);
+                outcome.map_err(|flaw| flaw.with_help(help))
+            }
+            Claim::Durability { level, .. } => {
+                self.needs(
+                    self.writes,
+                    Kind::UnknownTarget,
+                    "no earlier step starts traffic that writes",
+                )?;
+                let message = "a level is for Cassandra, and no earlier step writes to it";
+                self.needs(level.is_none() || self.writes_at_a_level, Kind::UnknownTarget, message)
+            }
+            Claim::Drain { .. } => {
+                self.needs(self.drained, Kind::UndefinedStep, "no earlier step drains anything")
+            }
+            Claim::State { .. }
+            | Claim::Rollout { .. }
+            | Claim::ValuesRefused(_)
+            | Claim::Audit => Ok(()),
+        }
+    }
+
+    fn this(&self, victim: &Victim) -> Result<(), Flaw> {
+        if victim.pick != Pick::This || self.each == Some(victim.scope) {
+            return Ok(());
+        }
+        let word = if victim.scope == Scope::Zone { "zone" } else { "node" };
+        let flaw =
+            Flaw::new(Kind::UnknownTarget, format!("`this {word}` needs the tag `@each-{word}`"));
+        Err(flaw.pointing_at(format!("this {word}")))
+    }
+
+    fn needs(&self, has: bool, kind: Kind, message: &str) -> Result<(), Flaw> {
+        if has || self.unsure { Ok(()) } else { Err(Flaw::new(kind, message)) }
+    }
+}

@@ -1,0 +1,86 @@
+//! The tags that mean something to zonefall.
+
+use std::path::PathBuf;
+
+use super::Flaw;
+use super::names::Known;
+use crate::feature::Tag;
+use crate::input::{Kind, did_you_mean, hint, typos};
+use crate::steps::Scope;
+
+const TOPOLOGY: &str = "topology";
+
+/// What a scenario's tags ask for.
+#[derive(Default)]
+pub struct Tags<'a> {
+    pub each: Option<Scope>,
+    topology_name: Option<&'a str>,
+    pub topology: Option<PathBuf>,
+}
+
+impl<'a> Tags<'a> {
+    /// Takes in one more tag. A topology is looked for only if there is a config to go by.
+    pub fn add(&mut self, tag: &'a Tag, known: Option<&Known>) -> Result<(), Flaw> {
+        let scope = match &*tag.name {
+            "each-zone" => Scope::Zone,
+            "each-node" => Scope::Node,
+            "known-failure" => return Ok(()),
+            other => {
+                return match other.split_once(':') {
+                    Some((TOPOLOGY, name)) if !name.is_empty() => self.topology(name, known),
+                    _ => misspelt(other),
+                };
+            }
+        };
+        match self.each.replace(scope) {
+            Some(other) if other != scope => Err(Flaw::new(
+                Kind::Syntax,
+                "a scenario cannot have both `@each-zone` and `@each-node`",
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn topology(&mut self, name: &'a str, known: Option<&Known>) -> Result<(), Flaw> {
+        if let Some(other) = self.topology_name.replace(name).filter(|other| *other != name) {
+            return Err(Flaw::new(
+                Kind::Syntax,
+                format!("the scenario has `@topology:{other}` already"),
+            ));
+        }
+        let Some(known) = known else { return Ok(()) };
+        let Some(folder) = known.config.cluster.kind.as_ref().and_then(|kind| kind.parent()) else {
+            let flaw = Flaw::new(Kind::Config, "a topology needs `cluster.kind` in the config");
+            let help = format!("to leave it out, add `--tags 'not @topology:{name}'`");
+            return if known.broken.is_some() { Ok(()) } else { Err(flaw.with_help(help)) };
+        };
+        let path = folder.join(format!("{name}.yaml"));
+        if !path.is_file() {
+            let files = folder.read_dir().into_iter().flatten().flatten();
+            let mut files: Vec<_> = files.flat_map(|file| file.file_name().into_string()).collect();
+            files.sort();
+            let help = hint(name, files.iter().filter_map(|file| file.strip_suffix(".yaml")));
+            return Err(Flaw::new(Kind::Config, format!("`{}` does not exist", path.display()))
+                .with_help(help));
+        }
+        self.topology = Some(path);
+        Ok(())
+    }
+}
+
+/// Any other tag is the user's own, unless it is so close to one of ours that it would mislead.
+fn misspelt(tag: &str) -> Result<(), Flaw> {
+    let ours = ["each-zone", "each-node", "known-failure"].map(|meant| (typos(tag, meant), meant));
+    let (head, name) = tag.split_once([':', '=', '-', '_', '(', '.', '/']).unwrap_or((tag, ""));
+    let meant = match ours.into_iter().min() {
+        Some((..=2, meant)) => meant.into(),
+        // `@topology` and `@topology-spread` are fair names for a group of scenarios.
+        _ if typos(head, TOPOLOGY) <= 2 && tag[head.len()..].starts_with([':', '=', '(']) => {
+            let name = Some(name.trim_end_matches(')')).filter(|name| !name.is_empty());
+            format!("{TOPOLOGY}:{}", name.unwrap_or("NAME"))
+        }
+        _ => return Ok(()),
+    };
+    let flaw = Flaw::new(Kind::Syntax, format!("`@{tag}` would have no effect"));
+    Err(flaw.with_help(did_you_mean(&format!("@{meant}"))))
+}

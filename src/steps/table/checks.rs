@@ -1,0 +1,297 @@
+//! The sentences that pass or fail.
+
+use super::{Args, Group, Parsed, Sentence};
+use crate::history::{Availability, KeyspaceClaim, StreamClaim, WorkloadClaim};
+use crate::steps::{Claim, StateClaim, Step};
+
+pub const AVAILABILITY: Group = Group {
+    title: "Availability",
+    intro: "The target must have traffic. An outage is a run of failed probes. Down time is the \
+        sum of outages longer than 1 s, and degraded time is the rest of the time between \
+        failures less than 5 s apart. Checks in a row share one window, which opens at the \
+        first fault or heal since the previous checks and closes 15 s after Kubernetes has \
+        reacted to the last.",
+    sentences: &[
+        Sentence {
+            pattern: r#""{target}" never fails"#,
+            example: r#""api" never fails"#,
+            meaning: "No probe failed.",
+            build: |a| availability(a, Availability::NeverFails),
+        },
+        Sentence {
+            pattern: r#""{target}" keeps serving"#,
+            example: r#""api" keeps serving"#,
+            meaning: "No down time, and no failure in the window's last 10 s.",
+            build: |a| availability(a, Availability::KeepsServing),
+        },
+        Sentence {
+            pattern: r#""{target}" is down for at most {duration}"#,
+            example: r#""api" is down for at most 10s"#,
+            meaning: "Bounds the down time.",
+            build: |a| availability(a, Availability::DownAtMost(a.millis()?)),
+        },
+        Sentence {
+            pattern: r#""{target}" is degraded for at most {duration}"#,
+            example: r#""api" is degraded for at most 55s"#,
+            meaning: "Bounds the degraded time.",
+            build: |a| availability(a, Availability::DegradedAtMost(a.millis()?)),
+        },
+        Sentence {
+            pattern: r#""{target}" recovers within {duration}"#,
+            example: r#""api" recovers within 60s"#,
+            meaning: "No probe failed later than this after the last fault or heal.",
+            build: |a| availability(a, Availability::RecoversWithin(a.millis()?)),
+        },
+        Sentence {
+            pattern: r#""{target}" is at least {percent} available"#,
+            example: r#""api" is at least 99.9% available"#,
+            meaning: "This share of the probes succeeded.",
+            build: |a| availability(a, Availability::AtLeast(a.percent()?)),
+        },
+        Sentence {
+            pattern: r#""{target}" goes down"#,
+            example: r#""api" goes down"#,
+            meaning: "There was down time.",
+            build: |a| availability(a, Availability::GoesDown),
+        },
+        Sentence {
+            pattern: r#""{target}" is degraded"#,
+            example: r#""api" is degraded"#,
+            meaning: "There was degraded time.",
+            build: |a| availability(a, Availability::IsDegraded),
+        },
+    ],
+};
+
+pub const DURABILITY: Group = Group {
+    title: "Durability",
+    intro: "A write is lost if it was acknowledged and is then not read back. The level is that \
+        of the read-back from Cassandra, by default the level of the write.",
+    sentences: &[
+        Sentence {
+            pattern: "no acknowledged write is lost [at {level}]",
+            example: "no acknowledged write is lost",
+            meaning: "Every acknowledged write is read back.",
+            build: |a| durability(a, false),
+        },
+        Sentence {
+            pattern: "acknowledged writes are lost [at {level}]",
+            example: "acknowledged writes are lost at LOCAL_ONE",
+            meaning: "At least one is not.",
+            build: |a| durability(a, true),
+        },
+    ],
+};
+
+pub const REPLICATION: Group = Group {
+    title: "Replication",
+    intro: "Counts are exact. A check waits up to 60 s, or as long as `within` says, to come \
+        true. `every` fails if there is none.",
+    sentences: &[
+        Sentence {
+            pattern: r#"keyspace "{keyspace}" has replication factor {factor} in datacenter "{datacenter}" [within {duration}]"#,
+            example: r#"keyspace "nvcf_api" has replication factor 3 in datacenter "ncp""#,
+            meaning: "As Cassandra reports it.",
+            build: keyspace_factor,
+        },
+        Sentence {
+            pattern: r#"every application keyspace has replication factor {factor} in datacenter "{datacenter}" [within {duration}]"#,
+            example: r#"every application keyspace has replication factor 3 in datacenter "ncp""#,
+            meaning: "The same for all but Cassandra's and the probes' own.",
+            build: keyspace_factor,
+        },
+        Sentence {
+            pattern: r#"keyspace "{keyspace}" has a replica of every row in {zones} zones|zone [within {duration}]"#,
+            example: r#"keyspace "nvcf_api" has a replica of every row in 3 zones"#,
+            meaning: "The worst-placed row is in this many zones.",
+            build: keyspace_zones,
+        },
+        Sentence {
+            pattern: "every application keyspace has a replica of every row in {zones} zones|zone [within {duration}]",
+            example: "every application keyspace has a replica of every row in 3 zones",
+            meaning: "The same for all but Cassandra's and the probes' own.",
+            build: keyspace_zones,
+        },
+        Sentence {
+            pattern: r#"stream "{stream}" has {replicas} replicas|replica [within {duration}]"#,
+            example: r#"stream "orders" has 3 replicas"#,
+            meaning: "As the stream is configured.",
+            build: stream_replicas,
+        },
+        Sentence {
+            pattern: "every stream has {replicas} replicas|replica [within {duration}]",
+            example: "every stream has 3 replicas",
+            meaning: "The same for all but the probes' own.",
+            build: stream_replicas,
+        },
+        Sentence {
+            pattern: r#"stream "{stream}" has {replicas} current replicas|replica in {zones} zones|zone [within {duration}]"#,
+            example: r#"stream "orders" has 3 current replicas in 3 zones within 2m"#,
+            meaning: "Counts the replicas that have caught up.",
+            build: stream_current,
+        },
+        Sentence {
+            pattern: "every stream has {replicas} current replicas|replica in {zones} zones|zone [within {duration}]",
+            example: "every stream has 3 current replicas in 3 zones",
+            meaning: "The same for all but the probes' own.",
+            build: stream_current,
+        },
+        Sentence {
+            pattern: r#""{target}" has {voters} voters|voter [within {duration}]"#,
+            example: r#""openbao" has 3 voters"#,
+            meaning: "Counts OpenBao's Raft voters.",
+            build: |a| {
+                state(
+                    a,
+                    StateClaim::Voters { target: a.text("target")?, voters: a.count("voters")? },
+                )
+            },
+        },
+    ],
+};
+
+pub const PLACEMENT: Group = Group {
+    title: "Placement",
+    intro: "These count and wait as the checks of replication do.",
+    sentences: &[
+        Sentence {
+            pattern: r#""{workload}" has {pods} ready pods|pod [within {duration}]"#,
+            example: r#""api" has 2 ready pods"#,
+            meaning: "Counts the pods that are Ready.",
+            build: |a| workload(a, WorkloadClaim::ReadyPods(a.count("pods")?)),
+        },
+        Sentence {
+            pattern: r#""{workload}" has {pods} pending pods|pod [within {duration}]"#,
+            example: r#""api" has 1 pending pod"#,
+            meaning: "Counts the pods that are Pending.",
+            build: |a| workload(a, WorkloadClaim::PendingPods(a.count("pods")?)),
+        },
+        Sentence {
+            pattern: r#""{workload}" runs on {nodes} nodes|node [within {duration}]"#,
+            example: r#""api" runs on 2 nodes"#,
+            meaning: "Counts the nodes of its ready pods.",
+            build: |a| workload(a, WorkloadClaim::Nodes(a.count("nodes")?)),
+        },
+        Sentence {
+            pattern: r#""{workload}" runs in {zones} zones|zone [within {duration}]"#,
+            example: r#""api" runs in 2 zones within 2m"#,
+            meaning: "Counts the zones of its ready pods.",
+            build: |a| workload(a, WorkloadClaim::Zones(a.count("zones")?)),
+        },
+        Sentence {
+            pattern: r#""{workload}" runs on nodes labelled|labeled "{label}" [within {duration}]"#,
+            example: r#""api" runs on nodes labelled "pool=control-plane""#,
+            meaning: "It has ready pods, and all are on such nodes.",
+            build: |a| {
+                let (key, value) = a.label()?;
+                workload(a, WorkloadClaim::OnNodesLabelled { key, value })
+            },
+        },
+        Sentence {
+            pattern: r#""{workload}" may lose {pods} pods|pod by its disruption budget [within {duration}]"#,
+            example: r#""api" may lose 1 pod by its disruption budget"#,
+            meaning: "One budget covers it, and allows this many evictions now.",
+            build: |a| workload(a, WorkloadClaim::MayLose(a.count("pods")?)),
+        },
+        Sentence {
+            pattern: r#""{workload}" has no disruption budget [within {duration}]"#,
+            example: r#""api" has no disruption budget"#,
+            meaning: "No budget covers it.",
+            build: |a| workload(a, WorkloadClaim::NoBudget),
+        },
+        Sentence {
+            pattern: r#""{workload}" rolls out with {surge} surge pods|pod and {unavailable} unavailable [within {duration}]"#,
+            example: r#""api" rolls out with 1 surge pod and 0 unavailable"#,
+            meaning: "A Deployment's maxSurge and maxUnavailable, in pods.",
+            build: |a| {
+                let (surge, unavailable) = (a.count("surge")?, a.count("unavailable")?);
+                workload(a, WorkloadClaim::RollsOut { surge, unavailable })
+            },
+        },
+    ],
+};
+
+pub const OPERATIONS: Group = Group {
+    title: "Operations",
+    intro: "How a drain, a rollout, a render or an audit ends.",
+    sentences: &[
+        Sentence {
+            pattern: "the drain is refused",
+            example: "the drain is refused",
+            meaning: "A budget still refused an eviction of the last drain after 60 s.",
+            build: |_| Ok(Step::Check(Claim::Drain { expect_refusal: true })),
+        },
+        Sentence {
+            pattern: "the drain finishes",
+            example: "the drain finishes",
+            meaning: "The last drain evicted every pod.",
+            build: |_| Ok(Step::Check(Claim::Drain { expect_refusal: false })),
+        },
+        Sentence {
+            pattern: "the rollout finishes within {duration}",
+            example: "the rollout finishes within 2m",
+            meaning: "Every workload has rolled out by then.",
+            build: |a| {
+                Ok(Step::Check(Claim::Rollout { expect_finish: true, within: a.duration()? }))
+            },
+        },
+        Sentence {
+            pattern: "the rollout is stuck for {duration}",
+            example: "the rollout is stuck for 30s",
+            meaning: "Some workload has not rolled out by then.",
+            build: |a| {
+                Ok(Step::Check(Claim::Rollout { expect_finish: false, within: a.duration()? }))
+            },
+        },
+        Sentence {
+            pattern: "the stack refuses the values:",
+            example: "the stack refuses the values:",
+            meaning: "The chart does not render with these Helm values.",
+            build: |a| Ok(Step::Check(Claim::ValuesRefused(a.values.clone()))),
+        },
+        Sentence {
+            pattern: "the audit finds no errors",
+            example: "the audit finds no errors",
+            meaning: "`zonefall audit` has no error finding. Warnings pass.",
+            build: |_| Ok(Step::Check(Claim::Audit)),
+        },
+    ],
+};
+
+fn availability(args: &Args, claim: Availability) -> Parsed<Step> {
+    Ok(Step::Check(Claim::Availability { target: args.text("target")?, claim }))
+}
+
+fn durability(args: &Args, expect_loss: bool) -> Parsed<Step> {
+    Ok(Step::Check(Claim::Durability { expect_loss, level: args.read_level()? }))
+}
+
+fn state(args: &Args, claim: StateClaim) -> Parsed<Step> {
+    Ok(Step::Check(Claim::State { claim, within: args.within()? }))
+}
+
+fn workload(args: &Args, claim: WorkloadClaim) -> Parsed<Step> {
+    state(args, StateClaim::Workload(args.subject()?, claim))
+}
+
+fn keyspace_factor(args: &Args) -> Parsed<Step> {
+    let (factor, datacenter) = (args.count("factor")? as u32, args.text("datacenter")?);
+    let claim = KeyspaceClaim::Factor { factor, datacenter };
+    state(args, StateClaim::Keyspaces(args.which("keyspace")?, claim))
+}
+
+fn keyspace_zones(args: &Args) -> Parsed<Step> {
+    let claim = KeyspaceClaim::Zones(args.count("zones")?);
+    state(args, StateClaim::Keyspaces(args.which("keyspace")?, claim))
+}
+
+fn stream_replicas(args: &Args) -> Parsed<Step> {
+    let claim = StreamClaim::Replicas(args.count("replicas")?);
+    state(args, StateClaim::Streams(args.which("stream")?, claim))
+}
+
+fn stream_current(args: &Args) -> Parsed<Step> {
+    let claim =
+        StreamClaim::Current { replicas: args.count("replicas")?, zones: args.count("zones")? };
+    state(args, StateClaim::Streams(args.which("stream")?, claim))
+}

@@ -1,0 +1,94 @@
+//! The one table from sentence to [`Step`]. It feeds `run`, `check`, `steps` and the manual.
+
+mod actions;
+mod checks;
+
+use super::args::{Args, Parsed};
+use super::{Pick, Scope, Step};
+use crate::config::ObjectName;
+
+/// Some words, in the notation of [`super::pattern`], and what they mean.
+pub struct Phrase<T> {
+    pub pattern: &'static str,
+    pub example: &'static str,
+    pub meaning: &'static str,
+    pub build: fn(&Args) -> Parsed<T>,
+}
+
+pub type Sentence = Phrase<Step>;
+pub type VictimPhrase = Phrase<Pick>;
+
+/// Sentences that the manual shows together.
+pub struct Group {
+    pub title: &'static str,
+    pub intro: &'static str,
+    pub sentences: &'static [Sentence],
+}
+
+pub static GROUPS: &[Group] = &[
+    actions::SET_UP,
+    actions::TRAFFIC,
+    actions::FAULTS,
+    checks::AVAILABILITY,
+    checks::DURABILITY,
+    checks::REPLICATION,
+    checks::PLACEMENT,
+    checks::OPERATIONS,
+];
+
+pub static VICTIMS: &[VictimPhrase] = &[
+    VictimPhrase {
+        pattern: r#"zone|node|pod "{name}""#,
+        example: r#"zone "zone-a""#,
+        meaning: "By name. A pod is `namespace/name`.",
+        build: |a| match a.scope()? {
+            Scope::Pod => Ok(Pick::Named(ObjectName::parse(&a.text("name")?)?.to_string())),
+            _ => Ok(Pick::Named(a.text("name")?)),
+        },
+    },
+    VictimPhrase {
+        pattern: "this zone|node",
+        example: "this zone",
+        meaning: "The one whose turn it is under `@each-zone` or `@each-node`.",
+        build: |_| Ok(Pick::This),
+    },
+    VictimPhrase {
+        pattern: "a random zone|node",
+        example: "a random zone",
+        meaning: "Chosen by `--seed`.",
+        build: |_| Ok(Pick::Random),
+    },
+    VictimPhrase {
+        pattern: "another zone|node",
+        example: "another zone",
+        meaning: "One that no earlier fault of the scenario has hit.",
+        build: |_| Ok(Pick::Another),
+    },
+    VictimPhrase {
+        pattern: r#"a pod|node|zone of "{workload}""#,
+        example: r#"a pod of "api""#,
+        meaning: "One of its pods, or a node or zone that holds one.",
+        build: |a| Ok(Pick::Of { subject: a.subject()?, count: 1 }),
+    },
+    VictimPhrase {
+        pattern: r#"{count} pods|nodes|zones|pod|node|zone of "{workload}""#,
+        example: r#"2 pods of "nats""#,
+        meaning: "Several, at the same moment.",
+        build: |a| match a.count("count")? {
+            0 => Err("a fault needs at least 1 victim".into()),
+            count => Ok(Pick::Of { subject: a.subject()?, count }),
+        },
+    },
+    VictimPhrase {
+        pattern: r#"the zone|node with the most "{workload}" pods"#,
+        example: r#"the zone with the most "api" pods"#,
+        meaning: "The one whose loss hurts it most.",
+        build: |a| Ok(Pick::Fullest(a.subject()?)),
+    },
+    VictimPhrase {
+        pattern: r#"the pod|node|zone of the "{target}" leader"#,
+        example: r#"the node of the "nats" leader"#,
+        meaning: "The leader of what the probe writes to, in NATS or OpenBao.",
+        build: |a| Ok(Pick::Leader(a.text("target")?)),
+    },
+];
