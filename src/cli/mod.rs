@@ -1,5 +1,6 @@
 //! The command line: one file a command.
 
+mod agent;
 mod check;
 mod exit;
 mod schema;
@@ -34,6 +35,9 @@ enum Command {
     Schema(schema::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+    /// Run probes for a runner, inside the cluster
+    #[command(hide = true)]
+    Agent(agent::Args),
 }
 
 /// Runs the command that the process's arguments name.
@@ -45,6 +49,7 @@ pub fn main() -> ExitCode {
         Command::Steps(args) => steps::run(args),
         Command::Schema(args) => schema::run(args),
         Command::Completions { shell } => completions(shell),
+        Command::Agent(args) => block_on(agent::run(args)),
     };
     let exit = outcome.unwrap_or_else(|Stop { exit, error }| {
         let _ = writeln!(io::stderr(), "error: {error:#}");

@@ -3,9 +3,12 @@
 //! The agent listens on its pod's loopback, which only a port-forward reaches. Its state outlives
 //! a connection, calls on different connections run side by side, and any call may be repeated.
 
+use std::io;
 use std::ops::Range;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 
 use crate::config::{SecretRef, Target};
 use crate::history::{Level, Millis, Operation, Peer, Probes, Ring, Schedule, Stream};
@@ -87,4 +90,29 @@ pub enum Description {
         own: Option<Stream>,
     },
     OpenBao(Vec<Peer>),
+}
+
+/// Makes one call, which the agent answers within 60 s. Pass `&mut stream` to make more of them,
+/// unless a call was cancelled or gave an I/O error: its answer may still be on the way.
+pub async fn call<T: DeserializeOwned>(
+    mut stream: impl AsyncRead + AsyncWrite + Unpin,
+    request: &Request,
+) -> io::Result<Response<T>> {
+    send(&mut stream, request).await?;
+    let mut line = Vec::new();
+    BufReader::new(stream).read_until(b'\n', &mut line).await?;
+    if !line.ends_with(b"\n") {
+        return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the agent hung up"));
+    }
+    Ok(serde_json::from_slice(&line)?)
+}
+
+pub(super) async fn send(
+    mut stream: impl AsyncWrite + Unpin,
+    message: &impl Serialize,
+) -> io::Result<()> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    stream.write_all(&line).await?;
+    stream.flush().await
 }

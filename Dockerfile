@@ -1,0 +1,10 @@
+# The agent's image, for clusters that cannot be handed the running program: `agent.image`.
+FROM rust:1.95-bookworm AS build
+WORKDIR /src
+COPY . .
+RUN cargo build --release --locked --bin zonefall
+
+FROM gcr.io/distroless/cc-debian12:nonroot
+COPY --from=build /src/target/release/zonefall /zonefall
+USER 65532:65532
+ENTRYPOINT ["/zonefall"]

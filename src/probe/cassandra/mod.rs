@@ -1,0 +1,248 @@
+//! Cassandra probes: one row a write, each in a partition of its own.
+
+mod schema;
+mod session;
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use futures::future::join_all;
+use futures::{TryStreamExt, join};
+use humantime::format_duration;
+use scylla::client::session::Session;
+use scylla::client::session_builder::SessionBuilder;
+use scylla::errors::{DbError, ExecutionError, RequestAttemptError};
+use scylla::response::query_result::QueryResult;
+use scylla::statement::prepared::PreparedStatement;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::protocol::{Access, Description};
+use super::refusal::bad_input;
+use super::store::{Key, OnLeader, POLL, Store};
+use super::traffic::Miss;
+use crate::config;
+use crate::history::{Level, Operation};
+use session::{chore, consistency};
+
+/// How long traffic waits for the last member before it starts without.
+const STRAGGLER: Duration = Duration::from_secs(15);
+
+pub(super) struct Cassandra {
+    config: config::Cassandra,
+    space: String,
+    builder: SessionBuilder,
+    session: watch::Sender<Arc<Session>>,
+    connected_at: Instant,
+    insert: OnceLock<PreparedStatement>,
+    select: OnceLock<PreparedStatement>,
+}
+
+impl Cassandra {
+    fn session(&self) -> Arc<Session> {
+        self.session.borrow().clone()
+    }
+
+    /// The settings of `like`, and of the space if it exists.
+    async fn settings(&self) -> Result<(schema::Settings, Option<schema::Settings>)> {
+        let mut all = schema::keyspaces(&self.session()).await?;
+        let name = &self.config.like;
+        let Some(like) = all.remove(name) else {
+            let known = all.into_keys().collect::<Vec<_>>().join(", ");
+            return Err(bad_input(format!("there is no keyspace {name:?} (`like`), only {known}")));
+        };
+        Ok((like, all.remove(&self.space)))
+    }
+
+    /// Makes the datacenter that holds most of `like`, of those in reach, the local one.
+    fn choose_datacenter(&self, like: &schema::Settings) {
+        let (session, factors) = (self.session(), like.factors());
+        let state = session.get_cluster_state();
+        let connected = state.get_nodes_info().iter().filter(|member| member.is_connected());
+        let datacenters = connected.filter_map(|member| member.datacenter.as_deref());
+        let local = datacenters.max_by_key(|&name| (factors.get(name), std::cmp::Reverse(name)));
+        let mut handle = session.get_default_execution_profile_handle().clone();
+        handle.map_to_another_profile(session::profile(local));
+    }
+
+    async fn follow(&self) -> Result<()> {
+        let (like, own) = self.settings().await?;
+        if own.is_some_and(|own| own != like) {
+            let alter = format!("ALTER KEYSPACE {} WITH {}", self.space, like.cql());
+            schema::change(&self.session(), alter).await?;
+        }
+        Ok(())
+    }
+
+    async fn reconnect(&self) -> Result<()> {
+        let session = self.session();
+        let state = session.get_cluster_state();
+        let members = state.get_nodes_info();
+        match members.iter().filter(|member| member.is_connected()).count() {
+            // The driver would back off for up to 10 s, which would pass for the store's down time.
+            0 => drop(self.session.send_replace(session::connect(&self.builder).await?.into())),
+            // A member may be back at another address.
+            count if count < members.len() => session.refresh_metadata().await?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    async fn execute(
+        &self,
+        statement: &OnceLock<PreparedStatement>,
+        key: Key,
+        level: Option<Level>,
+    ) -> Result<QueryResult, Miss> {
+        let mut statement = statement.get().context("unprepared").map_err(Miss::Skipped)?.clone();
+        statement.set_consistency(consistency(level));
+        let row = (key.traffic.map_or(-1, |traffic| traffic as i64), key.number as i64);
+        self.session().execute_unpaged(&statement, row).await.map_err(miss)
+    }
+}
+
+fn miss(error: ExecutionError) -> Miss {
+    match error {
+        ExecutionError::LastAttemptError(RequestAttemptError::DbError(
+            DbError::Unavailable { consistency, required, alive },
+            _,
+        )) => {
+            Miss::Failed(anyhow::anyhow!("{consistency} needs {required} replicas, {alive} alive"))
+        }
+        ExecutionError::EmptyPlan | ExecutionError::ConnectionPoolError(_) => {
+            Miss::Failed(anyhow::anyhow!("no member is connected"))
+        }
+        other => Miss::Unknown(other.into()),
+    }
+}
+
+impl Store for Cassandra {
+    type Config = config::Cassandra;
+
+    async fn connect(access: &Access, config: &Self::Config) -> Result<Self> {
+        let builder = session::builder(access, config)?;
+        Ok(Self {
+            config: config.clone(),
+            space: access.space.clone(),
+            session: watch::Sender::new(session::connect(&builder).await?.into()),
+            builder,
+            connected_at: Instant::now(),
+            insert: OnceLock::new(),
+            select: OnceLock::new(),
+        })
+    }
+
+    async fn prepare(&self, operation: Operation) -> Result<()> {
+        if let Operation::Write(Some(level @ (Level::Serial | Level::LocalSerial)))
+        | Operation::Read(Some(level @ Level::Any)) = operation
+        {
+            return Err(bad_input(format!("Cassandra does not allow {level} for this traffic")));
+        }
+        let (session, space) = (self.session(), &self.space);
+        let (like, _) = self.settings().await?;
+        self.choose_datacenter(&like);
+
+        let state = session.get_cluster_state();
+        let asked = state.get_nodes_info().iter().map(|member| schema::answers(&session, member));
+        let all_answer = !join_all(asked).await.contains(&false);
+        ensure!(all_answer || self.connected_at.elapsed() > STRAGGLER, "a member does not answer");
+
+        let keyspace = format!("CREATE KEYSPACE IF NOT EXISTS {space} WITH {}", like.cql());
+        schema::change(&session, keyspace).await?;
+        self.follow().await?;
+        let table = format!(
+            "CREATE TABLE IF NOT EXISTS {space}.probes \
+             (traffic bigint, number bigint, PRIMARY KEY ((traffic, number)))"
+        );
+        schema::change(&session, table).await?;
+        // Another agent may have made the table a moment ago.
+        session.await_schema_agreement().await?;
+        session.refresh_metadata().await?;
+
+        let insert = format!("INSERT INTO {space}.probes (traffic, number) VALUES (?, ?)");
+        let select = format!("SELECT number FROM {space}.probes WHERE traffic = ? AND number = ?");
+        let _ = self.insert.set(session.prepare(insert).await?);
+        let _ = self.select.set(session.prepare(select).await?);
+        Ok(())
+    }
+
+    async fn seed(&self, key: Key) -> Result<()> {
+        match self.write(key, Some(Level::All)).await {
+            // A replica is down. Those that are up get the row at any level.
+            Err(Miss::Failed(_)) => Ok(self.write(key, Some(Level::One)).await?),
+            other => Ok(other?),
+        }
+    }
+
+    async fn write(&self, key: Key, level: Option<Level>) -> Result<(), Miss> {
+        self.execute(&self.insert, key, level).await.map(drop)
+    }
+
+    async fn read(&self, key: Key, level: Option<Level>) -> Result<bool, Miss> {
+        let rows = self.execute(&self.select, key, level).await?.into_rows_result();
+        Ok(rows.map_err(|error| Miss::Failed(error.into()))?.rows_num() > 0)
+    }
+
+    async fn upkeep(&self, _: OnLeader) {
+        // Under a fault either may fail or hang, which the probes tell of. The next round tries anew.
+        let follow = async {
+            loop {
+                sleep(POLL).await;
+                let _ = timeout(Duration::from_secs(20), self.follow()).await;
+            }
+        };
+        let reconnect = async {
+            loop {
+                sleep(POLL / 2).await;
+                let _ = timeout(Duration::from_secs(10), self.reconnect()).await;
+            }
+        };
+        join!(follow, reconnect);
+    }
+
+    async fn written(&self, traffic: usize, level: Option<Level>) -> Result<Vec<u64>> {
+        let session = self.session();
+        if schema::is_gone(&session, &self.space).await {
+            return Ok(Vec::new());
+        }
+        let all = schema::keyspaces(&session).await?;
+        self.choose_datacenter(all.get(&self.space).context("a member lacks the keyspace")?);
+        let mut scan = chore(format!("SELECT traffic, number FROM {}.probes", self.space));
+        // A scan cannot have these levels.
+        scan.set_consistency(consistency(level.map(|level| match level {
+            Level::Any => Level::All,
+            Level::Serial => Level::Quorum,
+            Level::LocalSerial => Level::LocalQuorum,
+            other => other,
+        })));
+        let mut rows = session.query_iter(scan, ()).await?.rows_stream::<(i64, i64)>()?;
+        let mut numbers = Vec::new();
+        while let Some((of, number)) = rows.try_next().await? {
+            if of == traffic as i64 {
+                numbers.push(number as u64);
+            }
+        }
+        Ok(numbers)
+    }
+
+    async fn describe(&self) -> Result<Description> {
+        schema::ring(&self.session()).await.map(Description::Cassandra)
+    }
+
+    async fn names(&self) -> Result<Vec<String>> {
+        Ok(schema::keyspaces(&self.session()).await?.into_keys().collect())
+    }
+
+    async fn remove(&self, space: &str) -> Result<()> {
+        schema::change(&self.session(), format!("DROP KEYSPACE IF EXISTS {space}")).await
+    }
+
+    fn client(&self) -> String {
+        format!(
+            "keepalive {}, its timeout {}, no retries",
+            format_duration(self.config.keepalive_interval),
+            format_duration(self.config.keepalive_timeout)
+        )
+    }
+}

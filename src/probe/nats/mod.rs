@@ -1,0 +1,295 @@
+//! NATS probes: JetStream publishes that count once they are acknowledged.
+
+mod api;
+mod mirror;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use async_nats::jetstream::stream::RawMessageErrorKind;
+use async_nats::{Client, ConnectErrorKind, ConnectOptions, RequestErrorKind, jetstream};
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+use tokio::sync::Mutex;
+use tokio::time::{sleep, timeout};
+
+use super::http::authority;
+use super::protocol::{Access, Description, SPACE_PREFIX};
+use super::refusal::bad_input;
+use super::store::{Key, OnLeader, POLL, Store};
+use super::tls;
+use super::traffic::Miss;
+use crate::config;
+use crate::history::{Level, Operation, Stream};
+use mirror::{Placed, Step};
+
+pub(super) struct Nats {
+    config: config::Nats,
+    space: String,
+    client: Client,
+    /// For reading messages by sequence, which only a stream's leader answers.
+    reader: jetstream::stream::Stream<()>,
+    /// Each seed's sequence.
+    seeds: Mutex<BTreeMap<u64, u64>>,
+}
+
+fn options(access: &Access, config: &config::Nats) -> Result<ConnectOptions> {
+    let mut options = ConnectOptions::new()
+        .name("zonefall")
+        // Pod addresses go stale; the Service does not.
+        .ignore_discovered_servers()
+        .ping_interval(config.ping_interval)
+        .connection_timeout(Duration::from_secs(1))
+        .reconnect_delay_callback(|tries| Duration::from_millis(if tries > 1 { 100 } else { 0 }))
+        .request_timeout(None);
+    if let Some((tls, name)) = tls::config(access)? {
+        options = options.require_tls(true).tls_client_config(tls).tls_server_name(name.to_str());
+    }
+    match (&config.username, &config.password) {
+        (Some(user), Some(password)) => {
+            let (user, password) = (access.text(user)?, access.secret(password)?);
+            options = options.user_and_password(user.into(), password.into());
+        }
+        (None, None) => {}
+        _ => return Err(bad_input("`username` and `password` go together")),
+    }
+    if let Some(token) = &config.token {
+        options = options.token(access.secret(token)?.into());
+    }
+    if let Some(seed) = &config.nkey {
+        options = options.nkey(access.secret(seed)?.trim().into());
+    }
+    if let Some(creds) = &config.creds {
+        let parsed = options.credentials(&format!("{}\n", access.secret(creds)?));
+        options = parsed.map_err(|_| bad_input("`creds` does not hold a NATS credentials file"))?;
+    }
+    Ok(options)
+}
+
+fn payload(key: Key) -> Vec<u8> {
+    json!([key.traffic, key.number]).to_string().into()
+}
+
+impl Nats {
+    async fn placed(&self, name: &str) -> Result<Option<Placed>> {
+        let info = api::info(&self.client, name).await?;
+        Ok(info.map(|info| Placed { peers: info.peers(&self.client), config: info.config }))
+    }
+
+    async fn own(&self) -> Result<Placed> {
+        self.placed(&self.space).await?.context("the probes' stream is gone")
+    }
+
+    async fn like(&self) -> Result<Placed> {
+        let name = &self.config.like;
+        let known = api::names(&self.client).await?;
+        if !known.contains(name) {
+            let known = known.join(", ");
+            return Err(bad_input(format!("there is no stream {name:?} (`like`) among [{known}]")));
+        }
+        self.placed(name).await?.context("the application's stream is gone")
+    }
+
+    /// Does something to the probes' own stream.
+    async fn order(&self, verb: &str, body: Value) -> Result<()> {
+        let what = format!("{verb}.{}", self.space);
+        api::ask::<IgnoredAny>(&self.client, &what, body).await.map(drop)
+    }
+
+    async fn configure(&self, verb: &str, config: &api::Config) -> Result<()> {
+        let mut body = json!(config);
+        body["name"] = json!(self.space);
+        body["subjects"] = json!([format!("{}.probes", self.space)]);
+        self.order(verb, body).await.map_err(|error| match api::code(&error) {
+            Some(api::SUBJECTS_OVERLAP) => {
+                bad_input(format!("another stream takes the subject {}.probes", self.space))
+            }
+            _ => error,
+        })
+    }
+
+    async fn take(&self, mut step: Step, like: &Placed) -> Result<()> {
+        loop {
+            return match step {
+                Step::Recreate => {
+                    self.remove(&self.space).await?;
+                    self.configure("CREATE", &like.config).await
+                }
+                Step::Update(config) => self.configure("UPDATE", &config).await,
+                Step::GrowOr(config, otherwise) => match self.configure("UPDATE", &config).await {
+                    Err(error) if api::code(&error).is_some() => {
+                        step = *otherwise;
+                        continue;
+                    }
+                    other => other,
+                },
+                Step::Abdicate => self.order("LEADER.STEPDOWN", Value::Null).await,
+                Step::Remove(peer) => self.order("PEER.REMOVE", json!({"peer": peer})).await,
+            };
+        }
+    }
+
+    async fn follow(&self, on_leader: &OnLeader) -> Result<()> {
+        let own = self.own().await?;
+        own.peers.iter().filter(|peer| peer.leader).for_each(|peer| on_leader(&peer.name));
+        let like = self.placed(&self.config.like).await?.context("`like` is gone")?;
+        match mirror::next(&like, &own)? {
+            Some(step) => self.take(step, &like).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Gives the sequence that the stream has acknowledged.
+    async fn publish(&self, payload: Vec<u8>) -> Result<u64, Miss> {
+        #[derive(Deserialize)]
+        struct Ack {
+            seq: u64,
+        }
+        match self.client.request(format!("{}.probes", self.space), payload.into()).await {
+            Ok(answer) => api::parse(&answer.payload).map(|Ack { seq }| seq).map_err(Miss::Unknown),
+            Err(error) if error.kind() == RequestErrorKind::NoResponders => {
+                Err(Miss::Failed(anyhow!("no stream takes the subject")))
+            }
+            Err(error) => Err(Miss::Unknown(error.into())),
+        }
+    }
+
+    async fn message(&self, sequence: u64) -> Result<Option<Bytes>> {
+        match self.reader.get_raw_message(sequence).await {
+            Ok(message) => Ok(Some(message.payload)),
+            Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+}
+
+/// For a publish that is no probe, and so has no timeout of its own.
+async fn promptly<T>(publish: impl Future<Output = Result<T, Miss>>) -> Result<T> {
+    Ok(timeout(Duration::from_secs(3), publish).await.context("no acknowledgement")??)
+}
+
+impl Store for Nats {
+    type Config = config::Nats;
+
+    async fn connect(access: &Access, config: &Self::Config) -> Result<Self> {
+        let connected = options(access, config)?.connect(authority(&config.endpoint)).await;
+        let client = connected.map_err(|error| match error.kind() {
+            ConnectErrorKind::AuthorizationViolation => bad_input("NATS refused the login"),
+            ConnectErrorKind::Authentication => bad_input("the nkey or creds cannot sign"),
+            ConnectErrorKind::Tls if error.to_string().contains("does not offer") => {
+                bad_input("the server does not speak TLS")
+            }
+            _ => tls::blame(error.into()),
+        })?;
+        let mut context = jetstream::new(client.clone());
+        context.set_timeout(access.target.timeout.max(Duration::from_secs(3)));
+        let reader = context.get_stream_no_info(&access.space).await?;
+        let (config, space) = (config.clone(), access.space.clone());
+        Ok(Self { config, space, client, reader, seeds: Mutex::default() })
+    }
+
+    async fn prepare(&self, _: Operation) -> Result<()> {
+        let like = self.like().await?;
+        if self.placed(&self.space).await?.is_none() {
+            self.configure("CREATE", &like.config).await?;
+        }
+        let own = self.own().await?;
+        if let Some(step) = mirror::next(&like, &own)? {
+            self.take(step, &like).await?;
+            return Err(anyhow!(
+                "the probes' stream is not on the servers of {}",
+                like.config.name
+            ));
+        }
+        let current = |stream: &Placed| stream.peers.iter().filter(|peer| peer.current).count();
+        ensure!(current(&own) >= current(&like), "a replica of the probes' stream is not current");
+        Ok(())
+    }
+
+    async fn seed(&self, key: Key) -> Result<()> {
+        let sequence = promptly(self.publish(payload(key))).await?;
+        self.seeds.lock().await.insert(key.number, sequence);
+        Ok(())
+    }
+
+    async fn write(&self, key: Key, _: Option<Level>) -> Result<(), Miss> {
+        self.publish(payload(key)).await.map(drop)
+    }
+
+    async fn read(&self, key: Key, _: Option<Level>) -> Result<bool, Miss> {
+        let Some(sequence) = self.seeds.lock().await.get(&key.number).copied() else {
+            return Err(Miss::Skipped(anyhow!("not seeded")));
+        };
+        let found = self.message(sequence).await.map_err(Miss::Failed)?;
+        Ok(found.is_some_and(|found| found == payload(key)))
+    }
+
+    async fn upkeep(&self, on_leader: OnLeader) {
+        loop {
+            // Under a fault this fails or hangs, which the probes tell of.
+            let _ = timeout(2 * POLL, self.follow(&on_leader)).await;
+            sleep(POLL).await;
+        }
+    }
+
+    async fn written(&self, traffic: usize, _: Option<Level>) -> Result<Vec<u64>> {
+        let Some(before) = api::info(&self.client, &self.space).await? else { return Ok(vec![]) };
+        // Only a leader with a quorum acknowledges, and only after all that went before. So the
+        // mark's sequence is the true end, and a stale replica shows by what it lacks.
+        let mark = json!(["mark", fastrand::u64(..)]).to_string().into_bytes();
+        let last = promptly(self.publish(mark.clone())).await?;
+        let info = api::info(&self.client, &self.space).await?.context("the stream has gone")?;
+        let api::State { first_seq, last_seq, messages, num_deleted } = info.state;
+        let is_whole = info.created == before.created && messages > 0 && last_seq >= last;
+        ensure!(is_whole, "a replica that is behind has answered");
+
+        let mut read = stream::iter(first_seq..last).map(|seq| self.message(seq)).buffered(64);
+        let (mut numbers, mut holes) = (Vec::new(), 0);
+        while let Some(message) = read.try_next().await? {
+            match message.map(|payload| serde_json::from_slice::<(usize, u64)>(&payload)) {
+                Some(Ok((of, number))) if of == traffic => numbers.push(number),
+                Some(_) => {}
+                None => holes += 1,
+            }
+        }
+        let has_mark = self.message(last).await?.is_some_and(|found| found == mark);
+        ensure!(has_mark && holes <= num_deleted, "the stream changed while it was read");
+        Ok(numbers)
+    }
+
+    async fn describe(&self) -> Result<Description> {
+        let one = |name: String| async move {
+            match api::info(&self.client, &name).await {
+                Ok(info) => info.map(|info| info.stream(&self.client)),
+                // To leave out a stream that is offline would let `every stream` pass.
+                Err(_) => Some(Stream { name, storage: "unknown".into(), ..Stream::default() }),
+            }
+        };
+        let mut names = api::names(&self.client).await?;
+        names.retain(|name| *name == self.space || !name.starts_with(SPACE_PREFIX));
+        let all: Vec<_> = stream::iter(names).map(one).buffered(64).collect().await;
+        // If it was our own connection that failed, the streams are not to blame.
+        api::names(&self.client).await?;
+        let (mut own, streams): (Vec<_>, _) =
+            all.into_iter().flatten().partition(|stream| stream.name == self.space);
+        Ok(Description::Nats { streams, own: own.pop() })
+    }
+
+    async fn names(&self) -> Result<Vec<String>> {
+        api::names(&self.client).await
+    }
+
+    async fn remove(&self, space: &str) -> Result<()> {
+        api::ask::<IgnoredAny>(&self.client, &format!("DELETE.{space}"), Value::Null)
+            .await
+            .map(drop)
+    }
+
+    fn client(&self) -> String {
+        format!("ping every {}, no retries", humantime::format_duration(self.config.ping_interval))
+    }
+}

@@ -1,0 +1,225 @@
+//! Runs probes on a fixed schedule, and keeps their record.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use anyhow::anyhow;
+use futures::future::BoxFuture;
+use futures::stream::FuturesOrdered;
+use futures::{FutureExt, StreamExt};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::protocol::{Access, Started};
+use crate::history::{Failure, Millis, Operation, Probes, Schedule};
+
+/// A probe that starts later than this would not tell about the time that it is dated by.
+const LATE: Duration = Duration::from_millis(500);
+
+/// Why a probe did not succeed.
+pub(super) enum Miss {
+    /// It had no effect.
+    Failed(anyhow::Error),
+    /// It may have had an effect, or may yet.
+    Unknown(anyhow::Error),
+    /// The prober's own trouble, which says nothing about the target.
+    Skipped(anyhow::Error),
+}
+
+impl From<Miss> for anyhow::Error {
+    fn from((Miss::Failed(error) | Miss::Unknown(error) | Miss::Skipped(error)): Miss) -> Self {
+        error
+    }
+}
+
+/// A client that is ready for its first probe.
+pub(crate) struct Prober {
+    /// Makes the probe with this number, once.
+    pub(super) probe: Box<dyn Fn(u64) -> BoxFuture<'static, Result<(), Miss>> + Send + Sync>,
+    /// Runs beside the probes for as long as they do.
+    pub(super) upkeep: BoxFuture<'static, ()>,
+    pub(super) client: String,
+}
+
+/// Unix time that moves with the monotonic clock, so that no correction makes it jump.
+#[derive(Clone, Copy)]
+pub(crate) struct Clock {
+    origin: Instant,
+    at_origin: Millis,
+}
+
+impl Clock {
+    pub(crate) fn system() -> Self {
+        let since_epoch = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+        Self::showing(since_epoch.as_millis() as Millis)
+    }
+
+    pub(super) fn showing(now: Millis) -> Self {
+        Self { origin: Instant::now(), at_origin: now }
+    }
+
+    pub(crate) fn now(self) -> Millis {
+        self.at_origin.saturating_add(self.origin.elapsed().as_millis() as Millis)
+    }
+}
+
+/// Probes that are running, or have run. Dropping it ends them at once.
+pub(crate) struct Traffic {
+    pub(crate) started: Started,
+    /// The number of the first probe that is not to start.
+    end: watch::Sender<u64>,
+    record: watch::Sender<Record>,
+    _tasks: JoinSet<()>,
+}
+
+#[derive(Default)]
+struct Record {
+    ended: VecDeque<Ended>,
+    finished: bool,
+}
+
+struct Ended {
+    number: u64,
+    latency_us: u32,
+    failure: Option<Box<Failure>>,
+}
+
+impl Traffic {
+    /// Starts now, and goes on until it is stopped or `limit` probes were due.
+    pub(crate) fn start(
+        Prober { probe, upkeep, client }: Prober,
+        access: Access,
+        operation: Operation,
+        clock: Clock,
+        limit: u64,
+    ) -> Self {
+        let schedule = Schedule { start: clock.now(), rate: access.target.rate };
+        let (end, record) = (watch::Sender::new(limit), watch::Sender::<Record>::default());
+        let run = Run {
+            origin: Instant::now(),
+            schedule,
+            access,
+            writes: matches!(operation, Operation::Write(_)),
+            stalls: AtomicU64::new(0),
+        };
+        let (ends, records) = (end.subscribe(), record.clone());
+        let mut tasks = JoinSet::new();
+        tasks.spawn(async move {
+            let upkeep = upkeep.then(|()| std::future::pending());
+            tokio::select! {
+                () = run.all(probe, ends, &records) => {}
+                () = upkeep => {}
+            }
+            records.send_modify(|record| record.finished = true);
+        });
+        Self { started: Started { schedule, client }, end, record, _tasks: tasks }
+    }
+
+    /// Starts no probe that is due at `at` or later.
+    pub(crate) fn stop(&self, at: Millis) {
+        self.end.send_modify(|end| *end = self.started.schedule.count_before(at).min(*end));
+    }
+
+    pub(super) fn is_stopped(&self) -> bool {
+        *self.end.borrow() != u64::MAX
+    }
+
+    /// Waits for the last probe to end.
+    pub(crate) async fn finished(&self) {
+        let _ = self.record.subscribe().wait_for(|record| record.finished).await;
+    }
+
+    /// The probes from number `have` on, in one batch between gaps. Forgets the earlier ones.
+    pub(crate) fn fetch(&self, traffic: usize, have: u64) -> Vec<Probes> {
+        let mut batches: Vec<Probes> = Vec::new();
+        self.record.send_modify(|Record { ended, .. }| {
+            ended.drain(..ended.partition_point(|probe| probe.number < have));
+            for run in ended.make_contiguous().chunk_by(|a, b| a.number + 1 == b.number) {
+                batches.push(Probes {
+                    traffic,
+                    first: run[0].number,
+                    latency_us: run.iter().map(|probe| probe.latency_us).collect(),
+                    failures: run.iter().filter_map(|p| p.failure.as_deref().cloned()).collect(),
+                });
+            }
+        });
+        batches
+    }
+}
+
+struct Run {
+    origin: Instant,
+    schedule: Schedule,
+    access: Access,
+    writes: bool,
+    /// Grows whenever the prober itself has stood still.
+    stalls: AtomicU64,
+}
+
+impl Run {
+    async fn all(
+        &self,
+        probe: impl Fn(u64) -> BoxFuture<'static, Result<(), Miss>>,
+        mut end: watch::Receiver<u64>,
+        record: &watch::Sender<Record>,
+    ) {
+        let mut running = FuturesOrdered::new();
+        let mut next = 0;
+        loop {
+            let more = next < *end.borrow_and_update();
+            if !more && running.is_empty() {
+                return;
+            }
+            let offset = self.schedule.due(next).abs_diff(self.schedule.start);
+            let due = self.origin + Duration::from_millis(offset);
+            tokio::select! {
+                // A stall must be counted before the timeouts that it caused are looked at.
+                biased;
+                Ok(()) = end.changed() => {}
+                () = sleep_until(due), if more => {
+                    if due.elapsed() > LATE {
+                        self.stalls.fetch_add(1, Relaxed);
+                    } else {
+                        running.push_back(self.one(next, due, probe(next)));
+                    }
+                    next += 1;
+                }
+                Some(ended) = running.next() => {
+                    record.send_modify(|record| record.ended.extend(ended));
+                }
+            }
+        }
+    }
+
+    async fn one(
+        &self,
+        number: u64,
+        due: Instant,
+        probe: BoxFuture<'static, Result<(), Miss>>,
+    ) -> Option<Ended> {
+        if due.elapsed() > LATE {
+            return None;
+        }
+        let (began, stalls) = (Instant::now(), self.stalls.load(Relaxed));
+        let limit = self.access.target.timeout;
+        let outcome = timeout(limit, probe).await;
+        let took = began.elapsed();
+        let stalled = took > limit + LATE || stalls != self.stalls.load(Relaxed);
+        let miss = match outcome {
+            Ok(Ok(())) => None,
+            Ok(Err(Miss::Skipped(_))) => return None,
+            // It was the prober that let the time run out.
+            Ok(Err(_)) | Err(_) if stalled => return None,
+            Ok(Err(Miss::Failed(error))) => Some((false, error)),
+            Ok(Err(Miss::Unknown(error))) => Some((self.writes, error)),
+            Err(_) => Some((self.writes, anyhow!("timed out"))),
+        };
+        let failure = miss.map(|(unknown, error)| {
+            Box::new(Failure { number, unknown, error: self.access.tell(&error, 160) })
+        });
+        let latency_us = took.as_micros().try_into().unwrap_or(u32::MAX);
+        Some(Ended { number, latency_us, failure })
+    }
+}
