@@ -7,6 +7,8 @@ pub mod config;
 mod feature;
 pub mod history;
 mod input;
+pub mod judge;
 pub mod plan;
 pub mod probe;
+pub mod report;
 pub mod steps;

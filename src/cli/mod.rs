@@ -3,6 +3,7 @@
 mod agent;
 mod check;
 mod exit;
+mod report;
 mod schema;
 mod steps;
 
@@ -33,6 +34,8 @@ enum Command {
     Steps(steps::Args),
     /// Print the JSON Schema of zonefall.yaml
     Schema(schema::Args),
+    /// Judge a recorded history again and rewrite its reports, or merge a run's shards
+    Report(report::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Run probes for a runner, inside the cluster
@@ -48,6 +51,7 @@ pub fn main() -> ExitCode {
         Command::Check(args) => check::run(args),
         Command::Steps(args) => steps::run(args),
         Command::Schema(args) => schema::run(args),
+        Command::Report(args) => report::run(args),
         Command::Completions { shell } => completions(shell),
         Command::Agent(args) => block_on(agent::run(args)),
     };

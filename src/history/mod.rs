@@ -2,8 +2,14 @@
 
 mod check;
 mod event;
+mod file;
+mod record;
+mod series;
 mod state;
 
 pub use check::*;
 pub use event::*;
+pub use file::{FILE, ReadError, Run, Writer};
+pub use record::{Ended, FaultRecord, Heal, Record, StepRecord};
+pub use series::{Failed, Series};
 pub use state::*;

@@ -1,0 +1,48 @@
+//! `zonefall report`
+
+use std::path::PathBuf;
+
+use anyhow::anyhow;
+
+use super::{Exit, Outcome, Stop, print};
+use crate::judge::Ending;
+use crate::report::{Reports, terminal};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A run's folder, or the folder of each of its shards
+    #[arg(required = true, value_name = "RUN_DIR")]
+    dirs: Vec<PathBuf>,
+    /// Merge the shards into this folder [default: rewrite the run's own]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+pub fn run(Args { dirs, out }: Args) -> Outcome {
+    let (reports, out) = match (&out, &dirs[..]) {
+        (Some(out), _) => (Reports::merged(&dirs), out),
+        (None, [dir]) => (Reports::of(dir), dir),
+        (None, _) => return Err(Stop::bad_input(anyhow!("merging shards needs --out DIR"))),
+    };
+    let result = reports.map_err(unreadable)?.write(out)?;
+    print(&terminal::replay(&result))?;
+    Ok(result.ending().into())
+}
+
+/// The error may quote the file, which can hold anything.
+pub fn unreadable(error: anyhow::Error) -> Stop {
+    Stop::bad_input(anyhow!(terminal::harmless(&format!("{error:#}"))))
+}
+
+impl From<Ending> for Exit {
+    fn from(ending: Ending) -> Self {
+        match ending {
+            Ending::Pass => Self::Pass,
+            Ending::Fail => Self::Failed,
+            Ending::BadInput => Self::BadInput,
+            Ending::Inconclusive => Self::Inconclusive,
+            Ending::Broken => Self::Broken,
+            Ending::Interrupted => Self::Interrupted,
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! `history.jsonl`: one [`Entry`] a line.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::{Entry, Environment, Event, FORMAT, Millis, Record, RunInfo, Trouble};
+
+/// The history's name in a run's folder.
+pub const FILE: &str = "history.jsonl";
+
+const LONGEST_LINE: u64 = 64 << 20;
+/// 1970 to 9999: what a report can print, and far from where sums of times overflow.
+const TIMES: Range<Millis> = 0..253_402_300_800_000;
+
+/// Appends to a history.
+#[derive(Debug)]
+pub struct Writer {
+    file: File,
+    line: Vec<u8>,
+}
+
+impl Writer {
+    /// Starts an empty history, in place of any that is there.
+    pub fn create(path: &Path) -> io::Result<Self> {
+        Ok(Self { file: File::create(path)?, line: Vec::new() })
+    }
+
+    /// Writes the whole line at once and holds nothing back, so a crash costs at most that line.
+    pub fn append(&mut self, entry: &Entry) -> io::Result<()> {
+        self.line.clear();
+        serde_json::to_writer(&mut self.line, entry)?;
+        self.line.push(b'\n');
+        self.file.write_all(&self.line)
+    }
+}
+
+/// A history that cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("cannot read {}", .path.display())]
+    Io { path: PathBuf, source: io::Error },
+    #[error("{}:{line}: {cause}", .path.display())]
+    Line { path: PathBuf, line: usize, cause: String },
+}
+
+/// A whole history.
+#[derive(Clone, Debug, Default)]
+pub struct Run {
+    pub info: RunInfo,
+    /// From its first event to its latest.
+    pub during: Range<Millis>,
+    pub environments: Vec<Environment>,
+    /// Each with the index of the environment that it ran in.
+    pub scenarios: Vec<(Record, Option<usize>)>,
+    pub overhead_ms: Millis,
+    /// The run's last event was recorded.
+    pub ended: bool,
+    pub trouble: Option<Trouble>,
+    /// The line in the middle of which the file stops.
+    pub cut: Option<usize>,
+}
+
+impl Run {
+    /// Reads a history. One that stops in the middle of a line is read up to there.
+    pub fn read(path: &Path) -> Result<Self, ReadError> {
+        let io = |source| ReadError::Io { path: path.to_owned(), source };
+        let bad = |line, cause| ReadError::Line { path: path.to_owned(), line, cause };
+        let mut file = BufReader::with_capacity(1 << 16, File::open(path).map_err(io)?);
+        let (mut run, mut begun, mut bytes) = (Self::default(), false, Vec::new());
+        for line in 1.. {
+            bytes.clear();
+            match file.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut bytes).map_err(io)? {
+                0 => break,
+                length if length as u64 == LONGEST_LINE => {
+                    return Err(bad(line, "the line is longer than 64 MiB".into()));
+                }
+                _ => {}
+            }
+            let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii_end();
+            if text.is_empty() {
+                continue;
+            }
+            if !begun {
+                check_format(text).map_err(|cause| bad(line, cause))?;
+            }
+            match serde_json::from_slice(text) {
+                Ok(entry) => run.take(entry, begun).map_err(|cause| bad(line, cause.into()))?,
+                Err(error) => {
+                    // A power cut can also leave zeros where the end of the line should be.
+                    let unfinished = error.is_eof() || (begun && text.ends_with(b"\0"));
+                    if !unfinished || !file.fill_buf().map_err(io)?.is_empty() {
+                        return Err(bad(line, describe(&error)));
+                    }
+                    run.cut = Some(line);
+                }
+            }
+            begun = true;
+        }
+        if begun { Ok(run) } else { Err(bad(1, "the history is empty".into())) }
+    }
+
+    fn take(&mut self, entry: Entry, begun: bool) -> Result<(), &'static str> {
+        if !TIMES.contains(&entry.at) {
+            return Err("`at` is not a time in Unix milliseconds");
+        }
+        match (&entry.event, begun) {
+            (Event::RunStarted(_), false) => self.during.start = entry.at,
+            (Event::RunStarted(_), true) => {
+                return Err("a second run starts here; to merge runs, name each one's folder");
+            }
+            (_, false) => return Err("a history begins with a `run_started` event"),
+            _ if self.ended => return Err("an event follows the end of the run"),
+            (Event::TrafficStarted(traffic), _) if !TIMES.contains(&traffic.schedule.start) => {
+                return Err("the schedule's `start` is not a time in Unix milliseconds");
+            }
+            (Event::TrafficStarted(traffic), _) if !(1..=1000).contains(&traffic.schedule.rate) => {
+                return Err("the schedule's `rate` is not from 1 to 1000");
+            }
+            _ => {}
+        }
+        self.during.end = self.during.end.max(entry.at);
+        match entry.event {
+            Event::RunStarted(info) => self.info = info,
+            Event::Environment(environment) => self.environments.push(environment),
+            Event::ScenarioStarted(info) => {
+                let environment = self.environments.len().checked_sub(1);
+                self.scenarios.push((Record::new(entry.at, info), environment));
+            }
+            Event::Overhead { ms } => self.overhead_ms = self.overhead_ms.saturating_add(ms),
+            Event::RunEnded { trouble } => (self.ended, self.trouble) = (true, trouble),
+            _ => match self.scenarios.last_mut() {
+                Some((record, _)) if record.ended.is_none() => record.apply(&entry),
+                // Passing over these would hide a whole scenario whose first line is gone.
+                _ if matches!(entry.event, Event::StepStarted { .. } | Event::Checked(_)) => {
+                    return Err("a step stands outside any scenario");
+                }
+                _ => {}
+            },
+        }
+        Ok(())
+    }
+}
+
+/// Looks at the format alone, since a later one may spell everything else differently.
+fn check_format(first_line: &[u8]) -> Result<(), String> {
+    #[derive(Deserialize)]
+    struct Head {
+        format: u64,
+    }
+    match serde_json::from_slice(first_line) {
+        Ok(Head { format }) if format > FORMAT.into() => Err(format!(
+            "the history has format {format}, from a later zonefall; this one reads format {FORMAT}"
+        )),
+        Ok(Head { format: 0 }) => Err("there is no history format 0".into()),
+        _ => Ok(()),
+    }
+}
+
+/// serde counts lines within the one line that it was given, which would mislead.
+fn describe(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
+    format!("not a history event: {cause}")
+}

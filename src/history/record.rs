@@ -1,0 +1,166 @@
+//! One scenario's events, sorted into what the judges look up.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::{
+    Change, Check, Entry, Event, Fault, Millis, Moment, PodState, ScenarioInfo, Series, Trouble,
+};
+
+/// What is known of one scenario so far.
+#[derive(Clone, Debug, Default)]
+pub struct Record {
+    pub info: ScenarioInfo,
+    /// From its start to its latest event.
+    pub during: Range<Millis>,
+    /// One for each of `info.steps`.
+    pub steps: Vec<StepRecord>,
+    /// By [`Traffic::id`](super::Traffic::id).
+    pub traffic: BTreeMap<usize, Series>,
+    /// Each with the step that recorded it.
+    pub baselines: Vec<(Option<usize>, Range<Millis>)>,
+    pub faults: Vec<FaultRecord>,
+    pub heals: Vec<Heal>,
+    /// In time order.
+    pub changes: Vec<(Millis, Change)>,
+    pub placements: Vec<(Moment, Vec<PodState>)>,
+    pub ended: Option<Ended>,
+    /// The first event that made no sense where it stood. Such a record cannot pass.
+    pub flaw: Option<String>,
+    current: Option<usize>,
+}
+
+/// How far a step got.
+#[derive(Clone, Debug, Default)]
+pub struct StepRecord {
+    pub started: Option<Millis>,
+    pub ended: Option<Millis>,
+    pub trouble: Option<Trouble>,
+    /// Each with the number of traffics that had started by then.
+    pub checks: Vec<(Check, usize)>,
+}
+
+/// A fault and what became of it.
+#[derive(Clone, Debug)]
+pub struct FaultRecord {
+    pub fault: Fault,
+    pub step: Option<usize>,
+    pub started: Millis,
+    /// Whether it landed, and what was seen.
+    pub confirmed: Option<(bool, String)>,
+    pub reacted: Option<Millis>,
+    pub healed: Option<Millis>,
+}
+
+/// The undoing of some faults.
+#[derive(Clone, Debug)]
+pub struct Heal {
+    pub started: Millis,
+    pub faults: Vec<usize>,
+}
+
+/// What [`Event::ScenarioEnded`] said.
+#[derive(Clone, Debug)]
+pub struct Ended {
+    pub traffic_until: Millis,
+    pub evidence: Option<String>,
+    pub trouble: Option<Trouble>,
+}
+
+impl Record {
+    /// A scenario that started at this time.
+    pub fn new(at: Millis, info: ScenarioInfo) -> Self {
+        let steps = vec![StepRecord::default(); info.steps.len()];
+        Self { info, during: at..at, steps, ..Self::default() }
+    }
+
+    /// Takes in the scenario's next event. Events that concern the whole run are passed over.
+    pub fn apply(&mut self, entry: &Entry) {
+        self.during.end = self.during.end.max(entry.at);
+        if let Err(flaw) = self.file(entry.at, &entry.event) {
+            self.flaw.get_or_insert(flaw);
+        }
+    }
+
+    fn file(&mut self, at: Millis, event: &Event) -> Result<(), String> {
+        match event {
+            Event::RunStarted(_)
+            | Event::Environment(_)
+            | Event::ScenarioStarted(_)
+            | Event::Overhead { .. }
+            | Event::RunEnded { .. } => {}
+            Event::StepStarted { step } => {
+                self.current = Some(*step);
+                if self.step()?.started.replace(at).is_some() {
+                    return Err(format!("step {step} starts twice"));
+                }
+            }
+            Event::StepEnded { trouble } => {
+                let step = self.step()?;
+                step.ended = Some(at);
+                step.trouble = trouble.clone().or(step.trouble.take());
+                self.current = None;
+            }
+            Event::Checked(check) => {
+                let traffics = self.traffic.len();
+                self.step()?.checks.push((check.clone(), traffics));
+            }
+            Event::TrafficStarted(traffic) => {
+                if self.traffic.contains_key(&traffic.id) {
+                    return Err(format!("traffic {} starts twice", traffic.id));
+                }
+                self.traffic.insert(traffic.id, Series::new(traffic.clone()));
+            }
+            Event::Probes(batch) => {
+                let series = self.traffic.get_mut(&batch.traffic);
+                let added = series.ok_or("that traffic never started").and_then(|s| s.add(batch));
+                added.map_err(|why| format!("a batch of traffic {}: {why}", batch.traffic))?;
+            }
+            Event::Baseline { during } => self.baselines.push((self.current, during.clone())),
+            Event::FaultStarted(fault) => self.faults.push(FaultRecord {
+                fault: fault.clone(),
+                step: self.current,
+                started: at,
+                confirmed: None,
+                reacted: None,
+                healed: None,
+            }),
+            Event::FaultConfirmed { fault, landed, detail } => {
+                let confirmed = &mut self.fault(*fault)?.confirmed;
+                // A fault that was once seen to miss stays missed.
+                if !matches!(confirmed, Some((false, _))) {
+                    *confirmed = Some((*landed, detail.clone()));
+                }
+            }
+            Event::Reacted { fault } => self.fault(*fault)?.reacted = Some(at),
+            Event::HealStarted { faults } => {
+                self.heals.push(Heal { started: at, faults: faults.clone() });
+            }
+            Event::Healed { faults } => {
+                for fault in faults {
+                    self.fault(*fault)?.healed = Some(at);
+                }
+            }
+            Event::Changed(change) => {
+                let place = self.changes.partition_point(|(earlier, _)| *earlier <= at);
+                self.changes.insert(place, (at, change.clone()));
+            }
+            Event::Placement { moment, pods } => self.placements.push((*moment, pods.clone())),
+            Event::ScenarioEnded { traffic_until, evidence, trouble } => {
+                let (evidence, trouble) = (evidence.clone(), trouble.clone());
+                self.ended = Some(Ended { traffic_until: *traffic_until, evidence, trouble });
+            }
+        }
+        Ok(())
+    }
+
+    fn step(&mut self) -> Result<&mut StepRecord, &'static str> {
+        let step = self.current.and_then(|step| self.steps.get_mut(step));
+        step.ok_or("a step's event stands outside the scenario's steps")
+    }
+
+    fn fault(&mut self, id: usize) -> Result<&mut FaultRecord, String> {
+        let fault = self.faults.iter_mut().find(|record| record.fault.id == id);
+        fault.ok_or_else(|| format!("fault {id} never started"))
+    }
+}

@@ -1,0 +1,145 @@
+//! What clients saw in a window, held against a claim.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::outage::{NEAR, Outages};
+use super::words::{client, count, span};
+use super::{Judgement, Verdict};
+use crate::history::{Availability, Failed, Millis, Record, Series, Window};
+
+/// A target has recovered only once it has served for this long.
+const SETTLED: Millis = 10_000;
+
+/// Judges whether the stack was healthy before the fault: each traffic has probes in this time, and
+/// every one of them succeeded.
+pub fn baseline(record: &Record, during: &Range<Millis>) -> Judgement {
+    Judgement::worst(record.traffic.values().map(|series| {
+        let name = client(record, &series.traffic);
+        let due = series.due_in(during);
+        let failures = series.failures(&due);
+        if let Some(error) = commonest_error(series, failures) {
+            let (failed, all) = (failures.len(), series.recorded(&due));
+            return Judgement::inconclusive(format!(
+                "{name} was failing before the fault, {failed} of {all} probes: {error}"
+            ));
+        }
+        gap(&name, series, &due, "before the fault").unwrap_or(Judgement::of(true, ""))
+    }))
+}
+
+pub(super) fn check(
+    record: &Record,
+    claim: Availability,
+    traffic: &[usize],
+    window: &Window,
+) -> Judgement {
+    if traffic.is_empty() {
+        return Judgement::inconclusive("no agent outside the fault was probing the target");
+    }
+    let mut each = Vec::new();
+    for id in traffic {
+        let Some(series) = record.traffic.get(id) else {
+            return Judgement::inconclusive(format!("traffic {id} never started"));
+        };
+        let name = client(record, &series.traffic);
+        if series.traffic.schedule.start > window.during.start {
+            return Judgement::inconclusive(format!(
+                "probes of {name} began after the window opened"
+            ));
+        }
+        if let Some(gap) = gap(&name, series, &series.due_in(&window.during), "in the window") {
+            return gap;
+        }
+        each.push(one(&name, series, claim, window));
+    }
+    let any_suffices = matches!(claim, Availability::GoesDown | Availability::IsDegraded);
+    if any_suffices && each.iter().any(|one| one.verdict == Verdict::Pass) {
+        each.retain(|one| one.verdict == Verdict::Pass);
+    }
+    Judgement::worst(each)
+}
+
+/// Says so if none of these probes was due, or if some were not recorded.
+pub(super) fn gap(name: &str, series: &Series, due: &Range<u64>, when: &str) -> Option<Judgement> {
+    let detail = match (series.missing(due), due.end - due.start) {
+        (_, 0) => format!("{name} had no probe {when}"),
+        (0, _) => return None,
+        (missing, all) => {
+            format!("the record of {name} lacks {missing} of {} {when}", count(all, "probe"))
+        }
+    };
+    Some(Judgement::inconclusive(detail))
+}
+
+/// Judges a traffic that has probes in the window, all of them recorded.
+fn one(name: &str, series: &Series, claim: Availability, window: &Window) -> Judgement {
+    let Window { during, disturbed } = window;
+    let due = series.due_in(during);
+    let failures = series.failures(&due);
+    let (probes, failed) = (due.end - due.start, failures.len() as u64);
+    let outages = Outages::of(series);
+    let times = outages.times(during);
+    let (down, degraded) = (span(times.down), span(times.degraded));
+    let figures = format!("{name} down {down}, degraded {degraded}, {failed} of {probes} failed");
+    let with = |remark: &str| format!("{figures}, {remark}");
+
+    let last_failure = failures.last().map(|last| series.traffic.schedule.due(last.number));
+    let failed_in_last = |ms| last_failure.is_some_and(|at| during.end.saturating_sub(at) <= ms);
+    let last_outage = outages.all.iter().rfind(|outage| outage.probes.start < due.end);
+    // An outage that the window cuts short could go on for ever, so no bound on it is proven.
+    let still_down = last_outage.is_some_and(|outage| {
+        let unended = series.missing(&(outage.probes.end..outage.probes.end.saturating_add(1))) > 0;
+        outage.probes.end >= due.end && (outage.is_down() || unended)
+    });
+    let still_degraded = failed_in_last(NEAR) && last_outage.is_some_and(|last| !last.is_down());
+    let bounded = |time, limit, unfinished| match time <= limit {
+        true if unfinished => Judgement::inconclusive(with(
+            "and still failing as the window closed: keep it open longer to learn the total",
+        )),
+        holds => Judgement::of(holds, &figures),
+    };
+
+    match claim {
+        Availability::NeverFails => Judgement::of(failed == 0, figures),
+        Availability::KeepsServing if times.down == 0 && failed_in_last(SETTLED) => {
+            Judgement::of(false, with("and still failing in the window's last 10 s"))
+        }
+        Availability::KeepsServing => Judgement::of(times.down == 0, figures),
+        Availability::DownAtMost(limit) => bounded(times.down, limit, still_down),
+        Availability::DegradedAtMost(limit) => bounded(times.degraded, limit, still_degraded),
+        Availability::RecoversWithin(limit) => {
+            let watched = during.end.saturating_sub(*disturbed);
+            if watched < limit.saturating_add(SETTLED) {
+                let (watched, needed) = (span(watched), span(limit.saturating_add(SETTLED)));
+                return Judgement::inconclusive(with(&format!(
+                    "watched for {watched} of {needed}"
+                )));
+            }
+            match last_failure.map(|at| at.saturating_sub(*disturbed)).filter(|after| *after >= 0) {
+                None => Judgement::of(true, figures),
+                Some(after) => {
+                    Judgement::of(after <= limit, with(&format!("the last after {}", span(after))))
+                }
+            }
+        }
+        Availability::AtLeast(percent) => {
+            // In whole billionths, since 99.9 times 1000 is more than 99900 in floating point.
+            let served = u128::from(probes - failed) * 1_000_000_000 / u128::from(probes);
+            let shown = (served / 10_000) as f64 / 1000.0;
+            let holds = served as f64 >= (percent * 1e7).round();
+            Judgement::of(holds, with(&format!("{shown}% available")))
+        }
+        Availability::GoesDown => Judgement::of(times.down > 0, figures),
+        Availability::IsDegraded => Judgement::of(times.degraded > 0, figures),
+    }
+}
+
+/// The error that most of these failures had.
+pub(super) fn commonest_error<'a>(series: &'a Series, failures: &[Failed]) -> Option<&'a str> {
+    let mut counts = BTreeMap::<_, u64>::new();
+    for failed in failures {
+        *counts.entry(series.error(failed)).or_default() += 1;
+    }
+    counts.into_iter().max_by_key(|(_, count)| *count).map(|(error, _)| error)
+}

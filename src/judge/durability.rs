@@ -1,0 +1,88 @@
+//! Acknowledged writes, held against what was read back.
+
+use std::ops::Range;
+
+use super::availability::gap;
+use super::words::{client, count};
+use super::{Judgement, Verdict};
+use crate::history::{Operation, ReadBack, Record, Series};
+
+/// What one read-back showed.
+#[derive(Clone, Copy)]
+pub(super) struct Tally {
+    pub acknowledged: u64,
+    pub lost: u64,
+}
+
+pub(super) fn writes(series: &Series) -> bool {
+    matches!(series.traffic.operation, Operation::Write(_))
+}
+
+/// `traffics` is how many had started by the time of the read-backs.
+pub(super) fn check(
+    record: &Record,
+    expect_loss: bool,
+    read_backs: &[ReadBack],
+    traffics: usize,
+) -> Judgement {
+    let mut each: Vec<_> = read_backs.iter().map(|read_back| one(record, read_back)).collect();
+    for series in record.traffic.values().take(traffics).filter(|series| writes(series)) {
+        if !read_backs.iter().any(|read_back| read_back.traffic == series.traffic.id) {
+            let name = client(record, &series.traffic);
+            each.push(Judgement::inconclusive(format!("{name} was not read back")));
+        }
+    }
+    if each.is_empty() {
+        return Judgement::inconclusive("nothing was written");
+    }
+    if !expect_loss {
+        return Judgement::worst(each);
+    }
+    let doubt = each.iter().find(|one| one.verdict == Verdict::Inconclusive).cloned();
+    doubt.unwrap_or_else(|| {
+        let found = Judgement::worst(each);
+        Judgement::of(found.verdict == Verdict::Fail, found.detail)
+    })
+}
+
+/// Passes if nothing was lost.
+fn one(record: &Record, read_back: &ReadBack) -> Judgement {
+    let Some(series) = record.traffic.get(&read_back.traffic).filter(|series| writes(series))
+    else {
+        return Judgement::inconclusive(format!("traffic {} wrote nothing", read_back.traffic));
+    };
+    let name = client(record, &series.traffic);
+    match tally(&name, series, read_back) {
+        Ok(Tally { acknowledged, lost }) => {
+            let all = count(acknowledged, "acknowledged write");
+            Judgement::of(lost == 0, format!("{name} lost {lost} of {all}"))
+        }
+        Err(doubt) => doubt,
+    }
+}
+
+/// Counts the losses, or says why they cannot be counted.
+pub(super) fn tally(name: &str, series: &Series, read_back: &ReadBack) -> Result<Tally, Judgement> {
+    let mut found = read_back.found.clone().map_err(|error| {
+        Judgement::inconclusive(format!("{name} could not be read back: {error}"))
+    })?;
+    let written = 0..read_back.writes;
+    if let Some(gap) = gap(name, series, &written, "before the read-back") {
+        return Err(gap);
+    }
+    let acknowledged_in = |numbers: Range<u64>| {
+        numbers.end.saturating_sub(numbers.start) - series.failures(&numbers).len() as u64
+    };
+    let acknowledged = acknowledged_in(written);
+    if acknowledged == 0 {
+        return Err(Judgement::inconclusive(format!("{name} acknowledged no write")));
+    }
+    found.retain(|range| !range.is_empty());
+    found.sort_by_key(|range| range.start);
+    let (mut lost, mut next) = (0, 0);
+    for range in found {
+        lost += acknowledged_in(next..range.start.min(read_back.writes));
+        next = next.max(range.end);
+    }
+    Ok(Tally { acknowledged, lost: lost + acknowledged_in(next..read_back.writes) })
+}

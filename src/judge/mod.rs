@@ -1,0 +1,118 @@
+//! Verdicts, as pure functions of a history. Missing evidence is never a pass.
+
+mod availability;
+mod durability;
+mod outage;
+mod result;
+mod ring;
+mod run;
+mod scenario;
+mod state;
+mod target;
+pub(crate) mod words;
+
+use serde::{Deserialize, Serialize};
+
+pub use availability::baseline;
+pub use outage::{Outage, outages};
+pub use result::*;
+pub use run::{ShardError, merge, run};
+pub use scenario::{scenario, step};
+
+use crate::history::{Check, Record};
+
+/// What the evidence says. The order is from best to worst.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Pass,
+    #[default]
+    Inconclusive,
+    Fail,
+}
+
+impl std::fmt::Display for Verdict {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A verdict, and the figures or the reason behind it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Judgement {
+    pub verdict: Verdict,
+    pub detail: String,
+}
+
+impl Judgement {
+    fn of(holds: bool, detail: impl Into<String>) -> Self {
+        Self { verdict: if holds { Verdict::Pass } else { Verdict::Fail }, detail: detail.into() }
+    }
+
+    fn inconclusive(detail: impl Into<String>) -> Self {
+        Self { verdict: Verdict::Inconclusive, detail: detail.into() }
+    }
+
+    /// The worst verdict, with the details of all that share it. Of none, an empty pass.
+    fn worst(all: impl IntoIterator<Item = Self>) -> Self {
+        let all: Vec<_> = all.into_iter().collect();
+        let verdict = all.iter().map(|one| one.verdict).max().unwrap_or(Verdict::Pass);
+        let telling = all.iter().filter(|one| one.verdict == verdict && !one.detail.is_empty());
+        Self { verdict, detail: words::list(telling.map(|one| &one.detail), "; ") }
+    }
+}
+
+/// Judges one claim by its evidence and by the probes recorded so far.
+pub fn check(record: &Record, check: &Check) -> Judgement {
+    check_among(record, check, record.traffic.len())
+}
+
+/// `traffics` is how many had started when the evidence was gathered.
+fn check_among(record: &Record, check: &Check, traffics: usize) -> Judgement {
+    match check {
+        Check::Availability { claim, traffic, window } => {
+            availability::check(record, *claim, traffic, window)
+        }
+        Check::Durability { expect_loss, read_backs } => {
+            durability::check(record, *expect_loss, read_backs, traffics)
+        }
+        Check::Keyspaces { which, claim, seen } => {
+            given(seen, |ring| state::keyspaces(which, claim, ring))
+        }
+        Check::Streams { which, claim, seen } => {
+            given(seen, |streams| state::streams(which, claim, streams))
+        }
+        Check::Voters { expected, seen } => given(seen, |peers| state::voters(*expected, peers)),
+        Check::Workload { claim, seen } => given(seen, |workload| state::workload(claim, workload)),
+        Check::Drain { expect_refusal, refusals } => {
+            none_of(refusals, !expect_refusal, "the drain finished", "the drain was refused")
+        }
+        Check::Rollout { expect_finish, waited_ms, unfinished } => given(unfinished, |lacks| {
+            let after = words::span(*waited_ms);
+            let (done, stuck) =
+                (format!("finished in {after}"), format!("unfinished after {after}"));
+            none_of(lacks, *expect_finish, &done, &stuck)
+        }),
+        Check::ValuesRefused { refusal } => {
+            none_of(refusal.as_slice(), false, "the chart accepted the values", "refused")
+        }
+        Check::Audit { errors } => {
+            given(errors, |errors| none_of(errors, true, "no errors", "the audit found"))
+        }
+    }
+}
+
+fn given<T>(seen: &Result<T, String>, judge: impl FnOnce(&T) -> Judgement) -> Judgement {
+    match seen {
+        Ok(seen) => judge(seen),
+        Err(error) => Judgement::inconclusive(format!("no evidence: {error}")),
+    }
+}
+
+/// Judges a claim that there are no `items`, or without `expect_none`, that there are some.
+fn none_of(items: &[String], expect_none: bool, if_none: &str, if_some: &str) -> Judgement {
+    match items {
+        [] => Judgement::of(expect_none, if_none),
+        _ => Judgement::of(!expect_none, format!("{if_some}: {}", words::list(items, "; "))),
+    }
+}

@@ -1,0 +1,98 @@
+//! From failed probes to outages, down time and degraded time.
+
+use std::ops::Range;
+
+use crate::history::{Millis, Schedule, Series};
+
+/// An outage longer than this is down time.
+const DOWN_AFTER: Millis = 1000;
+/// The time between failures that are closer than this is degraded.
+pub(super) const NEAR: Millis = 5000;
+
+/// A run of failed probes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Outage {
+    /// Their numbers.
+    pub probes: Range<u64>,
+    /// From when the first was due until the probe after the last was due.
+    pub during: Range<Millis>,
+}
+
+impl Outage {
+    pub(super) fn is_down(&self) -> bool {
+        self.during.end - self.during.start > DOWN_AFTER
+    }
+}
+
+/// The outages that these failed probes make. Their numbers must ascend.
+pub fn outages(schedule: Schedule, failed: impl IntoIterator<Item = u64>) -> Vec<Outage> {
+    let mut found: Vec<Outage> = Vec::new();
+    for number in failed {
+        let next = number.saturating_add(1);
+        let end = schedule.due(next);
+        match found.last_mut() {
+            Some(open) if open.probes.end == number => {
+                (open.probes.end, open.during.end) = (next, end)
+            }
+            _ => found.push(Outage { probes: number..next, during: schedule.due(number)..end }),
+        }
+    }
+    found
+}
+
+/// A traffic's outages.
+pub(super) struct Outages {
+    schedule: Schedule,
+    pub all: Vec<Outage>,
+}
+
+/// Time that clients were not served well.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Times {
+    pub down: Millis,
+    pub degraded: Millis,
+}
+
+impl Outages {
+    pub fn of(series: &Series) -> Self {
+        let schedule = series.traffic.schedule;
+        let failed = series.failures(&Series::ALL).iter().map(|failed| failed.number);
+        Self { schedule, all: outages(schedule, failed) }
+    }
+
+    /// The outages, in groups whose failures are near each other. No group is empty.
+    pub fn stretches(&self) -> impl Iterator<Item = &[Outage]> {
+        self.all.chunk_by(|one, next| next.during.start - self.last_failure(one) < NEAR)
+    }
+
+    /// The part of one stretch's time that lies in `window`. An outage is classed by its whole
+    /// length, wherever the window cuts it.
+    pub fn times_of(&self, stretch: &[Outage], window: &Range<Millis>) -> Times {
+        let inside = |from: Millis, to: Millis| {
+            to.min(window.end).saturating_sub(from.max(window.start)).max(0)
+        };
+        let mut times = Times::default();
+        for (index, outage) in stretch.iter().enumerate() {
+            let mut rest = outage.during.start;
+            if outage.is_down() {
+                times.down += inside(outage.during.start, outage.during.end);
+                rest = outage.during.end;
+            }
+            let next = stretch.get(index + 1).map(|next| next.during.start);
+            times.degraded += inside(rest, next.unwrap_or(self.last_failure(outage)));
+        }
+        times
+    }
+
+    pub fn times(&self, window: &Range<Millis>) -> Times {
+        let each = self.stretches().map(|stretch| self.times_of(stretch, window));
+        each.fold(Times::default(), |sum, one| Times {
+            down: sum.down + one.down,
+            degraded: sum.degraded + one.degraded,
+        })
+    }
+
+    fn last_failure(&self, outage: &Outage) -> Millis {
+        self.schedule.due(outage.probes.end - 1)
+    }
+}

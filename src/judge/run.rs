@@ -1,0 +1,178 @@
+//! The verdict of a run, or of its shards together.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+
+use super::scenario::{scenario, troubled};
+use super::{
+    Ending, Judgement, Rounds, RunResult, ScenarioResult, Spread, TargetRounds, Totals, Verdict,
+    words,
+};
+use crate::history::{FORMAT, Millis, Run};
+
+/// Why some runs are not the shards of one. `run` indexes those given.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{cause}")]
+pub struct ShardError {
+    pub run: usize,
+    pub cause: String,
+}
+
+/// Judges one history. A shard is judged by its own scenarios.
+pub fn run(run: &Run) -> RunResult {
+    judge(std::slice::from_ref(run), Vec::new())
+}
+
+/// Judges the shards of one run together. With a shard missing, the result is not a pass.
+pub fn merge(runs: &[Run]) -> Result<RunResult, ShardError> {
+    let total = match runs {
+        [only] if only.info.shard.is_none() => return Ok(run(only)),
+        _ => runs.iter().find_map(|run| run.info.shard).map_or(0, |(_, total)| total),
+    };
+    let mut present = Vec::new();
+    for (index, run) in runs.iter().enumerate() {
+        let cause = match run.info.shard {
+            None => "it was not run with --shard".into(),
+            Some((i, n)) if n != total || !(1..=n).contains(&i) => {
+                format!("it is shard {i}/{n}, not one of {total}")
+            }
+            Some((i, n)) if present.contains(&i) => format!("shard {i}/{n} is given twice"),
+            Some((i, _)) => {
+                present.push(i);
+                continue;
+            }
+        };
+        return Err(ShardError { run: index, cause });
+    }
+    let missing = (1..=total).filter(|shard| !present.contains(shard)).take(1000);
+    let missing = missing.map(|i| Judgement::inconclusive(format!("shard {i}/{total} is missing")));
+    Ok(judge(runs, missing.collect()))
+}
+
+fn judge(runs: &[Run], mut problems: Vec<Judgement>) -> RunResult {
+    let mut result = RunResult {
+        format: FORMAT,
+        verdict: Verdict::Pass,
+        ending: Ending::Pass,
+        seed: runs.first().map_or(0, |run| run.info.seed),
+        started_ms: runs.iter().map(|run| run.during.start).min().unwrap_or(0),
+        ..RunResult::default()
+    };
+    for run in runs {
+        let first = result.scenarios.len();
+        add(&mut result, run);
+        let scenarios = &result.scenarios[first..];
+        let mut own: Vec<_> = run.trouble.iter().map(troubled).collect();
+        let mut verdict = scenarios.iter().map(ScenarioResult::counts_as).max();
+        if let Some(stop) = stopped_short(run) {
+            own.push(Judgement::inconclusive(stop));
+            verdict = Some(Verdict::Inconclusive);
+        }
+        let forced = run.trouble.iter().map(|trouble| Ending::forced_by(trouble.kind));
+        result.ending =
+            forced.chain(scenarios.iter().map(|s| s.forced)).fold(result.ending, Ord::max);
+        result.verdict = verdict.into_iter().fold(result.verdict, Ord::max);
+        if let (Some((i, n)), 2..) = (run.info.shard, runs.len()) {
+            own.iter_mut().for_each(|one| one.detail = format!("shard {i}/{n}: {}", one.detail));
+        }
+        problems.extend(own);
+    }
+    if result.scenarios.is_empty() {
+        problems.push(Judgement::inconclusive("no scenario ran"));
+    }
+    if result.ending != Ending::Pass {
+        result.verdict = result.verdict.max(Verdict::Inconclusive);
+    }
+    result.verdict = problems.iter().map(|problem| problem.verdict).fold(result.verdict, Ord::max);
+    result.ending = result.ending.max(result.verdict.into());
+    result.problems = problems.into_iter().map(|problem| problem.detail).collect();
+    result.repeats = result.rounds().into_iter().filter(|group| group.rounds > 1).collect();
+    result
+}
+
+fn stopped_short(run: &Run) -> Option<String> {
+    match run.cut {
+        Some(line) => {
+            Some(format!("the history is cut off in line {line}, and is reported up to there"))
+        }
+        None if !run.ended => Some(format!(
+            "the history stops after {}, before the run ends",
+            words::span(run.during.end - run.during.start)
+        )),
+        None => None,
+    }
+}
+
+fn add(result: &mut RunResult, run: &Run) {
+    result.runs.push(run.info.clone());
+    result.duration_ms += run.during.end - run.during.start;
+    result.overhead_ms = result.overhead_ms.saturating_add(run.overhead_ms);
+    let known = &mut result.environments;
+    let places: Vec<_> = (run.environments.iter())
+        .map(|environment| {
+            known.iter().position(|other| other == environment).unwrap_or_else(|| {
+                known.push(environment.clone());
+                known.len() - 1
+            })
+        })
+        .collect();
+    result.scenarios.extend(run.scenarios.iter().map(|(record, environment)| ScenarioResult {
+        environment: environment.and_then(|index| places.get(index).copied()),
+        ..scenario(record)
+    }));
+}
+
+impl RunResult {
+    /// Each scenario once, summed up over its rounds.
+    pub fn rounds(&self) -> Vec<Rounds> {
+        let mut seen = BTreeMap::<_, usize>::new();
+        let mut groups = IndexMap::<_, Vec<_>>::new();
+        for one in &self.scenarios {
+            // An outline's rows may share a name; they keep their order from round to round.
+            let namesakes = seen.entry((&one.feature, &one.name, one.round)).or_default();
+            groups.entry((&one.feature, &one.name, *namesakes)).or_default().push(one);
+            *namesakes += 1;
+        }
+        let sum_up =
+            |((feature, name, namesake), all): ((&String, &String, _), Vec<&ScenarioResult>)| {
+                let mut targets = IndexMap::<_, Vec<_>>::new();
+                for (name, target) in all.iter().flat_map(|one| &one.targets) {
+                    targets.entry(name).or_default().push(target.totals);
+                }
+                Rounds {
+                    feature: feature.clone(),
+                    name: name.clone(),
+                    namesake,
+                    known_failure: all.iter().any(|one| one.known_failure),
+                    verdict: all.iter().map(|one| one.verdict).max().unwrap_or_default(),
+                    rounds: all.len(),
+                    passed: all.iter().filter(|one| one.verdict == Verdict::Pass).count(),
+                    targets: targets
+                        .into_iter()
+                        .map(|(name, all)| (name.clone(), over(&all)))
+                        .collect(),
+                }
+            };
+        groups.into_iter().map(sum_up).collect()
+    }
+}
+
+fn over(rounds: &[Totals]) -> TargetRounds {
+    let spread = |time: fn(&Totals) -> Option<Millis>| {
+        let mut times: Vec<_> = rounds.iter().filter_map(time).collect();
+        times.sort_unstable();
+        let worst = *times.last()?;
+        Some(Spread {
+            median: times[(times.len() - 1) / 2].midpoint(times[times.len() / 2]),
+            worst,
+        })
+    };
+    TargetRounds {
+        down_ms: spread(|totals| Some(totals.down_ms)).unwrap_or_default(),
+        degraded_ms: spread(|totals| Some(totals.degraded_ms)).unwrap_or_default(),
+        recovery_ms: spread(|totals| totals.recovery_ms),
+        still_failing: rounds.iter().any(|totals| totals.still_failing),
+        lost: rounds.iter().filter_map(|totals| totals.writes?.lost).max(),
+    }
+}

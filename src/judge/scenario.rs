@@ -1,0 +1,153 @@
+//! The verdicts of steps and scenarios.
+
+use super::availability::{baseline, gap};
+use super::{
+    Ending, FaultResult, Judgement, ScenarioResult, StepResult, Verdict, check_among, target, words,
+};
+use crate::history::{FaultRecord, Millis, Record, Trouble, TroubleKind};
+
+/// Judges a step by what has been recorded so far.
+pub fn step(record: &Record, step: usize) -> StepResult {
+    let info = record.info.steps.get(step).cloned().unwrap_or_default();
+    let ran = record.steps.get(step).and_then(|ran| Some((ran, ran.started?, ran.ended?)));
+    let Judgement { verdict, detail } = match ran {
+        None => Judgement::inconclusive("not run"),
+        Some((ran, ..)) => {
+            let premises = Judgement::worst(premises(record, Some(step)));
+            let trouble = ran.trouble.iter().map(troubled);
+            if premises.verdict == Verdict::Pass {
+                let checks = ran.checks.iter().map(|(check, n)| check_among(record, check, *n));
+                Judgement::worst(checks.chain(trouble).chain([premises]))
+            } else {
+                // The runner's own words may repeat the judge's, or add to them.
+                let more = trouble.filter(|more| !premises.detail.contains(&more.detail));
+                let details = [premises.detail.clone()].into_iter().chain(more.map(|m| m.detail));
+                Judgement::inconclusive(words::list(details, "; "))
+            }
+        }
+    };
+    StepResult {
+        keyword: info.keyword.trim().to_owned(),
+        text: info.text,
+        line: info.line,
+        verdict,
+        detail,
+        duration_ms: ran.map(|(_, started, ended)| ended.saturating_sub(started).max(0)),
+    }
+}
+
+/// Judges a whole scenario.
+pub fn scenario(record: &Record) -> ScenarioResult {
+    let steps: Vec<_> = (0..record.steps.len()).map(|index| step(record, index)).collect();
+    let problems = problems(record, &steps);
+    // A failure says nothing of the fault unless the stack was healthy and the fault landed.
+    let places = (0..steps.len()).map(Some).chain([None]);
+    let premises = Judgement::worst(places.flat_map(|place| premises(record, place)));
+    let Judgement { verdict, detail } = match premises.verdict {
+        Verdict::Pass => decide(&steps, &problems),
+        _ => premises,
+    };
+    let ended = record.ended.as_ref();
+    let troubles = record.steps.iter().map(|step| &step.trouble).chain(ended.map(|e| &e.trouble));
+    let forced = troubles.flatten().map(|trouble| Ending::forced_by(trouble.kind)).max();
+    let info = record.info.clone();
+    ScenarioResult {
+        name: info.name,
+        verdict,
+        reason: (verdict != Verdict::Pass).then_some(detail),
+        problems: problems.into_iter().map(|problem| problem.detail).collect(),
+        known_failure: info.tags.iter().any(|tag| tag == "known-failure"),
+        feature: info.feature,
+        file: info.file,
+        line: info.line,
+        tags: info.tags,
+        round: info.round,
+        started_ms: record.during.start,
+        duration_ms: record.during.end - record.during.start,
+        environment: None,
+        steps,
+        faults: record.faults.iter().map(fault).collect(),
+        targets: target::targets(record),
+        evidence: ended.and_then(|ended| ended.evidence.clone()),
+        forced: forced.unwrap_or(Ending::Pass),
+    }
+}
+
+/// The first of the worst findings. Steps that did not run come last, as they explain the least.
+fn decide(steps: &[StepResult], problems: &[Judgement]) -> Judgement {
+    let of = |ran: bool| {
+        steps.iter().filter(move |step| step.duration_ms.is_some() == ran).map(|step| Judgement {
+            verdict: step.verdict,
+            detail: format!("{}: {}", step.text, step.detail),
+        })
+    };
+    let all = of(true).chain(problems.iter().cloned()).chain(of(false));
+    let first_worst = all.min_by_key(|one| std::cmp::Reverse(one.verdict));
+    first_worst.unwrap_or_else(|| Judgement::inconclusive("it has no steps"))
+}
+
+pub(super) fn troubled(trouble: &Trouble) -> Judgement {
+    match trouble.kind {
+        TroubleKind::Stack => Judgement::of(false, &trouble.message),
+        _ => Judgement::inconclusive(&trouble.message),
+    }
+}
+
+/// Judges the baselines and faults of one step, or those outside any.
+fn premises(record: &Record, step: Option<usize>) -> Vec<Judgement> {
+    let baselines = record.baselines.iter().filter(|(place, _)| *place == step);
+    let mut all: Vec<_> = baselines.map(|(_, during)| baseline(record, during)).collect();
+    let first_fault = record.faults.first().is_some_and(|fault| fault.step == step);
+    if first_fault && record.baselines.is_empty() && !record.traffic.is_empty() {
+        all.push(Judgement::inconclusive("the stack was not seen healthy before the fault"));
+    }
+    all.extend(record.faults.iter().filter(|fault| fault.step == step).map(|record| {
+        let what = format!("{} {}", record.fault.action, record.fault.victim);
+        match &record.confirmed {
+            Some((true, seen)) => Judgement::of(true, seen),
+            Some((false, seen)) => Judgement::inconclusive(format!("{what} did not land: {seen}")),
+            None => Judgement::inconclusive(format!("{what} was never confirmed")),
+        }
+    }));
+    all
+}
+
+/// What keeps a scenario from passing, whatever its steps say.
+fn problems(record: &Record, steps: &[StepResult]) -> Vec<Judgement> {
+    let mut all = Vec::new();
+    match &record.ended {
+        None => all.push(Judgement::inconclusive("the history stops before the scenario ends")),
+        Some(ended) => {
+            all.extend(ended.trouble.iter().map(troubled));
+            all.extend(record.traffic.values().filter_map(|series| {
+                let due = series.due_in(&(Millis::MIN..ended.traffic_until));
+                let name = words::client(record, &series.traffic);
+                gap(&name, series, &due, "in the scenario").filter(|_| !due.is_empty())
+            }));
+        }
+    }
+    let flaw = record.flaw.iter();
+    all.extend(flaw.map(|flaw| Judgement::inconclusive(format!("the history is damaged: {flaw}"))));
+    all.extend(premises(record, None).into_iter().filter(|one| one.verdict != Verdict::Pass));
+    let all_passed = steps.iter().all(|step| step.verdict == Verdict::Pass);
+    if all_passed && record.steps.iter().all(|step| step.checks.is_empty()) {
+        all.push(Judgement::inconclusive("it checks nothing"));
+    }
+    all
+}
+
+fn fault(record: &FaultRecord) -> FaultResult {
+    let fault = record.fault.clone();
+    let (landed, detail) = record.confirmed.clone().unwrap_or((false, "never confirmed".into()));
+    FaultResult {
+        action: fault.action,
+        victim: fault.victim,
+        nodes: fault.nodes,
+        pods: fault.pods,
+        landed,
+        detail,
+        started_ms: record.started,
+        reacted_ms: record.reacted,
+        healed_ms: record.healed,
+    }
+}

@@ -1,0 +1,187 @@
+//! Replication and placement, held against a claim. Counts are exact.
+
+use std::collections::BTreeSet;
+
+use super::Judgement;
+use super::ring::{BY_TOPOLOGY, worst_placed};
+use super::words::{count, list};
+use crate::history::{
+    Keyspace, KeyspaceClaim, Peer, Ring, Stream, StreamClaim, Which, Workload, WorkloadClaim,
+};
+
+/// Named one by one, because an application may call a keyspace `system_of_record`.
+const SYSTEM_KEYSPACES: [&str; 10] = [
+    "system",
+    "system_accord",
+    "system_auth",
+    "system_cluster_metadata",
+    "system_distributed",
+    "system_metrics",
+    "system_schema",
+    "system_traces",
+    "system_views",
+    "system_virtual_schema",
+];
+
+pub(super) fn keyspaces(which: &Which, claim: &KeyspaceClaim, ring: &Ring) -> Judgement {
+    let system = |keyspace: &Keyspace| SYSTEM_KEYSPACES.contains(&keyspace.name.as_str());
+    let (all, kind) = match which {
+        Which::Named(_) => (ring.keyspaces.iter().collect::<Vec<_>>(), "keyspace"),
+        Which::Every => {
+            (ring.keyspaces.iter().filter(|k| !system(k)).collect(), "application keyspace")
+        }
+    };
+    let named: Vec<_> = all.into_iter().map(|keyspace| (&keyspace.name, keyspace)).collect();
+    each(which, kind, &named, |whole @ Keyspace { name, strategy, factors }| match claim {
+        KeyspaceClaim::Factor { factor, datacenter } => {
+            let has =
+                list(factors.iter().map(|(place, factor)| format!("{place}: {factor}")), ", ");
+            let holds = strategy == BY_TOPOLOGY && factors.get(datacenter) == Some(factor);
+            Judgement::of(holds, format!("{name} has {strategy} {{{has}}}"))
+        }
+        KeyspaceClaim::Zones(expected) => match worst_placed(whole, &ring.members) {
+            Err(why) => Judgement::inconclusive(format!("{name}: {why}")),
+            Ok(replicas) => {
+                let zones = distinct(replicas.iter().map(|member| &member.zone));
+                let holders = replicas.iter().map(|member| {
+                    let state = if member.up { "" } else { " (down)" };
+                    placed(member.pod.as_ref().unwrap_or(&member.address), &member.zone) + state
+                });
+                let has = format!("{name} has its worst-placed rows in {}", count(zones, "zone"));
+                Judgement::of(zones == *expected, naming(has, holders))
+            }
+        },
+    })
+}
+
+pub(super) fn streams(which: &Which, claim: &StreamClaim, streams: &[Stream]) -> Judgement {
+    let named: Vec<_> = streams.iter().map(|stream| (&stream.name, stream)).collect();
+    each(which, "stream", &named, |stream| {
+        let Stream { name, replicas, storage, peers } = stream;
+        match claim {
+            StreamClaim::Replicas(expected) => Judgement::of(
+                replicas == expected,
+                format!("{name} has {} with {storage} storage", count(replicas, "replica")),
+            ),
+            StreamClaim::Current { replicas, zones } => {
+                let current = || peers.iter().filter(|peer| peer.current);
+                let seen = (current().count(), distinct(current().map(|peer| &peer.zone)));
+                let led = peers.iter().any(|peer| peer.leader);
+                let has = format!(
+                    "{name} has {}{} in {}",
+                    if led { "" } else { "no leader, and " },
+                    count(seen.0, "current replica"),
+                    count(seen.1, "zone"),
+                );
+                Judgement::of(
+                    led && seen == (*replicas, *zones),
+                    naming(has, peers.iter().map(peer)),
+                )
+            }
+        }
+    })
+}
+
+pub(super) fn voters(expected: usize, peers: &[Peer]) -> Judgement {
+    let voters = peers.iter().filter(|peer| peer.current).count();
+    Judgement::of(
+        voters == expected,
+        naming(count(voters, "healthy voter"), peers.iter().map(peer)),
+    )
+}
+
+pub(super) fn workload(claim: &WorkloadClaim, workload: &Workload) -> Judgement {
+    let Workload { pods, budgets, rolling, node_labels } = workload;
+    let ready = || pods.iter().filter(|pod| pod.ready);
+    let places = || {
+        pods.iter().map(|pod| match (&pod.pending, &pod.node) {
+            (Some(why), _) => format!("{} pending ({why})", pod.name),
+            (None, Some(node)) if pod.ready => {
+                placed(&format!("{} on {node}", pod.name), &pod.zone)
+            }
+            (None, _) => format!("{} not ready", pod.name),
+        })
+    };
+    let counted = |seen: usize, expected: &usize, noun| {
+        Judgement::of(seen == *expected, naming(count(seen, noun), places()))
+    };
+    let covered = || {
+        let each =
+            budgets.iter().map(|(name, n)| format!("{name} allows {}", count(n, "eviction")));
+        naming(count(budgets.len(), "disruption budget"), each)
+    };
+    match claim {
+        WorkloadClaim::ReadyPods(expected) => counted(ready().count(), expected, "ready pod"),
+        WorkloadClaim::PendingPods(expected) => counted(
+            pods.iter().filter(|pod| pod.pending.is_some()).count(),
+            expected,
+            "pending pod",
+        ),
+        WorkloadClaim::Nodes(n) => counted(distinct(ready().map(|pod| &pod.node)), n, "node"),
+        WorkloadClaim::Zones(n) => counted(distinct(ready().map(|pod| &pod.zone)), n, "zone"),
+        WorkloadClaim::MayLose(allowed) => Judgement::of(budgets.values().eq([allowed]), covered()),
+        WorkloadClaim::NoBudget if pods.is_empty() && budgets.is_empty() => {
+            Judgement::inconclusive("it has no pod that a budget could cover")
+        }
+        WorkloadClaim::NoBudget => Judgement::of(budgets.is_empty(), covered()),
+        WorkloadClaim::RollsOut { surge, unavailable } => match rolling {
+            None => Judgement::of(false, "it is not a Deployment with a rolling update"),
+            Some(has) => Judgement::of(
+                *has == (*surge, *unavailable),
+                format!("maxSurge {}, maxUnavailable {}", has.0, has.1),
+            ),
+        },
+        WorkloadClaim::OnNodesLabelled { key, value } => {
+            let label = |node: &Option<String>| node_labels.get(node.as_ref()?)?.get(key);
+            let on = ready().filter(|pod| label(&pod.node) == Some(value)).count();
+            let all = ready().count();
+            let has = format!("{on} of {} on nodes with {key}={value}", count(all, "ready pod"));
+            Judgement::of(all > 0 && on == all, naming(has, places()))
+        }
+    }
+}
+
+/// Judges the item that `which` names, or all of them. Finding none is a failure.
+fn each<T>(
+    which: &Which,
+    kind: &str,
+    all: &[(&String, &T)],
+    judge: impl Fn(&T) -> Judgement,
+) -> Judgement {
+    let wanted = |name: &String| !matches!(which, Which::Named(wanted) if wanted != name);
+    let judged: Vec<_> =
+        all.iter().filter(|(name, _)| wanted(name)).map(|(_, it)| judge(it)).collect();
+    match which {
+        _ if !judged.is_empty() => Judgement::worst(judged),
+        Which::Named(name) if !all.is_empty() => {
+            let there = list(all.iter().map(|(name, _)| name), ", ");
+            Judgement::of(false, format!("there is no {kind} {name}, only {there}"))
+        }
+        _ => Judgement::of(false, format!("there is no {kind} at all")),
+    }
+}
+
+/// An unknown place never counts as one.
+fn distinct<'a>(places: impl Iterator<Item = &'a Option<String>>) -> usize {
+    places.flatten().collect::<BTreeSet<_>>().len()
+}
+
+fn placed(name: &str, zone: &Option<String>) -> String {
+    format!("{name} in {}", zone.as_deref().unwrap_or("no known zone"))
+}
+
+fn peer(peer: &Peer) -> String {
+    let role = match (peer.leader, peer.current) {
+        (_, false) => " (not current)",
+        (true, true) => " (leader)",
+        (false, true) => "",
+    };
+    placed(&peer.name, &peer.zone) + role
+}
+
+fn naming(figure: String, items: impl Iterator<Item = String>) -> String {
+    match list(items, ", ") {
+        items if items.is_empty() => figure,
+        items => format!("{figure}: {items}"),
+    }
+}

@@ -1,0 +1,193 @@
+//! What each target's clients saw over a whole scenario, and what went on at the time.
+
+use std::ops::Range;
+
+use indexmap::IndexMap;
+
+use super::availability::commonest_error;
+use super::outage::{Outage, Outages};
+use super::{ClientResult, Happening, Stretch, TargetResult, Totals, Writes, durability, words};
+use crate::history::{Change, ChangeKind, Check, Millis, Record, Series};
+
+const ALWAYS: Range<Millis> = Millis::MIN..Millis::MAX;
+/// A change reaches clients a moment after the watch has seen it.
+const TAKES_EFFECT: Millis = 3000;
+/// The watch can also be the later of the two.
+const SEEN_LATE: Millis = 1000;
+/// A zone's loss makes dozens of changes, which would bury the few that explain a stretch.
+const TELLING: usize = 6;
+
+pub(super) fn targets(record: &Record) -> IndexMap<String, TargetResult> {
+    let mut clients = IndexMap::<_, Vec<_>>::new();
+    for series in record.traffic.values() {
+        clients.entry(series.traffic.target.clone()).or_default().push(client(record, series));
+    }
+    let total = |clients: Vec<ClientResult>| {
+        let totals = clients.iter().map(|client| client.totals).reduce(add).unwrap_or_default();
+        TargetResult { totals, clients }
+    };
+    clients.into_iter().map(|(name, clients)| (name, total(clients))).collect()
+}
+
+fn add(a: Totals, b: Totals) -> Totals {
+    let writes = a.writes.into_iter().chain(b.writes).reduce(|a, b| Writes {
+        acknowledged: a.acknowledged + b.acknowledged,
+        unknown: a.unknown + b.unknown,
+        checked: a.checked + b.checked,
+        lost: match (a.lost, b.lost) {
+            (Some(a), Some(b)) => Some(a + b),
+            // Half a read-back can show a loss, but not that there was none.
+            (a, b) => a.or(b).filter(|lost| *lost > 0),
+        },
+    });
+    Totals {
+        probes: a.probes + b.probes,
+        failed: a.failed + b.failed,
+        down_ms: a.down_ms.max(b.down_ms),
+        degraded_ms: a.degraded_ms.max(b.degraded_ms),
+        recovery_ms: a.recovery_ms.max(b.recovery_ms),
+        still_failing: a.still_failing || b.still_failing,
+        writes,
+    }
+}
+
+fn client(record: &Record, series: &Series) -> ClientResult {
+    let traffic = &series.traffic;
+    let outages = Outages::of(series);
+    let stretches: Vec<_> =
+        outages.stretches().map(|group| stretch(record, series, &outages, group)).collect();
+    let end = series.spans().last().map(|span| span.end);
+    let totals = Totals {
+        probes: series.recorded(&Series::ALL),
+        failed: series.failures(&Series::ALL).len() as u64,
+        down_ms: stretches.iter().map(|stretch| stretch.down_ms).sum(),
+        degraded_ms: stretches.iter().map(|stretch| stretch.degraded_ms).sum(),
+        recovery_ms: recovery(record, &stretches),
+        still_failing: stretches.last().zip(end).is_some_and(|(last, end)| {
+            // Between the failures of a degraded target, a few successes prove nothing.
+            let served = traffic.schedule.due(end) - last.end_ms;
+            served == 0 || (served < 1000 && last.degraded_ms > 0)
+        }),
+        writes: durability::writes(series).then(|| writes(record, series)),
+    };
+    let settings = [
+        format!("{} {} a second", traffic.schedule.rate, words::operation(traffic.operation)),
+        format!("timeout {}", words::span(traffic.timeout_ms.into())),
+        traffic.client.clone(),
+    ];
+    ClientResult {
+        name: words::client(record, traffic),
+        traffic: traffic.id,
+        node: traffic.node.clone(),
+        zone: traffic.zone.clone(),
+        settings: words::list(settings.iter().filter(|setting| !setting.is_empty()), ", "),
+        totals,
+        stretches,
+    }
+}
+
+fn writes(record: &Record, series: &Series) -> Writes {
+    let checks = record.steps.iter().flat_map(|step| &step.checks);
+    let tallies: Vec<_> = checks
+        .flat_map(|(check, _)| match check {
+            Check::Durability { read_backs, .. } => read_backs.as_slice(),
+            _ => &[],
+        })
+        .filter(|read_back| read_back.traffic == series.traffic.id)
+        .filter_map(|read_back| durability::tally("", series, read_back).ok())
+        .collect();
+    let failures = series.failures(&Series::ALL);
+    Writes {
+        acknowledged: series.recorded(&Series::ALL) - failures.len() as u64,
+        unknown: failures.iter().filter(|failed| failed.unknown).count() as u64,
+        checked: tallies.iter().map(|tally| tally.acknowledged).max().unwrap_or(0),
+        lost: tallies.iter().map(|tally| tally.lost).max(),
+    }
+}
+
+/// Failures that outlast a later heal are still laid to the fault that began them.
+fn recovery(record: &Record, stretches: &[Stretch]) -> Option<Millis> {
+    let faults = record.faults.iter().map(|fault| fault.started);
+    let mut starts: Vec<_> = faults.chain(record.heals.iter().map(|heal| heal.started)).collect();
+    starts.sort_unstable();
+    starts.first()?;
+    let each = stretches.iter().map(|stretch| {
+        let latest = starts.partition_point(|at| *at <= stretch.start_ms).saturating_sub(1);
+        stretch.end_ms.saturating_sub(starts[latest])
+    });
+    Some(each.fold(0, Millis::max))
+}
+
+fn stretch(record: &Record, series: &Series, outages: &Outages, group: &[Outage]) -> Stretch {
+    let (first, last) = (&group[0], &group[group.len() - 1]);
+    let (start_ms, end_ms) = (first.during.start, last.during.end);
+    let numbers = first.probes.start..last.probes.end;
+    let failures = series.failures(&numbers);
+    let times = outages.times_of(group, &ALWAYS);
+
+    let from = |at: Millis| record.changes.partition_point(|(earlier, _)| *earlier < at);
+    let changes = &record.changes
+        [from(start_ms.saturating_sub(SEEN_LATE))..from(end_ms.saturating_add(SEEN_LATE))];
+    let target = &series.traffic.target;
+    let mut telling: Vec<_> = changes.iter().collect();
+    telling.sort_by_key(|(_, change)| std::cmp::Reverse(weight(change, target)));
+    telling.truncate(TELLING);
+    let heals = record.heals.iter().filter(|heal| (start_ms..end_ms).contains(&heal.started));
+    let mut happenings: Vec<_> = (telling.iter())
+        .map(|(at, change)| Happening { at_ms: *at, text: change.text.clone() })
+        .chain(heals.map(|heal| Happening { at_ms: heal.started, text: "the heal began".into() }))
+        .collect();
+    happenings.sort_by_key(|happening| happening.at_ms);
+
+    Stretch {
+        start_ms,
+        end_ms,
+        probes: series.recorded(&numbers),
+        failed: failures.len() as u64,
+        down_ms: times.down,
+        degraded_ms: times.degraded,
+        error: commonest_error(series, failures).unwrap_or_default().to_owned(),
+        until: until(changes, target, &(start_ms..end_ms), last.is_down()),
+        changes: happenings,
+        other_changes: changes.len() - telling.len(),
+    }
+}
+
+/// The history does not say which pods serve a target, but they usually bear its name.
+fn concerns(change: &Change, target: &str) -> bool {
+    change.object.rsplit('/').next().is_some_and(|name| name.contains(target))
+}
+
+/// How much a change explains of this target's failures.
+fn weight(change: &Change, target: &str) -> u8 {
+    use ChangeKind::*;
+    match (change.kind, concerns(change, target)) {
+        (LeaderElected | EndpointRemoved | EndpointAdded | PodPending, true) => 4,
+        (NodeUnready | NodeReady, _) => 3,
+        (PodUnready | PodReady | PodDeleted, true) => 2,
+        (LeaderElected | EndpointRemoved | EndpointAdded | PodPending, false) => 1,
+        (PodUnready | PodReady | PodDeleted, false) => 0,
+    }
+}
+
+/// The target's own change, of a kind that can end failures, that came nearest to their end.
+fn until(
+    changes: &[(Millis, Change)],
+    target: &str,
+    during: &Range<Millis>,
+    ended_down: bool,
+) -> Option<String> {
+    let cures = changes.iter().filter(|(at, change)| {
+        let can_cure = match change.kind {
+            ChangeKind::EndpointAdded | ChangeKind::LeaderElected => true,
+            // It stops some clients from reaching a dead pod, and brings no dead target back.
+            ChangeKind::EndpointRemoved => !ended_down,
+            _ => false,
+        };
+        can_cure
+            && concerns(change, target)
+            && *at > during.start
+            && during.end - at <= TAKES_EFFECT
+    });
+    cures.min_by_key(|(at, _)| at.abs_diff(during.end)).map(|(_, change)| change.text.clone())
+}

@@ -1,0 +1,69 @@
+//! Figures and lists as details and reports spell them.
+
+use std::fmt::Display;
+
+use crate::history::{Millis, Operation, Record, Traffic};
+
+/// `0.48 s`, `47.2 s`, `12 min 3 s`. It rounds up, so a time past a limit never prints as the limit.
+pub fn span(ms: Millis) -> String {
+    let ms = ms.max(0).unsigned_abs();
+    let seconds = ms.div_ceil(1000);
+    match ms {
+        0..1000 => format!("{} s", ms.div_ceil(10) as f64 / 100.0),
+        1000..600_000 => format!("{} s", ms.div_ceil(100) as f64 / 10.0),
+        600_000..3_600_000 => format!("{} min {} s", seconds / 60, seconds % 60),
+        _ => format!("{} h {} min", seconds.div_ceil(60) / 60, seconds.div_ceil(60) % 60),
+    }
+}
+
+/// A whole percentage that is 0% only for none and 100% only for all.
+pub fn share(part: u64, whole: u64) -> String {
+    match (part as f64 * 100.0 / whole.max(1) as f64).round() {
+        0.0 if part > 0 => "under 1%".into(),
+        100.0 if part < whole => "over 99%".into(),
+        percent => format!("{percent}%"),
+    }
+}
+
+/// `1 zone`, `3 zones`.
+pub fn count(number: impl Display, noun: &str) -> String {
+    let number = number.to_string();
+    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
+}
+
+/// The first dozen items, and how many more there are.
+pub fn list(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
+    let mut items = items.into_iter();
+    let mut shown: Vec<_> = items.by_ref().take(12).map(|item| item.to_string()).collect();
+    shown.extend(Some(items.count()).filter(|more| *more > 0).map(|n| format!("and {n} more")));
+    shown.join(separator)
+}
+
+/// The target's name, with what tells this traffic from the target's others.
+pub fn client(record: &Record, traffic: &Traffic) -> String {
+    let others = || {
+        let all = record.traffic.values().map(|series| &series.traffic);
+        all.filter(|other| other.target == traffic.target)
+    };
+    let mut name = traffic.target.clone();
+    if others().any(|other| other.operation != traffic.operation) {
+        name += &format!(" {}", operation(traffic.operation));
+    }
+    if others().any(|other| other.node != traffic.node) {
+        let shared = others().any(|other| other.node != traffic.node && other.zone == traffic.zone);
+        let zone = traffic.zone.as_ref().filter(|_| !shared);
+        name += &format!(" from {}", zone.unwrap_or(&traffic.node));
+    }
+    name
+}
+
+/// `requests`, `writes at LOCAL_QUORUM`.
+pub fn operation(operation: Operation) -> String {
+    match operation {
+        Operation::Request => "requests".into(),
+        Operation::Write(None) => "writes".into(),
+        Operation::Read(None) => "reads".into(),
+        Operation::Write(Some(level)) => format!("writes at {level}"),
+        Operation::Read(Some(level)) => format!("reads at {level}"),
+    }
+}

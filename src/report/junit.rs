@@ -1,0 +1,61 @@
+//! `junit.xml`: a suite for each feature, and a case for each scenario.
+
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use quick_junit::{NonSuccessKind, Report, SerializeError, TestCase, TestCaseStatus, TestSuite};
+
+use super::phrases::{self, block, line};
+use super::terminal;
+use crate::judge::{RunResult, ScenarioResult, Verdict};
+
+pub fn render(run: &RunResult) -> Result<String, SerializeError> {
+    let mut suites = IndexMap::<_, Vec<_>>::new();
+    for scenario in &run.scenarios {
+        suites.entry(line(&scenario.feature)).or_default().push(case(scenario));
+    }
+    // A run can fall short with every scenario green, and CI servers look only at cases.
+    if !run.problems.is_empty() {
+        let why = run.problems.join("\n");
+        let mut case =
+            TestCase::new("The run is complete", status(NonSuccessKind::Error, "run", &why));
+        case.set_classname("zonefall").set_time(Duration::ZERO);
+        suites.entry("zonefall".into()).or_default().push(case);
+    }
+    let mut report = Report::new("zonefall");
+    report.set_time(Duration::from_millis(run.duration_ms.unsigned_abs()));
+    for (name, cases) in suites {
+        let mut suite = TestSuite::new(name);
+        suite.set_time(cases.iter().filter_map(|case| case.time).sum());
+        for (label, value) in phrases::facts(run) {
+            suite.add_property((label.to_lowercase().as_str(), line(&value).as_str()));
+        }
+        suite.add_test_cases(cases);
+        report.add_test_suite(suite);
+    }
+    report.to_string()
+}
+
+fn case(scenario: &ScenarioResult) -> TestCase {
+    let why = phrases::reason(scenario).unwrap_or_default();
+    let status = match (scenario.verdict, scenario.known_failure) {
+        (Verdict::Pass, false) => TestCaseStatus::success(),
+        (Verdict::Pass, true) => status(NonSuccessKind::Failure, "unexpected-pass", why),
+        (Verdict::Fail, false) => status(NonSuccessKind::Failure, "fail", why),
+        (Verdict::Fail, true) => status(NonSuccessKind::Failure, "known-failure", why),
+        (Verdict::Inconclusive, _) => status(NonSuccessKind::Error, "inconclusive", why),
+    };
+    let mut case = TestCase::new(line(&phrases::title(scenario)), status);
+    // quick-junit takes the colours out.
+    case.set_classname(line(&scenario.feature))
+        .set_time(Duration::from_millis(scenario.duration_ms.unsigned_abs()))
+        .set_system_out(terminal::steps(scenario) + &terminal::scenario(scenario));
+    case
+}
+
+fn status(kind: NonSuccessKind, name: &str, why: &str) -> TestCaseStatus {
+    let mut status = TestCaseStatus::non_success(kind);
+    let headline = line(why.lines().next().unwrap_or_default());
+    status.set_type(name).set_message(headline).set_description(block(why));
+    status
+}

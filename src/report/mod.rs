@@ -1,0 +1,70 @@
+//! A run's result, for people and for programs.
+
+mod junit;
+mod phrases;
+pub mod terminal;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+
+use crate::history::{self, Run};
+use crate::judge::{self, RunResult};
+
+/// The result's name in a run's folder.
+pub const RESULT: &str = "result.json";
+
+/// Histories and what the judges made of them, ready to be written.
+pub struct Reports {
+    runs: Vec<Run>,
+    result: RunResult,
+}
+
+/// Judges the history in a run's folder, and writes every report beside it.
+pub fn rewrite(dir: &Path) -> anyhow::Result<RunResult> {
+    Reports::of(dir)?.write(dir)
+}
+
+impl Reports {
+    /// Judges the history in a run's folder.
+    pub fn of(dir: &Path) -> anyhow::Result<Self> {
+        let run = Run::read(&dir.join(history::FILE))?;
+        Ok(Self { result: judge::run(&run), runs: vec![run] })
+    }
+
+    /// Judges the histories of a run's shards together, in whatever order they are given.
+    pub fn merged(dirs: &[PathBuf]) -> anyhow::Result<Self> {
+        let read = |dir: &PathBuf| Run::read(&dir.join(history::FILE));
+        let mut shards =
+            dirs.iter().map(|dir| Ok((dir, read(dir)?))).collect::<anyhow::Result<Vec<_>>>()?;
+        shards.sort_by_key(|(_, run)| run.info.shard);
+        for (dir, run) in &mut shards {
+            // The evidence stays where it is, which is no longer beside the reports.
+            let ends = run.scenarios.iter_mut().filter_map(|(record, _)| record.ended.as_mut());
+            for folder in ends.filter_map(|ended| ended.evidence.as_mut()) {
+                *folder = dir.join(&*folder).display().to_string();
+            }
+        }
+        let (dirs, runs): (Vec<_>, Vec<_>) = shards.into_iter().unzip();
+        let result = judge::merge(&runs).map_err(|error| {
+            anyhow::anyhow!("cannot merge {}: {error}", dirs[error.run].display())
+        })?;
+        Ok(Self { runs, result })
+    }
+
+    /// Writes every report into this folder.
+    pub fn write(self, dir: &Path) -> anyhow::Result<RunResult> {
+        let Self { runs: _runs, result } = self;
+        let files = [
+            (RESULT, serde_json::to_string_pretty(&result)? + "\n"),
+            ("junit.xml", junit::render(&result)?),
+        ];
+        std::fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))?;
+        for (name, text) in files {
+            let path = dir.join(name);
+            std::fs::write(&path, text)
+                .with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        Ok(result)
+    }
+}

@@ -1,0 +1,200 @@
+//! The wording that the reports share. Each report escapes it for its own medium.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, UNIX_EPOCH};
+
+use crate::history::Millis;
+use crate::judge::words::{count, list, share, span};
+use crate::judge::{
+    ClientResult, Ending, RunResult, ScenarioResult, Spread, Stretch, Totals, Verdict,
+};
+
+/// Text on one line, with what could steer a terminal, reorder a page or break XML spelt out.
+pub fn line(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        let steers = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if c.is_control() || steers || matches!(c, '\u{fffe}' | '\u{ffff}') {
+            safe.extend(c.escape_default());
+        } else {
+            safe.push(c);
+        }
+    }
+    safe
+}
+
+/// Like [`line`], but it keeps the line breaks of a log or an event list.
+pub fn block(text: &str) -> String {
+    text.lines().map(|one| line(&one.replace('\t', "    "))).collect::<Vec<_>>().join("\n")
+}
+
+/// As in RFC 3339, to the second.
+pub fn timestamp(at: Millis) -> String {
+    let time = UNIX_EPOCH + Duration::from_millis(at.max(0).unsigned_abs());
+    humantime::format_rfc3339_seconds(time).to_string()
+}
+
+/// The scenario's name, and its round after the first.
+pub fn title(scenario: &ScenarioResult) -> String {
+    match scenario.round {
+        0 | 1 => scenario.name.clone(),
+        round => format!("{} (round {round})", scenario.name),
+    }
+}
+
+/// The verdict, and whether it was expected.
+pub fn standing(scenario: &ScenarioResult) -> String {
+    match (scenario.known_failure, scenario.verdict) {
+        (true, Verdict::Fail) => "fail (known)".into(),
+        (true, Verdict::Pass) => "pass (unexpected)".into(),
+        (_, verdict) => verdict.to_string(),
+    }
+}
+
+/// Why a scenario needs attention, if it does.
+pub fn reason(scenario: &ScenarioResult) -> Option<&str> {
+    let fixed = "it is tagged @known-failure but passed: remove the tag";
+    scenario.reason.as_deref().or(scenario.known_failure.then_some(fixed))
+}
+
+/// `3 scenarios: 2 passed, 1 failed`
+pub fn tally(run: &RunResult) -> String {
+    let kind = |scenario: &ScenarioResult| match (scenario.verdict, scenario.known_failure) {
+        (Verdict::Pass, false) => 0,
+        (Verdict::Fail, false) => 1,
+        (Verdict::Inconclusive, _) => 2,
+        (Verdict::Fail, true) => 3,
+        (Verdict::Pass, true) => 4,
+    };
+    let names = ["passed", "failed", "inconclusive", "failed as known", "passed unexpectedly"];
+    let parts = names.iter().enumerate().filter_map(|(index, name)| {
+        let number = run.scenarios.iter().filter(|scenario| kind(scenario) == index).count();
+        (number > 0).then(|| format!("{number} {name}"))
+    });
+    let mut text = count(run.scenarios.len(), "scenario");
+    if !run.scenarios.is_empty() {
+        text += &format!(": {}", list(parts, ", "));
+    }
+    if let [only] = &run.runs[..]
+        && let Some((i, n)) = only.shard
+    {
+        text += &format!(", in shard {i}/{n}");
+    }
+    text + match run.ending() {
+        Ending::Pass | Ending::Fail | Ending::Inconclusive => "",
+        Ending::BadInput => "; the input asks for what the cluster lacks",
+        Ending::Broken => "; the harness or its environment broke",
+        Ending::Interrupted => "; interrupted",
+    }
+}
+
+/// `kill zone zone-a, drain node worker2`
+pub fn faults(scenario: &ScenarioResult) -> String {
+    let each = scenario.faults.iter().map(|fault| {
+        let missed = if fault.landed { "" } else { " (did not land)" };
+        format!("{} {}{missed}", fault.action, fault.victim)
+    });
+    list(each, ", ")
+}
+
+/// What [`figures`] gives, in order.
+pub const FIGURES: [&str; 5] = ["failed", "down", "degraded", "recovery", "lost writes"];
+
+/// A target's or a client's row in a table.
+pub fn figures(totals: &Totals) -> [String; 5] {
+    let recovery = match totals.recovery_ms {
+        None => "-".into(),
+        Some(ms) if totals.still_failing => format!("over {}", span(ms)),
+        Some(ms) => span(ms),
+    };
+    let lost = match totals.writes.map(|writes| (writes.lost, writes.checked)) {
+        None => "-".into(),
+        Some((None, _)) => "not checked".into(),
+        Some((Some(lost), checked)) => format!("{lost} of {checked}"),
+    };
+    let failed = format!("{} of {}", totals.failed, totals.probes);
+    [failed, span(totals.down_ms), span(totals.degraded_ms), recovery, lost]
+}
+
+/// The heads of the [`repeats`] table.
+pub const REPEATS: [&str; 6] = ["scenario", "passed", "target", "down", "degraded", "recovery"];
+
+/// A row for each target of each scenario that ran more than once: the median, then the worst.
+pub fn repeats(run: &RunResult) -> Vec<[String; 6]> {
+    let both = |spread: Spread| format!("{} / {}", span(spread.median), span(spread.worst));
+    let mut rows = Vec::new();
+    for group in &run.repeats {
+        let mut head = [group.name.clone(), format!("{} of {}", group.passed, group.rounds)];
+        let targets = group.targets.iter().map(|(name, times)| {
+            let recovery = times.recovery_ms.map_or("-".into(), both);
+            [name.clone(), both(times.down_ms), both(times.degraded_ms), recovery]
+        });
+        let none = group.targets.is_empty().then(Default::default);
+        for [target, down, degraded, recovery] in targets.chain(none) {
+            let [name, passed] = std::mem::take(&mut head);
+            rows.push([name, passed, target, down, degraded, recovery]);
+        }
+    }
+    rows
+}
+
+/// `api degraded 47 s, 49% failed, until the endpoint of nvcf/api on worker2 was removed`
+pub fn stretch(client: &ClientResult, stretch: &Stretch) -> String {
+    let times = [("down", stretch.down_ms), ("degraded", stretch.degraded_ms)];
+    let times =
+        times.iter().filter(|(_, ms)| *ms > 0).map(|(how, ms)| format!("{how} {}", span(*ms)));
+    let seen = match list(times, ", ") {
+        times if times.is_empty() => format!("failed {}", count(stretch.failed, "probe")),
+        times => format!("{times}, {} failed", share(stretch.failed, stretch.probes)),
+    };
+    let until = stretch.until.as_ref().map(|change| format!(", until {change}"));
+    format!("{} {seen}{}", client.name, until.unwrap_or_default())
+}
+
+/// The scenario's longest stretches, in time order, and how many are left out.
+pub fn worst_stretches(
+    scenario: &ScenarioResult,
+    limit: usize,
+) -> (Vec<(&ClientResult, &Stretch)>, usize) {
+    let mut all: Vec<_> = clients(scenario)
+        .flat_map(|client| client.stretches.iter().map(move |s| (client, s)))
+        .collect();
+    let left_out = all.len().saturating_sub(limit);
+    all.sort_by_key(|(_, stretch)| std::cmp::Reverse(stretch.end_ms - stretch.start_ms));
+    all.truncate(limit);
+    all.sort_by_key(|(_, stretch)| stretch.start_ms);
+    (all, left_out)
+}
+
+/// Every client of every target.
+pub fn clients(scenario: &ScenarioResult) -> impl Iterator<Item = &ClientResult> {
+    scenario.targets.values().flat_map(|target| &target.clients)
+}
+
+/// The moment from which a scenario's times are counted: its first fault, or else its start.
+pub fn origin(scenario: &ScenarioResult) -> Millis {
+    scenario.faults.first().map_or(scenario.started_ms, |fault| fault.started_ms)
+}
+
+/// `+47.2 s`
+pub fn offset(scenario: &ScenarioResult, at: Millis) -> String {
+    let since = at.saturating_sub(origin(scenario));
+    format!("{}{}", if since < 0 { '-' } else { '+' }, span(since.saturating_abs()))
+}
+
+/// What a reader must know to weigh or repeat a run, as labels and values.
+pub fn facts(run: &RunResult) -> Vec<(&'static str, String)> {
+    let own = run.overhead_ms as f64 * 100.0 / run.duration_ms.max(1) as f64;
+    let took = format!("{}, {own:.1}% of it the harness's own work", span(run.duration_ms));
+    let mut facts = vec![("Took", took)];
+    let timers: BTreeSet<_> = run.environments.iter().flat_map(|one| &one.timers).collect();
+    if !timers.is_empty() {
+        let each: Vec<_> = timers.iter().map(|(flag, value)| format!("{flag}={value}")).collect();
+        facts.push(("Timers", format!("not Kubernetes' defaults: {}", each.join(", "))));
+    }
+    let seeds: BTreeSet<_> = run.runs.iter().map(|info| info.seed).collect();
+    facts.push(("Seed", list(seeds, ", ")));
+    let commands = run.runs.iter().filter(|info| !info.command.is_empty());
+    facts.extend(commands.map(|info| ("Repeat with", info.command.clone())));
+    facts
+}

@@ -1,0 +1,188 @@
+//! Text for stdout: coloured on a terminal, and plain elsewhere or under `NO_COLOR`.
+//!
+//! Each function returns whole lines, with a line break after the last.
+
+use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
+
+use super::phrases::{self, FIGURES, REPEATS, block, line};
+use crate::history::StepInfo;
+use crate::judge::words::span;
+use crate::judge::{RunResult, ScenarioResult, StepResult, Verdict};
+
+const STRETCHES: usize = 8;
+
+/// A step with its verdict, and its detail below.
+pub fn step(info: &StepInfo, result: &StepResult) -> String {
+    let mark = match result.verdict {
+        _ if result.duration_ms.is_none() => style("-").dim(),
+        Verdict::Pass => paint(result.verdict, "✓"),
+        Verdict::Fail => paint(result.verdict, "✗"),
+        Verdict::Inconclusive => paint(result.verdict, "?"),
+    };
+    let took = match result.duration_ms {
+        None => " (not run)".into(),
+        Some(..1000) => String::new(),
+        Some(ms) => format!(" ({})", span(ms)),
+    };
+    let sentence = line(&format!("{} {}", info.keyword.trim(), info.text));
+    let mut text = format!("  {mark} {sentence}{}\n", style(took).dim());
+    if result.duration_ms.is_some() {
+        for detail in block(&result.detail).lines() {
+            let detail = match result.verdict {
+                Verdict::Pass => style(detail).dim(),
+                verdict => paint(verdict, detail),
+            };
+            text += &format!("      {detail}\n");
+        }
+    }
+    text
+}
+
+/// What clients saw and why, then the verdict. The steps are left to [`step`].
+pub fn scenario(scenario: &ScenarioResult) -> String {
+    let mut text = seen(scenario);
+    let verdict = paint(scenario.counts_as(), phrases::standing(scenario).to_uppercase()).bold();
+    text += &format!("\n  {verdict} {}\n", line(&phrases::title(scenario)));
+    let reason = phrases::reason(scenario);
+    let problems = scenario.problems.iter().filter(|problem| Some(problem.as_str()) != reason);
+    // A step has shown the rest of a long reason already.
+    let reason = reason.map(|all| match scenario.problems.iter().any(|problem| problem == all) {
+        true => all,
+        false => all.lines().next().unwrap_or_default(),
+    });
+    for problem in reason.into_iter().chain(problems.map(String::as_str)) {
+        text += &indent(&block(problem), 4);
+    }
+    if let Some(folder) = &scenario.evidence {
+        text += &format!("    evidence: {}\n", line(folder));
+    }
+    text
+}
+
+/// The clients' figures, their longest stretches of failures, and their settings.
+pub(super) fn seen(scenario: &ScenarioResult) -> String {
+    let clients = || phrases::clients(scenario);
+    if clients().next().is_none() {
+        return String::new();
+    }
+    let rows = clients().map(|client| row([&client.name], phrases::figures(&client.totals)));
+    let mut text = format!("\n{}", indent(&table(row(["clients saw"], FIGURES), rows), 2));
+    let (stretches, left_out) = phrases::worst_stretches(scenario, STRETCHES);
+    for (client, stretch) in stretches {
+        let from = phrases::offset(scenario, stretch.start_ms);
+        text += &format!("\n  From {from}, {}\n", line(&phrases::stretch(client, stretch)));
+        text += &format!("    commonest error: {}\n", line(&stretch.error));
+        for change in &stretch.changes {
+            let at = phrases::offset(scenario, change.at_ms);
+            text += &format!("    {at:>9}  {}\n", line(&change.text));
+        }
+        if stretch.other_changes > 0 {
+            text += &format!("    {:>9}  and {} more in report.html\n", "", stretch.other_changes);
+        }
+    }
+    if left_out > 0 {
+        text += &format!("\n  and {left_out} more in result.json\n");
+    }
+    text += "\n";
+    for client in clients() {
+        let settings = line(&format!("{}: {}", client.name, client.settings));
+        text += &format!("  {}\n", style(settings).dim());
+    }
+    text
+}
+
+/// The closing table, and the run's verdict.
+pub fn summary(run: &RunResult) -> String {
+    let mut text = String::new();
+    let mut rows = Vec::new();
+    for scenario in &run.scenarios {
+        let verdict = paint(scenario.counts_as(), phrases::standing(scenario));
+        rows.push(vec![format!("{verdict}  {}", line(&phrases::title(scenario)))]);
+        for (name, target) in &scenario.targets {
+            rows.push(row([format!("  {name}")], phrases::figures(&target.totals)));
+        }
+    }
+    if !rows.is_empty() {
+        let probed = run.scenarios.iter().any(|scenario| !scenario.targets.is_empty());
+        let head = if probed { row([""], FIGURES) } else { Vec::new() };
+        text += &format!("{}\n", table(head, rows));
+    }
+    if !run.repeats.is_empty() {
+        let rows = phrases::repeats(run).into_iter().map(|cells| row(cells, [""; 0]));
+        text += &format!("Median / worst of all rounds\n{}\n", table(row(REPEATS, [""; 0]), rows));
+    }
+    for (label, value) in phrases::facts(run) {
+        text += &format!("{} {}\n", style(format!("{label}:")).dim(), line(&value));
+    }
+    let verdict = paint(run.verdict, run.verdict.to_string().to_uppercase()).bold();
+    text += &format!("\n{verdict} {}\n", phrases::tally(run));
+    for problem in &run.problems {
+        text += &indent(&block(problem), 2);
+    }
+    text
+}
+
+/// A recorded run from start to end, much as it was shown while it ran.
+pub fn replay(run: &RunResult) -> String {
+    let mut text = String::new();
+    for one in &run.scenarios {
+        let heading = style(format!("Scenario: {}", line(&phrases::title(one)))).bold();
+        text += &format!("{heading}\n{}{}\n", steps(one), scenario(one));
+    }
+    text + &summary(run)
+}
+
+pub(super) fn steps(scenario: &ScenarioResult) -> String {
+    let each = scenario.steps.iter().map(|one| {
+        step(
+            &StepInfo { keyword: one.keyword.clone(), text: one.text.clone(), line: one.line },
+            one,
+        )
+    });
+    each.collect()
+}
+
+/// Text with its control characters spelt out, such as an error that quotes a file.
+pub fn harmless(text: &str) -> String {
+    block(text)
+}
+
+fn paint<T>(verdict: Verdict, text: T) -> StyledObject<T> {
+    match verdict {
+        Verdict::Pass => style(text).green(),
+        Verdict::Fail => style(text).red(),
+        Verdict::Inconclusive => style(text).yellow(),
+    }
+}
+
+fn indent(text: &str, by: usize) -> String {
+    text.lines().map(|one| format!("{:by$}{one}\n", "")).collect()
+}
+
+fn row(
+    first: impl IntoIterator<Item = impl AsRef<str>>,
+    rest: impl IntoIterator<Item = impl AsRef<str>>,
+) -> Vec<String> {
+    let first = first.into_iter().map(|cell| line(cell.as_ref()));
+    first.chain(rest.into_iter().map(|cell| line(cell.as_ref()))).collect()
+}
+
+/// Lines up columns, the first on the left. A row of one cell is a heading and takes no part.
+fn table(head: Vec<String>, rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let head: Vec<_> = head.into_iter().map(|cell| style(cell).dim().to_string()).collect();
+    let mut widths = vec![0; head.len()];
+    let rows: Vec<_> = [head].into_iter().chain(rows).filter(|row| !row.is_empty()).collect();
+    for row in rows.iter().filter(|row| row.len() > 1) {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = measure_text_width(cell).max(*width);
+        }
+    }
+    let lay_out = |row: &Vec<String>| {
+        let cells = row.iter().enumerate().map(|(column, cell)| {
+            let side = if column == 0 { Alignment::Left } else { Alignment::Right };
+            pad_str(cell, widths.get(column).copied().unwrap_or(0), side, None)
+        });
+        format!("{}\n", cells.collect::<Vec<_>>().join("   ").trim_end())
+    };
+    rows.iter().map(lay_out).collect()
+}
