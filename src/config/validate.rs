@@ -84,7 +84,7 @@ impl Validator<'_, '_> {
 
     fn list(&mut self, items: Vec<Node>, shape: &Shape, place: &Place) -> Value {
         let items = items.into_iter().map(|item| {
-            let span = if item.span.start > place.span.end && !item.entries().is_empty() {
+            let span = if matches!(item.value, Value::Map(_)) {
                 item.span.start..item.span.start
             } else {
                 place.span.clone()
@@ -116,6 +116,7 @@ impl Validator<'_, '_> {
         let mut valid = Vec::new();
         // A key that is there but misspelt is not also reported as missing.
         let mut misspelt = Vec::new();
+        let mut has_literal = false;
         for entry in entries {
             match keys.iter().find(|key| key.name == entry.key) {
                 // A section whose lines are all commented out. `tls:` is not one: it would mean no TLS.
@@ -127,7 +128,13 @@ impl Validator<'_, '_> {
                         ..
                     },
                 ) if entry.node.is_null() => {}
-                Some(key) => valid.extend(self.entry(entry, &key.shape)),
+                Some(key) => {
+                    has_literal |=
+                        matches!(key.shape, Shape::Secret) && entry.node.text().is_some();
+                    valid.extend(self.entry(entry, &key.shape));
+                }
+                // The rest of `{password: one,two}`.
+                None if has_literal && entry.node.is_null() => {}
                 None if self.lacks_space(&entry) => {
                     misspelt.extend(names().filter(|name| entry.key.starts_with(name)))
                 }
@@ -168,7 +175,6 @@ impl Validator<'_, '_> {
         let holds_it = |key: &&Key| matches!(key.shape, Shape::Object(inner) if inner.iter().any(|key| key.name == entry.key));
         let parents: Vec<_> = keys.iter().filter(holds_it).map(|key| key.name).collect();
         let help = match nearest(&entry.key, names.clone()) {
-            _ if entry.key.contains('\u{a0}') => "it holds a non-breaking space".into(),
             _ if !parents.is_empty() => format!("indent it under `{}`", parents.join("` or `")),
             Some(name) => did_you_mean(name),
             None => hint(&entry.key, names),
@@ -196,9 +202,6 @@ impl Validator<'_, '_> {
         let free = matches!(shape, Shape::Anything | Shape::TextOrSecret);
         if !free && text.trim().is_empty() {
             return self.refuse(place, "is empty", "");
-        }
-        if text.starts_with(['“', '‘', '„']) {
-            return self.refuse(place, "is in curly quotes, which YAML reads as text", "use `\"`");
         }
         let outcome = match shape {
             Shape::Checked(_, check) => check(&text).map(|()| text),

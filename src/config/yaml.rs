@@ -9,6 +9,7 @@ use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, ScanError};
 
 use crate::input::{Excerpt, Kind, Problem, SHOWN, Source};
 
+const MAX_EVENTS: usize = 20_000;
 const MAX_DEPTH: usize = 32;
 /// With aliases expanded. A node weighs its text and a fixed amount.
 const MAX_WEIGHT: usize = 4 << 20;
@@ -128,6 +129,13 @@ pub fn parse(report: &mut Report) -> Node {
     let mut events = Vec::new();
     for event in Parser::new_from_str(&report.source.text) {
         match event {
+            Ok((_, span)) if events.len() > MAX_EVENTS => {
+                let message = "the config is over the limit of 20,000 keys and values";
+                let problem =
+                    Problem::new(Kind::Config, &report.source.name, span.start.line(), message);
+                report.problems.push(problem);
+                return Node::default();
+            }
             Ok((event, span)) => events.push((event, span.byte_range().unwrap_or_default())),
             Err(error) => {
                 report.problems.push(not_yaml(report.source, &error));
@@ -153,9 +161,11 @@ fn not_yaml(source: &Source, error: &ScanError) -> Problem {
     let (line, column) = (error.marker().line(), error.marker().col() + 1);
     let message = format!("this is not YAML, at column {column}: {}", error.info());
     let problem = Problem::new(Kind::Config, &source.name, line, message);
-    let mut indent = source.line(line).chars().take_while(|c| c.is_whitespace());
-    if indent.any(|c| c != ' ') {
-        problem.with_help("indent with plain spaces only")
+    let text = source.line(line);
+    if text.contains('\u{a0}') {
+        problem.with_help("the line has a non-breaking space; type a plain one")
+    } else if text.trim_start_matches(' ').starts_with('\t') {
+        problem.with_help("indent with plain spaces, not tabs")
     } else {
         problem
     }
@@ -196,6 +206,15 @@ impl Reader<'_, '_> {
         let value = match &event {
             Event::Scalar { value, style, .. } => match (&**value, style) {
                 ("" | "~" | "null" | "Null" | "NULL", ScalarStyle::Plain { .. }) => Value::Null,
+                (text, ScalarStyle::Plain { .. }) if text.contains('\u{a0}') => {
+                    return Err((
+                        span,
+                        "YAML reads a non-breaking space as text; type a plain one",
+                    ));
+                }
+                (text, ScalarStyle::Plain { .. }) if text.starts_with(['“', '‘', '„']) => {
+                    return Err((span, "YAML reads curly quotes as text; type straight ones"));
+                }
                 (text, _) => Value::Text(text.into()),
             },
             Event::Alias { anchor_id, .. } => match self.anchors.get(anchor_id) {

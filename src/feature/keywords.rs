@@ -63,6 +63,11 @@ impl Keywords {
         Some((&line[..line.len() - rest.len()], rest.trim()))
     }
 
+    /// What follows a step keyword that lacks its space.
+    pub fn run_on<'a>(&self, line: &'a str) -> Option<&'a str> {
+        self.step.iter().find_map(|word| line.strip_prefix(word.trim_end()))
+    }
+
     /// The heading that `line` starts with, but for its spelling or its colon.
     pub fn near_heading(&self, line: &str) -> Option<&str> {
         let typed = line.split([':', '：']).next().unwrap_or_default();

@@ -169,9 +169,12 @@ impl<'a> Parser<'a> {
                 table.push(row);
                 return Ok(());
             }
-            let message = format!("the table's first row has {wanted} cell(s), this one {cells}");
-            let help =
-                if row.unclosed { "end the row with `|`" } else { "within a cell, write `\\|`" };
+            let message =
+                format!("the table's rows differ in cells: {wanted} in the first, {cells} here");
+            let help = match cells < wanted {
+                true => "end each cell with `|`",
+                false => "within a cell, write `\\|`",
+            };
             return Err(self.error(line, "", message).with_help(help));
         }
         if section.steps.is_empty() && section.table.is_empty() {

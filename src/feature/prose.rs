@@ -7,6 +7,8 @@ use crate::input::{Kind, Problem, SHOWN, Source, did_you_mean};
 /// How much a line must resemble a sentence to be one: after something like a keyword, and alone.
 const AFTER_KEYWORD: f64 = 0.7;
 const ALONE: f64 = 0.9;
+/// Each is compared with every sentence.
+const MAX_LINES: usize = 2000;
 
 /// Adds a problem for each line of description that was meant as something else.
 pub fn lint(
@@ -16,10 +18,15 @@ pub fn lint(
     problems: &mut Vec<Problem>,
 ) {
     let keywords = document.keywords;
+    let mut lines = document.sections.iter().flat_map(|section| &section.description);
+    if let Some(&(line, _)) = lines.nth(MAX_LINES) {
+        let message = "the file is over the limit of 2,000 lines of description";
+        return problems.push(source.problem(Kind::Syntax, line, "", message));
+    }
     let found = document.sections.iter().flat_map(|section| {
         (0..section.description.len()).filter_map(move |index| {
             let (line, text) = section.description[index];
-            let (what, help) = match lost_heading(keywords, section, index) {
+            let (what, help) = match lost_heading(keywords, section, index, likeness) {
                 Some(help) => ("heading", help),
                 None => ("step", lost_step(keywords, text, likeness)?),
             };
@@ -31,19 +38,26 @@ pub fn lint(
     problems.extend(found.take(SHOWN + 1));
 }
 
-fn lost_heading(keywords: &Keywords, section: &Section, index: usize) -> Option<String> {
+fn lost_heading(
+    keywords: &Keywords,
+    section: &Section,
+    index: usize,
+    likeness: fn(&str) -> f64,
+) -> Option<String> {
     let (_, text) = section.description[index];
     let meant = keywords.near_heading(text)?;
-    let heads_something = match section.description.get(index + 1) {
-        Some((_, next)) => next.starts_with('|') || keywords.step(next).is_some(),
-        None => !section.steps.is_empty() || !section.table.is_empty(),
-    };
+    let is_step = |text| keywords.step(text).is_some_and(|step| likeness(step.1) >= AFTER_KEYWORD);
+    let has_body = !section.steps.is_empty() || !section.table.is_empty();
+    let mut below = section.description[index + 1..]
+        .iter()
+        .map(|(_, text)| text.starts_with('|') || is_step(text))
+        .chain([has_body]);
     let label = text.split_once([':', '：']).map(|(label, _)| label.split_whitespace().count());
     let lost = if label == Some(meant.split(' ').count()) {
-        heads_something || !text.ends_with(':')
+        below.any(|is_body| is_body)
     } else {
         // Under a scenario's own heading the steps run anyway, and "Example of…" is fair prose.
-        heads_something && section.heading != Heading::Scenario
+        below.next() == Some(true) && section.heading != Heading::Scenario
     };
     lost.then(|| match keywords.heading(text) {
         Some(_) => "it cannot stand here".into(),
@@ -55,6 +69,9 @@ fn lost_step(keywords: &Keywords, text: &str, likeness: fn(&str) -> f64) -> Opti
     if let Some((_, sentence)) = keywords.step(text) {
         let help = "put it under a `Scenario:` line, above any `Examples:`";
         return (likeness(sentence) >= AFTER_KEYWORD).then(|| help.into());
+    }
+    if keywords.run_on(text).is_some_and(|sentence| likeness(sentence) >= 1.0) {
+        return Some("put a space after the keyword".into());
     }
     let (first, rest) = text.split_at(text.find([' ', '\t', '\u{a0}', ':', '"'])?);
     let rest = rest.trim_start_matches(':');

@@ -86,7 +86,7 @@ pub(crate) fn existing(dir: &Path, path: &str) -> Result<PathBuf, String> {
     match full.metadata() {
         Ok(_) => Ok(full),
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            let siblings = full.parent().and_then(|parent| parent.read_dir().ok());
+            let siblings = full.parent().and_then(|up| Path::new(".").join(up).read_dir().ok());
             let siblings = siblings.into_iter().flatten().flatten().take(1000);
             let mut names: Vec<_> = siblings.flat_map(|e| e.file_name().into_string()).collect();
             names.sort();

@@ -1,6 +1,6 @@
 //! The tags that mean something to zonefall.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::Flaw;
 use super::names::Known;
@@ -28,7 +28,7 @@ impl<'a> Tags<'a> {
             other => {
                 return match other.split_once(':') {
                     Some((TOPOLOGY, name)) if !name.is_empty() => self.topology(name, known),
-                    _ => misspelt(other),
+                    _ => misspelt(other, known),
                 };
             }
         };
@@ -49,12 +49,12 @@ impl<'a> Tags<'a> {
             ));
         }
         let Some(known) = known else { return Ok(()) };
-        let Some(folder) = known.config.cluster.kind.as_ref().and_then(|kind| kind.parent()) else {
+        let Some(folder) = topologies(known) else {
             let flaw = Flaw::new(Kind::Config, "a topology needs `cluster.kind` in the config");
             let help = format!("to leave it out, add `--tags 'not @topology:{name}'`");
             return if known.broken.is_some() { Ok(()) } else { Err(flaw.with_help(help)) };
         };
-        let path = folder.join(format!("{name}.yaml"));
+        let path = file(folder, name);
         if !path.is_file() {
             let files = folder.read_dir().into_iter().flatten().flatten();
             let mut files: Vec<_> = files.flat_map(|file| file.file_name().into_string()).collect();
@@ -68,14 +68,25 @@ impl<'a> Tags<'a> {
     }
 }
 
+/// The folder of kind configs.
+fn topologies(known: &Known) -> Option<&Path> {
+    known.config.cluster.kind.as_ref()?.parent()
+}
+
+fn file(folder: &Path, topology: &str) -> PathBuf {
+    folder.join(format!("{topology}.yaml"))
+}
+
 /// Any other tag is the user's own, unless it is so close to one of ours that it would mislead.
-fn misspelt(tag: &str) -> Result<(), Flaw> {
+fn misspelt(tag: &str, known: Option<&Known>) -> Result<(), Flaw> {
     let ours = ["each-zone", "each-node", "known-failure"].map(|meant| (typos(tag, meant), meant));
     let (head, name) = tag.split_once([':', '=', '-', '_', '(', '.', '/']).unwrap_or((tag, ""));
+    // `@topology-spread` is a fair name for a group of scenarios, unless there is such a topology.
+    let names_one = tag[head.len()..].starts_with([':', '=', '('])
+        || known.and_then(topologies).is_some_and(|folder| file(folder, name).is_file());
     let meant = match ours.into_iter().min() {
         Some((..=2, meant)) => meant.into(),
-        // `@topology` and `@topology-spread` are fair names for a group of scenarios.
-        _ if typos(head, TOPOLOGY) <= 2 && tag[head.len()..].starts_with([':', '=', '(']) => {
+        _ if typos(head, TOPOLOGY) <= 2 && names_one => {
             let name = Some(name.trim_end_matches(')')).filter(|name| !name.is_empty());
             format!("{TOPOLOGY}:{}", name.unwrap_or("NAME"))
         }

@@ -10,10 +10,23 @@ const MAX_BYTES: usize = 300;
 /// The nearest sentence, with the user's own names and numbers in it, if one is near at all.
 pub(crate) fn nearest(text: &str) -> Option<String> {
     let words = pattern::words(text);
-    best(&words, FORMS.iter()).filter(|(score, _)| *score >= 0.4).map(|(_, sentence)| sentence)
+    let rank = |(score, sentence): &(f64, String)| {
+        let offered = pattern::words(sentence);
+        let kept: usize = words.iter().filter(|word| offered.contains(word)).map(String::len).sum();
+        // `no writes are lost` must not be corrected into its opposite.
+        let flipped = u8::from(negates(&words) != negates(&offered));
+        score + kept as f64 / words.concat().len() as f64 - f64::from(flipped)
+    };
+    let ranked = scored(&words, FORMS.iter(), 30).into_iter().rev();
+    let (score, sentence) = ranked.max_by(|a, b| rank(a).total_cmp(&rank(b)))?;
+    (score >= 0.4).then_some(sentence)
 }
 
-/// How much `text` resembles a sentence: 1 if it is one, and 0 if half of its words are foreign.
+fn negates(words: &[String]) -> bool {
+    words.iter().any(|word| ["no", "not", "never"].contains(&&*word.to_lowercase()))
+}
+
+/// How much `text` resembles a sentence: 1 if it is one, and 0 if it shares hardly a word with any.
 pub(crate) fn likeness(text: &str) -> f64 {
     let words = pattern::words(text);
     if pattern::find(&words).is_some() {
@@ -21,28 +34,41 @@ pub(crate) fn likeness(text: &str) -> f64 {
     }
     let plausible = FORMS.iter().filter(|form| {
         let size = form.pieces.len();
-        size.abs_diff(words.len()) <= 1 && shared(form, &words) * 2 > size.max(words.len())
+        size.abs_diff(words.len()) <= 1 && shared(form, &words) * 3 >= size
     });
-    best(&words, plausible).map_or(0.0, |(score, _)| score)
+    scored(&words, plausible, 5).iter().map(|(score, _)| *score).fold(0.0, f64::max)
 }
 
-fn best<'a>(words: &[String], forms: impl Iterator<Item = &'a Form>) -> Option<(f64, String)> {
+/// Some of `forms` spelt out, each with the share of letters that it has in common with `words`.
+fn scored<'a>(
+    words: &[String],
+    forms: impl Iterator<Item = &'a Form>,
+    most: usize,
+) -> Vec<(f64, String)> {
     let typed = words.join(" ").to_lowercase();
     if words.len() > MAX_WORDS || typed.len() > MAX_BYTES {
-        return None;
+        return Vec::new();
     }
-    // Comparing letters is slow, so only the forms with the most words in common get that far.
+    // Comparing letters is slow, so only the `most` forms that share the most words get that far.
     let mut forms: Vec<_> = forms.collect();
     forms.sort_by_cached_key(|form| form.pieces.len() + 2 * (MAX_WORDS - shared(form, words)));
-    let scored = forms.iter().take(30).map(|form| {
+    let scored = forms.iter().take(most).map(|form| {
         let sentence = fill(form, words);
         (strsim::normalized_levenshtein(&typed, &sentence.to_lowercase()), sentence)
     });
-    scored.rev().max_by(|a, b| a.0.total_cmp(&b.0))
+    scored.collect()
 }
 
+/// How many of a form's pieces are among `words`. A word that starts alike counts, as a misspelling.
 fn shared(form: &Form, words: &[String]) -> usize {
-    form.pieces.iter().filter(|piece| words.iter().any(|word| piece.admits(word))).count()
+    let is_there = |piece: &&Piece| match piece {
+        Piece::Either(choices) => {
+            let start = choices[0].get(..3);
+            words.iter().any(|word| piece.admits(word) || start.is_some() && word.get(..3) == start)
+        }
+        _ => words.iter().any(|word| piece.admits(word)),
+    };
+    form.pieces.iter().filter(is_there).count()
 }
 
 /// Spells a form out, as close to `words` as it allows.
@@ -58,6 +84,8 @@ fn fill(form: &Form, words: &[String]) -> String {
         };
         let own = spare.iter().position(|word| match *slot {
             "level" => word.len() > 2 && !word.contains(|c: char| c.is_lowercase() || c == '"'),
+            "duration" | "percent" => piece.admits(word),
+            _ if matches!(piece, Piece::Bare(_)) => word.parse::<u32>().is_ok(),
             _ => piece.admits(word),
         });
         sentence.push(match own {
