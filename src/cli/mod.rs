@@ -3,6 +3,7 @@
 mod agent;
 mod check;
 mod exit;
+mod probe;
 mod report;
 mod schema;
 mod steps;
@@ -36,6 +37,8 @@ enum Command {
     Schema(schema::Args),
     /// Judge a recorded history again and rewrite its reports, or merge a run's shards
     Report(report::Args),
+    /// Probe one URL on a fixed schedule, and list its outages
+    Probe(probe::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Run probes for a runner, inside the cluster
@@ -53,6 +56,7 @@ pub fn main() -> ExitCode {
         Command::Schema(args) => schema::run(args),
         Command::Report(args) => report::run(args),
         Command::Completions { shell } => completions(shell),
+        Command::Probe(args) => block_on(probe::run(args)),
         Command::Agent(args) => block_on(agent::run(args)),
     };
     let exit = outcome.unwrap_or_else(|Stop { exit, error }| {

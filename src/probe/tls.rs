@@ -74,7 +74,7 @@ pub(super) fn blame(error: anyhow::Error) -> anyhow::Error {
         ("received corrupt message", "the server does not speak TLS"),
     ];
     let blamed = causes.iter().find_map(|(words, meaning)| {
-        Some(bad_input(format!("{meaning} ({})", &text[text.find(words)?..])))
+        Some(bad_input(format!("{meaning} ({})", &text[text.rfind(words)?..])))
     });
     blamed.unwrap_or(error)
 }

@@ -1,8 +1,8 @@
 //! Brings the probes' stream onto the servers of the application's, one step at a time.
 //!
 //! JetStream places a new stream on its least loaded servers, which are those that the
-//! application's stream is *not* on. So the stream grows onto all servers, then sheds the wrong
-//! ones. A step depends only on what can be seen, so several agents never work against each other.
+//! application's stream is *not* on, and no request names a server. So the stream grows, swaps
+//! peers and shrinks until it is in the right place, and stays there.
 
 use anyhow::{Result, ensure};
 
@@ -23,14 +23,14 @@ pub enum Step {
     /// The storage differs, which cannot be changed. The application's stream lost its data too.
     Recreate,
     Update(Config),
-    /// Grow by one replica. If there is no server left for it, take the other step.
-    GrowOr(Config, Box<Step>),
     Abdicate,
-    Remove(String),
+    /// JetStream picks another server to take this one's place.
+    Replace(String),
 }
 
-/// What to do next, if anything, or why nothing can be done now.
-pub fn next(like: &Placed, own: &Placed) -> Result<Option<Step>> {
+/// What to do next, if anything, or why nothing can be done now. Where either replacing a peer or
+/// resizing may help, `replace` decides: each alone can go round in circles on a large cluster.
+pub fn next(like: &Placed, own: &Placed, replace: bool) -> Result<Option<Step>> {
     let (wanted, config) = (&like.config, own.config.clone());
     if (&wanted.storage, &wanted.persist_mode) != (&config.storage, &config.persist_mode) {
         return Ok(Some(Step::Recreate));
@@ -55,21 +55,17 @@ pub fn next(like: &Placed, own: &Placed) -> Result<Option<Step>> {
     // Moving with a peer behind could lose acknowledged writes, and the store would get the blame.
     let all_current = like.peers.iter().chain(&own.peers).all(|peer| peer.current);
     ensure!(all_current, "a replica of {} or {} is not current", wanted.name, config.name);
-    let grown = with(config.num_replicas + 1);
-    let Some(stray) = stray.filter(|_| !is_short) else {
-        ensure!(grown.num_replicas <= MOST_REPLICAS, "too many servers to reach {}'s", wanted.name);
-        return Ok(Some(Step::Update(grown)));
-    };
-    Ok(Some(if own.peers.iter().any(|peer| peer.leader && !holds(like, peer)) {
+    // Shrinking keeps the leader, which is all that a single replica needs.
+    let replace = stray.filter(|_| replace && wanted.num_replicas > 1);
+    Ok(Some(if let Some(stray) = replace {
+        Step::Replace(stray.name.clone())
+    } else if is_short {
+        ensure!(config.num_replicas < MOST_REPLICAS, "too many servers to reach {}'s", wanted.name);
+        Step::Update(with(config.num_replicas + 1))
+    } else if own.peers.iter().any(|peer| peer.leader && !holds(like, peer)) {
         Step::Abdicate
-    } else if wanted.num_replicas == 1 {
-        // Shrinking keeps the leader.
-        resize
-    } else if own.peers.len() == config.num_replicas && grown.num_replicas <= MOST_REPLICAS {
-        // While a server is spare, it would take the place of the one that is removed.
-        Step::GrowOr(grown, Step::Remove(stray.name.clone()).into())
     } else {
-        Step::Remove(stray.name.clone())
+        resize
     }))
 }
 
@@ -94,7 +90,7 @@ mod tests {
 
     #[test]
     fn a_stream_on_another_server_is_not_a_copy() {
-        let step = |own| next(&on("a", 1), &own).unwrap();
+        let step = |own| next(&on("a", 1), &own, true).unwrap();
         assert_eq!(step(on("b", 1)), Some(Step::Update(config(2))));
         assert_eq!(step(on("bc", 2)), Some(Step::Update(config(3))));
         assert_eq!(step(on("bca", 3)), Some(Step::Abdicate));
@@ -103,19 +99,19 @@ mod tests {
     }
 
     #[test]
-    fn a_pair_sheds_the_third_server() {
-        let step = |own| next(&on("ab", 2), &own).unwrap();
-        let remove = Box::new(Step::Remove("c".into()));
-        assert_eq!(step(on("bca", 3)), Some(Step::GrowOr(config(4), remove)));
-        assert_eq!(step(on("ba", 3)), Some(Step::Update(config(2))));
-        assert_eq!(step(on("ba", 2)), None);
+    fn a_pair_swaps_the_wrong_server_or_grows_and_shrinks() {
+        let step = |own, replace| next(&on("ab", 2), &own, replace).unwrap();
+        assert_eq!(step(on("bc", 2), true), Some(Step::Replace("c".into())));
+        assert_eq!(step(on("bc", 2), false), Some(Step::Update(config(3))));
+        assert_eq!(step(on("bca", 3), false), Some(Step::Update(config(2))));
+        assert_eq!(step(on("ba", 2), true), None);
     }
 
     #[test]
     fn nothing_moves_while_a_replica_is_behind() {
         let mut own = on("abc", 3);
         own.peers[1].current = false;
-        assert!(next(&on("b", 1), &own).is_err());
-        assert_eq!(next(&on("cab", 3), &own).unwrap(), None);
+        assert!(next(&on("b", 1), &own, true).is_err());
+        assert_eq!(next(&on("cab", 3), &own, true).unwrap(), None);
     }
 }

@@ -4,6 +4,7 @@ mod api;
 mod mirror;
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -35,6 +36,7 @@ pub(super) struct Nats {
     reader: jetstream::stream::Stream<()>,
     /// Each seed's sequence.
     seeds: Mutex<BTreeMap<u64, u64>>,
+    has_moved: AtomicBool,
 }
 
 fn options(access: &Access, config: &config::Nats) -> Result<ConnectOptions> {
@@ -112,35 +114,29 @@ impl Nats {
         })
     }
 
-    async fn take(&self, mut step: Step, like: &Placed) -> Result<()> {
-        loop {
-            return match step {
-                Step::Recreate => {
-                    self.remove(&self.space).await?;
-                    self.configure("CREATE", &like.config).await
-                }
-                Step::Update(config) => self.configure("UPDATE", &config).await,
-                Step::GrowOr(config, otherwise) => match self.configure("UPDATE", &config).await {
-                    Err(error) if api::code(&error).is_some() => {
-                        step = *otherwise;
-                        continue;
-                    }
-                    other => other,
-                },
-                Step::Abdicate => self.order("LEADER.STEPDOWN", Value::Null).await,
-                Step::Remove(peer) => self.order("PEER.REMOVE", json!({"peer": peer})).await,
-            };
+    /// Takes a step towards `like`, unless the stream is a true copy already.
+    async fn approach(&self, like: &Placed, own: &Placed) -> Result<bool> {
+        // On three servers the first replacement settles it.
+        let replace = !self.has_moved.load(Relaxed) || fastrand::bool();
+        let Some(step) = mirror::next(like, own, replace)? else { return Ok(false) };
+        self.has_moved.store(true, Relaxed);
+        match step {
+            Step::Recreate => {
+                self.remove(&self.space).await?;
+                self.configure("CREATE", &like.config).await?;
+            }
+            Step::Update(config) => self.configure("UPDATE", &config).await?,
+            Step::Abdicate => self.order("LEADER.STEPDOWN", Value::Null).await?,
+            Step::Replace(peer) => self.order("PEER.REMOVE", json!({"peer": peer})).await?,
         }
+        Ok(true)
     }
 
     async fn follow(&self, on_leader: &OnLeader) -> Result<()> {
         let own = self.own().await?;
         own.peers.iter().filter(|peer| peer.leader).for_each(|peer| on_leader(&peer.name));
         let like = self.placed(&self.config.like).await?.context("`like` is gone")?;
-        match mirror::next(&like, &own)? {
-            Some(step) => self.take(step, &like).await,
-            None => Ok(()),
-        }
+        self.approach(&like, &own).await.map(drop)
     }
 
     /// Gives the sequence that the stream has acknowledged.
@@ -189,7 +185,7 @@ impl Store for Nats {
         context.set_timeout(access.target.timeout.max(Duration::from_secs(3)));
         let reader = context.get_stream_no_info(&access.space).await?;
         let (config, space) = (config.clone(), access.space.clone());
-        Ok(Self { config, space, client, reader, seeds: Mutex::default() })
+        Ok(Self { config, space, client, reader, seeds: Mutex::default(), has_moved: false.into() })
     }
 
     async fn prepare(&self, _: Operation) -> Result<()> {
@@ -198,13 +194,8 @@ impl Store for Nats {
             self.configure("CREATE", &like.config).await?;
         }
         let own = self.own().await?;
-        if let Some(step) = mirror::next(&like, &own)? {
-            self.take(step, &like).await?;
-            return Err(anyhow!(
-                "the probes' stream is not on the servers of {}",
-                like.config.name
-            ));
-        }
+        let elsewhere = || format!("cannot put the probes' stream beside {}", like.config.name);
+        ensure!(!self.approach(&like, &own).await.with_context(elsewhere)?, elsewhere());
         let current = |stream: &Placed| stream.peers.iter().filter(|peer| peer.current).count();
         ensure!(current(&own) >= current(&like), "a replica of the probes' stream is not current");
         Ok(())

@@ -1,0 +1,172 @@
+//! `zonefall probe`: the HTTP prober alone.
+
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use http::Uri;
+use serde::Serialize;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::{Exit, Outcome, Stop, print};
+use crate::config::{Endpoint, Http, Target, TargetKind, Tls};
+use crate::history::{Millis, Operation, Schedule};
+use crate::input::positive_duration;
+use crate::judge::{outages, words};
+use crate::probe::protocol::Access;
+use crate::probe::traffic::{Clock, Traffic};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Such as http://localhost:8080/healthz; any 2xx status is a success
+    url: String,
+    /// How long to probe
+    #[arg(long = "for", default_value = "30s", value_parser = positive_duration)]
+    duration: Duration,
+    /// Probes a second
+    #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    rate: u32,
+    /// When a probe has failed
+    #[arg(long, default_value = "2s", value_parser = positive_duration)]
+    timeout: Duration,
+    /// Reuse connections, as a pooling client does
+    #[arg(long)]
+    keep_alive: bool,
+    /// How to print the result
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+pub async fn run(args: Args) -> Outcome {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let config = http(&args.url, args.keep_alive).map_err(Stop::bad_input)?;
+    let access = Access {
+        name: config.endpoint.host.clone(),
+        target: Target {
+            kind: TargetKind::Http(config.clone()),
+            rate: args.rate,
+            timeout: args.timeout,
+        },
+        secrets: Vec::new(),
+        space: String::new(),
+    };
+    let prober = tokio::select! {
+        opened = crate::probe::http::open(&access, &config) => opened.map_err(Stop::bad_input)?,
+        _ = interrupt.recv() => return Ok(Exit::Interrupted),
+    };
+    let span = args.duration.as_millis().max(1) as Millis;
+    let due = Schedule { start: 0, rate: args.rate }.count_before(span);
+    let traffic = Traffic::start(prober, access, Operation::Request, Clock::system(), due);
+
+    let mut seen = Seen::default();
+    let interrupted = loop {
+        tokio::select! {
+            () = tokio::time::sleep(Duration::from_secs(1)) => seen.collect(&traffic),
+            () = traffic.finished() => break false,
+            _ = interrupt.recv() => break true,
+        }
+    };
+    seen.collect(&traffic);
+    seen.skipped = if interrupted { seen.next } else { due } - seen.probes;
+    print(&match args.format {
+        Format::Text => seen.text(traffic.started.schedule.start),
+        Format::Json => serde_json::to_string(&seen)? + "\n",
+    })?;
+    Ok(match seen {
+        _ if interrupted => Exit::Interrupted,
+        Seen { skipped: 1.., .. } => Exit::Inconclusive,
+        Seen { failed: 1.., .. } => Exit::Failed,
+        _ => Exit::Pass,
+    })
+}
+
+/// No message quotes the URL, as it may hold a login.
+fn http(url: &str, keep_alive: bool) -> anyhow::Result<Http> {
+    const FORM: &str = "the URL must look like `http://host:port/path` or `https://host/path`";
+    let url: Uri = url.trim().parse().map_err(|_| anyhow!(FORM))?;
+    let (tls, mut port) = match url.scheme_str() {
+        Some("http") => (None, 80),
+        Some("https") => (Some(Tls::default()), 443),
+        _ => bail!(FORM),
+    };
+    let authority = url.authority().filter(|found| !found.host().is_empty()).context(FORM)?;
+    ensure!(!authority.as_str().contains('@'), "the URL must hold no login");
+    if authority.as_str() != authority.host() {
+        port = url.port_u16().filter(|&port| port > 0).context("the URL has no valid port")?;
+    }
+    let host = authority.host().trim_matches(['[', ']']).into();
+    Ok(Http {
+        endpoint: Endpoint { service: None, host, port, tls },
+        path: url.path().to_owned() + &url.query().map(|q| format!("?{q}")).unwrap_or_default(),
+        method: "GET".into(),
+        body: None,
+        headers: Default::default(),
+        status: Vec::new(),
+        keep_alive,
+    })
+}
+
+/// Totals and outages. No single probe is kept.
+#[derive(Default, Serialize)]
+struct Seen {
+    probes: u64,
+    failed: u64,
+    /// Probes that were due, but that the prober could not make.
+    skipped: u64,
+    outages: Vec<Outage>,
+    #[serde(skip)]
+    next: u64,
+}
+
+#[derive(Serialize)]
+struct Outage {
+    start_ms: Millis,
+    end_ms: Millis,
+    /// Its first probe's.
+    error: String,
+}
+
+impl Seen {
+    fn collect(&mut self, traffic: &Traffic) {
+        for batch in traffic.fetch(0, self.next) {
+            self.next = batch.first + batch.latency_us.len() as u64;
+            self.probes += batch.latency_us.len() as u64;
+            self.failed += batch.failures.len() as u64;
+            let failed = batch.failures.iter().map(|failure| failure.number);
+            for found in outages(traffic.started.schedule, failed) {
+                let (start_ms, end_ms) = (found.during.start, found.during.end);
+                match self.outages.last_mut() {
+                    Some(open) if open.end_ms == start_ms => open.end_ms = end_ms,
+                    _ => {
+                        let at = batch.failures.partition_point(|f| f.number < found.probes.start);
+                        let error = batch.failures[at].error.clone();
+                        self.outages.push(Outage { start_ms, end_ms, error });
+                    }
+                }
+            }
+        }
+    }
+
+    fn text(&self, start: Millis) -> String {
+        let mut text = String::new();
+        for Outage { start_ms, end_ms, error } in &self.outages {
+            let (after, length) = ((start_ms - start) as f64 / 1e3, words::span(end_ms - start_ms));
+            text += &format!("at {after:.2} s, for {length}: {error}\n");
+        }
+        let probes = words::count(self.probes, "probe");
+        let outages = words::count(self.outages.len(), "outage");
+        text += &format!("{probes}, {} failed, {outages}\n", self.failed);
+        if self.skipped > 0 {
+            let skipped = words::count(self.skipped, "probe");
+            text += &format!(
+                "inconclusive: {skipped} skipped, as the prober stalled or ran out of sockets\n"
+            );
+        }
+        text
+    }
+}
