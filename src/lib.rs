@@ -2,13 +2,20 @@
 //!
 //! [`cli::main`] is the program. [`history`], [`judge`] and [`report`] work on recorded runs.
 
+mod agents;
 pub mod cli;
+mod cluster;
 pub mod config;
+mod deploy;
+mod error;
+mod fault;
 mod feature;
 pub mod history;
+mod host;
 mod input;
 pub mod judge;
 pub mod plan;
 pub mod probe;
 pub mod report;
+mod runner;
 pub mod steps;

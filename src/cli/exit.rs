@@ -1,5 +1,9 @@
 //! Exit codes, and the errors that lead to them.
 
+use crate::error::trouble;
+use crate::history::TroubleKind;
+use crate::plan::Problems;
+
 /// How the program ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
@@ -26,7 +30,14 @@ impl Stop {
 
 impl<E: Into<anyhow::Error>> From<E> for Stop {
     fn from(error: E) -> Self {
-        Self { exit: Exit::Broken, error: error.into() }
+        let error = error.into();
+        let exit = match trouble(&error).kind {
+            _ if error.is::<Problems>() => Exit::BadInput,
+            TroubleKind::Input => Exit::BadInput,
+            TroubleKind::Interrupted => Exit::Interrupted,
+            TroubleKind::Stack | TroubleKind::Evidence | TroubleKind::Harness => Exit::Broken,
+        };
+        Self { exit, error }
     }
 }
 

@@ -2,11 +2,17 @@
 
 mod agent;
 mod check;
+mod doctor;
+mod down;
 mod exit;
+mod heal;
+mod place;
 mod probe;
 mod report;
+mod run;
 mod schema;
 mod steps;
+mod up;
 
 use std::future::Future;
 use std::io::{self, Write};
@@ -14,6 +20,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use crate::error::describe;
+use crate::host::progress;
 use exit::{Exit, Outcome, Stop};
 
 /// Proves whether a Kubernetes stack survives losing a node or a zone.
@@ -29,6 +37,16 @@ const EXIT_CODES: &str = "Exit codes: 0 pass, 1 failed, 2 bad input, 3 inconclus
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run features against a cluster, and report what survived
+    Run(run::Args),
+    /// Create the cluster and deploy the stack
+    Up(up::Args),
+    /// Delete the cluster that zonefall created
+    Down(place::Place),
+    /// Undo whatever an earlier run left behind
+    Heal(place::Place),
+    /// Check that this machine has what a run needs
+    Doctor(place::Place),
     /// Validate features and the config, with no cluster
     Check(check::Args),
     /// List every sentence, with an example
@@ -51,6 +69,11 @@ pub fn main() -> ExitCode {
     // Fails only if the program that embeds us has chosen a provider already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let outcome = match Cli::parse().command {
+        Command::Run(args) => block_on(run::run(args)),
+        Command::Up(args) => block_on(up::run(args)),
+        Command::Down(place) => block_on(down::run(place)),
+        Command::Heal(place) => block_on(heal::run(place)),
+        Command::Doctor(place) => block_on(doctor::run(place)),
         Command::Check(args) => check::run(args),
         Command::Steps(args) => steps::run(args),
         Command::Schema(args) => schema::run(args),
@@ -60,7 +83,7 @@ pub fn main() -> ExitCode {
         Command::Agent(args) => block_on(agent::run(args)),
     };
     let exit = outcome.unwrap_or_else(|Stop { exit, error }| {
-        let _ = writeln!(io::stderr(), "error: {error:#}");
+        progress::say(&format!("error: {}", describe(&error)));
         exit
     });
     ExitCode::from(exit as u8)

@@ -5,11 +5,22 @@
 use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
 
 use super::phrases::{self, FIGURES, REPEATS, block, line};
-use crate::history::StepInfo;
+use crate::history::{ScenarioInfo, StepInfo};
 use crate::judge::words::span;
 use crate::judge::{RunResult, ScenarioResult, StepResult, Verdict};
 
 const STRETCHES: usize = 8;
+
+/// The line above a scenario's steps.
+pub fn heading(info: &ScenarioInfo) -> String {
+    let round = if info.round > 1 { format!(", round {}", info.round) } else { String::new() };
+    let place = line(&format!("{}:{}{round}", info.file, info.line));
+    format!(
+        "\n{} {}\n",
+        style(format!("Scenario: {}", line(&info.name))).bold(),
+        style(place).dim()
+    )
+}
 
 /// A step with its verdict, and its detail below.
 pub fn step(info: &StepInfo, result: &StepResult) -> String {

@@ -1,0 +1,67 @@
+//! Getting the agent's image to a node.
+
+use std::sync::OnceLock;
+
+use anyhow::{Result, bail};
+use k8s_openapi::api::core::v1::Node;
+use kube::ResourceExt;
+
+use crate::cluster::{Cluster, Kind, nodes};
+use crate::config::Config;
+use crate::error::BadInput;
+use crate::host::progress;
+use crate::probe::image::{self, Image};
+
+/// Hashing the program takes a moment, and a run starts agents for every scenario.
+static OWN: OnceLock<Image> = OnceLock::new();
+
+/// The name of an image that these nodes can run: the config's, or else this very program.
+pub async fn provide(cluster: &Cluster, config: &Config, hosts: &[&Node]) -> Result<String> {
+    if let Some(image) = &config.agent.image {
+        return Ok(image.clone());
+    }
+    // A kind node's provider id is `kind://<engine>/<cluster>/<node>`.
+    let name = hosts
+        .first()
+        .and_then(|node| nodes::provider_id(node).strip_prefix("kind://")?.split('/').nth(1));
+    let kind = match (&cluster.kind, name) {
+        _ if !cfg!(target_os = "linux") => bail!(no_image("this program is not built for Linux")),
+        (Some(kind), _) => kind.clone(),
+        (None, Some(name)) => Kind::named(name).await?,
+        (None, None) => {
+            bail!(no_image("only a kind cluster can be given an image without a registry"))
+        }
+    };
+    let image = match OWN.get() {
+        Some(image) => image,
+        None => {
+            let image = image::of_running_program()?;
+            OWN.get_or_init(|| image)
+        }
+    };
+    let mut lacking = Vec::new();
+    for node in hosts.iter().map(|node| node.name_any()) {
+        if kind
+            .engine
+            .script(&node, r#"ctr -n k8s.io images ls -q "name==$1""#, &[image.name()])
+            .await?
+            .is_empty()
+        {
+            lacking.push(node);
+        }
+    }
+    if !lacking.is_empty() {
+        let dir = tempfile::tempdir()?;
+        let archive = dir.path().join("agent.tar");
+        image.write_archive(&archive)?;
+        progress::during("loading the agent's image", kind.load_archive(&archive, &lacking))
+            .await?;
+    }
+    Ok(image.name().into())
+}
+
+fn no_image(why: &str) -> BadInput {
+    BadInput(format!(
+        "the agent has no image: {why}; build zonefall's Dockerfile and name the image in `agent.image`"
+    ))
+}

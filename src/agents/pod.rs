@@ -1,0 +1,209 @@
+//! An agent's pod, and the port-forward that reaches it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use futures::future::try_join_all;
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::api::{DeleteParams, ListParams, Portforwarder, PostParams};
+use kube::{Api, ResourceExt};
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use super::image;
+use crate::cluster::nodes::{self, Nodes};
+use crate::cluster::{Cluster, NAMESPACE, Timeout, pods};
+use crate::config::Config;
+use crate::error::{BadInput, NoEvidence, describe};
+use crate::host::clock;
+use crate::probe::protocol::{self, PORT, Request};
+
+const LABEL: (&str, &str) = ("app.kubernetes.io/name", "zonefall-agent");
+/// An image may have to be pulled.
+const START: Duration = Duration::from_secs(120);
+/// An agent ends every call within a minute.
+const CALL: Duration = Duration::from_secs(75);
+
+/// A running agent.
+#[derive(Clone)]
+pub struct Agent {
+    api: Api<Pod>,
+    name: String,
+    pub node: String,
+    pub zone: Option<String>,
+}
+
+/// A connection to an agent.
+pub struct Link {
+    forwarder: Portforwarder,
+    stream: Box<dyn Duplex>,
+}
+
+trait Duplex: AsyncRead + AsyncWrite + Unpin + Send {}
+impl<T: AsyncRead + AsyncWrite + Unpin + Send> Duplex for T {}
+
+impl Agent {
+    /// Starts the agents of a scenario or, without `all`, just one.
+    pub async fn launch(cluster: &Cluster, config: &Config, all: bool) -> Result<Vec<Self>> {
+        let nodes = cluster.nodes().await?;
+        let mut hosts = hosts(&nodes, cluster.kind.is_some());
+        hosts.truncate(if all { usize::MAX } else { 1 });
+        if hosts.is_empty() {
+            bail!(NoEvidence("no node is ready to run an agent".into()));
+        }
+        let image = image::provide(cluster, config, &hosts).await?;
+        try_join_all(hosts.iter().map(|node| {
+            Self::start(cluster, &image, node.name_any(), nodes.zone_of(&node.name_any()))
+        }))
+        .await
+    }
+
+    async fn start(
+        cluster: &Cluster,
+        image: &str,
+        node: String,
+        zone: Option<String>,
+    ) -> Result<Self> {
+        let api = cluster.api::<Pod>(NAMESPACE);
+        let name = api.create(&PostParams::default(), &manifest(image, &node)?).await?.name_any();
+        let agent = Self { api, name, node, zone };
+        // Its status trails its first answer by up to a second, so we just try.
+        let answers = || async {
+            let Ok(mut link) = agent.link().await else {
+                return Ok(Err(pods::hindrance(&agent.api.get(&agent.name).await?)));
+            };
+            // The first call opens the tunnel, and so the second sets the clock more closely.
+            for _ in 0..2 {
+                link.call::<()>(&Request::SetClock { now: clock::now() }).await?;
+            }
+            Ok(Ok(()))
+        };
+        if let Err(error) = cluster.until("the agent to start", START, answers).await {
+            let why = if error.is::<Timeout>() {
+                cluster.why_not(&agent.api.get(&agent.name).await?).await
+            } else {
+                String::new()
+            };
+            bail!("{}{why}", describe(&error));
+        }
+        Ok(agent)
+    }
+
+    pub async fn link(&self) -> Result<Link> {
+        let opening = tokio::time::timeout(
+            Duration::from_secs(10),
+            self.api.portforward(&self.name, &[PORT]),
+        );
+        let mut forwarder = opening.await.context("its node does not answer")??;
+        let stream = forwarder.take_stream(PORT).context("the port-forward has no stream")?;
+        Ok(Link { forwarder, stream: Box::new(stream) })
+    }
+
+    /// One call, over a connection of its own.
+    pub async fn call<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
+        self.link().await.map_err(|error| unreachable(&describe(&error)))?.call(request).await
+    }
+
+    /// Whether it has ended for good, and its record with it.
+    pub async fn is_gone(&self) -> bool {
+        let ended = |pod: Pod| pods::is_finished(&pod) || pods::is_terminating(&pod);
+        self.api.get_opt(&self.name).await.is_ok_and(|pod| pod.is_none_or(ended))
+    }
+}
+
+impl Link {
+    pub async fn call<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T> {
+        match tokio::time::timeout(CALL, protocol::call(&mut self.stream, request)).await {
+            Ok(Ok(Ok(answer))) => Ok(answer),
+            Ok(Ok(Err(refusal))) if refusal.bad_input => bail!(BadInput(refusal.message)),
+            Ok(Ok(Err(refusal))) => bail!(NoEvidence(refusal.message)),
+            Ok(Err(error)) => bail!(unreachable(&error.to_string())),
+            Err(_) => bail!(unreachable("it does not answer")),
+        }
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.forwarder.abort();
+    }
+}
+
+fn unreachable(why: &str) -> NoEvidence {
+    NoEvidence(format!("the agent cannot be reached: {why}"))
+}
+
+/// On a cluster of ours, the control plane, which no fault touches. On any other, a worker in
+/// each zone, so that one is outside whichever zone goes; with fewer than two zones, two workers.
+fn hosts(nodes: &Nodes, own: bool) -> Vec<&Node> {
+    let fit = |node: &&Node| nodes::is_ready(node) && nodes::is_control_plane(node) == own;
+    let fit: Vec<_> = nodes
+        .all
+        .iter()
+        .filter(fit)
+        .filter(|node| node.labels().get("kubernetes.io/os").is_none_or(|os| os == "linux"))
+        .collect();
+    let by_zone: BTreeMap<_, _> = fit
+        .iter()
+        .rev()
+        .filter_map(|node| Some((nodes.zone_of(&node.name_any())?, *node)))
+        .collect();
+    match (own, by_zone.len()) {
+        (true, _) => fit.into_iter().take(1).collect(),
+        (false, 0 | 1) => fit.into_iter().take(2).collect(),
+        (false, _) => by_zone.into_values().collect(),
+    }
+}
+
+/// It meets the `restricted` Pod Security level, and holds no credentials.
+fn manifest(image: &str, node: &str) -> Result<Pod> {
+    Ok(serde_json::from_value(json!({
+        "metadata": {"generateName": "zonefall-agent-", "labels": {LABEL.0: LABEL.1}},
+        "spec": {
+            "nodeName": node,
+            "tolerations": [{"operator": "Exists"}],
+            // Started again, it would have lost its record and its clock.
+            "restartPolicy": "Never",
+            "terminationGracePeriodSeconds": 1,
+            "automountServiceAccountToken": false,
+            "enableServiceLinks": false,
+            "securityContext": {"runAsNonRoot": true, "runAsUser": 65532, "seccompProfile": {"type": "RuntimeDefault"}},
+            "containers": [{
+                "name": "agent",
+                "image": image,
+                "imagePullPolicy": "IfNotPresent",
+                "args": ["agent"],
+                // A starved agent misses probes. A CPU limit would starve it.
+                "resources": {"requests": {"cpu": "200m", "memory": "64Mi"}},
+                "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
+            }],
+        },
+    }))?)
+}
+
+/// Deletes every agent. They have nothing to shut down, so we do not wait for their kubelets.
+pub async fn remove_all(cluster: &Cluster) -> Result<()> {
+    let agents = ListParams::default().labels(&format!("{}={}", LABEL.0, LABEL.1));
+    cluster
+        .api::<Pod>(NAMESPACE)
+        .delete_collection(&DeleteParams::default().grace_period(0), &agents)
+        .await?;
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_live_cluster_has_an_agent_outside_any_zone() {
+        let names = |workers: &[(&str, &str)], own| -> Vec<_> {
+            hosts(&Nodes::example(workers), own).iter().map(|node| node.name_any()).collect()
+        };
+        assert_eq!(names(&[("a1", "a"), ("a2", "a"), ("b1", "b")], false), ["a1", "b1"]);
+        assert_eq!(names(&[("a1", "a"), ("a2", "a"), ("a3", "a")], false), ["a1", "a2"]);
+        assert_eq!(names(&[("a1", "a"), ("b1", "b")], true), ["cp"]);
+    }
+}

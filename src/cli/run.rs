@@ -1,0 +1,223 @@
+//! `zonefall run`
+
+use std::io::{self, IsTerminal};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, bail};
+
+use super::place::{Overrides, Place};
+use super::{Exit, Outcome, Stop, print};
+use crate::cluster::{Cluster, no_cluster};
+use crate::error::BadInput;
+use crate::history::{FORMAT, RunInfo};
+use crate::host::{command_line, progress};
+use crate::plan::{self, Plan};
+use crate::report::{self, terminal};
+use crate::runner::{self, Update, preflight};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Feature files or folders [default: features/]
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    place: Place,
+    #[command(flatten)]
+    overrides: Overrides,
+    /// Run only the scenarios whose tags match, such as '@smoke and not @slow'
+    #[arg(long, value_name = "EXPR")]
+    tags: Option<String>,
+    /// Run only the scenarios whose names match
+    #[arg(long, value_name = "REGEX")]
+    name: Option<String>,
+    /// Leave a kind cluster that this run created
+    #[arg(long)]
+    keep: bool,
+    /// Picks the random victims [default: a random one, which the reports give]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Run every scenario this many times
+    #[arg(long, value_name = "N", default_value = "1")]
+    repeat: NonZeroUsize,
+    /// Run every Nth scenario, from the Ith
+    #[arg(long, value_name = "I/N", value_parser = shard)]
+    shard: Option<(usize, usize)>,
+    /// Where the reports go [default: reports/<start time>/]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Print each victim and each change, and touch nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not ask before disturbing a cluster that zonefall did not create
+    #[arg(long)]
+    yes: bool,
+}
+
+fn shard(text: &str) -> Result<(usize, usize), &'static str> {
+    let numbers = text.split_once('/').and_then(|(i, n)| Some((i.parse().ok()?, n.parse().ok()?)));
+    numbers
+        .filter(|(i, n)| (1..=*n).contains(i))
+        .ok_or("expected I/N with I from 1 to N, such as 2/3")
+}
+
+pub async fn run(args: Args) -> Outcome {
+    let plan = load(&args)?;
+    let seed = args.seed.unwrap_or_else(|| fastrand::u32(..).into());
+    let context = args.place.context.as_deref().or(plan.config.cluster.context.as_deref());
+    if context.is_none() && plan.config.cluster.kind.is_none() {
+        return Err(no_cluster().into());
+    }
+    for scenario in &plan.scenarios {
+        preflight::expect_possible(
+            scenario,
+            &plan.config,
+            context.is_none(),
+            context.is_none() || args.overrides.deploy,
+        )?;
+    }
+    let cluster = match context {
+        Some(context) => Some(Cluster::existing(context, &plan.config).await?),
+        None => None,
+    };
+    if args.dry_run {
+        return dry_run(&plan, cluster, seed).await;
+    }
+    match &cluster {
+        Some(cluster) if !args.yes => confirm(&plan, cluster)?,
+        Some(_) => {}
+        // Without these there is nothing to report on.
+        None => {
+            drop(crate::cluster::Kind::named(&plan.config.cluster.name).await?.existing().await?)
+        }
+    }
+
+    let started =
+        humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(':', "-");
+    let out = args.out.unwrap_or_else(|| PathBuf::from("reports").join(started));
+    std::fs::create_dir_all(&out)
+        .with_context(|| format!("cannot create {}", out.display()))
+        .map_err(Stop::bad_input)?;
+    let given = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+    let words = ["zonefall".into()]
+        .into_iter()
+        .chain(given)
+        .chain(args.seed.is_none().then(|| format!("--seed={seed}")));
+    let info = RunInfo {
+        format: FORMAT,
+        version: env!("CARGO_PKG_VERSION").into(),
+        seed,
+        command: command_line(words),
+        shard: args.shard,
+    };
+    let options = runner::Options {
+        info,
+        out: out.clone(),
+        cluster,
+        overrides: args.overrides.values(),
+        deploy: args.overrides.deploy,
+        keep: args.keep,
+        repeat: args.repeat.get(),
+    };
+    let recorded = runner::run(plan, options, show).await;
+    let result = report::rewrite(&out);
+    let result = recorded.and(result)?;
+    print(&terminal::summary(&result))?;
+    progress::say(&format!("the reports are in {}", out.display()));
+    Ok(result.ending().into())
+}
+
+fn load(args: &Args) -> Result<Plan, Stop> {
+    let request = plan::Request {
+        paths: args.paths.clone(),
+        config: args.place.config.clone(),
+        tags: args.tags.clone(),
+        name: args.name.clone(),
+    };
+    let mut plan = plan::load(&request)?;
+    if let Some((shard, shards)) = args.shard {
+        let all = plan.scenarios.len();
+        plan.scenarios = plan.scenarios.into_iter().skip(shard - 1).step_by(shards).collect();
+        if plan.scenarios.is_empty() {
+            return Err(BadInput(format!(
+                "--shard {shard}/{shards} selects none of the {all} scenarios"
+            ))
+            .into());
+        }
+    }
+    let elsewhere = plan.scenarios.iter().find(|scenario| scenario.topology.is_some());
+    if let (Some(scenario), Some(_)) = (elsewhere, &args.place.context) {
+        let (file, line) = (&scenario.info.file, scenario.info.line);
+        return Err(BadInput(format!("{file}:{line}: this scenario needs a topology of its own, and --context names a cluster; leave it out with --tags")).into());
+    }
+    Ok(plan)
+}
+
+fn show(update: Update) {
+    let text = match update {
+        Update::Started(info) => terminal::heading(info),
+        Update::Step(info, result) => terminal::step(info, result),
+        Update::Ended(result) => terminal::scenario(result),
+    };
+    // The run must go on to its heal even if nobody reads its output any more.
+    drop(progress::above(|| print(&text)));
+}
+
+fn confirm(plan: &Plan, cluster: &Cluster) -> Result<()> {
+    let (context, count) = (&cluster.context, plan.scenarios.len());
+    if !io::stdin().is_terminal() {
+        bail!(BadInput(format!(
+            "zonefall did not create the cluster `{context}`; see what the run would do with --dry-run, and allow it with --yes"
+        )));
+    }
+    progress::say(&format!(
+        "zonefall did not create the cluster `{context}`. Run {count} scenario(s), with their faults, on it? [y/N]"
+    ));
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
+        bail!(crate::error::Interrupted);
+    }
+    Ok(())
+}
+
+/// Victims can be named only on a cluster that is up.
+async fn dry_run(plan: &Plan, cluster: Option<Cluster>, seed: u64) -> Outcome {
+    let cluster = match cluster {
+        None => Cluster::find(&plan.config, None).await.ok().flatten(),
+        named => named,
+    };
+    let mut lines = vec![format!("With --seed {seed}:")];
+    for scenario in &plan.scenarios {
+        let cluster = cluster.as_ref().filter(|_| scenario.topology.is_none());
+        let instances = match cluster {
+            Some(cluster) => preflight::expand(scenario, &cluster.nodes().await?)?,
+            None => vec![(scenario.clone(), None)],
+        };
+        for instance in &instances {
+            let info = &instance.0.info;
+            lines.push(format!("{} ({}:{})", info.name, info.file, info.line));
+            let notes = match cluster {
+                Some(cluster) => {
+                    preflight::expect_victims(instance, &cluster.nodes().await?)?;
+                    preflight::preview(cluster, &plan.config, instance, seed).await?
+                }
+                None => {
+                    lines.push("  on a new kind cluster, whose victims cannot be named yet".into());
+                    vec![None; info.steps.len()]
+                }
+            };
+            for (step, note) in info.steps.iter().zip(notes) {
+                lines.push(format!("  {} {}", step.keyword.trim_end(), step.text));
+                lines.extend(note.map(|note| format!("    would {note}")));
+            }
+        }
+    }
+    print(
+        &lines
+            .iter()
+            .map(|line| line.replace(char::is_control, "\u{fffd}") + "\n")
+            .collect::<String>(),
+    )?;
+    Ok(Exit::Pass)
+}

@@ -1,0 +1,60 @@
+//! The container engine whose containers are kind's nodes.
+
+use anyhow::{Result, bail};
+
+use crate::host::Program;
+
+/// Docker or Podman.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Engine {
+    Docker,
+    Podman,
+}
+
+impl Engine {
+    /// The one that kind's own variable names, or else the first that answers.
+    pub async fn find() -> Result<Self> {
+        let chosen = std::env::var("KIND_EXPERIMENTAL_PROVIDER").unwrap_or_default();
+        let mut complaints = String::new();
+        for engine in [Self::Docker, Self::Podman] {
+            if chosen.is_empty() || chosen == engine.name() {
+                match engine.program().args(["ps", "--quiet"]).run().await {
+                    Ok(_) => return Ok(engine),
+                    Err(error) => complaints += &format!("\n{}: {error}", engine.name()),
+                }
+            }
+        }
+        bail!(
+            "kind needs a container engine, and none answers; install and start Docker \
+             (https://docs.docker.com/engine/install/) or Podman (https://podman.io/docs/installation)\
+             {complaints}"
+        )
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Docker => "docker",
+            Self::Podman => "podman",
+        }
+    }
+
+    pub fn program(self) -> Program {
+        Program::new(self.name())
+    }
+
+    /// Runs a shell script on a node. The arguments reach it as `$1`… and are never parsed.
+    pub async fn script(self, node: &str, script: &str, args: &[&str]) -> Result<String> {
+        let exec = self.program().args(["exec", node, "sh", "-euc", script, "sh"]);
+        Ok(exec.args(args).run().await?)
+    }
+
+    /// One field of a container or an image, by a Go template.
+    pub async fn inspect(self, name: &str, template: &str) -> Result<String> {
+        Ok(self.program().args(["inspect", "--format", template, name]).run().await?)
+    }
+
+    /// A container's state, such as `running`, `paused` or `exited`.
+    pub async fn state(self, container: &str) -> Result<String> {
+        self.inspect(container, "{{.State.Status}}").await
+    }
+}

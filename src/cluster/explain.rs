@@ -1,0 +1,109 @@
+//! What the pods have to say for themselves: events, states and last log lines.
+
+use std::fmt::Write;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::{StreamExt, stream};
+use k8s_openapi::api::core::v1::{Event, Pod};
+use kube::ResourceExt;
+use kube::api::{ListParams, LogParams};
+
+use super::{Cluster, full_name, pods};
+
+/// The kubelet of a dead node never answers.
+const LOG_TIMEOUT: Duration = Duration::from_secs(3);
+
+impl Cluster {
+    /// The last events and log lines of a few pods that are not ready, each on a line of its own.
+    pub async fn why_unready(&self) -> String {
+        let mut text = String::new();
+        let pods = self.list::<Pod>().await.unwrap_or_default();
+        for pod in pods
+            .iter()
+            .filter(|pod| !pods::is_ready(pod) && pods::phase(pod) != "Succeeded")
+            .take(4)
+        {
+            text += &self.why_not(pod).await;
+        }
+        text
+    }
+
+    /// One pod's last events and log lines.
+    pub async fn why_not(&self, pod: &Pod) -> String {
+        let mut text = format!("\npod {}: {}", full_name(pod), pods::hindrance(pod));
+        let about = ListParams::default()
+            .fields(&format!("involvedObject.uid={}", pod.uid().unwrap_or_default()));
+        let events = self.api::<Event>(&pod.namespace().unwrap_or_default()).list(&about).await;
+        let events = event_lines(events.map(|list| list.items).unwrap_or_default());
+        for event in &events[events.len().saturating_sub(4)..] {
+            let _ = write!(text, "\n  event: {event}");
+        }
+        for line in self.logs(pod, 5).await.lines() {
+            let _ = write!(text, "\n  log: {line}");
+        }
+        text
+    }
+
+    /// Saves events, pod states and log tails, each passed through `redact`. Pod specs stay out,
+    /// because their variables may hold secrets.
+    pub async fn save_evidence(&self, dir: &Path, redact: impl Fn(&str) -> String) -> Result<()> {
+        std::fs::create_dir_all(dir.join("logs"))?;
+        let (events, pods) = tokio::try_join!(self.list::<Event>(), self.list::<Pod>())?;
+        std::fs::write(dir.join("events.txt"), redact(&event_lines(events).join("\n")))?;
+        let state = |pod| serde_json::json!({"pod": full_name(pod), "node": pods::node(pod), "status": pod.status});
+        let states: Vec<_> = pods.iter().map(state).collect();
+        std::fs::write(dir.join("pods.json"), redact(&serde_json::to_string_pretty(&states)?))?;
+        let mut logs = stream::iter(&pods)
+            .map(async |pod| (pod, self.logs(pod, 200).await))
+            .buffer_unordered(16);
+        while let Some((pod, log)) = logs.next().await {
+            std::fs::write(
+                dir.join("logs").join(full_name(pod).replace('/', "_") + ".log"),
+                redact(&log),
+            )?;
+        }
+        Ok(())
+    }
+
+    /// The last lines of each container, or of its last life if it is waiting to restart.
+    async fn logs(&self, pod: &Pod, lines: i64) -> String {
+        let mut text = String::new();
+        for container in pods::containers(pod) {
+            let previous = container.state.as_ref().is_some_and(|state| state.waiting.is_some());
+            if previous && container.restart_count == 0 {
+                continue;
+            }
+            let which = LogParams {
+                container: Some(container.name.clone()),
+                tail_lines: Some(lines),
+                previous,
+                limit_bytes: Some(1 << 18),
+                ..Default::default()
+            };
+            let log =
+                tokio::time::timeout(LOG_TIMEOUT, self.api_of(pod).logs(&pod.name_any(), &which))
+                    .await;
+            let log =
+                log.ok().and_then(Result::ok).unwrap_or_else(|| "(its node gave no log)".into());
+            for line in log.lines() {
+                let _ = writeln!(text, "[{}] {line}", container.name);
+            }
+        }
+        text
+    }
+}
+
+/// One line for each event, oldest first.
+fn event_lines(events: Vec<Event>) -> Vec<String> {
+    let line = |event: Event| {
+        let at = event.last_timestamp.map(|time| time.0).or(event.event_time.map(|time| time.0));
+        let [object, reason, message] = [event.involved_object.name, event.reason, event.message]
+            .map(Option::unwrap_or_default);
+        format!("{:.0} {object} {reason}: {message}", at.unwrap_or_default())
+    };
+    let mut lines: Vec<_> = events.into_iter().map(line).collect();
+    lines.sort();
+    lines
+}

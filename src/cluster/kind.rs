@@ -1,0 +1,168 @@
+//! kind clusters: creating them, knowing ours from other people's, and loading images.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::Engine;
+use crate::error::BadInput;
+use crate::host::{Program, ProgramError, fingerprint, progress};
+
+/// The note that marks a cluster as ours. It holds the fingerprint of its kind config.
+const TOPOLOGY: &str = "topology";
+
+/// A kind cluster, which need not exist yet.
+#[derive(Clone, Debug)]
+pub struct Kind {
+    pub name: String,
+    pub engine: Engine,
+}
+
+impl Kind {
+    /// Fails, and says what to install, if there is no engine.
+    pub async fn named(name: &str) -> Result<Self> {
+        Ok(Self { name: name.into(), engine: Engine::find().await? })
+    }
+
+    /// Its kubeconfig is a file of its own, so that the user's is never written to.
+    pub fn kubeconfig(&self) -> Result<PathBuf> {
+        let cache = dirs::cache_dir().context("there is no cache folder; set HOME")?;
+        let dir = cache.join("zonefall");
+        std::fs::create_dir_all(&dir).with_context(|| format!("creating {}", dir.display()))?;
+        Ok(dir.join(format!("{}.kubeconfig", self.name)))
+    }
+
+    pub fn context(&self) -> String {
+        format!("kind-{}", self.name)
+    }
+
+    /// The container of its first control-plane node.
+    pub fn control_plane(&self) -> String {
+        format!("{}-control-plane", self.name)
+    }
+
+    fn kind(&self, command: [&str; 2]) -> Program {
+        let kind = Program::new("kind").env("KIND_EXPERIMENTAL_PROVIDER", self.engine.name());
+        kind.args(command).args(["--name", &self.name])
+    }
+
+    /// The fingerprint of the config that it was made from, or `None` if it does not exist.
+    /// A cluster of this name that somebody else made is an error.
+    pub async fn existing(&self) -> Result<Option<String>> {
+        if self.kind(["get", "nodes"]).run().await?.is_empty() {
+            return Ok(None);
+        }
+        let foreign = BadInput(format!(
+            "there is a kind cluster named `{0}` that zonefall did not create, or did not finish \
+             creating; set `cluster.name` to another name, or run `kind delete cluster --name {0}`",
+            self.name
+        ));
+        Ok(Some(self.note(TOPOLOGY).await?.ok_or(foreign)?))
+    }
+
+    /// Whether it is running, and was made from this config.
+    pub async fn is_up(&self, topology: &Path) -> Result<bool> {
+        Ok(self.existing().await? == Some(identity(topology)?)
+            && self.engine.state(&self.control_plane()).await? == "running")
+    }
+
+    /// Creates it, in place of one of ours that has the same name. Must not be dropped halfway:
+    /// until it returns, nothing marks the cluster as ours.
+    pub async fn create(&self, topology: &Path) -> Result<()> {
+        if self.existing().await?.is_some() {
+            progress::say(&format!(
+                "the cluster `{}` has another topology or is stopped",
+                self.name
+            ));
+            self.delete().await?;
+        }
+        let shown = topology.file_name().unwrap_or_default().display();
+        progress::say(&format!("creating the kind cluster `{}` from {shown}", self.name));
+        let create = self.kind(["create", "cluster"]).arg("--config").arg(topology);
+        let create = create.arg("--kubeconfig").arg(self.kubeconfig()?);
+        progress::during("kind is starting the nodes", create.run()).await?;
+        self.set_note(TOPOLOGY, &identity(topology)?).await
+    }
+
+    /// Deletes it, whoever made it.
+    pub async fn delete(&self) -> Result<()> {
+        progress::say(&format!("deleting the kind cluster `{}`", self.name));
+        // A frozen process cannot be killed.
+        for node in self.kind(["get", "nodes"]).run().await?.lines() {
+            if self.engine.state(node).await? == "paused" {
+                self.engine.program().args(["unpause", node]).run().await?;
+            }
+        }
+        let kubeconfig = self.kubeconfig()?;
+        let delete = self.kind(["delete", "cluster"]).arg("--kubeconfig").arg(&kubeconfig);
+        progress::during("kind is deleting the nodes", delete.run()).await?;
+        // It is absent if the cluster was made under another home folder.
+        let _ = std::fs::remove_file(kubeconfig);
+        Ok(())
+    }
+
+    /// Writes its kubeconfig anew, readable by the user alone.
+    pub async fn export_kubeconfig(&self) -> Result<PathBuf> {
+        let text = self.kind(["get", "kubeconfig"]).run().await?;
+        let path = self.kubeconfig()?;
+        let mut file = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;
+        writeln!(file, "{text}")?;
+        file.persist(&path)?;
+        Ok(path)
+    }
+
+    /// Copies an image from the engine to every node. Returns whether that replaced an older build.
+    pub async fn load_image(&self, image: &str) -> Result<bool> {
+        let id = self.engine.inspect(image, "{{.Id}}").await.map_err(|_| {
+            let engine = self.engine.name();
+            BadInput(format!("`cluster.load_images` names `{image}`, which {engine} does not have"))
+        })?;
+        let note = format!("image-{}", fingerprint([image]));
+        let loaded = self.note(&note).await?;
+        if loaded.as_ref() == Some(&id) {
+            return Ok(false);
+        }
+        // Through an archive, because `kind load docker-image` does not work with Podman.
+        let dir = tempfile::tempdir()?;
+        let archive = dir.path().join("image.tar");
+        let load = async {
+            self.engine.program().args(["save", "--output"]).arg(&archive).arg(image).run().await?;
+            self.load_archive(&archive, &[]).await
+        };
+        progress::during(&format!("loading {image}"), load).await?;
+        self.set_note(&note, &id).await?;
+        Ok(loaded.is_some())
+    }
+
+    /// Copies an image archive to these nodes or, given none, to all.
+    pub async fn load_archive(&self, archive: &Path, nodes: &[String]) -> Result<()> {
+        let only = nodes.iter().flat_map(|node| ["--nodes", node]);
+        self.kind(["load", "image-archive"]).arg(archive).args(only).run().await?;
+        Ok(())
+    }
+
+    /// Notes are files in the control plane's container, so they go when the cluster goes, and can
+    /// be read while it is stopped.
+    async fn note(&self, name: &str) -> Result<Option<String>> {
+        let dir = tempfile::tempdir()?;
+        let copy = dir.path().join(name);
+        let source = format!("{}:/kind/zonefall-{name}", self.control_plane());
+        match self.engine.program().args(["cp", &source]).arg(&copy).run().await {
+            Ok(_) => Ok(Some(std::fs::read_to_string(copy)?)),
+            Err(ProgramError::Failed { .. }) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    async fn set_note(&self, name: &str, text: &str) -> Result<()> {
+        let write = r#"printf %s "$2" >"/kind/zonefall-$1""#;
+        self.engine.script(&self.control_plane(), write, &[name, text]).await.map(drop)
+    }
+}
+
+fn identity(topology: &Path) -> Result<String> {
+    let text =
+        std::fs::read(topology).with_context(|| format!("reading {}", topology.display()))?;
+    Ok(fingerprint([text]))
+}

@@ -1,0 +1,229 @@
+//! The cluster under test: how to reach it, what is in it, and how to wait for it.
+
+mod engine;
+mod environment;
+pub mod explain;
+mod kind;
+mod lease;
+pub mod nodes;
+pub mod pods;
+pub mod readiness;
+mod wait;
+mod watch;
+pub mod workloads;
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fmt::Debug;
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use k8s_openapi::NamespaceResourceScope;
+use kube::api::ListParams;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Api, Client, Resource};
+use serde::de::DeserializeOwned;
+use tempfile::NamedTempFile;
+
+pub use crate::error::BadInput;
+pub use engine::Engine;
+pub use kind::Kind;
+pub use lease::Lease;
+pub use wait::{Look, Timeout, nothing_in};
+pub use watch::Watch;
+
+use crate::config::{Config, Layer};
+use crate::error::listing;
+use crate::host::Program;
+
+/// The namespace of the agents, the lease and the undo journal.
+pub const NAMESPACE: &str = "zonefall";
+
+/// A kind of object that lives in a namespace.
+pub trait Namespaced:
+    Resource<Scope = NamespaceResourceScope, DynamicType = ()>
+    + Clone
+    + Debug
+    + DeserializeOwned
+    + Send
+    + Sync
+    + 'static
+{
+}
+
+impl<K> Namespaced for K where
+    K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>
+        + Clone
+        + Debug
+        + DeserializeOwned
+        + Send
+        + Sync
+        + 'static
+{
+}
+
+/// A connection to a cluster. Every read goes to the API server: a cache that had silently gone
+/// stale would pass checks.
+#[derive(Clone)]
+pub struct Cluster {
+    pub client: Client,
+    pub context: String,
+    /// Set if zonefall created the cluster.
+    pub kind: Option<Kind>,
+    pub zone_label: String,
+    /// Where the stack lives, on a cluster that holds other things too. Empty: everywhere.
+    namespaces: BTreeSet<String>,
+    /// `KUBECONFIG` for other programs.
+    kubeconfig: OsString,
+    /// The first file of `kubeconfig`, which makes our context their current one.
+    _chooser: Option<Arc<NamedTempFile>>,
+    /// Ticks when a [`Watch`] sees a change.
+    changes: tokio::sync::watch::Sender<()>,
+}
+
+impl Cluster {
+    /// Connects to a running kind cluster of ours.
+    pub async fn own(kind: Kind, config: &Config) -> Result<Self> {
+        let path = kind.export_kubeconfig().await?;
+        let context = kind.context();
+        Ok(Self {
+            client: client(Kubeconfig::read_from(&path)?, &context).await?,
+            context,
+            kind: Some(kind),
+            zone_label: config.cluster.zone_label.clone(),
+            namespaces: BTreeSet::new(),
+            kubeconfig: path.into(),
+            _chooser: None,
+            changes: Default::default(),
+        })
+    }
+
+    /// Connects to a context of the user's kubeconfig.
+    pub async fn existing(context: &str, config: &Config) -> Result<Self> {
+        let unknown = |why| BadInput(format!("there is no kubeconfig context `{context}`; {why}"));
+        let theirs = Kubeconfig::read().map_err(|error| unknown(error.to_string()))?;
+        let known: Vec<_> = theirs.contexts.iter().map(|named| named.name.as_str()).collect();
+        if !known.contains(&context) {
+            return Err(unknown(format!("the known ones are: {}", listing(known))).into());
+        }
+        let mut chooser = NamedTempFile::new()?;
+        let choice =
+            serde_json::json!({"apiVersion": "v1", "kind": "Config", "current-context": context});
+        write!(chooser, "{choice}")?;
+        let files: Vec<PathBuf> =
+            match std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
+                Some(list) => std::env::split_paths(&list).flat_map(std::path::absolute).collect(),
+                None => std::env::home_dir().iter().map(|home| home.join(".kube/config")).collect(),
+            };
+        Ok(Self {
+            client: client(theirs, context).await?,
+            context: context.into(),
+            kind: None,
+            zone_label: config.cluster.zone_label.clone(),
+            namespaces: namespaces_of(config),
+            kubeconfig: std::env::join_paths([chooser.path().into()].into_iter().chain(files))?,
+            _chooser: Some(Arc::new(chooser)),
+            changes: Default::default(),
+        })
+    }
+
+    /// Connects to the named context, or else to the config's cluster. Returns `None` if that is
+    /// a kind cluster that does not exist. The kubeconfig's current context is never used.
+    pub async fn find(config: &Config, context: Option<&str>) -> Result<Option<Self>> {
+        if let Some(context) = context.or(config.cluster.context.as_deref()) {
+            return Self::existing(context, config).await.map(Some);
+        }
+        if config.cluster.kind.is_none() {
+            return Err(no_cluster().into());
+        }
+        let kind = Kind::named(&config.cluster.name).await?;
+        match kind.existing().await? {
+            Some(_) => Self::own(kind, config).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// A program such as helm or kubectl, aimed at this cluster.
+    pub fn program(&self, program: &str) -> Program {
+        Program::new(program)
+            .env("KUBECONFIG", &self.kubeconfig)
+            .env("HELM_KUBECONTEXT", &self.context)
+    }
+
+    /// The objects of one namespace.
+    pub fn api<K: Namespaced>(&self, namespace: &str) -> Api<K> {
+        Api::namespaced(self.client.clone(), namespace)
+    }
+
+    /// The objects in the stack's namespaces.
+    pub async fn list<K: Namespaced>(&self) -> Result<Vec<K>> {
+        let mut all = Vec::new();
+        for api in self.apis() {
+            all.extend(api.list(&ListParams::default()).await?);
+        }
+        Ok(all)
+    }
+
+    fn apis<K: Namespaced>(&self) -> Vec<Api<K>> {
+        if self.namespaces.is_empty() {
+            return vec![Api::all(self.client.clone())];
+        }
+        self.namespaces.iter().map(|namespace| self.api(namespace)).collect()
+    }
+}
+
+/// A client for [`Cluster::find`]'s cluster, which must exist.
+pub async fn connect(config: &Config, context: Option<&str>) -> Result<Client> {
+    let down =
+        || BadInput(format!("the cluster `{}` is not up; run `zonefall up`", config.cluster.name));
+    Ok(Cluster::find(config, context).await?.ok_or_else(down)?.client)
+}
+
+/// The error for a config that names no cluster.
+pub fn no_cluster() -> BadInput {
+    BadInput(
+        "no cluster is named; set `cluster.kind` or `cluster.context` in the config, or pass \
+         --context. The kubeconfig's current context is never used"
+            .into(),
+    )
+}
+
+async fn client(kubeconfig: Kubeconfig, context: &str) -> Result<Client> {
+    let options = KubeConfigOptions { context: Some(context.into()), ..Default::default() };
+    let config = kube::Config::from_custom_kubeconfig(kubeconfig, &options).await;
+    let mut config = config.with_context(|| format!("reading the context `{context}`"))?;
+    // Its own retries would hide an eviction that a budget refused.
+    config.default_retry = false;
+    // Longer than a watch or a call to an agent stays silent.
+    config.read_timeout = Some(Duration::from_secs(90));
+    config.connect_timeout = Some(Duration::from_secs(10));
+    Ok(Client::try_from(config)?)
+}
+
+fn namespaces_of(config: &Config) -> BTreeSet<String> {
+    let services = config.targets.values().filter_map(|target| target.endpoint().service.as_ref());
+    let releases = config.stack.iter().filter_map(|layer| match layer {
+        Layer::Helm(helm) => Some(helm.namespace.clone()),
+        Layer::Manifests(_) | Layer::Helmfile(_) => None,
+    });
+    services.map(|service| service.namespace.clone()).chain(releases).collect()
+}
+
+/// An object's `namespace/name`.
+pub fn full_name(object: &impl Resource) -> String {
+    let meta = object.meta();
+    let [namespace, name] =
+        [&meta.namespace, &meta.name].map(|part| part.as_deref().unwrap_or_default());
+    format!("{namespace}/{name}")
+}
+
+/// Treats "not found" as done, for a call that removes or restores something.
+pub fn unless_gone<T>(result: kube::Result<T>) -> kube::Result<()> {
+    match result {
+        Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
+        other => other.map(drop),
+    }
+}

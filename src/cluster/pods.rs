@@ -1,0 +1,168 @@
+//! What a pod's status means.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodCondition};
+use k8s_openapi::api::discovery::v1::{Endpoint, EndpointSlice};
+use kube::api::{DeleteParams, ListParams};
+use kube::{Api, ResourceExt};
+
+use super::nodes::{self, Nodes};
+use super::{Cluster, NAMESPACE, full_name, unless_gone};
+use crate::history::PodState;
+
+impl Cluster {
+    /// The pods on these nodes, in every namespace, without our own agents.
+    pub async fn pods_on(&self, nodes: &[String]) -> Result<Vec<Pod>> {
+        let api = Api::<Pod>::all(self.client.clone());
+        let mut pods = Vec::new();
+        for node in nodes {
+            let fields = format!("spec.nodeName={node},metadata.namespace!={NAMESPACE}");
+            pods.extend(api.list(&ListParams::default().fields(&fields)).await?);
+        }
+        Ok(pods)
+    }
+
+    /// The API of the namespace that `pod` is in.
+    pub fn api_of(&self, pod: &Pod) -> Api<Pod> {
+        self.api(&pod.namespace().unwrap_or_default())
+    }
+
+    /// Deletes a pod, with its own grace period or this one.
+    pub async fn delete_pod(&self, pod: &Pod, grace_period_seconds: Option<u32>) -> Result<()> {
+        let how = DeleteParams { grace_period_seconds, ..Default::default() };
+        Ok(unless_gone(self.api_of(pod).delete(&pod.name_any(), &how).await)?)
+    }
+
+    /// Those of `pods` that still exist. A StatefulSet's new pod has the old name, but not its uid.
+    pub async fn remaining(&self, pods: &[Pod]) -> Result<Vec<String>> {
+        let mut left = Vec::new();
+        for pod in pods {
+            let now = self.api_of(pod).get_metadata_opt(&pod.name_any()).await?;
+            if now.is_some_and(|now| now.uid() == pod.uid()) {
+                left.push(format!("{} is still there", full_name(pod)));
+            }
+        }
+        Ok(left)
+    }
+}
+
+fn condition<'a>(pod: &'a Pod, name: &str) -> Option<&'a PodCondition> {
+    pod.status.as_ref()?.conditions.as_ref()?.iter().find(|condition| condition.type_ == name)
+}
+
+pub fn phase(pod: &Pod) -> &str {
+    pod.status.as_ref().and_then(|status| status.phase.as_deref()).unwrap_or("Pending")
+}
+
+pub fn node(pod: &Pod) -> Option<&str> {
+    pod.spec.as_ref()?.node_name.as_deref()
+}
+
+pub fn is_terminating(pod: &Pod) -> bool {
+    pod.metadata.deletion_timestamp.is_some()
+}
+
+pub fn is_finished(pod: &Pod) -> bool {
+    matches!(phase(pod), "Succeeded" | "Failed")
+}
+
+/// By its Ready condition: on a dead node the phase stays `Running`.
+pub fn is_ready(pod: &Pod) -> bool {
+    !is_terminating(pod) && condition(pod, "Ready").is_some_and(|ready| ready.status == "True")
+}
+
+/// The kind of its controller, such as `ReplicaSet`.
+pub fn owner_kind(pod: &Pod) -> Option<&str> {
+    let owner = pod.owner_references().iter().find(|owner| owner.controller == Some(true))?;
+    Some(&owner.kind)
+}
+
+/// The scheduler's reason, if it found no node.
+pub fn unschedulable(pod: &Pod) -> Option<String> {
+    let message =
+        condition(pod, "PodScheduled").filter(|c| c.status == "False")?.message.as_ref()?;
+    // What follows is about preemption, which is never the point.
+    Some(message.split(". ").next().unwrap_or(message).into())
+}
+
+pub fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
+    let lists = pod.status.iter().flat_map(|s| [&s.init_container_statuses, &s.container_statuses]);
+    lists.flatten().flatten()
+}
+
+/// The runtime's ids of its running containers.
+pub fn running(pod: &Pod) -> impl Iterator<Item = &str> {
+    let running = containers(pod).filter(|c| c.state.as_ref().is_some_and(|s| s.running.is_some()));
+    running.filter_map(|container| container.container_id.as_deref()?.rsplit('/').next())
+}
+
+/// Why it is not ready, in a few words.
+pub fn hindrance(pod: &Pod) -> String {
+    let waiting =
+        || containers(pod).find_map(|c| c.state.as_ref()?.waiting.as_ref()?.reason.clone());
+    let otherwise = || if is_terminating(pod) { "terminating" } else { "not ready" }.into();
+    unschedulable(pod).or_else(waiting).unwrap_or_else(otherwise)
+}
+
+pub fn addresses(pod: &Pod) -> impl Iterator<Item = &String> {
+    pod.status.iter().flat_map(|status| status.pod_ips.iter().flatten()).map(|address| &address.ip)
+}
+
+pub fn endpoints(slice: &EndpointSlice) -> impl Iterator<Item = &Endpoint> {
+    slice.endpoints.iter()
+}
+
+/// Nodes, and pods as `namespace/name`, that are under a fault of which Kubernetes may not know yet.
+pub type Lost = BTreeSet<String>;
+
+/// A pod as the history records it.
+pub fn state(pod: &Pod, nodes: &Nodes, lost: &Lost) -> PodState {
+    let name = full_name(pod);
+    let alive = |node: &str| !lost.contains(node) && nodes.get(node).is_some_and(nodes::is_ready);
+    PodState {
+        ready: is_ready(pod) && !lost.contains(&name) && node(pod).is_some_and(alive),
+        node: node(pod).map(String::from),
+        zone: node(pod).and_then(|node| nodes.zone_of(node)),
+        // A pod that is merely starting is in the phase `Pending` too, and must not count.
+        pending: (phase(pod) == "Pending" && !is_terminating(pod)).then(|| hindrance(pod)).filter(
+            |why| !matches!(why.as_str(), "not ready" | "ContainerCreating" | "PodInitializing"),
+        ),
+        name,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_pod_on_a_killed_node_is_not_ready_though_kubernetes_says_so() {
+        let pod: Pod = from_value(json!({
+            "metadata": {"namespace": "ns", "name": "p"},
+            "spec": {"nodeName": "w1", "containers": []},
+            "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]},
+        }))
+        .unwrap();
+        let nodes = Nodes::example(&[("w1", "a")]);
+        assert!(state(&pod, &nodes, &Lost::new()).ready);
+        assert!(!state(&pod, &nodes, &["w1".into()].into()).ready);
+        assert!(!state(&pod, &nodes, &["ns/p".into()].into()).ready);
+        assert!(!state(&pod, &Nodes::example(&[]), &Lost::new()).ready);
+    }
+
+    #[test]
+    fn a_pod_that_is_only_starting_is_not_pending() {
+        let pending = |reason| {
+            let status = json!({"name": "c", "image": "i", "imageID": "", "ready": false, "restartCount": 0, "state": {"waiting": {"reason": reason}}});
+            let pod =
+                from_value(json!({"status": {"phase": "Pending", "containerStatuses": [status]}}));
+            state(&pod.unwrap(), &Nodes::example(&[]), &Lost::new()).pending
+        };
+        assert_eq!(pending("ContainerCreating"), None);
+        assert_eq!(pending("ImagePullBackOff").as_deref(), Some("ImagePullBackOff"));
+    }
+}

@@ -1,0 +1,46 @@
+//! Whether the stack is whole, as far as Kubernetes can tell.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+
+use super::{Cluster, Timeout, full_name, nodes, nothing_in, pods};
+
+impl Cluster {
+    /// What each workload that has not rolled out still lacks.
+    pub async fn unfinished(&self) -> Result<Vec<String>> {
+        let (controllers, pods) = tokio::try_join!(self.controllers(), self.list::<Pod>())?;
+        let mut lacking: Vec<_> = controllers.iter().filter_map(|c| c.unfinished.clone()).collect();
+        // A controller's counts lag behind its pods, and leave out those that are shutting down.
+        let stragglers = pods.iter().filter(|pod| !pods::is_ready(pod) && !pods::is_finished(pod));
+        let stragglers = stragglers.filter(|pod| controllers.iter().any(|c| c.owns(pod)));
+        lacking.extend(
+            stragglers.map(|pod| format!("pod {}: {}", full_name(pod), pods::hindrance(pod))),
+        );
+        Ok(lacking)
+    }
+
+    /// Waits until every node is ready and every workload has rolled out. A wait that runs out
+    /// tells the events and last log lines of the pods that held it up.
+    pub async fn until_ready(&self, limit: Duration) -> Result<()> {
+        let look = || async {
+            let (nodes, mut lacking) = tokio::try_join!(self.nodes(), self.unfinished())?;
+            let down = nodes.all.iter().filter(|node| !nodes::is_ready(node));
+            lacking.splice(..0, down.map(|node| format!("node {} is not ready", node.name_any())));
+            Ok(nothing_in(lacking))
+        };
+        self.explained(self.until("the stack to be ready", limit, look).await).await
+    }
+
+    /// Adds to a [`Timeout`] what the unready pods have to say.
+    pub async fn explained<T>(&self, mut result: Result<T>) -> Result<T> {
+        if let Some(timeout) =
+            result.as_mut().err().and_then(|error| error.downcast_mut::<Timeout>())
+        {
+            timeout.lacking += &self.why_unready().await;
+        }
+        result
+    }
+}

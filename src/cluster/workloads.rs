@@ -1,0 +1,363 @@
+//! Deployments, StatefulSets and DaemonSets, and the pods that a quoted name stands for.
+
+use anyhow::Result;
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
+use k8s_openapi::api::core::v1::{Pod, PodTemplateSpec, Service};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::ResourceExt;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams};
+use kube::core::{Selector, SelectorExt};
+
+use super::pods::{self, Lost};
+use super::{Cluster, full_name};
+use crate::config::{Config, ObjectName};
+use crate::error::{BadInput, listing};
+use crate::history::Workload;
+use crate::steps::Subject;
+
+/// What the three kinds of workload have in common.
+#[derive(Clone, Debug)]
+pub struct Controller {
+    pub kind: &'static str,
+    pub name: ObjectName,
+    selector: LabelSelector,
+    pub template: PodTemplateSpec,
+    pub desired: i32,
+    /// What it still lacks before all its pods are new and ready.
+    pub unfinished: Option<String>,
+    /// Some of its pods are of an older revision.
+    pub rolling_out: bool,
+    /// `maxSurge` and `maxUnavailable`, in pods.
+    rolling: Option<(usize, usize)>,
+}
+
+/// A controller's status, in numbers of pods.
+struct Progress {
+    observed: Option<i64>,
+    existing: i32,
+    updated: i32,
+    ready: i32,
+}
+
+impl Controller {
+    fn new(
+        kind: &'static str,
+        meta: ObjectMeta,
+        selector: LabelSelector,
+        template: PodTemplateSpec,
+        desired: i32,
+        progress: Progress,
+    ) -> Self {
+        let Progress { observed, existing, updated, ready } = progress;
+        let lack = if observed < meta.generation {
+            Some("has not seen its latest change".into())
+        } else if updated < desired {
+            Some(format!("has {updated} of {desired} pods up to date"))
+        } else if existing > desired {
+            Some(format!("has {existing} pods, and should have {desired}"))
+        } else {
+            (ready < desired).then(|| format!("has {ready} of {desired} pods ready"))
+        };
+        let name = ObjectName {
+            namespace: meta.namespace.unwrap_or_default(),
+            name: meta.name.unwrap_or_default(),
+        };
+        let unfinished = lack.map(|lack: String| format!("{name} {lack}"));
+        let rolling_out = observed < meta.generation || updated < existing;
+        Self { kind, name, selector, template, desired, unfinished, rolling_out, rolling: None }
+    }
+
+    pub fn owns(&self, pod: &Pod) -> bool {
+        let owner = if self.kind == "Deployment" { "ReplicaSet" } else { self.kind };
+        // Selectors may overlap, but a controller names its pods after itself.
+        let prefix: String = self.name.name.chars().take(46).collect();
+        pod.namespace().as_ref() == Some(&self.name.namespace)
+            && pods::owner_kind(pod) == Some(owner)
+            && pod.name_any().starts_with(&prefix)
+            && selects(&self.selector, pod)
+    }
+}
+
+impl From<Deployment> for Controller {
+    fn from(object: Deployment) -> Self {
+        let (spec, status) = (object.spec.unwrap_or_default(), object.status.unwrap_or_default());
+        let progress = Progress {
+            observed: status.observed_generation,
+            existing: status.replicas.unwrap_or(0),
+            updated: status.updated_replicas.unwrap_or(0),
+            ready: status.available_replicas.unwrap_or(0),
+        };
+        let desired = spec.replicas.unwrap_or(1);
+        let rolling =
+            spec.strategy.and_then(|strategy| strategy.rolling_update).and_then(|rolling| {
+                // Kubernetes rounds a surge up, and the unavailable down.
+                Some((
+                    hundredths(rolling.max_surge?, desired)?.div_ceil(100),
+                    hundredths(rolling.max_unavailable?, desired)? / 100,
+                ))
+            });
+        Self {
+            rolling,
+            ..Self::new(
+                "Deployment",
+                object.metadata,
+                spec.selector,
+                spec.template,
+                desired,
+                progress,
+            )
+        }
+    }
+}
+
+impl From<StatefulSet> for Controller {
+    fn from(object: StatefulSet) -> Self {
+        let (spec, status) = (object.spec.unwrap_or_default(), object.status.unwrap_or_default());
+        let strategy = spec.update_strategy.unwrap_or_default();
+        // These pods are not meant to be updated by themselves.
+        let held_back = match strategy.type_.as_deref() {
+            Some("OnDelete") => status.replicas,
+            _ => strategy.rolling_update.and_then(|rolling| rolling.partition).unwrap_or(0),
+        };
+        let progress = Progress {
+            observed: status.observed_generation,
+            existing: status.replicas,
+            updated: status.updated_replicas.unwrap_or(0) + held_back,
+            ready: status.ready_replicas.unwrap_or(0),
+        };
+        Self::new(
+            "StatefulSet",
+            object.metadata,
+            spec.selector,
+            spec.template,
+            spec.replicas.unwrap_or(1),
+            progress,
+        )
+    }
+}
+
+impl From<DaemonSet> for Controller {
+    fn from(object: DaemonSet) -> Self {
+        let (spec, status) = (object.spec.unwrap_or_default(), object.status.unwrap_or_default());
+        let on_delete = spec.update_strategy.and_then(|s| s.type_).as_deref() == Some("OnDelete");
+        let existing = status.current_number_scheduled;
+        let progress = Progress {
+            observed: status.observed_generation,
+            existing,
+            updated: if on_delete {
+                existing
+            } else {
+                status.updated_number_scheduled.unwrap_or(0)
+            },
+            ready: status.number_ready,
+        };
+        Self::new(
+            "DaemonSet",
+            object.metadata,
+            spec.selector,
+            spec.template,
+            status.desired_number_scheduled,
+            progress,
+        )
+    }
+}
+
+/// A count, or a percentage of `total`, in hundredths of a pod.
+fn hundredths(amount: IntOrString, total: i32) -> Option<usize> {
+    let amount = match amount {
+        IntOrString::Int(count) => count.checked_mul(100)?,
+        IntOrString::String(text) => {
+            text.strip_suffix('%')?.parse::<i32>().ok()?.checked_mul(total)?
+        }
+    };
+    amount.try_into().ok()
+}
+
+fn selects(selector: &LabelSelector, pod: &Pod) -> bool {
+    Selector::try_from(selector.clone()).is_ok_and(|selector| selector.matches(pod.labels()))
+}
+
+/// The pods that a quoted name stands for, in order of node, and their controllers.
+pub struct Group {
+    pub pods: Vec<Pod>,
+    pub controllers: Vec<Controller>,
+}
+
+impl Cluster {
+    /// The stack's workloads.
+    pub async fn controllers(&self) -> Result<Vec<Controller>> {
+        let (a, b, c) = tokio::try_join!(
+            self.list::<Deployment>(),
+            self.list::<StatefulSet>(),
+            self.list::<DaemonSet>()
+        )?;
+        let all = a.into_iter().map(Controller::from).chain(b.into_iter().map(Controller::from));
+        Ok(all.chain(c.into_iter().map(Controller::from)).collect())
+    }
+
+    /// The same cluster, seen as if the stack lived in one namespace.
+    pub fn within(&self, namespace: &str) -> Self {
+        Self { namespaces: [namespace.into()].into(), ..self.clone() }
+    }
+
+    /// A Service that the config names. If it is missing, the error lists those that exist.
+    pub async fn service(&self, name: &ObjectName) -> Result<Service> {
+        let mut services =
+            self.api::<Service>(&name.namespace).list(&ListParams::default()).await?.items;
+        match services.iter().position(|service| service.name_any() == name.name) {
+            Some(found) => Ok(services.swap_remove(found)),
+            None => {
+                let known = listing(services.iter().map(full_name));
+                Err(BadInput(format!("there is no Service {name}; that namespace has: {known}"))
+                    .into())
+            }
+        }
+    }
+
+    /// The pods behind a target's Service, or those of a workload.
+    pub async fn group(&self, config: &Config, subject: &Subject) -> Result<Group> {
+        let name = match subject {
+            Subject::Workload(name) => name,
+            Subject::Target(target) => config.targets.get(target).and_then(|t| t.endpoint().service.as_ref()).ok_or_else(|| {
+                BadInput(format!("the target `{target}` has no Service, so its pods are unknown; name its workload as namespace/name"))
+            })?,
+        };
+        let namespace = self.within(&name.namespace);
+        let (mut pods, mut controllers) =
+            tokio::try_join!(namespace.list::<Pod>(), namespace.controllers())?;
+        pods.retain(|pod| !pods::is_finished(pod));
+        pods.sort_by_key(|pod| (pods::node(pod).map(String::from), pod.name_any()));
+        if let Subject::Target(_) = subject {
+            let labels = self
+                .service(name)
+                .await?
+                .spec
+                .and_then(|spec| spec.selector)
+                .filter(|labels| !labels.is_empty());
+            let labels = labels
+                .ok_or_else(|| BadInput(format!("the Service {name} selects no pods by label")))?;
+            let selector = Selector::from_iter(labels);
+            pods.retain(|pod| selector.matches(pod.labels()));
+            controllers.retain(|c| {
+                c.template
+                    .metadata
+                    .iter()
+                    .flat_map(|meta| &meta.labels)
+                    .any(|labels| selector.matches(labels))
+            });
+        } else {
+            let known = listing(controllers.iter().map(|controller| &controller.name));
+            controllers.retain(|controller| controller.name == *name);
+            if controllers.is_empty() {
+                return Err(BadInput(format!(
+                    "there is no workload {name}; that namespace has: {known}"
+                ))
+                .into());
+            }
+            pods.retain(|pod| controllers.iter().any(|controller| controller.owns(pod)));
+        }
+        Ok(Group { pods, controllers })
+    }
+
+    /// The evidence for a claim about a subject's placement.
+    pub async fn observe(
+        &self,
+        config: &Config,
+        subject: &Subject,
+        lost: &Lost,
+    ) -> Result<Workload> {
+        let (Group { pods, controllers }, nodes) =
+            tokio::try_join!(self.group(config, subject), self.nodes())?;
+        // With no pod to cover, "has no disruption budget" would hold whatever the budgets say.
+        let mut covered = pods.clone();
+        covered.extend(controllers.iter().map(|controller| {
+            let meta = controller.template.metadata.clone().unwrap_or_default();
+            Pod {
+                metadata: ObjectMeta { namespace: Some(controller.name.namespace.clone()), ..meta },
+                ..Pod::default()
+            }
+        }));
+        let mut budgets = Vec::new();
+        if let Some(namespace) = covered.first().and_then(Pod::namespace) {
+            budgets = self.within(&namespace).list::<PodDisruptionBudget>().await?;
+        }
+        budgets.retain(|budget| {
+            let selector = budget.spec.as_ref().and_then(|spec| spec.selector.as_ref());
+            selector.is_some_and(|selector| covered.iter().any(|pod| selects(selector, pod)))
+        });
+        let mut allowed = Vec::new();
+        for budget in &budgets {
+            let status = budget
+                .status
+                .as_ref()
+                .filter(|s| s.observed_generation >= budget.metadata.generation);
+            let status = status.ok_or_else(|| {
+                anyhow::anyhow!("the budget {} has no current status", full_name(budget))
+            })?;
+            allowed.push((
+                full_name(budget),
+                usize::try_from(status.disruptions_allowed).unwrap_or(0),
+            ));
+        }
+        let hosts = pods.iter().filter_map(|pod| nodes.get(pods::node(pod)?));
+        Ok(Workload {
+            pods: pods.iter().map(|pod| pods::state(pod, &nodes, lost)).collect(),
+            budgets: allowed.into_iter().collect(),
+            rolling: if let [only] = controllers.as_slice() { only.rolling } else { None },
+            node_labels: hosts.map(|node| (node.name_any(), node.labels().clone())).collect(),
+        })
+    }
+
+    /// Sets an annotation on a workload's pods, or removes it, which starts a rollout.
+    pub async fn annotate_pods(
+        &self,
+        kind: &str,
+        name: &ObjectName,
+        key: &str,
+        value: Option<&str>,
+    ) -> kube::Result<()> {
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("apps", "v1", kind));
+        let api = kube::Api::<DynamicObject>::namespaced_with(
+            self.client.clone(),
+            &name.namespace,
+            &resource,
+        );
+        let patch =
+            serde_json::json!({"spec": {"template": {"metadata": {"annotations": {key: value}}}}});
+        api.patch(&name.name, &PatchParams::default(), &Patch::Merge(patch)).await.map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    fn deployment(status: Value) -> Controller {
+        let strategy = json!({"rollingUpdate": {"maxSurge": "25%", "maxUnavailable": "25%"}});
+        let spec = json!({"replicas": 2, "selector": {}, "template": {}, "strategy": strategy});
+        let object = json!({"metadata": {"namespace": "ns", "name": "api", "generation": 2}, "spec": spec, "status": status});
+        from_value::<Deployment>(object).unwrap().into()
+    }
+
+    #[test]
+    fn a_rollout_is_finished_only_when_every_pod_is_new_and_ready() {
+        let lack = |observed, replicas, updated, available| {
+            let status = json!({"observedGeneration": observed, "replicas": replicas, "updatedReplicas": updated, "availableReplicas": available});
+            deployment(status).unfinished
+        };
+        assert_eq!(lack(2, 2, 2, 2), None);
+        assert_eq!(lack(1, 2, 2, 2).unwrap(), "ns/api has not seen its latest change");
+        assert_eq!(lack(2, 3, 1, 2).unwrap(), "ns/api has 1 of 2 pods up to date");
+        assert_eq!(lack(2, 3, 2, 2).unwrap(), "ns/api has 3 pods, and should have 2");
+        assert_eq!(lack(2, 2, 2, 1).unwrap(), "ns/api has 1 of 2 pods ready");
+    }
+
+    #[test]
+    fn percentages_round_as_kubernetes_rounds_them() {
+        assert_eq!(deployment(json!({})).rolling, Some((1, 0)));
+    }
+}

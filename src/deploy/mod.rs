@@ -1,0 +1,124 @@
+//! Putting the stack on the cluster: Helm releases, helmfiles and plain manifests.
+
+pub mod helm;
+pub mod manifests;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+use k8s_openapi::api::core::v1::Pod;
+
+use crate::cluster::Cluster;
+use crate::config::{Config, Helmfile, Layer, Values};
+use crate::error::BadInput;
+use crate::host::{Program, progress};
+use helm::{Mode, Release};
+
+/// How long pods that Helm does not wait for may take.
+pub const READY: Duration = Duration::from_secs(300);
+
+/// The config's stack, on one cluster.
+#[derive(Clone, Copy)]
+pub struct Stack<'a> {
+    pub cluster: &'a Cluster,
+    pub config: &'a Config,
+    /// Values from the command line, which go to every release.
+    pub overrides: &'a Values,
+}
+
+impl<'a> Stack<'a> {
+    /// Its Helm releases, with these values on top of the config's and the command line's.
+    pub fn releases(self, values: &Values) -> Vec<Release<'a>> {
+        let release = |layer: &Layer| {
+            let Layer::Helm(helm) = layer else { return None };
+            let mut helm = helm.clone();
+            helm.set.extend(self.overrides.clone().into_iter().chain(values.clone()));
+            Some(Release { cluster: self.cluster, helm })
+        };
+        self.config.stack.iter().filter_map(release).collect()
+    }
+
+    /// Copies `cluster.load_images` to the nodes, and restarts the pods of any that has changed.
+    pub async fn load_images(self) -> Result<()> {
+        let Some(kind) = &self.cluster.kind else { return Ok(()) };
+        for image in &self.config.cluster.load_images {
+            // The tag is the same, so no rollout would ever bring the new build in.
+            if kind.load_image(image).await? {
+                for pod in self.cluster.list::<Pod>().await?.iter().filter(|pod| runs(pod, image)) {
+                    self.cluster.delete_pod(pod, None).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes the cluster match the config, layer by layer. A release that already does is left alone.
+    pub async fn sync(self) -> Result<()> {
+        self.deploy(&Values::new(), Mode::Wait).await?;
+        self.cluster.until_ready(READY).await
+    }
+
+    /// Deploys every layer with these values on top.
+    pub async fn deploy(self, values: &Values, mode: Mode) -> Result<()> {
+        if !values.is_empty()
+            && self.config.stack.iter().all(|layer| matches!(layer, Layer::Manifests(_)))
+        {
+            return Err(BadInput(
+                "the config's `stack` has no Helm release to take these values".into(),
+            )
+            .into());
+        }
+        let mut releases = self.releases(values).into_iter();
+        for layer in &self.config.stack {
+            match layer {
+                Layer::Helm(_) => {
+                    if let Some(release) = releases.next() {
+                        release.deploy(mode).await?;
+                    }
+                }
+                Layer::Manifests(files) => manifests::apply(self.cluster, files).await?,
+                Layer::Helmfile(helmfile) => {
+                    let all = self.overrides.clone().into_iter().chain(values.clone()).collect();
+                    let sync = self.helmfile(helmfile).arg("sync").args(helm::set_flags(&all));
+                    let sync = sync.args((mode == Mode::Wait).then_some("--wait"));
+                    progress::during("helmfile is syncing", sync.run()).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Each deployed release's chart and version.
+    pub async fn charts(self) -> BTreeMap<String, String> {
+        let mut charts = BTreeMap::new();
+        for release in self.releases(&Values::new()) {
+            if let Ok(Some(revision)) = release.latest().await {
+                charts.insert(release.helm.release, revision.chart);
+            }
+        }
+        charts
+    }
+
+    fn helmfile(self, helmfile: &Helmfile) -> Program {
+        let program =
+            helmfile.env.iter().fold(self.cluster.program("helmfile"), |program, (name, value)| {
+                program.env(name, value)
+            });
+        let program =
+            program.args(["--kube-context", &self.cluster.context, "--file"]).arg(&helmfile.file);
+        program.args(helmfile.environment.iter().flat_map(|name| ["--environment", name]))
+    }
+}
+
+fn runs(pod: &Pod, image: &str) -> bool {
+    let mut named =
+        pod.spec.iter().flat_map(|spec| &spec.containers).filter_map(|c| c.image.as_deref());
+    let short = |name: &'_ str| {
+        name.trim_start_matches("docker.io/")
+            .trim_start_matches("library/")
+            .trim_end_matches(":latest")
+            .to_owned()
+    };
+    named.any(|named| short(named) == short(image))
+}

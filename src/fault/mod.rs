@@ -1,0 +1,16 @@
+//! Faults: whom they hit, whether they may, how they are done, and how they are undone.
+
+mod drain;
+pub mod guards;
+mod inject;
+mod journal;
+mod node;
+pub mod placement;
+mod power;
+pub mod recovery;
+mod undo;
+pub mod victims;
+
+pub use inject::{Injector, Landing, Reaction, in_effect};
+pub use journal::{Entry, Journal};
+pub use undo::Undo;

@@ -1,0 +1,162 @@
+//! Other programs, run with no shell. A failure prints so that it can be pasted and run again.
+
+use std::ffi::OsStr;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::process::{ExitStatus, Stdio};
+
+use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
+
+/// How many of a failed program's last lines are shown.
+const TAIL: usize = 20;
+
+/// A program and its arguments.
+pub struct Program {
+    command: Command,
+    input: Vec<u8>,
+}
+
+/// Why a program gave no output.
+#[derive(Debug, thiserror::Error)]
+pub enum ProgramError {
+    #[error("`{program}` is not installed, or not on PATH{}", where_to_get(.program))]
+    Missing { program: String },
+    #[error("could not run `{command}`")]
+    Io { command: String, source: io::Error },
+    #[error("a command failed ({status})\n  command: {command}\n   output: {}", .said.replace('\n', "\n           "))]
+    Failed { command: String, status: ExitStatus, said: String },
+}
+
+fn where_to_get(program: &str) -> &'static str {
+    match program {
+        "kind" => "; get it from https://kind.sigs.k8s.io/docs/user/quick-start/#installation",
+        "helm" => "; get it from https://helm.sh/docs/intro/install/",
+        "kubectl" => "; get it from https://kubernetes.io/docs/tasks/tools/",
+        "helmfile" => "; get it from https://github.com/helmfile/helmfile/releases",
+        _ => "",
+    }
+}
+
+impl Program {
+    pub fn new(program: impl AsRef<OsStr>) -> Self {
+        let mut command = Command::new(program);
+        // In a group of its own, Ctrl-C at the terminal cannot cut a heal short.
+        command.process_group(0).kill_on_drop(true);
+        Self { command, input: Vec::new() }
+    }
+
+    pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
+        self.command.arg(arg);
+        self
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.command.args(args);
+        self
+    }
+
+    pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    pub fn dir(mut self, dir: &Path) -> Self {
+        self.command.current_dir(dir);
+        self
+    }
+
+    /// What it reads on stdin, where no other user of the machine can see it.
+    pub fn input(mut self, input: impl Into<Vec<u8>>) -> Self {
+        self.input = input.into();
+        self
+    }
+
+    /// Runs it to its end, and returns its stdout without the last line break.
+    pub async fn run(mut self) -> Result<String, ProgramError> {
+        let command = self.to_string();
+        let piped = self.command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut child = piped.stderr(Stdio::piped()).spawn().map_err(|source| {
+            if source.kind() == ErrorKind::NotFound {
+                let program = self.command.as_std().get_program().to_string_lossy().into();
+                ProgramError::Missing { program }
+            } else {
+                ProgramError::Io { command: command.clone(), source }
+            }
+        })?;
+        let stdin = child.stdin.take();
+        let feed = async {
+            if let Some(mut stdin) = stdin {
+                // One that exits without reading says why itself.
+                let _ = stdin.write_all(&self.input).await;
+            }
+        };
+        let output = match tokio::join!(feed, child.wait_with_output()).1 {
+            Ok(output) => output,
+            Err(source) => return Err(ProgramError::Io { command, source }),
+        };
+        if output.status.success() {
+            return Ok(String::from_utf8_lossy(&output.stdout).trim_end().into());
+        }
+        let said = if output.stderr.is_empty() { output.stdout } else { output.stderr };
+        let said = String::from_utf8_lossy(&said);
+        let lines: Vec<_> = said.trim().lines().collect();
+        let said = lines[lines.len().saturating_sub(TAIL)..].join("\n");
+        Err(ProgramError::Failed { command, status: output.status, said })
+    }
+}
+
+impl std::fmt::Display for Program {
+    /// The command line. A Helm value may be a password, so only its key is shown.
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let command = self.command.as_std();
+        let words = [command.get_program()].into_iter().chain(command.get_args());
+        f.write_str(&command_line(words.map(|word| word.to_string_lossy().into_owned())))
+    }
+}
+
+/// Quotes words for a shell, and leaves out the value of a `--set` that looks like a secret.
+pub fn command_line(words: impl IntoIterator<Item = String>) -> String {
+    let shown = words.into_iter().map(|word| {
+        let setting = word.trim_start_matches("--set=").trim_start_matches("--set-json=");
+        let word = match setting.split_once('=') {
+            Some((key, value)) if looks_secret(key) => {
+                format!("{}…", &word[..word.len() - value.len()])
+            }
+            _ => word,
+        };
+        shlex::try_quote(&word).map_or_else(|_| "…".into(), String::from)
+    });
+    shown.collect::<Vec<_>>().join(" ")
+}
+
+fn looks_secret(key: &str) -> bool {
+    let key = key.to_lowercase();
+    !key.contains(' ')
+        && ["pass", "secret", "token", "cred", "apikey", "seed", "private"]
+            .iter()
+            .any(|word| key.contains(word))
+        && !key.starts_with("--")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_failure_shows_the_command_and_its_own_words() {
+        let error = Program::new("sh").args(["-c", "cat >&2; exit 3"]).input("no luck").run().await;
+        assert_eq!(
+            error.unwrap_err().to_string(),
+            "a command failed (exit status: 3)\n  command: sh -c 'cat >&2; exit 3'\n   output: no luck"
+        );
+    }
+
+    #[test]
+    fn a_password_among_helm_values_is_not_shown() {
+        let words =
+            ["helm", "--set", "db.password=hunter2", "--set=a.token=x=y", "--set", "mode=none"];
+        let line = command_line(words.map(String::from));
+        assert_eq!(line, "helm --set 'db.password=…' '--set=a.token=…' --set 'mode=none'");
+    }
+}

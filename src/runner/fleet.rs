@@ -1,0 +1,213 @@
+//! A scenario's agents, their traffic, and the tasks that bring their probes into the history.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use super::recorder::Recorder;
+use crate::agents::{Agent, Link};
+use crate::config::Config;
+use crate::history::{Change, ChangeKind, Event, Millis, Operation, Probes, Traffic};
+use crate::host::{clock, progress};
+use crate::probe::protocol::{Access, Fetched, Request, Started};
+
+const FETCH_EVERY: Duration = Duration::from_millis(400);
+/// How long a record may be late, on top of a probe's timeout: an API server can restart in it.
+const CATCH_UP: Duration = Duration::from_secs(90);
+
+/// The agents of one scenario.
+pub struct Fleet {
+    pub agents: Vec<Agent>,
+    recorder: Recorder,
+    ledger: watch::Sender<Ledger>,
+    _collectors: JoinSet<()>,
+}
+
+/// How far each record has come.
+#[derive(Default)]
+struct Ledger {
+    /// By traffic id.
+    lines: Vec<Line>,
+    /// The nodes whose agents will say no more.
+    gone: Vec<String>,
+    /// Why the config's abort condition is met.
+    abort: Option<String>,
+}
+
+struct Line {
+    traffic: Traffic,
+    /// The number of the next probe to come in.
+    next: u64,
+    /// The number after that of the last probe that succeeded.
+    failing_since: u64,
+}
+
+impl Fleet {
+    pub fn new(agents: Vec<Agent>, recorder: &Recorder, config: &Arc<Config>) -> Self {
+        let ledger = watch::Sender::new(Ledger::default());
+        let mut collectors = JoinSet::new();
+        for agent in agents.iter().cloned() {
+            let collector = Collector {
+                agent,
+                recorder: recorder.clone(),
+                config: config.clone(),
+                ledger: ledger.clone(),
+                leaders: BTreeMap::new(),
+            };
+            collectors.spawn(collector.run());
+        }
+        Self { agents, recorder: recorder.clone(), ledger, _collectors: collectors }
+    }
+
+    pub fn traffic(&self) -> Vec<Traffic> {
+        self.ledger.borrow().lines.iter().map(|line| line.traffic.clone()).collect()
+    }
+
+    /// Starts traffic from one agent.
+    pub async fn start(&self, agent: &Agent, access: Access, operation: Operation) -> Result<()> {
+        let id = self.ledger.borrow().lines.len();
+        let (target, timeout_ms) =
+            (access.name.clone(), access.target.timeout.as_millis().try_into()?);
+        let Started { schedule, client } =
+            agent.call(&Request::Start { traffic: id, access, operation }).await?;
+        let traffic = Traffic {
+            id,
+            target,
+            operation,
+            node: agent.node.clone(),
+            zone: agent.zone.clone(),
+            schedule,
+            timeout_ms,
+            client,
+        };
+        self.recorder.record(Event::TrafficStarted(traffic.clone()));
+        self.ledger
+            .send_modify(|ledger| ledger.lines.push(Line { traffic, next: 0, failing_since: 0 }));
+        Ok(())
+    }
+
+    /// Waits until the history has the chosen traffic's probes that were due before `at`. If they
+    /// never come, that is a gap, and the judges will say so.
+    pub async fn catch_up(&self, at: Millis, chosen: impl Fn(&Traffic) -> bool) {
+        let slowest = self.traffic().iter().map(|traffic| traffic.timeout_ms).max().unwrap_or(0);
+        let limit = clock::until(at + Millis::from(slowest)) + CATCH_UP;
+        let mut ledger = self.ledger.subscribe();
+        let complete = ledger.wait_for(|ledger| {
+            let mut awaited = ledger
+                .lines
+                .iter()
+                .filter(|line| chosen(&line.traffic) && !ledger.gone.contains(&line.traffic.node));
+            awaited.all(|line| line.next >= line.traffic.schedule.count_before(at))
+        });
+        drop(progress::during("waiting for the agents' records", timeout(limit, complete)).await);
+    }
+
+    /// Ends, with the reason, when the config's abort condition is met.
+    pub fn abort(&self) -> impl Future<Output = String> + use<> {
+        let mut ledger = self.ledger.subscribe();
+        async move {
+            let reason = ledger
+                .wait_for(|ledger| ledger.abort.is_some())
+                .await
+                .ok()
+                .and_then(|ledger| ledger.abort.clone());
+            match reason {
+                Some(reason) => reason,
+                None => std::future::pending().await,
+            }
+        }
+    }
+}
+
+/// Fetches from one agent. The agent keeps its record, so a broken connection loses nothing.
+struct Collector {
+    agent: Agent,
+    recorder: Recorder,
+    config: Arc<Config>,
+    ledger: watch::Sender<Ledger>,
+    /// The latest leader of each target, and when the agent first saw it.
+    leaders: BTreeMap<String, (Millis, String)>,
+}
+
+impl Collector {
+    async fn run(mut self) {
+        while !self.agent.is_gone().await {
+            if let Ok(mut link) = self.agent.link().await {
+                while self.fetch(&mut link).await.is_ok() {
+                    sleep(FETCH_EVERY).await;
+                }
+            }
+            sleep(FETCH_EVERY).await;
+        }
+        self.ledger.send_modify(|ledger| ledger.gone.push(self.agent.node.clone()));
+    }
+
+    async fn fetch(&mut self, link: &mut Link) -> Result<()> {
+        let request = Request::Fetch {
+            have: self.ledger.borrow().lines.iter().map(|line| line.next).collect(),
+        };
+        let Fetched { probes, leaders } =
+            timeout(Duration::from_secs(10), link.call(&request)).await??;
+        for batch in probes {
+            self.ledger.send_modify(|ledger| self.enter(ledger, batch));
+        }
+        for (at, target, leader) in leaders {
+            let known = self.leaders.get(&target);
+            if known.is_some_and(|(seen, _)| *seen >= at) {
+                continue;
+            }
+            // Every agent sees the same election, and the first leader is not news.
+            let first_agent = self
+                .ledger
+                .borrow()
+                .lines
+                .first()
+                .is_some_and(|line| line.traffic.node == self.agent.node);
+            if first_agent && known.is_some_and(|(_, old)| *old != leader) {
+                let text = format!("{leader} was elected leader of {target}");
+                self.recorder.record(Event::Changed(Change {
+                    kind: ChangeKind::LeaderElected,
+                    object: target.clone(),
+                    text,
+                }));
+            }
+            self.leaders.insert(target, (at, leader));
+        }
+        Ok(())
+    }
+
+    fn enter(&self, ledger: &mut Ledger, batch: Probes) {
+        // Traffic whose start we have not recorded yet comes again with the next fetch.
+        let Some(line) =
+            ledger.lines.get_mut(batch.traffic).filter(|line| batch.first >= line.next)
+        else {
+            return;
+        };
+        line.next = batch.first + batch.latency_us.len() as u64;
+        let failed_last = batch.failures.iter().rev().zip((batch.first..line.next).rev());
+        let failed_last =
+            failed_last.take_while(|(failure, number)| failure.number == *number).count();
+        if failed_last < batch.latency_us.len() {
+            line.failing_since = line.next - failed_last as u64;
+        }
+        let Traffic { target, schedule, timeout_ms, .. } = &line.traffic;
+        let until = schedule.due(line.next);
+        // What an agent saw while it was cut off arrives late, and is no reason to abort.
+        let recent = clock::now() - until < Millis::from(*timeout_ms) + 2_000;
+        let limit = self.config.guards.abort_if_down_for.get(target).filter(|_| recent);
+        if let Some(limit) = limit.filter(|limit| {
+            until - schedule.due(line.failing_since) >= clock::millis(**limit).max(1)
+        }) {
+            ledger.abort = Some(format!(
+                "\"{target}\" has been down for {}",
+                humantime::format_duration(*limit)
+            ));
+        }
+        self.recorder.record(Event::Probes(batch));
+    }
+}

@@ -1,0 +1,203 @@
+//! Runs a plan: one cluster at a time, one scenario at a time, everything into one history.
+
+mod checks;
+mod disturb;
+mod fleet;
+pub mod preflight;
+mod recorder;
+mod scenario;
+mod set_up;
+pub mod site;
+mod stores;
+mod traffic;
+mod window;
+mod wiring;
+
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+
+use crate::cluster::{Cluster, no_cluster};
+use crate::config::{Config, Values};
+use crate::deploy::Stack;
+use crate::error::{NoEvidence, trouble};
+use crate::history::{Event, RunInfo, ScenarioInfo, StepInfo};
+use crate::host::{Interrupt, progress};
+use crate::judge::{ScenarioResult, StepResult};
+use crate::plan;
+use crate::steps::{SetUp, Step};
+use recorder::Recorder;
+use scenario::Scenario;
+use site::Site;
+
+/// How to run a plan.
+pub struct Options {
+    pub info: RunInfo,
+    /// The folder for the history. It must exist.
+    pub out: PathBuf,
+    /// A cluster that exists already. Without one, the config's kind cluster is used.
+    pub cluster: Option<Cluster>,
+    /// Helm values for every release.
+    pub overrides: Values,
+    /// Deploy the stack even on a cluster that zonefall did not create.
+    pub deploy: bool,
+    /// Leave a kind cluster that this run created.
+    pub keep: bool,
+    pub repeat: usize,
+}
+
+/// News for whoever watches the run.
+pub enum Update<'a> {
+    Started(&'a ScenarioInfo),
+    Step(&'a StepInfo, &'a StepResult),
+    Ended(&'a ScenarioResult),
+}
+
+/// What all scenarios of a run share.
+pub struct Run {
+    config: Arc<Config>,
+    recorder: Recorder,
+    interrupt: Interrupt,
+    listener: fn(Update),
+    seed: u64,
+    out: PathBuf,
+    overrides: Values,
+    deploy: bool,
+}
+
+/// Runs the plan, and leaves `history.jsonl` in `options.out`. Whatever goes wrong once that file
+/// exists is written in it, and is no error here.
+pub async fn run(plan: plan::Plan, options: Options, listener: fn(Update)) -> Result<()> {
+    let Options { info, out, cluster, overrides, deploy, keep, repeat } = options;
+    let recorder = Recorder::create(&out.join("history.jsonl"))?;
+    let run = Rc::new(Run {
+        config: Arc::new(plan.config),
+        interrupt: Interrupt::listen()?,
+        seed: info.seed,
+        recorder,
+        listener,
+        out,
+        overrides,
+        deploy,
+    });
+    run.recorder.record(Event::RunStarted(info));
+    let result = match cluster {
+        Some(cluster) => {
+            run.on(cluster.clone(), cluster.context, &plan.scenarios, repeat, true).await
+        }
+        None => run.on_kind(plan.scenarios, repeat, keep).await,
+    };
+    run.recorder.record(Event::RunEnded { trouble: result.err().as_ref().map(trouble) });
+    run.recorder.check()
+}
+
+impl Run {
+    fn stack<'a>(&'a self, cluster: &'a Cluster) -> Stack<'a> {
+        Stack { cluster, config: &self.config, overrides: &self.overrides }
+    }
+
+    /// Takes the topologies in turn, the config's own first, since that is the one likely to be up.
+    async fn on_kind(
+        self: &Rc<Self>,
+        mut scenarios: Vec<plan::Scenario>,
+        repeat: usize,
+        keep: bool,
+    ) -> Result<()> {
+        let default = self.config.cluster.kind.as_ref().ok_or_else(no_cluster)?;
+        for scenario in &mut scenarios {
+            scenario.topology.take_if(|topology| topology == default);
+        }
+        scenarios.sort_by_key(|scenario| scenario.topology.clone());
+        let mut groups = scenarios.chunk_by(|a, b| a.topology == b.topology).peekable();
+        while let Some(group) = groups.next() {
+            let topology = group[0].topology.as_ref().unwrap_or(default);
+            let (cluster, created) =
+                site::provision(&self.config, topology, &self.interrupt).await?;
+            let stays = keep || !created;
+            let name = topology.file_name().unwrap_or_default().display().to_string();
+            let restore = stays && group[0].topology.is_none() && groups.peek().is_none();
+            let result = self.on(cluster.clone(), name, group, repeat, restore).await;
+            match &cluster.kind {
+                Some(kind) if !stays => kind.delete().await?,
+                Some(kind) if created => progress::say(&format!(
+                    "kept the cluster; its kubeconfig is {}",
+                    kind.kubeconfig()?.display()
+                )),
+                _ => {}
+            }
+            result?;
+        }
+        Ok(())
+    }
+
+    /// Runs scenarios on one cluster. With `restore`, it is left with the config's stack on it.
+    async fn on(
+        self: &Rc<Self>,
+        cluster: Cluster,
+        name: String,
+        scenarios: &[plan::Scenario],
+        repeat: usize,
+        restore: bool,
+    ) -> Result<()> {
+        let nodes = cluster.nodes().await?;
+        let mut instances = Vec::new();
+        for scenario in scenarios {
+            instances.extend(preflight::expand(scenario, &nodes)?);
+        }
+        instances.iter().try_for_each(|instance| preflight::expect_victims(instance, &nodes))?;
+
+        let site = Rc::new(Site::open(self, cluster, name).await?);
+        let result = async {
+            self.interrupt.or(self.stack(&site.cluster).load_images()).await?;
+            for round in 1..=repeat {
+                for (mut scenario, this) in instances.iter().cloned() {
+                    scenario.info.round = round;
+                    self.play(&site, scenario, this).await?;
+                }
+            }
+            if restore {
+                self.interrupt.or(site.prepare(self)).await?;
+            }
+            anyhow::Ok(())
+        };
+        let result = result.await;
+        let healed = crate::fault::Journal::open(&site.cluster)
+            .await
+            .is_ok_and(|journal| journal.entries().is_empty());
+        match Rc::into_inner(site) {
+            Some(site) => result.and(site.lease.release(healed).await),
+            None => result,
+        }
+    }
+
+    async fn play(
+        self: &Rc<Self>,
+        site: &Rc<Site>,
+        scenario: plan::Scenario,
+        this: Option<String>,
+    ) -> Result<()> {
+        if site.is_deployed() || !brings_its_own_stack(&scenario, &self.config) {
+            self.interrupt.or(site.prepare(self)).await?;
+        } else {
+            site.describe(self).await?;
+        }
+        let scenario = Scenario::begin(self.clone(), site.clone(), scenario, this).await?;
+        wiring::play(scenario).await?.finish().await?;
+        if site.is_halted() {
+            bail!(NoEvidence("the run was aborted by `guards.abort_if_down_for`".into()));
+        }
+        Ok(())
+    }
+}
+
+/// On another topology the config's values may never become ready, and a fresh install would only
+/// throw them away.
+fn brings_its_own_stack(scenario: &plan::Scenario, config: &Config) -> bool {
+    match scenario.steps.first() {
+        Some(Step::SetUp(SetUp::FreshInstall { .. })) => config.stack.len() == 1,
+        Some(Step::SetUp(SetUp::Deployed { .. })) => scenario.topology.is_some(),
+        _ => false,
+    }
+}

@@ -1,0 +1,198 @@
+//! What can be known of a scenario on a given cluster before anything is touched.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, bail};
+use k8s_openapi::api::core::v1::Pod;
+
+use crate::cluster::Cluster;
+use crate::cluster::nodes::Nodes;
+use crate::config::Config;
+use crate::error::BadInput;
+use crate::fault::guards::{self, Situation};
+use crate::fault::victims::{Field, noun};
+use crate::plan;
+use crate::steps::{Disturbance, Pick, Scope, SetUp, Step, Victim};
+
+/// A scenario, and what `this zone` or `this node` means in it.
+pub type Instance = (plan::Scenario, Option<String>);
+
+/// Repeats a scenario for each zone or worker, if its tags say so.
+pub fn expand(scenario: &plan::Scenario, nodes: &Nodes) -> Result<Vec<Instance>> {
+    let Some(scope) = scenario.each else { return Ok(vec![(scenario.clone(), None)]) };
+    let (each, lack) = match scope {
+        Scope::Zone => (nodes.zones(), format!("no worker has the label {}", nodes.zone_label)),
+        _ => (nodes.workers(), "the cluster has no worker".into()),
+    };
+    if each.is_empty() {
+        let info = &scenario.info;
+        bail!(BadInput(format!(
+            "{}:{}: @each-{} has nothing to repeat for: {lack}",
+            info.file,
+            info.line,
+            noun(scope)
+        )));
+    }
+    let instance = |this: String| {
+        let mut scenario = scenario.clone();
+        scenario.info.name += &format!(" [{this}]");
+        (scenario, Some(this))
+    };
+    Ok(each.into_iter().map(instance).collect())
+}
+
+/// The pods that a victim other than a leader is chosen from.
+pub async fn pods_for(cluster: &Cluster, config: &Config, victim: &Victim) -> Result<Vec<Pod>> {
+    match &victim.pick {
+        Pick::Of { subject, .. } | Pick::Fullest(subject) => {
+            Ok(cluster.group(config, subject).await?.pods)
+        }
+        Pick::Named(name) if victim.scope == Scope::Pod => {
+            cluster
+                .within(name.split_once('/').map_or("default", |(namespace, _)| namespace))
+                .list()
+                .await
+        }
+        _ => Ok(Vec::new()),
+    }
+}
+
+/// Refuses the steps that this cluster cannot do. `own` is a cluster that zonefall creates.
+pub fn expect_possible(
+    scenario: &plan::Scenario,
+    config: &Config,
+    own: bool,
+    may_deploy: bool,
+) -> Result<()> {
+    each_step(scenario, |step| match step {
+        Step::Disturb(Disturbance::Fault { victim, action }) => {
+            Ok(guards::possible(own, config, victim.scope, *action)?)
+        }
+        Step::SetUp(SetUp::FreshInstall { .. }) if !own => {
+            bail!(BadInput(
+                "a fresh install deletes data, so it runs only on a cluster that zonefall created"
+                    .into()
+            ))
+        }
+        Step::SetUp(SetUp::Deployed { .. }) | Step::Disturb(Disturbance::Upgrade(_))
+            if !may_deploy =>
+        {
+            bail!(BadInput(
+                "on a cluster that zonefall did not create, deploying takes --deploy".into()
+            ))
+        }
+        _ => Ok(()),
+    })
+}
+
+/// Refuses zones and nodes that are named, but do not exist or must be spared.
+pub fn expect_victims((scenario, this): &Instance, nodes: &Nodes) -> Result<()> {
+    let none = BTreeSet::new();
+    let field = Field { nodes, pods: &[], this: this.as_deref(), hit: &none, lost: &none };
+    let situation = Situation { nodes, agents: &[], faulted: &none, lost: &none, max_zones: None };
+    each_step(scenario, |step| match step {
+        Step::Disturb(Disturbance::Fault {
+            victim:
+                victim
+                @ Victim { scope: Scope::Zone | Scope::Node, pick: Pick::Named(_) | Pick::Random },
+            action,
+        }) => {
+            Ok(situation
+                .allows(&field.choose(victim, &mut fastrand::Rng::with_seed(0))?, *action)?)
+        }
+        _ => Ok(()),
+    })
+}
+
+fn each_step(scenario: &plan::Scenario, check: impl Fn(&Step) -> Result<()>) -> Result<()> {
+    let mut steps = scenario.steps.iter().zip(&scenario.info.steps);
+    steps.try_for_each(|(step, info)| {
+        check(step).with_context(|| format!("{}:{}", scenario.info.file, info.line))
+    })
+}
+
+/// The changes that a scenario would make, with the victims that the seed picks as things stand.
+pub async fn preview(
+    cluster: &Cluster,
+    config: &Config,
+    (scenario, this): &Instance,
+    seed: u64,
+) -> Result<Vec<Option<String>>> {
+    let (nodes, none) = (cluster.nodes().await?, BTreeSet::new());
+    let (mut rng, mut hit, mut notes) =
+        (super::scenario::rng(seed, scenario), BTreeSet::new(), Vec::new());
+    for step in &scenario.steps {
+        notes.push(match step {
+            Step::Disturb(Disturbance::Fault {
+                victim: Victim { pick: Pick::Leader(_), .. },
+                action,
+            }) => Some(format!("{action} whichever leads at that moment")),
+            Step::Disturb(Disturbance::Fault { victim, action }) => {
+                let pods = pods_for(cluster, config, victim).await?;
+                let victims = Field {
+                    nodes: &nodes,
+                    pods: &pods,
+                    this: this.as_deref(),
+                    hit: &hit,
+                    lost: &none,
+                }
+                .choose(victim, &mut rng)?;
+                hit.extend(victims.nodes.clone());
+                let members = if victim.scope == Scope::Zone {
+                    format!(": {}", victims.nodes.join(", "))
+                } else {
+                    String::new()
+                };
+                Some(format!("{action} {}{members}", victims.label))
+            }
+            Step::Disturb(Disturbance::Restart(subject)) => {
+                let controllers = cluster.group(config, subject).await?.controllers;
+                Some(format!(
+                    "restart {}",
+                    crate::error::listing(controllers.iter().map(|c| &c.name))
+                ))
+            }
+            Step::Disturb(Disturbance::Command(name)) => config
+                .commands
+                .get(name)
+                .map(|words| format!("run {}", crate::host::command_line(words.clone()))),
+            Step::Disturb(Disturbance::Upgrade(_)) | Step::SetUp(SetUp::Deployed { .. }) => {
+                Some("upgrade the stack's releases, and restore them afterwards".into())
+            }
+            Step::Traffic { operation: crate::history::Operation::Request, .. } => {
+                Some("send requests from an agent pod".into())
+            }
+            Step::Traffic { .. } => Some(
+                "create a keyspace, stream or mount of the probes' own, and remove it afterwards"
+                    .into(),
+            ),
+            _ => None,
+        });
+    }
+    Ok(notes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::history::ScenarioInfo;
+
+    #[test]
+    fn each_zone_repeats_for_every_zone_and_none_is_an_error() {
+        let info =
+            ScenarioInfo { name: "s".into(), file: "f".into(), line: 3, ..Default::default() };
+        let scenario =
+            plan::Scenario { info, steps: Vec::new(), each: Some(Scope::Zone), topology: None };
+        let instances =
+            expand(&scenario, &Nodes::example(&[("w1", "b"), ("w2", "a"), ("w3", "a")])).unwrap();
+        assert_eq!(
+            instances.iter().map(|(s, _)| &s.info.name).collect::<Vec<_>>(),
+            ["s [a]", "s [b]"]
+        );
+        let error = expand(&scenario, &Nodes::example(&[])).err().unwrap();
+        assert_eq!(
+            error.to_string(),
+            "f:3: @each-zone has nothing to repeat for: no worker has the label zone"
+        );
+    }
+}

@@ -1,0 +1,167 @@
+//! A cluster that a run holds: leased, watched, and with the stack on it.
+
+use std::cell::Cell;
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::Run;
+use crate::cluster::{Cluster, Kind, Lease, Watch};
+use crate::config::Config;
+use crate::deploy::READY;
+use crate::fault::Journal;
+use crate::history::Event;
+use crate::host::{Interrupt, Program};
+
+/// The cluster of a run's scenarios.
+pub struct Site {
+    pub cluster: Cluster,
+    pub lease: Lease,
+    /// What the reports call it.
+    name: String,
+    stack: Cell<StackState>,
+    halted: Cell<bool>,
+    _watch: Watch,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum StackState {
+    /// It may be absent, or as some earlier config had it.
+    Unknown,
+    /// A scenario has deployed other values.
+    Drifted,
+    Deployed,
+}
+
+/// Connects to our kind cluster, after creating it if it is not up. Tells whether it did.
+pub async fn provision(
+    config: &Config,
+    topology: &Path,
+    interrupt: &Interrupt,
+) -> Result<(Cluster, bool)> {
+    let kind = Kind::named(&config.cluster.name).await?;
+    let create = !kind.is_up(topology).await?;
+    if create {
+        expect_tools(config).await?;
+        expect_unused(&kind, config).await?;
+        if let Err(error) = interrupt.or(kind.create(topology)).await {
+            // Nothing marks half a cluster as ours, so the next run would refuse to touch it.
+            kind.delete().await?;
+            return Err(error);
+        }
+    }
+    Ok((Cluster::own(kind, config).await?, create))
+}
+
+/// Fails if another run is using our cluster, which is about to be deleted.
+pub async fn expect_unused(kind: &Kind, config: &Config) -> Result<()> {
+    if kind.existing().await?.is_some()
+        && let Ok(cluster) = Cluster::own(kind.clone(), config).await
+    {
+        Lease::expect_free(&cluster).await?;
+    }
+    Ok(())
+}
+
+/// The programs that deploying the stack takes.
+pub fn tools(config: &Config) -> std::collections::BTreeSet<&'static str> {
+    use crate::config::Layer;
+    let needs = |layer: &Layer| match layer {
+        Layer::Helm(_) => ["helm"].as_slice(),
+        Layer::Manifests(_) => &["kubectl"],
+        Layer::Helmfile(_) => &["helm", "helmfile"],
+    };
+    config.stack.iter().flat_map(needs).copied().collect()
+}
+
+/// A missing one should not cost the minute that a cluster takes.
+async fn expect_tools(config: &Config) -> Result<()> {
+    for tool in tools(config) {
+        Program::new(tool).arg("--help").run().await?;
+    }
+    Ok(())
+}
+
+impl Site {
+    /// Takes the cluster's lease. Fails if an earlier run has left something to heal.
+    pub async fn open(run: &Run, cluster: Cluster, name: String) -> Result<Self> {
+        let lease = run.interrupt.or(Lease::take(&cluster)).await?;
+        if let Err(error) = Journal::open(&cluster).await.and_then(|journal| journal.expect_empty())
+        {
+            lease.release(false).await?;
+            return Err(error);
+        }
+        let recorder = run.recorder.clone();
+        let watch = cluster.watch(move |change| {
+            recorder.record(Event::Changed(change));
+        });
+        Ok(Self {
+            cluster,
+            lease,
+            name,
+            stack: Cell::new(StackState::Unknown),
+            halted: Cell::new(false),
+            _watch: watch,
+        })
+    }
+
+    /// Deploys the stack if it may have changed, and waits for it to be ready.
+    pub async fn prepare(&self, run: &Run) -> Result<()> {
+        if self.stack.get() == StackState::Deployed {
+            return Ok(());
+        }
+        if self.cluster.kind.is_some() || (run.deploy && self.stack.get() == StackState::Unknown) {
+            run.stack(&self.cluster).sync().await?;
+        } else {
+            let limit = if self.stack.get() == StackState::Unknown { READY / 10 } else { READY };
+            let unhealthy = |error: anyhow::Error| {
+                crate::error::NoEvidence(format!(
+                    "refusing to start on an unhealthy stack: {error}"
+                ))
+            };
+            self.cluster.until_ready(limit).await.map_err(unhealthy)?;
+        }
+        if self.stack.replace(StackState::Deployed) == StackState::Unknown {
+            self.describe(run).await?;
+        }
+        Ok(())
+    }
+
+    /// Records what the scenarios from here on run against.
+    pub async fn describe(&self, run: &Run) -> Result<()> {
+        let charts = run.stack(&self.cluster).charts().await;
+        run.recorder
+            .record(Event::Environment(self.cluster.environment(self.name.clone(), charts).await?));
+        Ok(())
+    }
+
+    /// After a scenario: puts the config's values back, and waits for the stack.
+    pub async fn settle(&self, run: &Run) -> Result<()> {
+        match self.stack.get() {
+            StackState::Drifted => self.prepare(run).await,
+            _ => self.cluster.until_ready(READY).await,
+        }
+    }
+
+    /// Whether the stack is on the cluster, with whatever values.
+    pub fn is_deployed(&self) -> bool {
+        self.stack.get() != StackState::Unknown
+    }
+
+    pub fn has_drifted(&self) {
+        self.stack.set(StackState::Drifted);
+    }
+
+    pub fn needs_deploying(&self) {
+        self.stack.set(StackState::Unknown);
+    }
+
+    /// An abort condition was met, so no further scenario starts.
+    pub fn halt(&self) {
+        self.halted.set(true);
+    }
+
+    pub fn is_halted(&self) -> bool {
+        self.halted.get()
+    }
+}

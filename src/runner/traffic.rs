@@ -1,0 +1,162 @@
+//! The traffic steps, and the baseline that traffic must show before a fault.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use futures::future::join_all;
+
+use super::fleet::Fleet;
+use super::scenario::Scenario;
+use crate::agents::{self, Agent};
+use crate::config::TargetKind;
+use crate::error::NoEvidence;
+use crate::fault::Undo;
+use crate::history::{Event, Millis, Operation, Traffic};
+use crate::host::{clock, progress};
+use crate::judge::{self, Verdict};
+use crate::probe::protocol::{Access, Request, SPACE_PREFIX};
+
+/// How long every target must have served without a failure before the first fault.
+const BASELINE: Millis = 3_000;
+
+impl Scenario {
+    /// Starts the agents, unless they run already.
+    pub async fn ensure_agents(&mut self) -> Result<()> {
+        if self.fleet.is_none() {
+            self.journal.note_set_up(Undo::RemoveAgents).await?;
+            let run = &self.run;
+            let agents =
+                run.recorder.overhead(Agent::launch(self.cluster(), &run.config, true)).await?;
+            self.fleet = Some(Fleet::new(agents, &run.recorder, &run.config));
+        }
+        Ok(())
+    }
+
+    /// An agent that no fault of the scenario has touched or, failing that, one that is back.
+    pub fn agent(&self) -> Result<&Agent> {
+        let (lost, hit) = (self.lost(), self.ever_lost());
+        let agents = self
+            .fleet
+            .iter()
+            .flat_map(|fleet| &fleet.agents)
+            .filter(|agent| !lost.contains(&agent.node));
+        agents
+            .min_by_key(|agent| hit.contains(&agent.node))
+            .context(NoEvidence("no agent is outside the fault".into()))
+    }
+
+    pub fn traffic(&self) -> Vec<Traffic> {
+        self.fleet.as_ref().map(Fleet::traffic).unwrap_or_default()
+    }
+
+    fn space(&self, target: &str) -> String {
+        // Two targets may be one store.
+        let index = self.run.config.targets.get_index_of(target).unwrap_or_default();
+        format!("{SPACE_PREFIX}{:08x}_{index}", self.nonce)
+    }
+
+    pub async fn access(&self, target: &str) -> Result<Access> {
+        agents::access(self.cluster(), &self.run.config, target, &self.space(target)).await
+    }
+
+    pub async fn start_traffic(&mut self, target: &str, operation: Operation) -> Result<()> {
+        // The same sentence in a background and in a scenario must not double the load.
+        if self
+            .traffic()
+            .iter()
+            .any(|traffic| traffic.target == target && traffic.operation == operation)
+        {
+            return Ok(());
+        }
+        let access = self.access(target).await?;
+        self.ensure_agents().await?;
+        if !matches!(access.target.kind, TargetKind::Http(_)) {
+            self.journal
+                .note_set_up(Undo::RemoveSpace {
+                    target: target.into(),
+                    space: access.space.clone(),
+                })
+                .await?;
+        }
+        let start = async {
+            for (fleet, agent) in self
+                .fleet
+                .iter()
+                .flat_map(|fleet| fleet.agents.iter().map(move |agent| (fleet, agent)))
+            {
+                fleet.start(agent, access.clone(), operation).await?;
+            }
+            anyhow::Ok(())
+        };
+        progress::during(&format!("connecting to \"{target}\""), start).await?;
+        self.calm_since = self
+            .traffic()
+            .iter()
+            .map(|traffic| traffic.schedule.start)
+            .fold(self.calm_since, Millis::max);
+        Ok(())
+    }
+
+    /// Makes sure that all traffic is healthy. If it is not, no fault is done.
+    pub async fn take_baseline(&self) -> Result<()> {
+        let Some(fleet) = self.fleet.as_ref().filter(|fleet| !fleet.traffic().is_empty()) else {
+            return Ok(());
+        };
+        let during = self.calm_since..clock::now().max(self.calm_since + BASELINE);
+        fleet.catch_up(during.end, |_| true).await;
+        let judgement = self.run.recorder.read(|record| judge::baseline(record, &during));
+        self.record(Event::Baseline { during });
+        if judgement.verdict != Verdict::Pass {
+            bail!(NoEvidence(judgement.detail));
+        }
+        Ok(())
+    }
+
+    pub async fn stop_traffic(&self, at: Millis) {
+        let Some(fleet) = self.fleet.as_ref().filter(|fleet| !fleet.traffic().is_empty()) else {
+            return;
+        };
+        let lost = self.lost();
+        let stop = Request::Stop { at };
+        let reachable = fleet.agents.iter().filter(|agent| !lost.contains(&agent.node));
+        // One that does not answer leaves a gap, which the judges report.
+        join_all(
+            reachable.map(|agent| {
+                tokio::time::timeout(Duration::from_secs(15), agent.call::<()>(&stop))
+            }),
+        )
+        .await;
+        fleet.catch_up(at, |traffic| !lost.contains(&traffic.node)).await;
+    }
+
+    /// Waits for the stores to be whole after a fault, and removes the probes' spaces from them.
+    pub async fn remove_spaces(&mut self) -> Result<()> {
+        if let Ok(agent) = self.agent()
+            && agent.is_gone().await
+        {
+            self.fleet = None;
+        }
+        if self.unsettled {
+            self.until_stores_are_whole().await?;
+        }
+        let spaces = self.journal.entries().iter().filter_map(|entry| match &entry.undo {
+            Undo::RemoveSpace { target, .. } => Some((target, entry)),
+            _ => None,
+        });
+        let remove = async |target: &str| {
+            self.agent()?
+                .call::<()>(&Request::Remove { access: self.access(target).await?, all: false })
+                .await
+        };
+        // What this agent cannot remove stays in the journal, whose undo starts a new one.
+        let removals = join_all(
+            spaces.map(async |(target, entry)| remove(target).await.ok().map(|()| entry.clone())),
+        );
+        let removed = self
+            .run
+            .recorder
+            .overhead(progress::during("removing the probes' data", removals))
+            .await;
+        self.journal.strike(|entry| removed.iter().flatten().any(|done| done == entry)).await
+    }
+}

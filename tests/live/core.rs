@@ -1,0 +1,44 @@
+//! The healthy stack passes, and two broken ones do not.
+
+use crate::support::Run;
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_healthy_stack_survives_losing_a_zone() {
+    let report = Run::start(&["--tags", "@demo"]).expect(0);
+    assert_eq!(report.result["verdict"], "pass");
+    let fault = &report.scenario()["faults"][0];
+    assert_eq!((&fault["action"], &fault["landed"]), (&"kill".into(), &true.into()));
+    // Only a silent death keeps clients failing until Kubernetes notices, 40 s or more later.
+    assert!(report.figure("api", "degraded_ms") > 30_000);
+    assert_eq!(report.figure("api", "down_ms"), 0);
+    for store in ["cassandra", "nats"] {
+        assert!(report.figure(store, "acknowledged") > 500);
+        assert_eq!(report.figure(store, "lost"), 0);
+    }
+    assert!(!report.junit.contains("<failure") && !report.junit.contains("<error"));
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn an_api_with_both_replicas_in_the_killed_zone_is_down() {
+    let report = Run::tagged("@api-in-one-zone").expect(1);
+    let (step, detail) = report.first("fail");
+    assert_eq!(step, r#""api" keeps serving"#);
+    assert!(detail.starts_with("api down "), "{detail}");
+    assert!(report.figure("api", "down_ms") > 50_000);
+    assert!(report.junit.contains("<failure"));
+    let evidence = report.out.join(report.scenario()["evidence"].as_str().unwrap());
+    assert!(std::fs::read_to_string(evidence.join("events.txt")).unwrap().contains("NodeNotReady"));
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_memory_stream_with_one_replica_loses_acknowledged_writes() {
+    let report = Run::tagged("@memory-stream").expect(1);
+    let (step, detail) = report.first("fail");
+    assert_eq!(step, "no acknowledged write is lost");
+    let lost = report.figure("nats", "lost");
+    assert!(lost >= 30, "the baseline alone is 30 writes");
+    assert!(detail.contains(&format!("nats lost {lost} of ")), "{detail}");
+}

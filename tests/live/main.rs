@@ -1,0 +1,7 @@
+//! Tests on a real kind cluster with the reference stack. They are ignored by plain `cargo test`;
+//! `scripts/test` runs `core`, and `scripts/test --full` runs all.
+
+mod core;
+mod lifecycle;
+mod support;
+mod verdicts;
