@@ -1,0 +1,46 @@
+#!/bin/bash
+# Chooses this member's rack and seeds, then hands over to the image's entry point.
+set -eu
+trap 'exit 143' TERM
+ordinal=${HOSTNAME##*-}
+domain=cassandra-system.svc.cluster.local
+# Beside the data, because Cassandra's own folders also exist after a first start that failed.
+role_file=/var/lib/cassandra/role
+
+member() { echo "cassandra-$1.cassandra-members.$domain"; }
+resolves() { getent hosts "$1" >/dev/null; }
+serves() { timeout 2 bash -c ": </dev/tcp/$1/9042" 2>/dev/null; }
+
+# await SECONDS COMMAND...: a member that is pending or lost must not hold the others up for ever.
+await() {
+  local deadline=$((SECONDS + $1))
+  shift
+  echo "waiting until: $*"
+  until "$@" || [ "$SECONDS" -ge "$deadline" ]; do sleep 0.5; done
+}
+
+if [ -f "$role_file" ]; then
+  role=$(cat "$role_file") patience=3
+else
+  # A seed takes its tokens without fetching their rows, so only the founders of a ring may be seeds.
+  role=founder patience=60
+  if [ "$ordinal" -ge "$SEED_COUNT" ] || serves "cassandra.$domain"; then
+    role=joiner
+    # Cassandra lets one member join at a time.
+    [ "$ordinal" = 0 ] || await 300 serves "$(member $((ordinal - 1)))"
+  fi
+  echo "$role" >"$role_file"
+fi
+
+# Cassandra looks its seeds up once, and exits if none resolves. Its own name always does.
+seeds=()
+for ((seed = 0; seed < SEED_COUNT; seed++)); do
+  [ "$seed $role" != "$ordinal joiner" ] || continue
+  seeds+=("$(member "$seed")")
+  [ "$role" = joiner ] || await "$patience" resolves "$(member "$seed")"
+done
+
+cat /config/cassandra.yaml >"$CASSANDRA_CONF/cassandra.yaml"
+CASSANDRA_SEEDS=$(IFS=, && echo "${seeds[*]}")
+export CASSANDRA_SEEDS CASSANDRA_RACK=r$((ordinal % 3 + 1))
+exec docker-entrypoint.sh cassandra -f

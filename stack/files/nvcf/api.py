@@ -1,0 +1,82 @@
+"""The API. /healthz speaks for the process, and /health for a write to each store."""
+
+import contextlib
+import json
+import os
+import signal
+import socketserver
+import threading
+import time
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+
+from cql import Consistency
+from health import Health
+
+DRAIN_SECONDS = 1.5
+
+
+class Server(socketserver.ThreadingTCPServer):
+    allow_reuse_address = True
+    daemon_threads = True
+    request_queue_size = 256
+
+    def __init__(self, health: Health) -> None:
+        super().__init__(("", 8080), Handler)
+        self.health = health
+        self.stopping = threading.Event()
+
+
+class Handler(BaseHTTPRequestHandler):
+    server: Server
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    # Buffered, so that an answer is one packet.
+    wbufsize = -1
+    # Frees the thread of a client that vanished with its node.
+    timeout = 300
+
+    def handle(self) -> None:
+        with contextlib.suppress(ConnectionError):
+            super().handle()
+
+    def do_GET(self) -> None:
+        match self.path.partition("?")[0]:
+            case "/healthz":
+                self._answer(HTTPStatus.OK, {})
+            case "/health":
+                problems = self.server.health.problems()
+                self._answer(HTTPStatus.SERVICE_UNAVAILABLE if problems else HTTPStatus.OK, problems)
+            case _:
+                self._answer(HTTPStatus.NOT_FOUND, {})
+
+    def log_message(self, format: str, *args: object) -> None:
+        """A line for each probe would bury everything else."""
+
+    def _answer(self, status: HTTPStatus, problems: dict[str, str]) -> None:
+        body = json.dumps({"status": status.phrase, **problems}).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        if self.server.stopping.is_set():
+            self.send_header("Connection", "close")
+        self.end_headers()
+        self.wfile.write(body)
+
+
+def main() -> None:
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+    health = Health(Consistency[os.environ["HEALTH_CONSISTENCY"]], int(os.environ["STREAM_REPLICAS"]))
+    server = Server(health)
+    for work in (server.serve_forever, health.keep_stream):
+        threading.Thread(target=work, daemon=True).start()
+    print("serving on port 8080")
+
+    signal.sigwait({signal.SIGTERM})
+    # The preStop hook has already outwaited new connections. Kept-alive clients are now told to leave.
+    server.stopping.set()
+    time.sleep(DRAIN_SECONDS)
+
+
+if __name__ == "__main__":
+    main()

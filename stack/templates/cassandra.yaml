@@ -1,0 +1,62 @@
+{{- $store := include "stack.component" (list . "cassandra") | fromYaml }}
+{{- $files := (.Files.Glob "files/cassandra/*").AsConfig -}}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "stack.metadata" $store | nindent 2 }}
+data:
+  {{- $files | nindent 2 }}
+---
+{{ include "stack.storeServices" (list $store 9042) }}
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  {{- include "stack.metadata" $store | nindent 2 }}
+spec:
+  {{- include "stack.statefulSet" (list . $store "") | nindent 2 }}
+  # Lets every peer mark a restarted member up before a rollout takes the next.
+  minReadySeconds: 5
+  template:
+    metadata:
+      labels: {{ toJson $store.labels }}
+      annotations: {checksum/config: {{ sha256sum $files | quote }}}
+    spec:
+      {{- include "stack.placement" (list . $store) | trim | nindent 6 }}
+      automountServiceAccountToken: false
+      # The Service's own CASSANDRA_* variables would mix with the image's.
+      enableServiceLinks: false
+      securityContext: {runAsUser: 999, runAsGroup: 999, fsGroup: 999}
+      containers:
+        - name: cassandra
+          image: {{ .Values.images.cassandra }}
+          command: [bash, /config/start.sh]
+          env:
+            - {name: SEED_COUNT, value: {{ min 3 $store.replicas | quote }}}
+            - name: CASSANDRA_LISTEN_ADDRESS
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
+            - {name: CASSANDRA_DC, value: ncp}
+            - {name: MAX_HEAP_SIZE, value: {{ .Values.cassandra.heap }}}
+            - {name: HEAP_NEWSIZE, value: 128M}
+            # Short waits and the quick compiler suit a small ring on few cores.
+            - name: JVM_EXTRA_OPTS
+              value: >-
+                -XX:TieredStopAtLevel=1 -Dcassandra.ring_delay_ms=3000
+                -Dcassandra.skip_wait_for_gossip_to_settle=0 -Dcassandra.superuser_setup_delay_ms=1000
+                -Dcassandra.system_auth.default_rf={{ min 3 $store.replicas }}
+          ports: [{name: client, containerPort: 9042}]
+          # The port opens once the member has joined the ring and reached its peers.
+          readinessProbe:
+            tcpSocket: {port: client}
+            periodSeconds: 1
+            timeoutSeconds: 2
+          resources:
+            requests: {cpu: 100m, memory: 768Mi}
+          volumeMounts:
+            - {name: config, mountPath: /config}
+            - {name: data, mountPath: /var/lib/cassandra}
+      volumes: [{name: config, configMap: {name: cassandra}}]
+{{- if gt (int $store.replicas) 1 }}
+---
+{{ include "stack.budget" $store }}
+{{- end }}

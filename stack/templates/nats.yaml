@@ -1,0 +1,79 @@
+{{- define "stack.natsConfig" -}}
+server_name: $POD_NAME
+port: 4222
+http_port: 8222
+jetstream { store_dir: /data, max_memory_store: 256MB }
+{{- if gt (int .replicas) 1 }}
+cluster {
+  name: nats
+  port: 6222
+  no_advertise: true
+  routes: [
+    {{- range until (int .replicas) }}
+    "nats://nats-{{ . }}.nats-members.nats-system.svc.cluster.local:6222"
+    {{- end }}
+  ]
+}
+{{- end }}
+{{- end }}
+
+{{- $store := include "stack.component" (list . "nats") | fromYaml }}
+{{- $config := include "stack.natsConfig" $store -}}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "stack.metadata" $store | nindent 2 }}
+data:
+  nats.conf: |
+    {{- $config | nindent 4 }}
+---
+{{ include "stack.storeServices" (list $store 4222) }}
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  {{- include "stack.metadata" $store | nindent 2 }}
+spec:
+  {{- include "stack.statefulSet" (list . $store (ternary "zonefall-immediate" "" .Values.bugs.immediateBinding)) | nindent 2 }}
+  template:
+    metadata:
+      labels: {{ toJson $store.labels }}
+      annotations: {checksum/config: {{ sha256sum $config | quote }}}
+    spec:
+      {{- include "stack.placement" (list . $store) | trim | nindent 6 }}
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      containers:
+        - name: nats
+          image: {{ .Values.images.nats }}
+          args: [--config, /config/nats.conf]
+          env:
+            - name: POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+          ports:
+            - {name: client, containerPort: 4222}
+            - {name: monitor, containerPort: 8222}
+          # A server turns ready only when all its streams have caught up. After that it answers for
+          # itself alone, or one election would take every server out of the Service.
+          startupProbe:
+            httpGet: {port: monitor, path: /healthz}
+            periodSeconds: 1
+            timeoutSeconds: 2
+            failureThreshold: 900
+          readinessProbe:
+            httpGet: {port: monitor, path: "/healthz?js-server-only=true"}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          lifecycle:
+            # Leaves the Service first, so that its clients reconnect to another server.
+            preStop: {exec: {command: [sleep, "2"]}}
+          resources:
+            requests: {cpu: 50m, memory: 64Mi}
+          volumeMounts:
+            - {name: config, mountPath: /config}
+            - {name: data, mountPath: /data}
+      volumes: [{name: config, configMap: {name: nats}}]
+{{- if gt (int $store.replicas) 1 }}
+---
+{{ include "stack.budget" $store }}
+{{- end }}
