@@ -26,9 +26,9 @@ clear_remains() {
   local cgroup
   { engine_processes || true; } | xargs -r kill -KILL 2>/dev/null || true
   while read -r cgroup; do
-    xargs -r kill -KILL <"$cgroup/cgroup.procs" 2>/dev/null || true
+    xargs -r -a "$cgroup/cgroup.procs" kill -KILL 2>/dev/null || true
     # A frozen process dies only once it is thawed.
-    [ ! -f "$cgroup/freezer.state" ] || echo THAWED >"$cgroup/freezer.state"
+    [ ! -f "$cgroup/freezer.state" ] || echo THAWED >"$cgroup/freezer.state" || true
   done < <(container_cgroups)
   for _ in {1..50}; do
     container_cgroups | xargs -r rmdir 2>/dev/null && break

@@ -87,6 +87,7 @@ make_images() {
   cp -r "$SOURCES/node/." "$node"
   cp -L "$LAB"/conda/bin/kube{let,adm,ctl} "$node/usr/bin"
   printf 'v%s' "$KUBERNETES" >"$node/kind/version"
+  mkdir -p "$node/etc/kubernetes/manifests"
   printf '[Journal]\nReadKMsg=no\n' >"$node/etc/systemd/journald.conf"
   chroot "$node" systemctl --root / -q enable containerd kubelet pod-routes volume-{provisioner,reclaimer}
   # These would act on the host's kernel or terminals.
