@@ -58,16 +58,21 @@
 {{- $selector := toJson (dict "matchLabels" $labels) -}}
 {{- /* A pinned zone may have one node, where a hard rule would leave a replica pending. */ -}}
 {{- if $component.own.pinToZone }}{{ $hardHosts = false }}{{ $zones = false }}{{ end -}}
+{{- $apart := dict "topologyKey" "kubernetes.io/hostname" "labelSelector" (dict "matchLabels" $labels) -}}
+{{- /* A hard rule also repels the next revision's pods, which then bunch on the free nodes or find none. */ -}}
+{{- if not (or $component.store (and $isApi $bugs.wedgedRollout)) -}}
+  {{- $_ := set $apart "matchLabelKeys" (list "pod-template-hash") -}}
+{{- end -}}
 {{- if ne $mode "none" }}
 affinity:
   podAntiAffinity:
     {{- if $hardHosts }}
     requiredDuringSchedulingIgnoredDuringExecution:
-      - {topologyKey: kubernetes.io/hostname, labelSelector: {{ $selector }}}
+      - {{ toJson $apart }}
     {{- else }}
     preferredDuringSchedulingIgnoredDuringExecution:
       - weight: 100
-        podAffinityTerm: {topologyKey: kubernetes.io/hostname, labelSelector: {{ $selector }}}
+        podAffinityTerm: {{ toJson $apart }}
     {{- end }}
 topologySpreadConstraints:
   {{- if $zones }}

@@ -1,4 +1,5 @@
 {{- define "stack.openbaoConfig" -}}
+# Vault, which stands in for OpenBao in the lab, needs this line, and OpenBao accepts it.
 disable_mlock = true
 listener "tcp" {
   address         = "0.0.0.0:8200"

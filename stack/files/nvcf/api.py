@@ -46,7 +46,10 @@ class Handler(BaseHTTPRequestHandler):
                 self._answer(HTTPStatus.OK, {})
             case "/health":
                 problems = self.server.health.problems()
-                self._answer(HTTPStatus.SERVICE_UNAVAILABLE if problems else HTTPStatus.OK, problems)
+                self._answer(
+                    HTTPStatus.SERVICE_UNAVAILABLE if problems else HTTPStatus.OK,
+                    problems,
+                )
             case _:
                 self._answer(HTTPStatus.NOT_FOUND, {})
 
@@ -66,7 +69,10 @@ class Handler(BaseHTTPRequestHandler):
 
 def main() -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
-    health = Health(Consistency[os.environ["HEALTH_CONSISTENCY"]], int(os.environ["STREAM_REPLICAS"]))
+    health = Health(
+        Consistency[os.environ["HEALTH_CONSISTENCY"]],
+        int(os.environ["STREAM_REPLICAS"]),
+    )
     server = Server(health)
     for work in (server.serve_forever, health.keep_stream):
         threading.Thread(target=work, daemon=True).start()

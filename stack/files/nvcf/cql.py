@@ -68,9 +68,13 @@ class Session:
         self._input.close()
         self._socket.close()
 
-    def query(self, statement: str, consistency: Consistency = Consistency.ONE) -> list[Row]:
+    def query(
+        self, statement: str, consistency: Consistency = Consistency.ONE
+    ) -> list[Row]:
         """Returns every row at once, as raw cells."""
-        request = _prefixed(statement.encode(), 4) + struct.pack(">HB", consistency, SKIP_METADATA)
+        request = _prefixed(statement.encode(), 4) + struct.pack(
+            ">HB", consistency, SKIP_METADATA
+        )
         _, body = self._exchange(Opcode.QUERY, request)
         if _number(body, 4) != ROWS_RESULT:
             return []

@@ -30,7 +30,9 @@ class Link(Generic[Connection]):
         with self._lock:
             for _ in range(2):
                 try:
-                    self._connection = self._connection or self._connect(TIMEOUT_SECONDS)
+                    self._connection = self._connection or self._connect(
+                        TIMEOUT_SECONDS
+                    )
                     work(self._connection)
                 except STORE_ERRORS as error:
                     problem = str(error)
@@ -58,9 +60,13 @@ class Health:
             if time.monotonic() >= self._expires:
                 results = {
                     "cassandra": self._cassandra.attempt(self._write_row),
-                    "nats": self._nats.attempt(lambda nats: nats.request("nvcf.api.health", {})),
+                    "nats": self._nats.attempt(
+                        lambda nats: nats.request("nvcf.api.health", {})
+                    ),
                 }
-                self._problems = {store: why for store, why in results.items() if why is not None}
+                self._problems = {
+                    store: why for store, why in results.items() if why is not None
+                }
                 self._expires = time.monotonic() + CACHE_SECONDS
             return self._problems
 
@@ -71,7 +77,9 @@ class Health:
 
     def _write_row(self, session: Session) -> None:
         row = f"('{socket.gethostname()}', toTimestamp(now()))"
-        statement = f"INSERT INTO {KEYSPACE}.health (pod, seen) VALUES {row} USING TTL 3600"
+        statement = (
+            f"INSERT INTO {KEYSPACE}.health (pod, seen) VALUES {row} USING TTL 3600"
+        )
         session.query(statement, self._consistency)
 
     def _create_stream(self, nats: JetStream) -> None:

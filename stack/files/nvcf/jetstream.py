@@ -38,7 +38,9 @@ class JetStream:
         self._requests += 1
         reply_to = f"{self._inbox}.{self._requests}"
         payload = "" if body is None else json.dumps(body)
-        self._socket.sendall(f"PUB {subject} {reply_to} {len(payload)}\r\n{payload}\r\n".encode())
+        self._socket.sendall(
+            f"PUB {subject} {reply_to} {len(payload)}\r\n{payload}\r\n".encode()
+        )
         reply = self._reply(reply_to)
         if not reply:
             raise JetStreamError(f"nothing answers on {subject}")

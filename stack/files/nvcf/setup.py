@@ -36,7 +36,9 @@ def log_in(members: int) -> Session:
         session, is_new = open_cassandra(TIMEOUT_SECONDS), False
     except CqlError:
         session, is_new = open_cassandra(TIMEOUT_SECONDS, FACTORY_PASSWORD), True
-    joined = 1 + sum(row[0] is not None for row in session.query("SELECT tokens FROM system.peers"))
+    joined = 1 + sum(
+        row[0] is not None for row in session.query("SELECT tokens FROM system.peers")
+    )
     if joined < members:
         raise NotYetError(f"{joined} of {members} members have joined")
     if is_new:
@@ -52,7 +54,9 @@ def change_schema(session: Session, statement: str) -> None:
 
 def set_factor(session: Session, keyspace: str, factor: int) -> None:
     where = f"keyspace_name = '{keyspace}'"
-    [found] = session.texts(f"SELECT toJson(replication) FROM system_schema.keyspaces WHERE {where}")
+    [found] = session.texts(
+        f"SELECT toJson(replication) FROM system_schema.keyspaces WHERE {where}"
+    )
     if json.loads(found).get(DATACENTER) != str(factor):
         change_schema(session, f"ALTER KEYSPACE {keyspace} WITH {replication(factor)}")
 
@@ -60,7 +64,9 @@ def set_factor(session: Session, keyspace: str, factor: int) -> None:
 def repair(session: Session, keyspace: str) -> None:
     """A read at ALL writes each row to every replica that lacks it, which suits tables this small."""
     where = f"keyspace_name = '{keyspace}'"
-    for table in session.texts(f"SELECT table_name FROM system_schema.tables WHERE {where}"):
+    for table in session.texts(
+        f"SELECT table_name FROM system_schema.tables WHERE {where}"
+    ):
         session.query(f'SELECT * FROM {keyspace}."{table}"', Consistency.ALL)
 
 
@@ -71,11 +77,19 @@ def set_up_cassandra(options: argparse.Namespace) -> None:
 
         factor = options.pinned_factor or min(3, options.cassandra_members)
         table = f"{KEYSPACE}.health"
-        change_schema(session, f"CREATE KEYSPACE IF NOT EXISTS {KEYSPACE} WITH {replication(factor)}")
-        change_schema(session, f"CREATE TABLE IF NOT EXISTS {table} (pod text PRIMARY KEY, seen timestamp)")
+        change_schema(
+            session,
+            f"CREATE KEYSPACE IF NOT EXISTS {KEYSPACE} WITH {replication(factor)}",
+        )
+        change_schema(
+            session,
+            f"CREATE TABLE IF NOT EXISTS {table} (pod text PRIMARY KEY, seen timestamp)",
+        )
 
         where = f"keyspace_name = '{KEYSPACE}' AND table_name = 'health'"
-        was_pinned = session.texts(f"SELECT comment FROM system_schema.tables WHERE {where}") == [PINNED]
+        was_pinned = session.texts(
+            f"SELECT comment FROM system_schema.tables WHERE {where}"
+        ) == [PINNED]
         if options.pinned_factor and not was_pinned:
             change_schema(session, f"ALTER TABLE {table} WITH comment = '{PINNED}'")
         if options.pinned_factor or was_pinned:
@@ -96,7 +110,9 @@ def set_up_nats(options: argparse.Namespace) -> None:
     }
     with closing(open_nats(timeout=3)) as nats:
         if options.nats_servers > 1 and "cluster" not in nats.server:
-            raise NotYetError("this server has yet to restart as a member of the cluster")
+            raise NotYetError(
+                "this server has yet to restart as a member of the cluster"
+            )
         stream = nats.stream(TASK_STREAM)
         # NATS can change a stream's replicas, but not its storage.
         if stream and stream["config"]["storage"] != wanted["storage"]:
@@ -112,7 +128,12 @@ def set_up_nats(options: argparse.Namespace) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for count in ("cassandra-members", "auth-factor", "nats-servers", "stream-replicas"):
+    for count in (
+        "cassandra-members",
+        "auth-factor",
+        "nats-servers",
+        "stream-replicas",
+    ):
         parser.add_argument(f"--{count}", type=int, required=True)
     parser.add_argument("--stream-storage", required=True)
     parser.add_argument("--pinned-factor", type=int)

@@ -39,7 +39,11 @@ def replication(factor: int) -> str:
 
 def require_schema_agreement(session: Session) -> None:
     tables = ("system.local", "system.peers")
-    versions = {row[0] for t in tables for row in session.query(f"SELECT schema_version FROM {t}")}
+    versions = {
+        row[0]
+        for t in tables
+        for row in session.query(f"SELECT schema_version FROM {t}")
+    }
     if len(versions) > 1:
         raise NotYetError("the members do not agree on the schema")
 
@@ -51,7 +55,9 @@ def require_current(nats: JetStream, name: str) -> None:
         raise NotYetError(f"stream {name} does not exist")
     cluster = stream.get("cluster", {})
     followers = sum(peer["current"] for peer in cluster.get("replicas", []))
-    if followers + 1 != stream["config"]["num_replicas"] or (followers and not cluster.get("leader")):
+    if followers + 1 != stream["config"]["num_replicas"] or (
+        followers and not cluster.get("leader")
+    ):
         raise NotYetError(f"stream {name} is catching up")
 
 
@@ -64,7 +70,9 @@ def persist(goal: str, attempt: Callable[[], object], seconds: float = 600) -> N
             attempt()
         except STORE_ERRORS as error:
             if time.monotonic() > deadline:
-                raise SystemExit(f"{goal}: gave up after {seconds:.0f} s: {error}") from error
+                raise SystemExit(
+                    f"{goal}: gave up after {seconds:.0f} s: {error}"
+                ) from error
             if str(error) != last:
                 print(f"{goal}: waiting: {error}")
                 last = str(error)

@@ -14,7 +14,9 @@ ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 SECRET = "/api/v1/namespaces/vault-system/secrets/openbao-server-root-token"
 
 
-def bao(host: str, path: str, body: Json | None = None, token: str = "", timeout: float = 10) -> Json:
+def bao(
+    host: str, path: str, body: Json | None = None, token: str = "", timeout: float = 10
+) -> Json:
     """Reads a path, or writes it if there is a body."""
     data = None if body is None else json.dumps(body).encode()
     request = Request(f"http://{host}:8200/v1/{path}", data, {"X-Vault-Token": token})
@@ -42,6 +44,10 @@ def _secret(method: str, data: bytes | None) -> Json:
     trust = ssl.create_default_context(cafile=ACCOUNT / "ca.crt")
     # Python 3.13 asks for certificate extensions that some clusters' own authorities lack.
     trust.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    with urlopen(Request(server + SECRET, data, headers, method=method), timeout=10, context=trust) as response:
+    with urlopen(
+        Request(server + SECRET, data, headers, method=method),
+        timeout=10,
+        context=trust,
+    ) as response:
         secret: Json = json.load(response)
     return secret

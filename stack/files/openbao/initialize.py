@@ -28,8 +28,12 @@ def persist(goal: str, attempt: Callable[[], T]) -> T:
 
 def initialize() -> dict[str, str]:
     if persist("founder", lambda: bao(FOUNDER, "sys/init"))["initialized"]:
-        sys.exit("OpenBao is initialized, but its keys are not in the Secret; uninstall the release")
-    made = bao(FOUNDER, "sys/init", {"secret_shares": 1, "secret_threshold": 1}, timeout=120)
+        sys.exit(
+            "OpenBao is initialized, but its keys are not in the Secret; uninstall the release"
+        )
+    made = bao(
+        FOUNDER, "sys/init", {"secret_shares": 1, "secret_threshold": 1}, timeout=120
+    )
     keys = {"root_token": made["root_token"], "unseal_key": made["keys_base64"][0]}
     persist("saving the keys", lambda: save_keys(keys))
     return keys
@@ -37,13 +41,20 @@ def initialize() -> dict[str, str]:
 
 def mount(token: str) -> None:
     if f"{MOUNT}/" not in bao(SERVICE, "sys/mounts", token=token)["data"]:
-        bao(SERVICE, f"sys/mounts/{MOUNT}", {"type": "kv", "options": {"version": "2"}}, token)
+        bao(
+            SERVICE,
+            f"sys/mounts/{MOUNT}",
+            {"type": "kv", "options": {"version": "2"}},
+            token,
+        )
     # A new mount refuses requests for a moment.
     bao(SERVICE, f"{MOUNT}/config", token=token)
 
 
 def count_voters(token: str) -> int:
-    servers = bao(SERVICE, "sys/storage/raft/configuration", token=token)["data"]["config"]["servers"]
+    servers = bao(SERVICE, "sys/storage/raft/configuration", token=token)["data"][
+        "config"
+    ]["servers"]
     return sum(server["voter"] for server in servers)
 
 

@@ -22,11 +22,20 @@ ADDRESS = {"name": "BAO_ADDR", "value": "http://openbao-server.vault-system.svc:
 def admit(request: Json) -> Json:
     # First in the list, so that a container's own value wins.
     patch = [
-        {"op": "add", "path": f"/spec/containers/{index}/env", "value": [ADDRESS, *container.get("env", [])]}
+        {
+            "op": "add",
+            "path": f"/spec/containers/{index}/env",
+            "value": [ADDRESS, *container.get("env", [])],
+        }
         for index, container in enumerate(request["object"]["spec"]["containers"])
     ]
     encoded = base64.b64encode(json.dumps(patch).encode()).decode()
-    return {"uid": request["uid"], "allowed": True, "patchType": "JSONPatch", "patch": encoded}
+    return {
+        "uid": request["uid"],
+        "allowed": True,
+        "patchType": "JSONPatch",
+        "patch": encoded,
+    }
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -54,7 +63,9 @@ def main() -> None:
     tls.load_cert_chain("/program/tls.crt", "/program/tls.key")
     socketserver.TCPServer.allow_reuse_address = True
     with socketserver.ThreadingTCPServer(("", 8443), Handler) as server:
-        server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
+        server.socket = tls.wrap_socket(
+            server.socket, server_side=True, do_handshake_on_connect=False
+        )
         server.serve_forever()
 
 
