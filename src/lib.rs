@@ -12,6 +12,7 @@ mod fault;
 mod feature;
 pub mod history;
 mod host;
+mod init;
 mod input;
 pub mod judge;
 pub mod plan;

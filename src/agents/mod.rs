@@ -1,7 +1,7 @@
 //! The probe agents as the runner sees them: pods to start, call and remove.
 
 mod access;
-mod image;
+pub mod image;
 mod pod;
 
 use anyhow::{Context, Result};

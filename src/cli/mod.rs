@@ -6,8 +6,10 @@ mod doctor;
 mod down;
 mod exit;
 mod heal;
+mod init;
 mod place;
 mod probe;
+mod rbac;
 mod report;
 mod run;
 mod schema;
@@ -45,6 +47,8 @@ enum Command {
     Down(place::Place),
     /// Undo whatever an earlier run left behind
     Heal(place::Place),
+    /// Write a starting config and features, from a cluster or from the reference stack
+    Init(init::Args),
     /// Check that this machine has what a run needs
     Doctor(place::Place),
     /// Validate features and the config, with no cluster
@@ -57,11 +61,16 @@ enum Command {
     Report(report::Args),
     /// Probe one URL on a fixed schedule, and list its outages
     Probe(probe::Args),
+    /// Print the roles that a run needs on a cluster that zonefall did not create
+    Rbac,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Run probes for a runner, inside the cluster
     #[command(hide = true)]
     Agent(agent::Args),
+    /// Hold a fault on a node, from a privileged pod
+    #[command(hide = true)]
+    Hold,
 }
 
 /// Runs the command that the process's arguments name.
@@ -78,6 +87,11 @@ pub fn main() -> ExitCode {
         Command::Steps(args) => steps::run(args),
         Command::Schema(args) => schema::run(args),
         Command::Report(args) => report::run(args),
+        Command::Init(args) => block_on(init::run(args)),
+        Command::Rbac => rbac::run(),
+        Command::Hold => {
+            block_on(async { Ok(crate::fault::holder::serve().await.map(|()| Exit::Pass)?) })
+        }
         Command::Completions { shell } => completions(shell),
         Command::Probe(args) => block_on(probe::run(args)),
         Command::Agent(args) => block_on(agent::run(args)),

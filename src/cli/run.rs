@@ -80,6 +80,9 @@ pub async fn run(args: Args) -> Outcome {
         Some(context) => Some(Cluster::existing(context, &plan.config).await?),
         None => None,
     };
+    if let Some(cluster) = &cluster {
+        preflight::expect_rights(cluster, &plan).await?;
+    }
     if args.dry_run {
         return dry_run(&plan, cluster, seed).await;
     }

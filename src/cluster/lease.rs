@@ -1,22 +1,19 @@
-//! The Lease that keeps two runs apart, and the namespace that it lives in.
+//! The Lease that keeps two runs apart.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::coordination::v1::{self, LeaseSpec};
-use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
+use kube::Api;
 use kube::api::{DeleteParams, PostParams};
-use kube::{Api, ResourceExt};
-use serde_json::json;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::{Cluster, NAMESPACE, unless_gone};
 
 const NAME: &str = "zonefall";
-const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 const RENEWAL: Duration = Duration::from_secs(3);
 /// A lease that has not been renewed for this long belongs to a run that died.
 const LAPSE: Duration = Duration::from_secs(15);
@@ -31,8 +28,7 @@ pub struct Lease {
 impl Lease {
     /// Takes the lease. Waits for that of a dead run to lapse, and fails if a live run holds it.
     pub async fn take(cluster: &Cluster) -> Result<Self> {
-        let create = || async { create_namespace(cluster).await };
-        cluster.until("the namespace `zonefall`", Duration::from_secs(60), create).await?;
+        cluster.ensure_namespace(NAMESPACE).await?;
         let api = cluster.api::<v1::Lease>(NAMESPACE);
         let holder = format!("process {} ({:08x})", std::process::id(), fastrand::u32(..));
         let mut lease = v1::Lease::default();
@@ -67,7 +63,7 @@ impl Lease {
         self.lost.cancelled().await;
     }
 
-    /// Gives the lease up. With `tidy`, a namespace that we made on somebody's cluster goes too.
+    /// Gives the lease up. With `tidy`, the namespaces that we made on somebody's cluster go too.
     pub async fn release(mut self, tidy: bool) -> Result<()> {
         self.renewer.shutdown().await;
         if self.lost.is_cancelled() {
@@ -75,12 +71,8 @@ impl Lease {
         }
         let now = DeleteParams::default();
         unless_gone(self.cluster.api::<v1::Lease>(NAMESPACE).delete(NAME, &now).await)?;
-        let namespaces = Api::<Namespace>::all(self.cluster.client.clone());
         if tidy && self.cluster.kind.is_none() {
-            let namespace = namespaces.get(NAMESPACE).await?;
-            if namespace.labels().get(MANAGED_BY).is_some_and(|by| by == "zonefall") {
-                namespaces.delete(NAMESPACE, &now).await?;
-            }
+            self.cluster.remove_namespaces().await?;
         }
         Ok(())
     }
@@ -93,24 +85,6 @@ fn spec(holder: &str) -> LeaseSpec {
         renew_time: Some(MicroTime(Timestamp::now())),
         ..Default::default()
     }
-}
-
-async fn create_namespace(cluster: &Cluster) -> Result<super::Look> {
-    let api = Api::<Namespace>::all(cluster.client.clone());
-    match api.get_opt(NAMESPACE).await? {
-        Some(old) if old.metadata.deletion_timestamp.is_some() => {
-            return Ok(Err("an earlier run's is still being deleted".into()));
-        }
-        Some(_) => {}
-        None => {
-            let labels =
-                json!({MANAGED_BY: "zonefall", "pod-security.kubernetes.io/enforce": "restricted"});
-            let namespace =
-                serde_json::from_value(json!({"metadata": {"name": NAMESPACE, "labels": labels}}))?;
-            api.create(&PostParams::default(), &namespace).await?;
-        }
-    }
-    Ok(Ok(()))
 }
 
 /// Returns once `held` has gone unrenewed for long enough. Its holder's clock may not be ours, so

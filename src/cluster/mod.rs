@@ -5,9 +5,11 @@ mod environment;
 pub mod explain;
 mod kind;
 mod lease;
+mod namespace;
 pub mod nodes;
 pub mod pods;
 pub mod readiness;
+pub mod rights;
 mod wait;
 mod watch;
 pub mod workloads;
@@ -32,15 +34,13 @@ pub use crate::error::BadInput;
 pub use engine::Engine;
 pub use kind::Kind;
 pub use lease::Lease;
+pub use namespace::{NAMESPACE, PRIVILEGED_NAMESPACE};
 pub use wait::{Look, Timeout, nothing_in};
 pub use watch::Watch;
 
 use crate::config::{Config, Layer};
 use crate::error::listing;
 use crate::host::Program;
-
-/// The namespace of the agents, the lease and the undo journal.
-pub const NAMESPACE: &str = "zonefall";
 
 /// A kind of object that lives in a namespace.
 pub trait Namespaced:

@@ -92,6 +92,12 @@ pub fn provider_id(node: &Node) -> &str {
     node.spec.as_ref().and_then(|spec| spec.provider_id.as_deref()).unwrap_or_default()
 }
 
+/// Its addresses inside the cluster.
+pub fn addresses(node: &Node) -> impl Iterator<Item = &String> {
+    let all = node.status.iter().flat_map(|status| status.addresses.iter().flatten());
+    all.filter(|address| address.type_ == "InternalIP").map(|address| &address.address)
+}
+
 #[cfg(test)]
 impl Nodes {
     /// A control plane named `cp`, and ready workers with their zones.

@@ -9,16 +9,18 @@ use kube::api::{DeleteParams, ListParams};
 use kube::{Api, ResourceExt};
 
 use super::nodes::{self, Nodes};
-use super::{Cluster, NAMESPACE, full_name, unless_gone};
+use super::{Cluster, NAMESPACE, PRIVILEGED_NAMESPACE, full_name, unless_gone};
 use crate::history::PodState;
 
 impl Cluster {
-    /// The pods on these nodes, in every namespace, without our own agents.
+    /// The pods on these nodes, in every namespace, without our own.
     pub async fn pods_on(&self, nodes: &[String]) -> Result<Vec<Pod>> {
         let api = Api::<Pod>::all(self.client.clone());
         let mut pods = Vec::new();
         for node in nodes {
-            let fields = format!("spec.nodeName={node},metadata.namespace!={NAMESPACE}");
+            let fields = format!(
+                "spec.nodeName={node},metadata.namespace!={NAMESPACE},metadata.namespace!={PRIVILEGED_NAMESPACE}"
+            );
             pods.extend(api.list(&ListParams::default().fields(&fields)).await?);
         }
         Ok(pods)

@@ -12,7 +12,8 @@ use super::{Cluster, Timeout, full_name, nodes, nothing_in, pods};
 impl Cluster {
     /// What each workload that has not rolled out still lacks.
     pub async fn unfinished(&self) -> Result<Vec<String>> {
-        let (controllers, pods, mut jobs) = tokio::try_join!(self.controllers(), self.list::<Pod>(), self.list::<Job>())?;
+        let (controllers, pods, mut jobs) =
+            tokio::try_join!(self.controllers(), self.list::<Pod>(), self.list::<Job>())?;
         let mut lacking: Vec<_> = controllers.iter().filter_map(|c| c.unfinished.clone()).collect();
         // A controller's counts lag behind its pods, and leave out those that are shutting down.
         let stragglers = pods.iter().filter(|pod| !pods::is_ready(pod) && !pods::is_finished(pod));
@@ -22,7 +23,9 @@ impl Cluster {
         );
         // A release's own jobs, such as a migration, are part of its rollout. Other jobs are not.
         jobs.retain(|job| job.annotations().contains_key("meta.helm.sh/release-name"));
-        jobs.retain(|job| job.status.as_ref().is_none_or(|status| status.completion_time.is_none()));
+        jobs.retain(|job| {
+            job.status.as_ref().is_none_or(|status| status.completion_time.is_none())
+        });
         lacking.extend(jobs.iter().map(|job| format!("job {} is not complete", full_name(job))));
         Ok(lacking)
     }

@@ -17,6 +17,7 @@ pub fn possible(own: bool, config: &Config, scope: Scope, action: Action) -> Res
         (_, Action::Cordon | Action::Drain) | (Scope::Pod, Action::Kill | Action::Stop) => {
             return Ok(());
         }
+        (Scope::Node | Scope::Zone, Action::Partition | Action::StopKubelet) => return Ok(()),
         (_, Action::Kill) if config.power.is_some() => return Ok(()),
         (_, Action::Kill) => "it takes the config's `power` commands",
         _ => "only a kind cluster that zonefall created can do that",

@@ -11,11 +11,14 @@ use k8s_openapi::api::core::v1::{PersistentVolume, Pod};
 use kube::api::{DeleteParams, ListParams};
 use kube::{Api, ResourceExt};
 
+use super::holder::Holder;
 use super::undo::{RESTARTED_AT, engine};
 use super::victims::Victims;
 use super::{Entry, Journal, Undo, drain, node, power};
 use crate::cluster::workloads::Controller;
-use crate::cluster::{Cluster, Look, Timeout, full_name, nodes, nothing_in, pods};
+use crate::cluster::{
+    Cluster, Look, PRIVILEGED_NAMESPACE, Timeout, full_name, nodes, nothing_in, pods,
+};
 use crate::config::Config;
 use crate::error::{BadInput, NoEvidence};
 use crate::history::Action;
@@ -151,7 +154,10 @@ impl Injector<'_> {
         chain: &str,
     ) -> Result<&'static str> {
         if self.cluster.kind.is_none() {
-            return self.cut_power_by_command(names).await;
+            return match action {
+                Action::Kill => self.cut_power_by_command(names).await,
+                _ => self.hold(names, action, chain).await,
+            };
         }
         let engine = engine(self.cluster)?;
         let addresses = try_join_all(names.iter().map(|node| power::address(engine, node))).await?;
@@ -233,6 +239,47 @@ impl Injector<'_> {
         }))
         .await?;
         Ok("the power command ran, and the node turned unready")
+    }
+
+    async fn hold(
+        &mut self,
+        names: &[String],
+        action: Action,
+        chain: &str,
+    ) -> Result<&'static str> {
+        let cluster = self.cluster;
+        let (all, pods) = tokio::try_join!(cluster.nodes(), cluster.pods_on(names))?;
+        let hosts: Vec<_> = names.iter().filter_map(|name| all.get(name)).collect();
+        // Not every network gives a node a range of pod addresses.
+        let ranges = hosts.iter().filter_map(|node| node.spec.as_ref()?.pod_cidr.as_ref());
+        let inside = hosts
+            .iter()
+            .flat_map(|node| nodes::addresses(node))
+            .chain(ranges)
+            .chain(pods.iter().flat_map(pods::addresses));
+        let inside: Vec<_> = inside.filter(|address| !address.contains(':')).cloned().collect();
+        let holders: Vec<_> = names.iter().map(|node| Holder::new(node)).collect();
+        let task = |holder: &Holder| match action {
+            Action::Partition => Ok(node::partition_task(chain, holder.port, &inside)),
+            Action::StopKubelet => Ok(node::kubelet_task()),
+            _ => Err(BadInput(format!("cannot {action} a node of this cluster"))),
+        };
+        let tasks = holders.iter().map(task).collect::<Result<Vec<_>, _>>()?;
+        let image = crate::agents::image::provide(cluster, self.config, &hosts).await?;
+        cluster.ensure_namespace(PRIVILEGED_NAMESPACE).await?;
+        self.note(
+            holders
+                .iter()
+                .cloned()
+                .map(|holder| (holder.node.clone(), Undo::ReleaseHolder { holder })),
+        )
+        .await?;
+        try_join_all(
+            holders.iter().zip(&tasks).map(|(holder, task)| holder.launch(cluster, &image, task)),
+        )
+        .await?;
+        try_join_all(holders.iter().map(|holder| holder.begin(cluster))).await?;
+        Ok("held by a privileged pod, and the node turned unready")
     }
 
     async fn remove(&mut self, names: &[String], start: Vec<(String, Undo)>) -> Result<()> {
@@ -349,6 +396,19 @@ impl Injector<'_> {
 pub async fn in_effect(cluster: &Cluster, entries: &[Entry]) -> Result<Look> {
     let looks = try_join_all(entries.iter().map(|entry| entry.undo.is_needed(cluster))).await?;
     Ok(nothing_in(looks.into_iter().filter_map(Result::err).collect()))
+}
+
+/// Reminds the pods that hold these faults to go on, for ever.
+pub async fn keep_holding(cluster: &Cluster, entries: Vec<Entry>) -> std::convert::Infallible {
+    loop {
+        for entry in &entries {
+            if let Undo::ReleaseHolder { holder } = &entry.undo {
+                // If it has let go, the next look at the faults will say so.
+                let _ = holder.holds(cluster).await;
+            }
+        }
+        tokio::time::sleep(super::holder::REMINDER).await;
+    }
 }
 
 fn has_readiness_probe(pod: &Pod) -> bool {

@@ -2,6 +2,7 @@
 
 mod drain;
 pub mod guards;
+pub mod holder;
 mod inject;
 mod journal;
 mod node;
@@ -11,6 +12,6 @@ pub mod recovery;
 mod undo;
 pub mod victims;
 
-pub use inject::{Injector, Landing, Reaction, in_effect};
+pub use inject::{Injector, Landing, Reaction, in_effect, keep_holding};
 pub use journal::{Entry, Journal};
 pub use undo::Undo;

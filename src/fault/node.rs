@@ -1,23 +1,26 @@
-//! Faults that are done inside a kind node: its firewall, its kubelet, its containers, its disk.
+//! Faults that are done inside a node: its firewall, its kubelet, its containers, its disk.
 
 use std::net::Ipv4Addr;
 
 use anyhow::Result;
 
+use super::holder::Task;
 use crate::cluster::{Engine, Kind};
 
-/// `$1` is the chain, `$2` is `node` or `pod`, and the rest are the addresses on the victims' side.
+/// `$1` is the chain, `$2` is `node` or `pod`, `$3` a port to leave open or nothing, and the rest
+/// are the addresses on the victims' side.
 /// A packet with one end inside is dropped. These two hooks see addresses after a Service's has
 /// been translated, and kube-proxy does not put its own rules ahead of ours in this table.
 const PARTITION: &str = r#"
-chain=$1 scope=$2
-shift 2
+chain=$1 scope=$2 open=$3
+shift 3
 {
   echo '*mangle'
   echo ":$chain -"
   echo ":$chain-IN -"
   echo "-A $chain -i lo -j RETURN"
   echo "-A $chain -o lo -j RETURN"
+  [ -z "$open" ] || printf -- "-A $chain -p tcp --%s $open -j RETURN\n" sport dport
   for inside; do
     echo "-A $chain -s $inside -g $chain-IN"
     echo "-A $chain-IN -d $inside -j RETURN"
@@ -64,9 +67,23 @@ pub async fn partition(
     whole: bool,
     inside: &[String],
 ) -> Result<()> {
-    let mut args = vec![chain, if whole { "node" } else { "pod" }];
+    let mut args = vec![chain, if whole { "node" } else { "pod" }, ""];
     args.extend(inside.iter().map(String::as_str));
     engine.script(node, PARTITION, &args).await.map(drop)
+}
+
+/// The same for a whole node, as a task for the holder that listens on `port`.
+pub fn partition_task(chain: &str, port: u16, inside: &[String]) -> Task {
+    let args = [chain.into(), "node".into(), port.to_string()].into_iter().chain(inside.to_vec());
+    Task { fault: PARTITION.into(), undo: RECONNECT.into(), args: args.collect() }
+}
+
+pub fn kubelet_task() -> Task {
+    Task {
+        fault: "systemctl stop kubelet".into(),
+        undo: "systemctl start kubelet".into(),
+        args: Vec::new(),
+    }
 }
 
 pub async fn reconnect(engine: Engine, node: &str, chain: &str) -> Result<()> {
@@ -77,8 +94,7 @@ pub async fn reconnect(engine: Engine, node: &str, chain: &str) -> Result<()> {
 pub async fn is_silent(kind: &Kind, address: Ipv4Addr) -> Result<bool> {
     let script = r#"curl --silent --noproxy '*' --max-time 1 "http://$1:1" >/dev/null || echo $?"#;
     let code = kind.engine.script(&kind.control_plane(), script, &[&address.to_string()]).await?;
-    // 28 is curl's time-out. Once the victim has ignored ARP or its route is gone, 7 takes its place,
-    // but a partition leaves both alone.
+    // curl's code for a time-out.
     Ok(code == "28")
 }
 

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use kube::api::{Patch, PatchParams};
 use serde::{Deserialize, Serialize};
 
+use super::holder::Holder;
 use super::{node, power};
 use crate::agents;
 use crate::cluster::{Cluster, Engine, Look, nodes, unless_gone};
@@ -56,6 +57,9 @@ pub enum Undo {
     },
     StartKubelet {
         node: String,
+    },
+    ReleaseHolder {
+        holder: Holder,
     },
     /// A restart that finished needs no undoing, but one that is stuck does.
     AbandonRestart {
@@ -121,6 +125,7 @@ impl Undo {
                 node::reconnect(engine(cluster)?, node, chain).await
             }
             Self::StartKubelet { node } => node::kubelet(engine(cluster)?, node, "start").await,
+            Self::ReleaseHolder { holder } => holder.release(cluster).await,
             Self::AbandonRestart { kind, workload, previous } => {
                 let controllers = cluster.within(&workload.namespace).controllers().await?;
                 if controllers
@@ -165,7 +170,11 @@ impl Undo {
             }
             Self::StartContainer { node, .. } => container_is(node, "exited").await?,
             Self::ThawNode { node } => container_is(node, "paused").await?,
-            Self::RunStartCommand { node, .. } => {
+            Self::ReleaseHolder { holder } if !holder.holds(cluster).await? => {
+                Err(format!("the fault on {} has undone itself", holder.node))
+            }
+            Self::RunStartCommand { node, .. }
+            | Self::ReleaseHolder { holder: Holder { node, .. } } => {
                 let ready = cluster
                     .node_api()
                     .get_opt(node)
@@ -204,6 +213,7 @@ impl Undo {
                     | Self::ThawContainers { .. }
                     | Self::Reconnect { .. }
                     | Self::StartKubelet { .. }
+                    | Self::ReleaseHolder { .. }
             )
     }
 
@@ -233,6 +243,9 @@ impl fmt::Display for Undo {
                 write!(f, "remove the firewall chain {chain} from {node}")
             }
             Self::StartKubelet { node } => write!(f, "start the kubelet of {node}"),
+            Self::ReleaseHolder { holder } => {
+                write!(f, "end the fault that a pod holds on {}", holder.node)
+            }
             Self::AbandonRestart { workload, .. } => {
                 write!(f, "take back the restart of {workload} if it is stuck")
             }

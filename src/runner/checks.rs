@@ -107,11 +107,16 @@ impl Scenario {
                 self.agent()?.call(&request).await
             };
             let found = found.await.map_err(|error| describe(&error));
-            Some(ReadBack {
-                traffic: traffic.id,
-                writes: traffic.schedule.count_before(now),
-                found,
-            })
+            // An agent whose node lost power took its last moments with it. One that is only cut off
+            // may be getting acknowledgements, and nothing short of its whole record will do.
+            let died = self.faults.iter().any(|done| {
+                done.fault.action == Action::Kill && done.fault.nodes.contains(&traffic.node)
+            });
+            let writes = match &self.fleet {
+                Some(fleet) if died => fleet.recorded(traffic.id),
+                _ => traffic.schedule.count_before(now),
+            };
+            Some(ReadBack { traffic: traffic.id, writes, found })
         };
         let read_backs = progress::during(
             "reading the writes back",

@@ -68,6 +68,11 @@ impl Fleet {
         self.ledger.borrow().lines.iter().map(|line| line.traffic.clone()).collect()
     }
 
+    /// How many of a traffic's probes have come in.
+    pub fn recorded(&self, traffic: usize) -> u64 {
+        self.ledger.borrow().lines.get(traffic).map_or(0, |line| line.next)
+    }
+
     /// Starts traffic from one agent.
     pub async fn start(&self, agent: &Agent, access: Access, operation: Operation) -> Result<()> {
         let id = self.ledger.borrow().lines.len();

@@ -7,10 +7,12 @@ use k8s_openapi::api::core::v1::Pod;
 
 use crate::cluster::Cluster;
 use crate::cluster::nodes::Nodes;
+use crate::cluster::rights::Need;
 use crate::config::Config;
 use crate::error::BadInput;
 use crate::fault::guards::{self, Situation};
 use crate::fault::victims::{Field, noun};
+use crate::history::Action;
 use crate::plan;
 use crate::steps::{Disturbance, Pick, Scope, SetUp, Step, Victim};
 
@@ -102,6 +104,32 @@ pub fn expect_victims((scenario, this): &Instance, nodes: &Nodes) -> Result<()> 
         }
         _ => Ok(()),
     })
+}
+
+/// Refuses to start if we lack a right that these scenarios will need.
+pub async fn expect_rights(cluster: &Cluster, plan: &plan::Plan) -> Result<()> {
+    let needs = |step: &Step| match step {
+        Step::Disturb(Disturbance::Fault { victim, action }) => match (victim.scope, action) {
+            (Scope::Pod, _) => [Need::DeletePods].as_slice(),
+            (_, Action::Cordon) => &[Need::Cordon],
+            (_, Action::Drain) => &[Need::Cordon, Need::Evict],
+            (_, Action::Partition | Action::StopKubelet) => &[Need::Privileged],
+            _ => &[],
+        },
+        Step::Disturb(Disturbance::Restart(_)) => &[Need::Restart],
+        Step::SetUp(SetUp::ShareNode(_)) => &[Need::Cordon, Need::DeletePods],
+        _ => &[],
+    };
+    let steps = plan.scenarios.iter().flat_map(|scenario| &scenario.steps);
+    let needs = steps.flat_map(needs).copied().chain([Need::Observe, Need::Agents]).collect();
+    let missing = cluster.missing_rights(&needs, &plan.config).await?;
+    if !missing.is_empty() {
+        let (context, missing) = (&cluster.context, missing.join("\n  "));
+        bail!(
+            "the context `{context}` lacks these rights; `zonefall rbac` prints the roles:\n  {missing}"
+        );
+    }
+    Ok(())
 }
 
 fn each_step(scenario: &plan::Scenario, check: impl Fn(&Step) -> Result<()>) -> Result<()> {

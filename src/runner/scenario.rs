@@ -17,7 +17,7 @@ use crate::config::Values;
 use crate::deploy::Stack;
 use crate::error::{NoEvidence, trouble};
 use crate::fault::placement::{self, Layout};
-use crate::fault::{Injector, Journal, Undo};
+use crate::fault::{Injector, Journal, Undo, keep_holding};
 use crate::history::{Event, Millis, Moment, Trouble, TroubleKind};
 use crate::host::{clock, fingerprint, progress};
 use crate::judge::{self, Verdict};
@@ -121,7 +121,9 @@ impl Scenario {
         self.record(Event::StepStarted { step: index });
         let (run, site) = (self.run.clone(), self.site.clone());
         let abort = self.fleet.as_ref().map(Fleet::abort);
+        let holding = keep_holding(&site.cluster, self.journal.entries().to_vec());
         let result = tokio::select! {
+            never = holding => match never {},
             result = run.interrupt.or(self.perform(index)) => result,
             () = site.lease.lost() => Err(anyhow!("another run has taken over the cluster's lease")),
             Some(why) = futures::future::OptionFuture::from(abort) => {

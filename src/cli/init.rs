@@ -1,0 +1,51 @@
+//! `zonefall init`
+
+use std::path::{Path, PathBuf};
+
+use super::{Exit, Outcome, print};
+use crate::cluster::Cluster;
+use crate::config::Config;
+use crate::host::progress;
+use crate::init;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("source").required(true))]
+pub struct Args {
+    /// Look at the cluster of this kubeconfig context
+    #[arg(long, value_name = "NAME", group = "source")]
+    context: Option<String>,
+    /// Write the reference stack, its topologies, its config and its features
+    #[arg(long, group = "source")]
+    example: bool,
+    /// Look only at this namespace; may be repeated
+    #[arg(long, value_name = "NAME", conflicts_with = "example")]
+    namespace: Vec<String>,
+    /// The agent's image, on a cluster that is not kind
+    #[arg(long, value_name = "IMAGE", conflicts_with = "example")]
+    agent_image: Option<String>,
+    /// Where to write
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    out: PathBuf,
+}
+
+pub async fn run(args: Args) -> Outcome {
+    init::expect_free(&args.out, [Path::new("zonefall.yaml")].into_iter())?;
+    let (files, next) = match &args.context {
+        None => (init::example(), "zonefall run --tags @demo"),
+        Some(context) => {
+            let mut config = Config::default();
+            config.agent.image = args.agent_image;
+            let cluster = Cluster::existing(context, &config).await?;
+            (init::starter(&cluster, &config, &args.namespace).await?, "zonefall run")
+        }
+    };
+    init::write(&args.out, &files)?;
+    print(
+        &files
+            .iter()
+            .map(|(path, _)| format!("{}\n", args.out.join(path).display()))
+            .collect::<String>(),
+    )?;
+    progress::say(&format!("next, in that folder: {next}"));
+    Ok(Exit::Pass)
+}
