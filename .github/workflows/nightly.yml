@@ -1,0 +1,43 @@
+name: Nightly
+on:
+  schedule:
+    - cron: "17 2 * * *"
+  workflow_dispatch:
+permissions:
+  contents: read
+jobs:
+  shard:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: [1, 2, 3]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./
+        with:
+          artifact: shard-${{ matrix.shard }}
+          # The shards of one run share a seed.
+          args: |
+            --tags=@nightly
+            --shard=${{ matrix.shard }}/3
+            --seed=${{ github.run_number }}
+  merge:
+    needs: shard
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: shard-*
+          path: shards
+      - run: cargo run --locked -- report shards/* --out reports/nightly
+      - if: always()
+        run: cat reports/nightly/summary.md >>"$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: nightly
+          path: reports/nightly

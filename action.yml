@@ -1,0 +1,36 @@
+name: zonefall
+description: Proves whether a Kubernetes stack survives losing a node or a zone
+inputs:
+  args:
+    description: Arguments for `zonefall run`, one to a line
+    default: ""
+  working-directory:
+    description: The folder that holds zonefall.yaml
+    default: .
+  artifact:
+    description: The name under which the reports are uploaded
+    default: zonefall-reports
+runs:
+  using: composite
+  steps:
+    - name: Build zonefall
+      shell: bash
+      run: cargo install --locked --path "$GITHUB_ACTION_PATH" --root "$RUNNER_TEMP/zonefall"
+    - name: Run the features
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        ARGS: ${{ inputs.args }}
+      run: |
+        mapfile -t args < <(grep . <<<"$ARGS")
+        "$GITHUB_ACTION_PATH/scripts/with-cluster" "$RUNNER_TEMP/zonefall/bin/zonefall" run \
+          --out "$RUNNER_TEMP/zonefall/reports" "${args[@]}"
+    - name: Write the job summary
+      if: always()
+      shell: bash
+      run: cat "$RUNNER_TEMP/zonefall/reports/summary.md" >>"$GITHUB_STEP_SUMMARY" || true
+    - uses: actions/upload-artifact@v4
+      if: always()
+      with:
+        name: ${{ inputs.artifact }}
+        path: ${{ runner.temp }}/zonefall/reports
