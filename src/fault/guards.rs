@@ -25,14 +25,6 @@ pub fn possible(own: bool, config: &Config, scope: Scope, action: Action) -> Res
     Err(BadInput(format!("cannot {action} a {} of this cluster: {lacking}", noun(scope))))
 }
 
-/// Whether its victims stop working, as opposed to having their pods moved or replaced.
-pub fn is_outage(action: Action) -> bool {
-    !matches!(
-        action,
-        Action::Cordon | Action::Drain | Action::Restart | Action::Upgrade | Action::Command
-    )
-}
-
 /// The state of things that a fault would add to.
 pub struct Situation<'a> {
     pub nodes: &'a Nodes,
@@ -61,7 +53,7 @@ impl Situation<'_> {
         if victims.pods.iter().any(|pod| pods::owner_kind(pod) == Some("Node")) {
             return refuse("it is a static pod, such as those of the control plane".into());
         }
-        if is_outage(action) {
+        if action.is_outage() {
             if let Some(down) =
                 victims.names().iter().chain(&hosts).find(|name| self.lost.contains(*name))
             {

@@ -261,6 +261,13 @@ pub enum Action {
     Command,
 }
 
+impl Action {
+    /// Whether its victims stop working, as opposed to having their pods moved or replaced.
+    pub fn is_outage(self) -> bool {
+        !matches!(self, Self::Cordon | Self::Drain | Self::Restart | Self::Upgrade | Self::Command)
+    }
+}
+
 impl std::fmt::Display for Action {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         self.serialize(f)

@@ -18,6 +18,7 @@ pub use outage::{Outage, outages};
 pub use result::*;
 pub use run::{ShardError, merge, run};
 pub use scenario::{scenario, step};
+pub(crate) use state::is_system_keyspace;
 
 use crate::history::{Check, Record};
 

@@ -4,7 +4,7 @@ use super::availability::{baseline, gap};
 use super::{
     Ending, FaultResult, Judgement, ScenarioResult, StepResult, Verdict, check_among, target, words,
 };
-use crate::history::{FaultRecord, Millis, Record, Trouble, TroubleKind};
+use crate::history::{FaultRecord, Millis, Record, Traffic, Trouble, TroubleKind};
 
 /// Judges a step by what has been recorded so far.
 pub fn step(record: &Record, step: usize) -> StepResult {
@@ -120,7 +120,8 @@ fn problems(record: &Record, steps: &[StepResult]) -> Vec<Judgement> {
         Some(ended) => {
             all.extend(ended.trouble.iter().map(troubled));
             all.extend(record.traffic.values().filter_map(|series| {
-                let due = series.due_in(&(Millis::MIN..ended.traffic_until));
+                let until = ended.traffic_until.min(owed_until(record, &series.traffic));
+                let due = series.due_in(&(Millis::MIN..until));
                 let name = words::client(record, &series.traffic);
                 gap(&name, series, &due, "in the scenario").filter(|_| !due.is_empty())
             }));
@@ -134,6 +135,19 @@ fn problems(record: &Record, steps: &[StepResult]) -> Vec<Judgement> {
         all.push(Judgement::inconclusive("it checks nothing"));
     }
     all
+}
+
+/// An agent on a node that a fault takes out judges no availability from then on, and may never
+/// hand over its last probes. Its writes are the read-back's business, which allows no gap.
+fn owed_until(record: &Record, traffic: &Traffic) -> Millis {
+    const HANDOVER: Millis = 2_000;
+    let hit = |one: &&FaultRecord| {
+        one.fault.action.is_outage() && one.fault.nodes.contains(&traffic.node)
+    };
+    let first = record.faults.iter().find(hit);
+    first.map_or(Millis::MAX, |one| {
+        one.started.saturating_sub(Millis::from(traffic.timeout_ms) + HANDOVER)
+    })
 }
 
 fn fault(record: &FaultRecord) -> FaultResult {

@@ -23,8 +23,13 @@ const SYSTEM_KEYSPACES: [&str; 10] = [
     "system_virtual_schema",
 ];
 
+/// Whether a keyspace is Cassandra's own, and no application's.
+pub(crate) fn is_system_keyspace(name: &str) -> bool {
+    SYSTEM_KEYSPACES.contains(&name)
+}
+
 pub(super) fn keyspaces(which: &Which, claim: &KeyspaceClaim, ring: &Ring) -> Judgement {
-    let system = |keyspace: &Keyspace| SYSTEM_KEYSPACES.contains(&keyspace.name.as_str());
+    let system = |keyspace: &Keyspace| is_system_keyspace(&keyspace.name);
     let (all, kind) = match which {
         Which::Named(_) => (ring.keyspaces.iter().collect::<Vec<_>>(), "keyspace"),
         Which::Every => {

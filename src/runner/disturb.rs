@@ -11,7 +11,7 @@ use crate::cluster::{Look, Timeout, full_name};
 use crate::config::Values;
 use crate::deploy::helm::Mode;
 use crate::error::{BadInput, NoEvidence, describe, listing};
-use crate::fault::guards::{self, Situation};
+use crate::fault::guards::Situation;
 use crate::fault::victims::{Field, Victims};
 use crate::fault::{Landing, Reaction, in_effect, recovery};
 use crate::history::{Action, Event, Fault, Millis, Moment};
@@ -57,7 +57,7 @@ impl Scenario {
 
     /// The nodes that a fault has put out of service at any time in the scenario.
     pub fn ever_lost(&self) -> BTreeSet<String> {
-        let outages = self.faults.iter().filter(|done| guards::is_outage(done.fault.action));
+        let outages = self.faults.iter().filter(|done| done.fault.action.is_outage());
         outages.flat_map(|done| done.fault.nodes.clone()).collect()
     }
 
