@@ -3,6 +3,7 @@
 //! [`cli::main`] is the program. [`history`], [`judge`] and [`report`] work on recorded runs.
 
 mod agents;
+pub mod audit;
 pub mod cli;
 mod cluster;
 pub mod config;
@@ -18,5 +19,7 @@ pub mod judge;
 pub mod plan;
 pub mod probe;
 pub mod report;
+mod reproduce;
 mod runner;
+pub mod snapshot;
 pub mod steps;

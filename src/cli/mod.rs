@@ -1,6 +1,7 @@
 //! The command line: one file a command.
 
 mod agent;
+mod audit;
 mod check;
 mod doctor;
 mod down;
@@ -11,8 +12,10 @@ mod place;
 mod probe;
 mod rbac;
 mod report;
+mod reproduce;
 mod run;
 mod schema;
+mod snapshot;
 mod steps;
 mod up;
 
@@ -63,6 +66,12 @@ enum Command {
     Probe(probe::Args),
     /// Print the roles that a run needs on a cluster that zonefall did not create
     Rbac,
+    /// Predict what the loss of a zone or a node would take down, with no fault
+    Audit(audit::Args),
+    /// Save a cluster's shape as a Kubernetes List, with no secret in it
+    Snapshot(snapshot::Args),
+    /// Write a kind config, stand-in workloads and a feature that replay a snapshot
+    Reproduce(reproduce::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Run probes for a runner, inside the cluster
@@ -92,6 +101,9 @@ pub fn main() -> ExitCode {
         Command::Hold => {
             block_on(async { Ok(crate::fault::holder::serve().await.map(|()| Exit::Pass)?) })
         }
+        Command::Audit(args) => block_on(audit::run(args)),
+        Command::Snapshot(args) => block_on(snapshot::run(args)),
+        Command::Reproduce(args) => reproduce::run(args),
         Command::Completions { shell } => completions(shell),
         Command::Probe(args) => block_on(probe::run(args)),
         Command::Agent(args) => block_on(agent::run(args)),

@@ -16,8 +16,10 @@ use serde::{Deserialize, Serialize};
 pub use availability::baseline;
 pub use outage::{Outage, outages};
 pub use result::*;
+pub(crate) use ring::replicas_by_range;
 pub use run::{ShardError, merge, run};
 pub use scenario::{scenario, step};
+pub(crate) use state::SYSTEM_KEYSPACES;
 pub(crate) use state::is_system_keyspace;
 
 use crate::history::{Check, Record};

@@ -11,6 +11,17 @@ pub(super) fn worst_placed<'a>(
     keyspace: &Keyspace,
     members: &'a [Member],
 ) -> Result<Vec<&'a Member>, String> {
+    let zones = |replicas: &Vec<&Member>| {
+        replicas.iter().filter_map(|member| member.zone.as_ref()).collect::<BTreeSet<_>>().len()
+    };
+    Ok(replicas_by_range(keyspace, members)?.into_iter().min_by_key(zones).unwrap_or_default())
+}
+
+/// The replicas of each token range, of which there is at least one.
+pub(crate) fn replicas_by_range<'a>(
+    keyspace: &Keyspace,
+    members: &'a [Member],
+) -> Result<Vec<Vec<&'a Member>>, String> {
     let mut ring: Vec<_> =
         members.iter().flat_map(|member| member.tokens.iter().map(move |t| (*t, member))).collect();
     ring.sort_by_key(|(token, _)| *token);
@@ -38,10 +49,7 @@ pub(super) fn worst_placed<'a>(
         let clockwise = || ring[start..].iter().chain(&ring[..start]).map(|(_, member)| *member);
         quotas.iter().flat_map(|quota| quota.fill(clockwise())).collect::<Vec<_>>()
     });
-    let zones = |replicas: &Vec<&Member>| {
-        replicas.iter().filter_map(|member| member.zone.as_ref()).collect::<BTreeSet<_>>().len()
-    };
-    ranges.min_by_key(zones).ok_or_else(|| "no member reported its tokens".into())
+    if ring.is_empty() { Err("no member reported its tokens".into()) } else { Ok(ranges.collect()) }
 }
 
 /// The replicas that one datacenter, or the whole ring, must supply.

@@ -1,0 +1,91 @@
+//! Predicts what the loss of a zone or a node would take down, with no fault and no I/O.
+
+mod builder;
+pub(crate) mod cluster;
+mod losses;
+pub(crate) mod objects;
+pub(crate) mod query;
+mod render;
+mod report;
+mod rules;
+pub(crate) mod scheduler;
+mod survey;
+
+pub(crate) use builder::Builder;
+pub use cluster::Cluster;
+pub use report::{Domain, Finding, Loss, Report, Skipped, Waived};
+pub use rules::{Rule, Severity};
+
+use crate::config::{Config, ObjectName, TargetKind};
+use crate::history::{Peer, Ring, Stream};
+use scheduler::Scheduler;
+use survey::Survey;
+
+/// What the audit must be told about a cluster.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The node label that makes a zone.
+    pub zone_label: String,
+    /// StatefulSets that need a majority, beside those that the audit recognises.
+    pub quorums: Vec<ObjectName>,
+    /// The Services of store targets. The StatefulSets behind them need a majority.
+    pub stores: Vec<ObjectName>,
+    /// How nodes are lost.
+    pub departure: Departure,
+}
+
+/// How a lost node goes, which decides where the scheduler may put its pods.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Departure {
+    /// Its pods are gone, and the node is still listed
+    #[default]
+    Drained,
+    /// The node is still listed, and its pods stay Terminating
+    Killed,
+    /// The node is deleted, and its pods with it
+    Removed,
+}
+
+/// What the stores say of themselves, by target, with pods and zones filled in.
+#[derive(Clone, Debug, Default)]
+pub struct Stores {
+    pub rings: Vec<(String, Ring)>,
+    pub streams: Vec<Stream>,
+    pub voters: Vec<(String, Vec<Peer>)>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            zone_label: objects::ZONE.into(),
+            quorums: Vec::new(),
+            stores: Vec::new(),
+            departure: Departure::default(),
+        }
+    }
+}
+
+impl Options {
+    /// Takes the zone label and the store targets from a config.
+    pub fn from_config(config: &Config) -> Self {
+        let stores = config.targets.values().filter(|one| !matches!(one.kind, TargetKind::Http(_)));
+        let stores = stores.filter_map(|store| store.endpoint().service.clone()).collect();
+        let mut options = Self { stores, ..Self::default() };
+        if !config.cluster.zone_label.is_empty() {
+            options.zone_label.clone_from(&config.cluster.zone_label);
+        }
+        options
+    }
+}
+
+/// Applies every rule that the input allows, and predicts every loss.
+pub fn run(cluster: &Cluster, options: &Options, stores: Option<&Stores>) -> Report {
+    let survey = Survey::new(cluster, options);
+    let next = scheduler::next_revisions(cluster);
+    let mut scheduler = Scheduler::new(cluster, &survey.pods, &next, &options.zone_label);
+    let mut report = Report::default();
+    rules::apply(&survey, &mut scheduler, stores, &mut report);
+    losses::predict(&survey, &mut scheduler, &mut report);
+    report.sort();
+    report
+}

@@ -1,0 +1,56 @@
+//! The rules, a file for each thing that they look at.
+
+mod budgets;
+mod catalog;
+mod placement;
+mod scheduling;
+mod spread;
+mod storage;
+mod stores;
+
+pub use catalog::{Rule, Severity};
+
+use super::Stores;
+use super::objects::WAIVER;
+use super::report::Report;
+use super::scheduler::Scheduler;
+use super::survey::Survey;
+
+/// Applies every rule but those that follow from a predicted loss.
+pub fn apply<'a>(
+    survey: &Survey<'a>,
+    scheduler: &mut Scheduler<'a>,
+    stores: Option<&Stores>,
+    report: &mut Report,
+) {
+    use Rule::*;
+    if !survey.has_pods() {
+        report.skip(&[SharedNode, SharedZone, NoRoom, WebhookSinglePoint], "the input has no pods");
+    }
+    if survey.has_nodes() {
+        scheduling::apply(survey, scheduler, report);
+    } else {
+        let of_zones = [SharedZone, QuorumInOneZone, NoRoom, ZoneLabelMissing];
+        for rules in [&of_zones[..], &[SpreadUnsatisfiable, RolloutBlocked, Pinned]] {
+            report.skip(rules, "the input has no nodes");
+        }
+    }
+    placement::apply(survey, report);
+    spread::apply(survey, report);
+    storage::apply(survey, report);
+    budgets::apply(survey, report);
+    match stores {
+        Some(stores) => stores::apply(stores, report),
+        None => report.skip(
+            &[KeyspaceReplication, RackNotZone, StreamReplication, StreamSharesZone, RaftVoters],
+            "the stores were not asked, which takes a live cluster and store targets",
+        ),
+    }
+    for workload in &survey.cluster.workloads {
+        let waived =
+            workload.meta.annotations.0.iter().filter_map(|(key, _)| key.strip_prefix(WAIVER));
+        for name in waived.filter(|name| Rule::ALL.iter().all(|rule| rule.name() != *name)) {
+            report.notes.push(format!("{} waives `{name}`, which is no rule", workload.id));
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! `zonefall audit`
+
+use std::path::PathBuf;
+
+use anyhow::anyhow;
+
+use super::{Exit, Outcome, Stop, print};
+use crate::audit::{self, Cluster, Departure, Options};
+use crate::config::{Config, ObjectName};
+use crate::{plan, snapshot};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    source: Source,
+    #[command(flatten)]
+    hints: Hints,
+    /// How the nodes of a predicted loss go
+    #[arg(long, value_enum, default_value_t)]
+    loss: Departure,
+    /// How to report
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+}
+
+/// Where a cluster's objects come from.
+#[derive(clap::Args)]
+pub struct Source {
+    /// A snapshot, kubectl's output, manifests, or a folder of them; - is standard input
+    #[arg(short = 'f', long = "file", value_name = "FILE", conflicts_with = "context")]
+    pub files: Vec<PathBuf>,
+    /// The kubeconfig context to read [default: the config's cluster]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// The config [default: zonefall.yaml, if there is one]
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+}
+
+/// What the objects don't say of themselves.
+#[derive(clap::Args)]
+pub struct Hints {
+    /// The node label that makes a zone [default: the config's, or topology.kubernetes.io/zone]
+    #[arg(long, value_name = "LABEL")]
+    zone_label: Option<String>,
+    /// A StatefulSet that needs a majority of its members
+    #[arg(long, value_name = "NAMESPACE/NAME", value_parser = object_name)]
+    quorum: Vec<ObjectName>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Sarif,
+}
+
+pub fn object_name(text: &str) -> Result<ObjectName, &'static str> {
+    match text.split('/').collect::<Vec<_>>()[..] {
+        [namespace, name] if !namespace.is_empty() && !name.is_empty() => {
+            Ok(ObjectName { namespace: namespace.into(), name: name.into() })
+        }
+        _ => Err("write it as namespace/name"),
+    }
+}
+
+impl Source {
+    pub async fn connect(&self, config: &Config) -> anyhow::Result<kube::Client> {
+        crate::cluster::connect(config, self.context.as_deref()).await
+    }
+}
+
+impl Hints {
+    pub fn options(self, config: &Config, cluster: &Cluster) -> Result<Options, Stop> {
+        if let Some(name) = self.quorum.iter().find(|name| !cluster.has_stateful_set(name)) {
+            return Err(Stop::bad_input(anyhow!("--quorum {name}: there is no such StatefulSet")));
+        }
+        let given = Options::from_config(config);
+        let zone_label = self.zone_label.unwrap_or(given.zone_label);
+        Ok(Options { zone_label, quorums: self.quorum, ..given })
+    }
+}
+
+pub async fn run(Args { source, hints, loss, format }: Args) -> Outcome {
+    let config = plan::load_config(source.config.as_deref()).map_err(Stop::bad_input)?;
+    let cluster = if source.files.is_empty() {
+        snapshot::live(&source.connect(&config).await?).await?
+    } else {
+        snapshot::load(&source.files, config.cluster.kind.as_deref()).map_err(Stop::bad_input)?
+    };
+    if !cluster.has_workloads() {
+        return Err(Stop::bad_input(anyhow!("the cluster has no workload to audit")));
+    }
+    let options = Options { departure: loss, ..hints.options(&config, &cluster)? };
+    let report = audit::run(&cluster, &options, None);
+    print(&match format {
+        Format::Text => report.text(),
+        Format::Json => report.json()?,
+        Format::Sarif => report.sarif()?,
+    })?;
+    Ok(if report.errors().is_empty() { Exit::Pass } else { Exit::Failed })
+}

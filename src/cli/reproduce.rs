@@ -1,0 +1,73 @@
+//! `zonefall reproduce`
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+
+use super::audit::{Hints, object_name};
+use super::{Exit, Outcome, Stop};
+use crate::config::ObjectName;
+use crate::reproduce::{self, Replay, Scope};
+use crate::{plan, snapshot};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What `zonefall snapshot` or `kubectl get` saved; - is standard input
+    snapshot: PathBuf,
+    /// The folder to write, which must not hold a replay already
+    #[arg(long, value_name = "DIR", default_value = "replay")]
+    out: PathBuf,
+    /// Only this workload
+    #[arg(long, value_name = "NAMESPACE/NAME", value_parser = object_name)]
+    workload: Vec<ObjectName>,
+    /// Only the workloads of this namespace
+    #[arg(long, value_name = "NAME")]
+    namespace: Vec<String>,
+    /// How many nodes may hold pods; up to three spare nodes are added
+    #[arg(long, value_name = "N", default_value_t = 6)]
+    max_nodes: u16,
+    /// The stand-ins' image, which must have python3
+    #[arg(long, default_value = "python:3.13-slim")]
+    image: String,
+    /// The config, for its zone label and stores [default: zonefall.yaml, if there is one]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    hints: Hints,
+}
+
+pub fn run(args: Args) -> Outcome {
+    let config = plan::load_config(args.config.as_deref()).map_err(Stop::bad_input)?;
+    let cluster = snapshot::load(&[args.snapshot], None).map_err(Stop::bad_input)?;
+    let options = args.hints.options(&config, &cluster)?;
+    let scope = Scope {
+        workloads: args.workload,
+        namespaces: args.namespace,
+        max_nodes: args.max_nodes.into(),
+        image: args.image,
+    };
+    let replay = reproduce::plan(&cluster, &options, &scope).map_err(Stop::bad_input)?;
+    save(&replay, &args.out).map_err(Stop::bad_input)?;
+    for note in &replay.notes {
+        writeln!(io::stderr(), "{}", note.escape_debug())?;
+    }
+    writeln!(io::stderr(), "to replay it, run `zonefall run` in {}", args.out.display())?;
+    Ok(Exit::Pass)
+}
+
+fn save(replay: &Replay, folder: &Path) -> anyhow::Result<()> {
+    // What is there may be a project's own config, or a fix that someone is trying.
+    let mut paths = replay.files.iter().map(|(name, _)| folder.join(name));
+    if let Some(path) = paths.find(|path| path.symlink_metadata().is_ok()) {
+        bail!("{} exists already; remove it, or choose another --out", path.display());
+    }
+    for (name, text) in &replay.files {
+        let path = folder.join(name);
+        let written = fs::create_dir_all(path.parent().unwrap_or(folder))
+            .and_then(|()| fs::write(&path, text));
+        written.with_context(|| format!("could not write {}", path.display()))?;
+    }
+    Ok(())
+}

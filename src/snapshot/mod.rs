@@ -1,0 +1,58 @@
+//! Reads a cluster's shape from files or from its API server, and saves it with no secret in it.
+
+mod api;
+mod files;
+mod json;
+mod kind;
+mod save;
+mod yaml;
+
+use std::path::{Path, PathBuf};
+
+pub(crate) use api::list_all;
+pub(crate) use files::read_all;
+pub(crate) use save::Snapshot;
+
+use crate::audit::{Builder, Cluster};
+
+/// Input that can't be audited.
+#[derive(Debug, thiserror::Error)]
+#[error("{file}{}: {message}", line.map(|line| format!(":{line}")).unwrap_or_default())]
+pub struct ReadError {
+    file: String,
+    line: Option<usize>,
+    message: String,
+}
+
+impl ReadError {
+    fn new(file: &str, line: Option<usize>, message: impl ToString) -> Self {
+        // A parser's message may quote the input.
+        let message = message.to_string().replace(char::is_control, " ");
+        Self { file: file.into(), line, message }
+    }
+}
+
+/// Reads a running cluster, a page at a time.
+pub async fn live(client: &kube::Client) -> anyhow::Result<Cluster> {
+    let mut builder = Builder::default();
+    list_all(client, &mut |object| builder.add(object)).await?;
+    Ok(builder.finish())
+}
+
+/// Reads files and folders; `-` is standard input. Manifests alone get the nodes of the kind
+/// config `topology`, if there is one. Input with no workload is an error.
+pub fn load(paths: &[PathBuf], topology: Option<&Path>) -> Result<Cluster, ReadError> {
+    let mut builder = Builder::default();
+    read_all(paths, &mut |object| builder.add(object))?;
+    if let Some(topology) = topology.filter(|_| builder.is_manifests()) {
+        kind::nodes(topology)?.into_iter().for_each(|node| builder.add(node));
+    }
+    let cluster = builder.finish();
+    if !cluster.has_workloads() {
+        let names: Vec<_> = paths.iter().map(|path| files::name(path)).collect();
+        let message = "no workload to audit: no Deployment, StatefulSet, ReplicaSet or DaemonSet, \
+            and no pod of one";
+        return Err(ReadError::new(&names.join(", "), None, message));
+    }
+    Ok(cluster)
+}
