@@ -19,7 +19,6 @@ pub use result::*;
 pub(crate) use ring::replicas_by_range;
 pub use run::{ShardError, merge, run};
 pub use scenario::{scenario, step};
-pub(crate) use state::SYSTEM_KEYSPACES;
 pub(crate) use state::is_system_keyspace;
 
 use crate::history::{Check, Record};

@@ -10,7 +10,7 @@ use crate::history::{
 };
 
 /// Named one by one, because an application may call a keyspace `system_of_record`.
-pub(crate) const SYSTEM_KEYSPACES: [&str; 10] = [
+const SYSTEM_KEYSPACES: [&str; 10] = [
     "system",
     "system_accord",
     "system_auth",

@@ -7,15 +7,14 @@ use crate::audit::Stores;
 use crate::audit::objects::Meta;
 use crate::audit::report::{Report, counted, some_of};
 use crate::history::{Keyspace, Member, Peer};
-use crate::judge::{SYSTEM_KEYSPACES, replicas_by_range};
+use crate::judge::{is_system_keyspace, replicas_by_range};
 
 pub fn apply(stores: &Stores, report: &mut Report) {
     let mut add =
         |rule, object: String, message| report.add(rule, &object, &Meta::default(), message);
     for (target, ring) in &stores.rings {
         // No client can log in, or have its permissions checked, without system_auth.
-        let matters =
-            |one: &&Keyspace| one.name == "system_auth" || !SYSTEM_KEYSPACES.contains(&&*one.name);
+        let matters = |one: &&Keyspace| one.name == "system_auth" || !is_system_keyspace(&one.name);
         for keyspace in ring.keyspaces.iter().filter(matters) {
             if let Some(message) = keyspace_flaw(keyspace, &ring.members) {
                 add(Rule::KeyspaceReplication, format!("Keyspace/{}", keyspace.name), message);
