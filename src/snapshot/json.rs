@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::ReadError;
@@ -36,7 +35,8 @@ struct Head<'a> {
     api_version: Option<String>,
     #[serde(borrow)]
     metadata: Option<&'a RawValue>,
-    items: Option<IgnoredAny>,
+    #[serde(borrow)]
+    items: Option<&'a RawValue>,
 }
 
 impl<'a> List<'a> {
@@ -122,7 +122,8 @@ impl<'a> Reader<'a> {
             let is_object = head.metadata.is_some() || head.items.is_some();
             return if is_object { refuse("this object has no `kind`") } else { Ok(()) };
         };
-        if name.ends_with("List") && head.items.is_some() {
+        let has_list = head.items.is_some_and(|items| items.get().starts_with('['));
+        if name == "List" || (name.ends_with("List") && has_list) {
             let list = serde_json::from_str(json).map_err(|error| self.error(json, "", &error))?;
             return self.list(list, depth, sink);
         }

@@ -1,0 +1,102 @@
+//! What a snapshot keeps and drops, and how a live cluster is read.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::sync::mpsc;
+
+use super::*;
+
+#[test]
+fn a_snapshot_keeps_the_audits_result_and_no_secret() {
+    const SECRET: &str = "hunter2";
+    let container = json!({
+        "name": "main", "image": "nats", "command": [SECRET], "args": [SECRET],
+        "env": [{"name": SECRET, "value": SECRET}],
+        "livenessProbe": {"httpGet": {"httpHeaders": [{"name": "a", "value": SECRET}]}},
+        "resources": {"requests": {"cpu": 2.5, "memory": "1.5Gi"}},
+    });
+    let volumes = json!([{"name": SECRET, "csi": {"volumeAttributes": {"key": SECRET}}}]);
+    let spec =
+        json!({"containers": [container], "initContainers": [container], "volumes": volumes});
+    let fields =
+        json!({"f:spec": {"f:template": {"f:spec": {"f:affinity": {SECRET: {}}, SECRET: {}}}}});
+    let metadata = json!({"metadata": {
+        "annotations": {"kubectl.kubernetes.io/last-applied-configuration": SECRET, "note": SECRET},
+        "managedFields": [{"manager": "helm"}, {"manager": "kubectl-edit", "fieldsV1": fields}],
+    }});
+    let hooks =
+        json!({"webhooks": [{"name": "w", "clientConfig": {"url": SECRET, "caBundle": SECRET}}]});
+    let world = (colocated().nats("a1 a2 b1", spec).volumes(ZONE, "a a b"))
+        .edit("nats", metadata.clone())
+        .edit("nats", json!({"spec": {"template": metadata}}))
+        .edit("nats-0", json!({"status": {"message": SECRET}}))
+        .edit("pv0", json!({"spec": {"csi": {"volumeHandle": SECRET}}}))
+        .with("Secret", "login", json!({"stringData": {"password": SECRET}}))
+        .with("ConfigMap", "settings", json!({"data": {"password": SECRET}}))
+        .with("StorageClass", "disk", json!({"parameters": {"restuserkey": SECRET}}))
+        .with("ValidatingWebhookConfiguration", "check", hooks);
+
+    let folder = Folder::with("in.json", world.json());
+    folder.run("snapshot -f in.json --out out.json", 0);
+    assert!(!folder.read("out.json").contains(SECRET));
+    let report = folder.run("audit -f out.json --format json", 1);
+    assert!(report.contains("kubectl-edit set its affinity"));
+    assert_eq!(report, world.audit().json().unwrap());
+    assert_eq!(folder.run("snapshot -f out.json", 0), folder.read("out.json"));
+}
+
+/// Serves a world's lists, two objects a page. Returns a folder whose context `mock` points at it.
+fn serve(world: World, forbidden: &'static str) -> (Folder, mpsc::Receiver<String>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let kubeconfig = json!({
+        "clusters": [{"name": "mock", "cluster": {"server": format!("http://{}", listener.local_addr().unwrap())}}],
+        "contexts": [{"name": "mock", "context": {"cluster": "mock"}}],
+    });
+    let (log, requests) = mpsc::channel();
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+            let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+            let request = &head[0];
+            let listed = |one: &&Value| {
+                request.contains(&format!("/{}s?", one["kind"].as_str().unwrap().to_lowercase()))
+            };
+            let all: Vec<_> = world.0.iter().filter(listed).collect();
+            let from =
+                request.split_once("continue=").map_or(0, |(_, rest)| rest[..1].parse().unwrap());
+            let next = if from + 2 < all.len() { (from + 2).to_string() } else { String::new() };
+            let page = json!({"metadata": {"continue": next}, "items": all[from..all.len().min(from + 2)]});
+            let status = if request.contains(forbidden) { "403 Forbidden" } else { "200 OK" };
+            let _ = log.send(request.clone());
+            write!(stream, "HTTP/1.1 {status}\r\nconnection: close\r\n\r\n{page}").unwrap();
+        }
+    });
+    (Folder::with("kubeconfig", kubeconfig.to_string()), requests)
+}
+
+#[test]
+fn a_live_audit_pages_its_lists_and_only_reads() {
+    let (folder, requests) = serve(colocated(), "secrets");
+    let report = folder.run("audit --context mock --format json", 1);
+    assert_eq!(report, colocated().audit().json().unwrap());
+    let requests: Vec<_> = requests.try_iter().collect();
+    assert!(requests.iter().all(|request| request.starts_with("GET ")), "{requests:?}");
+    assert_eq!(
+        requests.iter().filter(|one| one.contains("/nodes?") && one.contains("limit=500")).count(),
+        5
+    );
+
+    folder.write("saved.json", folder.run("snapshot --context mock", 0));
+    assert_eq!(folder.run("audit -f saved.json --format json", 1), report);
+    folder.run("audit --context other", 2);
+}
+
+#[test]
+fn a_list_that_is_refused_ends_the_audit() {
+    let (folder, _) = serve(colocated(), "poddisruptionbudgets");
+    assert!(
+        folder
+            .run("audit --context mock", 4)
+            .contains("could not list the cluster's poddisruptionbudgets")
+    );
+}
