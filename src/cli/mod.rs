@@ -3,6 +3,7 @@
 mod agent;
 mod audit;
 mod check;
+mod compare;
 mod doctor;
 mod down;
 mod exit;
@@ -72,6 +73,8 @@ enum Command {
     Snapshot(snapshot::Args),
     /// Write a kind config, stand-in workloads and a feature that replay a snapshot
     Reproduce(reproduce::Args),
+    /// Show which verdicts and times changed between two runs; exit 1 on a regression
+    Compare(compare::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Run probes for a runner, inside the cluster
@@ -104,6 +107,7 @@ pub fn main() -> ExitCode {
         Command::Audit(args) => block_on(audit::run(args)),
         Command::Snapshot(args) => block_on(snapshot::run(args)),
         Command::Reproduce(args) => reproduce::run(args),
+        Command::Compare(args) => compare::run(args),
         Command::Completions { shell } => completions(shell),
         Command::Probe(args) => block_on(probe::run(args)),
         Command::Agent(args) => block_on(agent::run(args)),

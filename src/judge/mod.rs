@@ -1,6 +1,7 @@
 //! Verdicts, as pure functions of a history. Missing evidence is never a pass.
 
 mod availability;
+mod compare;
 mod durability;
 mod outage;
 mod result;
@@ -14,6 +15,7 @@ pub(crate) mod words;
 use serde::{Deserialize, Serialize};
 
 pub use availability::baseline;
+pub use compare::{Difference, compare};
 pub use outage::{Outage, outages};
 pub use result::*;
 pub(crate) use ring::replicas_by_range;

@@ -1,5 +1,7 @@
 //! What the judges conclude. Serialized, this is `result.json`.
 
+use std::collections::BTreeSet;
+
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
@@ -69,6 +71,11 @@ impl RunResult {
     /// How the run ends.
     pub fn ending(&self) -> Ending {
         self.ending
+    }
+
+    /// The failure-detection timers that differed from Kubernetes' defaults, as flags and values.
+    pub fn timers(&self) -> BTreeSet<(&String, &String)> {
+        self.environments.iter().flat_map(|environment| &environment.timers).collect()
     }
 }
 

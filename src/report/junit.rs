@@ -18,7 +18,7 @@ pub fn render(run: &RunResult) -> Result<String, SerializeError> {
     if !run.problems.is_empty() {
         let why = run.problems.join("\n");
         let mut case =
-            TestCase::new("The run is complete", status(NonSuccessKind::Error, "run", &why));
+            TestCase::new(phrases::WHOLE_RUN, status(NonSuccessKind::Error, "run", &why));
         case.set_classname("zonefall").set_time(Duration::ZERO);
         suites.entry("zonefall".into()).or_default().push(case);
     }
@@ -33,7 +33,8 @@ pub fn render(run: &RunResult) -> Result<String, SerializeError> {
         suite.add_test_cases(cases);
         report.add_test_suite(suite);
     }
-    report.to_string()
+    // Jenkins' schema allows no `skipped` on the root, which is where it first appears.
+    Ok(report.to_string()?.replacen(r#" skipped="0""#, "", 1))
 }
 
 fn case(scenario: &ScenarioResult) -> TestCase {

@@ -1,18 +1,21 @@
 //! A run's result, for people and for programs.
 
+mod cucumber;
+mod html;
 mod junit;
+mod markdown;
 mod phrases;
 pub mod terminal;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 
 use crate::history::{self, Run};
 use crate::judge::{self, RunResult};
 
 /// The result's name in a run's folder.
-pub const RESULT: &str = "result.json";
+const RESULT: &str = "result.json";
 
 /// Histories and what the judges made of them, ready to be written.
 pub struct Reports {
@@ -23,6 +26,25 @@ pub struct Reports {
 /// Judges the history in a run's folder, and writes every report beside it.
 pub fn rewrite(dir: &Path) -> anyhow::Result<RunResult> {
     Reports::of(dir)?.write(dir)
+}
+
+/// Reads a `result.json`, given the file or the folder that it is in.
+pub fn read_result(path: &Path) -> anyhow::Result<RunResult> {
+    #[derive(serde::Deserialize)]
+    struct Head {
+        format: u64,
+        #[serde(rename = "scenarios")]
+        _scenarios: serde::de::IgnoredAny,
+    }
+    let path = if path.is_dir() { path.join(RESULT) } else { path.to_owned() };
+    let name = path.display();
+    let text = std::fs::read_to_string(&path).with_context(|| format!("cannot read {name}"))?;
+    let text = text.trim_start_matches('\u{feff}');
+    let malformed = || format!("{name} is not a zonefall result");
+    let Head { format, .. } = serde_json::from_str(text).with_context(malformed)?;
+    let ours = u64::from(history::FORMAT);
+    ensure!(format == ours, "{name} has format {format}; this zonefall reads format {ours}");
+    serde_json::from_str(text).with_context(malformed)
 }
 
 impl Reports {
@@ -54,10 +76,15 @@ impl Reports {
 
     /// Writes every report into this folder.
     pub fn write(self, dir: &Path) -> anyhow::Result<RunResult> {
-        let Self { runs: _runs, result } = self;
+        let Self { runs, result } = self;
+        let records: Vec<_> =
+            runs.iter().flat_map(|run| &run.scenarios).map(|(record, _)| record).collect();
         let files = [
             (RESULT, serde_json::to_string_pretty(&result)? + "\n"),
             ("junit.xml", junit::render(&result)?),
+            ("cucumber.json", format!("{:#}\n", cucumber::render(&result))),
+            ("summary.md", markdown::render(&result)),
+            ("report.html", html::render(&result, &records)),
         ];
         std::fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))?;
         for (name, text) in files {

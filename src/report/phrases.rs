@@ -1,13 +1,18 @@
 //! The wording that the reports share. Each report escapes it for its own medium.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::history::Millis;
 use crate::judge::words::{count, list, share, span};
 use crate::judge::{
     ClientResult, Ending, RunResult, ScenarioResult, Spread, Stretch, Totals, Verdict,
 };
+
+/// The test that stands for a run's own problems, in formats that know only tests.
+pub const WHOLE_RUN: &str = "The run is complete";
+/// The label of the command among the [`facts`].
+pub const COMMAND: &str = "Repeat with";
 
 /// Text on one line, with what could steer a terminal, reorder a page or break XML spelt out.
 pub fn line(text: &str) -> String {
@@ -28,10 +33,9 @@ pub fn block(text: &str) -> String {
     text.lines().map(|one| line(&one.replace('\t', "    "))).collect::<Vec<_>>().join("\n")
 }
 
-/// As in RFC 3339, to the second.
-pub fn timestamp(at: Millis) -> String {
-    let time = UNIX_EPOCH + Duration::from_millis(at.max(0).unsigned_abs());
-    humantime::format_rfc3339_seconds(time).to_string()
+/// A history's time, for printing as a date.
+pub fn time(at: Millis) -> SystemTime {
+    UNIX_EPOCH + Duration::from_millis(at.max(0).unsigned_abs())
 }
 
 /// The scenario's name, and its round after the first.
@@ -187,7 +191,7 @@ pub fn facts(run: &RunResult) -> Vec<(&'static str, String)> {
     let own = run.overhead_ms as f64 * 100.0 / run.duration_ms.max(1) as f64;
     let took = format!("{}, {own:.1}% of it the harness's own work", span(run.duration_ms));
     let mut facts = vec![("Took", took)];
-    let timers: BTreeSet<_> = run.environments.iter().flat_map(|one| &one.timers).collect();
+    let timers = run.timers();
     if !timers.is_empty() {
         let each: Vec<_> = timers.iter().map(|(flag, value)| format!("{flag}={value}")).collect();
         facts.push(("Timers", format!("not Kubernetes' defaults: {}", each.join(", "))));
@@ -195,6 +199,6 @@ pub fn facts(run: &RunResult) -> Vec<(&'static str, String)> {
     let seeds: BTreeSet<_> = run.runs.iter().map(|info| info.seed).collect();
     facts.push(("Seed", list(seeds, ", ")));
     let commands = run.runs.iter().filter(|info| !info.command.is_empty());
-    facts.extend(commands.map(|info| ("Repeat with", info.command.clone())));
+    facts.extend(commands.map(|info| (COMMAND, info.command.clone())));
     facts
 }

@@ -6,8 +6,8 @@ use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
 
 use super::phrases::{self, FIGURES, REPEATS, block, line};
 use crate::history::{ScenarioInfo, StepInfo};
-use crate::judge::words::span;
-use crate::judge::{RunResult, ScenarioResult, StepResult, Verdict};
+use crate::judge::words::{count, span};
+use crate::judge::{Difference, RunResult, ScenarioResult, StepResult, Verdict};
 
 const STRETCHES: usize = 8;
 
@@ -137,10 +137,12 @@ pub fn summary(run: &RunResult) -> String {
 pub fn replay(run: &RunResult) -> String {
     let mut text = String::new();
     for one in &run.scenarios {
-        let heading = style(format!("Scenario: {}", line(&phrases::title(one)))).bold();
-        text += &format!("{heading}\n{}{}\n", steps(one), scenario(one));
+        let ScenarioResult { name, file, line, round, .. } = one;
+        let (name, file, line, round) = (name.clone(), file.clone(), *line, *round);
+        text += &heading(&ScenarioInfo { name, file, line, round, ..ScenarioInfo::default() });
+        text += &(steps(one) + &scenario(one));
     }
-    text + &summary(run)
+    text + "\n" + &summary(run)
 }
 
 pub(super) fn steps(scenario: &ScenarioResult) -> String {
@@ -151,6 +153,24 @@ pub(super) fn steps(scenario: &ScenarioResult) -> String {
         )
     });
     each.collect()
+}
+
+/// What changed from one run to another, scenario by scenario.
+pub fn comparison(differences: &[Difference]) -> String {
+    let mut text = String::new();
+    for group in differences.chunk_by(|one, next| one.subject == next.subject) {
+        text += &format!("{}\n", style(line(&group[0].subject)).bold());
+        for Difference { change, regression, .. } in group {
+            let label =
+                if *regression { style("regression").red() } else { style("changed   ").dim() };
+            text += &format!("  {label}  {}\n", line(change));
+        }
+    }
+    match differences.iter().filter(|one| one.regression).count() {
+        0 if differences.is_empty() => "No verdict or time changed.\n".into(),
+        0 => text + "\nNo regression.\n",
+        number => text + &format!("\n{}.\n", count(number, "regression")),
+    }
 }
 
 /// Text with its control characters spelt out, such as an error that quotes a file.

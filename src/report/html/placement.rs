@@ -1,0 +1,55 @@
+//! The map of pods in zones before, during and after the faults.
+
+use std::collections::BTreeSet;
+
+use maud::{Markup, html};
+
+use crate::history::{Moment, PodState, Record};
+use crate::report::phrases::line;
+
+/// More pods than this in one zone are counted, not named. Those that are not ready come first.
+const NAMED: usize = 16;
+
+pub fn render(record: &Record) -> Markup {
+    let placed =
+        record.placements.iter().flat_map(|(_, pods)| pods).filter(|pod| pod.node.is_some());
+    let zones: BTreeSet<_> = placed.map(place).collect();
+    html! {
+        @if !record.placements.is_empty() { aside {
+            h3 { "Where the pods were" }
+            @for (moment, pods) in &record.placements {
+                h4 { (match moment { Moment::Before => "Before", Moment::During => "During", Moment::After => "After" }) }
+                div.zones {
+                    @for zone in &zones { (group(*zone, pods)) }
+                    @if pods.iter().any(|pod| pod.node.is_none()) { (group(None, pods)) }
+                }
+            }
+            p.meta { "● ready · ✗ not ready · ○ pending" }
+        } }
+    }
+}
+
+/// The pod's zone or, in a cluster with none, its node.
+fn place(pod: &PodState) -> Option<&String> {
+    pod.node.as_ref().map(|node| pod.zone.as_ref().unwrap_or(node))
+}
+
+fn group(zone: Option<&String>, pods: &[PodState]) -> Markup {
+    let mut pods: Vec<_> = pods.iter().filter(|pod| place(pod) == zone).collect();
+    let crowded = pods.len() > NAMED;
+    pods.sort_by_key(|pod| (crowded && pod.ready, &pod.name));
+    let dark = !pods.is_empty() && pods.iter().all(|pod| !pod.ready);
+    html! {
+        div.dark[dark] {
+            b { (zone.map_or("unscheduled".into(), |zone| line(zone))) }
+            @for pod in pods.iter().take(NAMED) {
+                @let state = if pod.pending.is_some() { Some("pending") } else { (!pod.ready).then_some("unready") };
+                @let about = [Some(&pod.name), pod.node.as_ref(), pod.pending.as_ref()];
+                p class=[state] title=(line(&about.into_iter().flatten().cloned().collect::<Vec<_>>().join(" · "))) {
+                    (line(pod.name.split_once('/').map_or(&pod.name, |(_, name)| name)))
+                }
+            }
+            @if crowded { small { "and " (pods.len() - NAMED) " more" } }
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! One scenario's part of the page.
+
+use maud::{Markup, html};
+
+use super::{Room, badge, clients_table, mark, placement, timeline};
+use crate::history::Record;
+use crate::judge::words::span;
+use crate::judge::{RunResult, ScenarioResult};
+use crate::report::phrases::{self, block, line};
+
+pub fn render(
+    index: usize,
+    result: &ScenarioResult,
+    record: &Record,
+    run: &RunResult,
+    room: Room,
+) -> Markup {
+    let reason = phrases::reason(result);
+    let environment = result.environment.filter(|_| run.environments.len() > 1);
+    html! {
+        section.scenario #{ "s" (index) } {
+            h2 { (badge(result)) " " (line(&phrases::title(result))) }
+            p.meta {
+                (line(&result.feature)) " · " (line(&result.file)) ":" (result.line) " · " (span(result.duration_ms))
+                @for tag in &result.tags { " · @" (line(tag)) }
+                @if let Some(index) = environment { " · " a href={ "#e" (index) } { "environment " (index + 1) } }
+            }
+            @if let Some(reason) = reason { p.problem.(result.verdict) { (block(reason)) } }
+            @for problem in result.problems.iter().filter(|problem| Some(problem.as_str()) != reason) {
+                p.problem.inconclusive { (block(problem)) }
+            }
+            div.split {
+                div {
+                    @if !(record.traffic.is_empty() && record.faults.is_empty()) {
+                        (timeline::render(result, record, room.columns))
+                    }
+                    (stretches(result, room.stretches))
+                    @if !result.targets.is_empty() { h3 { "Totals" } (clients_table(result)) }
+                    (steps(result))
+                }
+                (placement::render(record))
+            }
+            (changes(result, record, room.changes))
+            @if let Some(folder) = &result.evidence {
+                p.meta { "Events, pod states and logs are in " code { (line(folder)) } }
+            }
+        }
+    }
+}
+
+fn stretches(result: &ScenarioResult, limit: usize) -> Markup {
+    let (stretches, left_out) = phrases::worst_stretches(result, limit);
+    html! {
+        @if !stretches.is_empty() { h3 { "Failures, and what went on meanwhile" } }
+        @for (client, stretch) in stretches {
+            div.stretch {
+                p { b { (line(&phrases::stretch(client, stretch))) } }
+                dl.events {
+                    dt { (phrases::offset(result, stretch.start_ms)) }
+                    dd { "began, most often as " code { (line(&stretch.error)) } }
+                    @for change in &stretch.changes {
+                        dt { (phrases::offset(result, change.at_ms)) } dd { (line(&change.text)) }
+                    }
+                }
+            }
+        }
+        @if left_out > 0 { p.meta { "The timeline and result.json have " (left_out) " more, none of them longer." } }
+    }
+}
+
+fn steps(result: &ScenarioResult) -> Markup {
+    html! {
+        h3 { "Steps" }
+        ol.steps { @for step in &result.steps {
+            @let ran = step.duration_ms.is_some();
+            li class=[ran.then_some(step.verdict)] {
+                i title=(step.verdict) { (if ran { mark(step.verdict) } else { "–" }) }
+                b { (line(&step.keyword)) } " " (line(&step.text))
+                @if !step.detail.is_empty() { small { (block(&step.detail)) } }
+            }
+        } }
+    }
+}
+
+fn changes(result: &ScenarioResult, record: &Record, limit: usize) -> Markup {
+    // What the set-up did matters least, so it is the first to go where there is no room.
+    let before = record.changes.partition_point(|(at, _)| *at < phrases::origin(result));
+    let left_out = record.changes.len().saturating_sub(limit);
+    html! {
+        @if !record.changes.is_empty() { details {
+            summary { "What the cluster did (" (record.changes.len()) ")" }
+            dl.events { @for (at, change) in record.changes.iter().skip(before.min(left_out)).take(limit) {
+                dt { (phrases::offset(result, *at)) } dd { (line(&change.text)) }
+            } }
+            @if left_out > 0 { p.meta { "history.jsonl has the other " (left_out) "." } }
+        } }
+    }
+}

@@ -1,0 +1,95 @@
+//! `zonefall compare`
+
+use tempfile::TempDir;
+use zonefall::history::*;
+
+use crate::story::*;
+use crate::{assert_says, folder, zonefall};
+
+fn reported(entries: &[Entry]) -> TempDir {
+    let dir = folder(entries);
+    zonefall::report::rewrite(dir.path()).unwrap();
+    dir
+}
+
+#[track_caller]
+fn assert_compares(old: &[Entry], new: &[Entry], flags: &[&str], code: i32, says: &str) {
+    let output = zonefall("compare", &[&reported(old), &reported(new)], flags);
+    assert_says(&output.stdout, says);
+    assert_eq!(output.code, code, "{}", output.stdout);
+}
+
+/// A run that passes, with a round for each of these times to recover.
+fn recovering(times: &[Millis]) -> Vec<Entry> {
+    let round = |(round, ms): (usize, &Millis)| {
+        let story = Story::zone_kill(|at| (FAULT..FAULT + ms).contains(&at) && at % 40 == 20);
+        story.about(|info| info.round = round)
+    };
+    run(&(1..).zip(times).map(round).collect::<Vec<_>>())
+}
+
+#[test]
+fn a_worse_verdict_is_a_regression() {
+    let (good, bad) = (run(&[Story::healthy()]), run(&[Story::down_for(2000)]));
+    let unsure = run(&[Story::zone_kill(|at| at == 0)]);
+    assert_compares(&bad, &bad, &[], 0, "No verdict or time changed");
+    assert_compares(&good, &bad, &[], 1, "A zone is lost\n  regression  pass → fail");
+    assert_compares(&good, &unsure, &[], 1, "pass → inconclusive");
+    assert_compares(&bad, &good, &[], 0, "fail → pass");
+}
+
+#[test]
+fn a_time_regresses_by_its_median_and_past_the_noise() {
+    let old = recovering(&[10_000]);
+    assert_compares(&old, &recovering(&[20_000]), &[], 1, "api recovery 10 s → 20 s");
+    assert_compares(&old, &recovering(&[20_000]), &["--tolerance", "10s"], 0, "10 s → 20 s");
+    assert_compares(&old, &recovering(&[14_000]), &[], 0, "10 s → 14 s");
+    assert_compares(&recovering(&[40_000]), &recovering(&[48_000]), &[], 0, "40 s → 48 s");
+    assert_compares(&old, &recovering(&[40_000, 12_000, 9000]), &[], 0, "10 s → 12 s");
+}
+
+#[test]
+fn a_scenario_may_be_left_out_but_not_lost() {
+    let other = || Story::down_for(2000).about(|info| info.name = "Other".into());
+    let (both, mut one) = (run(&[other(), Story::healthy()]), run(&[other()]));
+    assert_compares(&both, &one, &[], 0, "pass → not run");
+    assert_compares(&run(&[Story::down_for(2000)]), &one, &[], 1, "regression  new: fail");
+    one.pop();
+    assert_compares(&both, &one, &[], 1, "regression  pass → not run");
+}
+
+#[test]
+fn a_first_lost_write_is_a_regression() {
+    let lose = |from| {
+        let mut story = Story::down_for(2000);
+        let end = story.entries.pop().unwrap();
+        story.traffic(traffic(1, "nats", Operation::Write(None)), END, |_| false);
+        let read_backs = vec![ReadBack { traffic: 1, writes: 50, found: Ok(vec![from..9, 9..50]) }];
+        story.step(
+            END,
+            "none is lost",
+            [Event::Checked(Check::Durability { expect_loss: false, read_backs })],
+        );
+        story.entries.push(end);
+        run(&[story])
+    };
+    assert_compares(&lose(0), &lose(3), &[], 1, "nats lost writes 0 → 3");
+}
+
+#[test]
+fn what_is_not_a_result_is_bad_input() {
+    let (good, other) = (reported(&run(&[Story::healthy()])), TempDir::new().unwrap());
+    assert_says(&zonefall("compare", &[&good, &other], &[]).stderr, "result.json: No such file");
+    let cases = [
+        ("{}", "is not a zonefall result"),
+        (r#"{"format": 1, "findings": []}"#, "missing field `scenarios`"),
+        (r#"{"format": 2, "scenarios": {}}"#, "has format 2"),
+        ("{\"format\": 1,\n\"scena", "at line 2"),
+    ];
+    for (text, message) in cases {
+        std::fs::write(other.path().join("result.json"), text).unwrap();
+        let output = zonefall("compare", &[&good, &other], &[]);
+        assert_says(&output.stderr, message);
+        assert_eq!(output.code, 2);
+    }
+}
