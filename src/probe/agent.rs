@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use futures::future::join_all;
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
@@ -17,7 +17,7 @@ use super::cassandra::Cassandra;
 use super::nats::Nats;
 use super::openbao::OpenBao;
 use super::protocol::{Access, Description, Fetched, Refusal, Request, Response, Started, send};
-use super::refusal::bad_input;
+use super::refusal::{bad_input, excuse};
 use super::traffic::{Clock, Prober, Traffic};
 use super::{http, store};
 use crate::config::TargetKind;
@@ -198,8 +198,7 @@ impl Agent {
         let described = on_store!(describe(access));
         match described {
             Ok(_) => self.accept(access),
-            // A login that has worked and is now refused tells of a fault, not of the config.
-            Err(error) if self.has_accepted(access) => return Err(anyhow!("{error:#}")),
+            Err(error) if self.has_accepted(access) => return Err(excuse(error)),
             Err(_) => {}
         }
         described

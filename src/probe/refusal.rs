@@ -21,6 +21,11 @@ pub(super) fn is_bad_input(error: &anyhow::Error) -> bool {
     error.is::<BadInput>()
 }
 
+/// For a config that has worked before: a login that is refused now tells of a fault.
+pub(super) fn excuse(error: anyhow::Error) -> anyhow::Error {
+    if is_bad_input(&error) { anyhow!("{error}") } else { error }
+}
+
 impl Access {
     /// A secret's value, without the line end that `echo` and editors leave on it.
     pub(super) fn secret(&self, reference: &SecretRef) -> Result<&str> {

@@ -8,7 +8,7 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use tokio::time::timeout;
 
 use super::protocol::{Access, Description, Found, SPACE_PREFIX};
-use super::refusal::{bad_input, patiently};
+use super::refusal::{bad_input, excuse, patiently};
 use super::traffic::{Miss, Prober};
 use crate::history::{Level, Operation};
 
@@ -135,9 +135,8 @@ pub(super) async fn read_back<S: Store>(
     level: Option<Level>,
 ) -> Result<Found> {
     let numbers = patiently(Duration::from_secs(45), || async {
-        // These credentials have worked, so a refused login is the store's trouble and may pass.
-        let store: S = connect(access, config).await.map_err(|error| anyhow!("{error:#}"))?;
-        store.written(traffic, level).await
+        let store: S = connect(access, config).await.map_err(excuse)?;
+        store.written(traffic, level).await.map_err(excuse)
     });
     Ok(ranges(numbers.await?))
 }

@@ -35,6 +35,8 @@ pub(super) struct Cassandra {
     builder: SessionBuilder,
     session: watch::Sender<Arc<Session>>,
     connected_at: Instant,
+    /// The replication that the driver knows of.
+    routed_by: watch::Sender<Option<schema::Settings>>,
     insert: OnceLock<PreparedStatement>,
     select: OnceLock<PreparedStatement>,
 }
@@ -68,9 +70,16 @@ impl Cassandra {
 
     async fn follow(&self) -> Result<()> {
         let (like, own) = self.settings().await?;
-        if own.is_some_and(|own| own != like) {
+        let own = own.context("the probes' keyspace is gone")?;
+        if own != like {
             let alter = format!("ALTER KEYSPACE {} WITH {}", self.space, like.cql());
             schema::change(&self.session(), alter).await?;
+        }
+        // Whoever made the change: a driver that sent to the old replicas only would never meet
+        // a new one that lacks the old rows.
+        if self.routed_by.borrow().as_ref() != Some(&like) {
+            self.session().refresh_metadata().await?;
+            self.routed_by.send_replace(Some(like));
         }
         Ok(())
     }
@@ -128,6 +137,7 @@ impl Store for Cassandra {
             session: watch::Sender::new(session::connect(&builder).await?.into()),
             builder,
             connected_at: Instant::now(),
+            routed_by: watch::Sender::default(),
             insert: OnceLock::new(),
             select: OnceLock::new(),
         })

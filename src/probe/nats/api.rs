@@ -13,6 +13,7 @@ use crate::history::{Peer, Stream};
 
 pub const STREAM_NOT_FOUND: u32 = 10059;
 pub const SUBJECTS_OVERLAP: u32 = 10065;
+pub const NO_REPLACEMENT: u32 = 10075;
 
 /// Longer than JetStream takes to say that it has no leader.
 const PATIENCE: Duration = Duration::from_secs(4);
@@ -69,6 +70,7 @@ struct Cluster {
     leader: Option<String>,
     #[serde(default)]
     replicas: Vec<Replica>,
+    desired: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -85,7 +87,7 @@ impl Info {
     /// The leader first. A stream outside a cluster lives on the client's own server.
     pub fn peers(&self, client: &Client) -> Vec<Peer> {
         let peer = |name, leader, current| Peer { name, leader, current, ..Peer::default() };
-        let Some(Cluster { leader, replicas }) = &self.cluster else {
+        let Some(Cluster { leader, replicas, .. }) = &self.cluster else {
             return vec![peer(client.server_info().server_name, true, true)];
         };
         let leader = leader.clone().filter(|name| !name.is_empty());
@@ -94,6 +96,13 @@ impl Info {
             peer(replica.name.clone(), false, leader.is_some() && replica.current && heard)
         });
         leader.clone().map(|name| peer(name, true, true)).into_iter().chain(followers).collect()
+    }
+
+    /// Newer servers say so. Older ones show it by having more peers than replicas.
+    pub fn is_moving(&self) -> bool {
+        self.cluster.as_ref().is_some_and(|cluster| {
+            cluster.desired.is_some() || cluster.replicas.len() >= self.config.num_replicas
+        })
     }
 
     pub fn stream(&self, client: &Client) -> Stream {

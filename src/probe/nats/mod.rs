@@ -4,7 +4,6 @@ mod api;
 mod mirror;
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -26,7 +25,7 @@ use super::tls;
 use super::traffic::Miss;
 use crate::config;
 use crate::history::{Level, Operation, Stream};
-use mirror::{Placed, Step};
+use mirror::{Mirror, Placed, Step};
 
 pub(super) struct Nats {
     config: config::Nats,
@@ -36,7 +35,7 @@ pub(super) struct Nats {
     reader: jetstream::stream::Stream<()>,
     /// Each seed's sequence.
     seeds: Mutex<BTreeMap<u64, u64>>,
-    has_moved: AtomicBool,
+    mirror: Mutex<Mirror>,
 }
 
 fn options(access: &Access, config: &config::Nats) -> Result<ConnectOptions> {
@@ -79,7 +78,11 @@ fn payload(key: Key) -> Vec<u8> {
 impl Nats {
     async fn placed(&self, name: &str) -> Result<Option<Placed>> {
         let info = api::info(&self.client, name).await?;
-        Ok(info.map(|info| Placed { peers: info.peers(&self.client), config: info.config }))
+        Ok(info.map(|info| Placed {
+            is_moving: info.is_moving(),
+            peers: info.peers(&self.client),
+            config: info.config,
+        }))
     }
 
     async fn own(&self) -> Result<Placed> {
@@ -116,10 +119,8 @@ impl Nats {
 
     /// Takes a step towards `like`, unless the stream is a true copy already.
     async fn approach(&self, like: &Placed, own: &Placed) -> Result<bool> {
-        // On three servers the first replacement settles it.
-        let replace = !self.has_moved.load(Relaxed) || fastrand::bool();
-        let Some(step) = mirror::next(like, own, replace)? else { return Ok(false) };
-        self.has_moved.store(true, Relaxed);
+        let mut mirror = self.mirror.lock().await;
+        let Some(step) = mirror.next(like, own)? else { return Ok(false) };
         match step {
             Step::Recreate => {
                 self.remove(&self.space).await?;
@@ -127,7 +128,12 @@ impl Nats {
             }
             Step::Update(config) => self.configure("UPDATE", &config).await?,
             Step::Abdicate => self.order("LEADER.STEPDOWN", Value::Null).await?,
-            Step::Replace(peer) => self.order("PEER.REMOVE", json!({"peer": peer})).await?,
+            Step::Replace(peer) => match self.order("PEER.REMOVE", json!({"peer": peer})).await {
+                Err(error) if api::code(&error) == Some(api::NO_REPLACEMENT) => {
+                    mirror.servers = Some(own.peers.len());
+                }
+                other => other?,
+            },
         }
         Ok(true)
     }
@@ -185,7 +191,14 @@ impl Store for Nats {
         context.set_timeout(access.target.timeout.max(Duration::from_secs(3)));
         let reader = context.get_stream_no_info(&access.space).await?;
         let (config, space) = (config.clone(), access.space.clone());
-        Ok(Self { config, space, client, reader, seeds: Mutex::default(), has_moved: false.into() })
+        Ok(Self {
+            config,
+            space,
+            client,
+            reader,
+            seeds: Mutex::default(),
+            mirror: Mutex::default(),
+        })
     }
 
     async fn prepare(&self, _: Operation) -> Result<()> {
