@@ -26,6 +26,7 @@ Feature: Shape
     And keyspace "system_auth" has replication factor 3 in datacenter "ncp"
     And every stream has 3 current replicas in 3 zones
     And "openbao" has 3 voters
+    And the audit finds no errors
 
   @smoke @nightly
   Scenario: A mode that does not exist is refused

@@ -4,7 +4,7 @@ mod access;
 pub mod image;
 mod pod;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 pub use access::{access, redactor};
 pub use pod::{Agent, Link, remove_all};
@@ -13,6 +13,9 @@ use crate::cluster::Cluster;
 use crate::config::Config;
 use crate::error::BadInput;
 use crate::probe::protocol::Request;
+
+/// The space to name in a call that creates none.
+pub const NO_SPACE: &str = "zonefall_none";
 
 /// Removes the keyspace, stream or mount that a run which died left in a target.
 pub async fn remove_space(
@@ -28,10 +31,8 @@ pub async fn remove_space(
         .into());
     }
     let access = access(cluster, config, target, space).await?;
-    let agents = Agent::launch(cluster, config, false).await?;
-    let removed = agents
-        .first()
-        .context("no agent started")?
+    let removed = Agent::launch_one(cluster, config)
+        .await?
         .call(&Request::Remove { access, all: false })
         .await;
     remove_all(cluster).await?;

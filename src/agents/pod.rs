@@ -45,11 +45,20 @@ trait Duplex: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Duplex for T {}
 
 impl Agent {
-    /// Starts the agents of a scenario or, without `all`, just one.
-    pub async fn launch(cluster: &Cluster, config: &Config, all: bool) -> Result<Vec<Self>> {
+    /// Starts the agents of a scenario.
+    pub async fn launch(cluster: &Cluster, config: &Config) -> Result<Vec<Self>> {
+        Self::launch_at_most(usize::MAX, cluster, config).await
+    }
+
+    /// Starts one, to ask a store something.
+    pub async fn launch_one(cluster: &Cluster, config: &Config) -> Result<Self> {
+        Self::launch_at_most(1, cluster, config).await?.pop().context("no agent started")
+    }
+
+    async fn launch_at_most(count: usize, cluster: &Cluster, config: &Config) -> Result<Vec<Self>> {
         let nodes = cluster.nodes().await?;
         let mut hosts = hosts(&nodes, cluster.kind.is_some());
-        hosts.truncate(if all { usize::MAX } else { 1 });
+        hosts.truncate(count);
         if hosts.is_empty() {
             bail!(NoEvidence("no node is ready to run an agent".into()));
         }

@@ -53,7 +53,11 @@ impl Cluster {
                 found.labels().get(MANAGED_BY).is_some_and(|by| by == "zonefall")
             };
             if api.get_opt(name).await?.is_some_and(ours) {
-                super::unless_gone(api.delete(name, &DeleteParams::default()).await)?;
+                match api.delete(name, &DeleteParams::default()).await {
+                    // Then it was made by a run with more rights, and an administrator has adopted it.
+                    Err(kube::Error::Api(status)) if status.is_forbidden() => {}
+                    other => super::unless_gone(other)?,
+                }
             }
         }
         Ok(())

@@ -7,12 +7,12 @@ use serde_json::{Map, Value, json};
 
 use super::discover::{Found, Offer, discover};
 use super::{Files, stores};
-use crate::agents::{self, Agent};
-use crate::cluster::{Cluster, Lease};
+use crate::agents::Agent;
+use crate::cluster::Cluster;
 use crate::config::Config;
 use crate::error::{BadInput, describe};
-use crate::fault::{Journal, Undo};
 use crate::host::progress;
+use crate::runner::site::with_agent;
 
 /// The labels that may make a zone, best first.
 const ZONE_LABELS: [&str; 2] =
@@ -62,22 +62,7 @@ async fn targets(
         return ask(cluster, None, found).await;
     }
     // Only a client inside the cluster can ask a store what it holds.
-    let lease = Lease::take(cluster).await?;
-    let mut journal = Journal::open(cluster).await?;
-    let targets = async {
-        journal.expect_empty()?;
-        journal.note_set_up(Undo::RemoveAgents).await?;
-        let asked = async {
-            ask(cluster, Agent::launch(cluster, config, false).await?.first(), found).await
-        }
-        .await;
-        agents::remove_all(cluster).await?;
-        journal.strike(|_| true).await?;
-        asked
-    };
-    let targets = targets.await;
-    lease.release(journal.entries().is_empty()).await?;
-    targets
+    with_agent(cluster, config, async |agent| ask(cluster, Some(agent), found).await).await
 }
 
 async fn ask(

@@ -10,7 +10,7 @@ use crate::agents::{self, Agent};
 use crate::cluster::{Cluster, full_name};
 use crate::judge::is_system_keyspace;
 use crate::plan;
-use crate::probe::protocol::{Description, Request, SPACE_PREFIX};
+use crate::probe::protocol::{Description, Request};
 
 /// A store's settings for the config, tried on the store itself.
 pub async fn settings(
@@ -81,7 +81,6 @@ async fn describe(cluster: &Cluster, agent: &Agent, target: Value) -> Result<Des
     let mut file = tempfile::NamedTempFile::new()?;
     write!(file, "{}", json!({"targets": {"store": target}}))?;
     let config = plan::load_config(Some(file.path()))?;
-    let access =
-        agents::access(cluster, &config, "store", &format!("{SPACE_PREFIX}unused")).await?;
+    let access = agents::access(cluster, &config, "store", agents::NO_SPACE).await?;
     agent.call(&Request::Describe { access }).await
 }

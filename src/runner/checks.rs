@@ -16,6 +16,7 @@ use crate::host::{clock, progress};
 use crate::judge::{self, Verdict};
 use crate::probe::protocol::{Description, Request};
 use crate::steps::{Claim, StateClaim};
+use crate::{audit, snapshot};
 
 impl Scenario {
     /// Runs the check that is step `index`.
@@ -253,7 +254,15 @@ impl Scenario {
     }
 
     async fn audit(&mut self) -> Result<Vec<String>> {
-        anyhow::bail!(BadInput("AUDIT".into()))
+        let mut stores = None;
+        if !self.members().stores().await?.is_empty() {
+            self.ensure_agents().await?;
+            stores = Some(self.members().for_audit(self.agent()?, &self.lost()).await?);
+        }
+        let cluster = snapshot::live(&self.cluster().client).await?;
+        anyhow::ensure!(cluster.has_workloads(), "the cluster has no workload to audit");
+        Ok(audit::run(&cluster, &audit::Options::from_config(&self.run.config), stores.as_ref())
+            .errors())
     }
 }
 

@@ -1,6 +1,7 @@
 //! The fault and heal steps.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use tokio::task::JoinSet;
@@ -159,7 +160,10 @@ impl Scenario {
 
     /// Fails if somebody, or the engine's restart policy, has undone a fault behind our back.
     pub async fn expect_faults_to_hold(&self) -> Result<()> {
-        let look = in_effect(self.cluster(), self.journal.entries()).await?;
+        let answered = || async { in_effect(self.cluster(), self.journal.entries()).await.map(Ok) };
+        let look =
+            self.cluster().until("a look at the faults", Duration::from_secs(60), answered).await;
+        let look = look.map_err(|error| NoEvidence(describe(&error)))?;
         Ok(look.map_err(|why| NoEvidence(format!("a fault did not last: {why}")))?)
     }
 

@@ -3,6 +3,7 @@
 mod checks;
 mod disturb;
 mod fleet;
+pub mod members;
 pub mod preflight;
 mod recorder;
 mod scenario;

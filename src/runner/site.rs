@@ -6,10 +6,11 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::Run;
+use crate::agents::Agent;
 use crate::cluster::{Cluster, Kind, Lease, Watch};
 use crate::config::Config;
 use crate::deploy::READY;
-use crate::fault::Journal;
+use crate::fault::{Journal, Undo};
 use crate::history::Event;
 use crate::host::{Interrupt, Program};
 
@@ -61,6 +62,24 @@ pub async fn expect_unused(kind: &Kind, config: &Config) -> Result<()> {
         Lease::expect_free(&cluster).await?;
     }
     Ok(())
+}
+
+/// Lends an agent to `work`, outside any run, and leaves nothing behind.
+pub async fn with_agent<T>(
+    cluster: &Cluster,
+    config: &Config,
+    work: impl AsyncFnOnce(&Agent) -> Result<T>,
+) -> Result<T> {
+    let lease = Lease::take(cluster).await?;
+    let mut journal = Journal::open(cluster).await?;
+    let result = async {
+        journal.expect_empty()?;
+        journal.note_set_up(Undo::RemoveAgents).await?;
+        let result = async { work(&Agent::launch_one(cluster, config).await?).await }.await;
+        journal.undo(config, |_| true).await.and(result)
+    };
+    let result = result.await;
+    lease.release(journal.entries().is_empty()).await.and(result)
 }
 
 /// The programs that deploying the stack takes.

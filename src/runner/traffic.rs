@@ -25,8 +25,7 @@ impl Scenario {
         if self.fleet.is_none() {
             self.journal.note_set_up(Undo::RemoveAgents).await?;
             let run = &self.run;
-            let agents =
-                run.recorder.overhead(Agent::launch(self.cluster(), &run.config, true)).await?;
+            let agents = run.recorder.overhead(Agent::launch(self.cluster(), &run.config)).await?;
             self.fleet = Some(Fleet::new(agents, &run.recorder, &run.config));
         }
         Ok(())
@@ -103,6 +102,7 @@ impl Scenario {
             return Ok(());
         };
         let during = self.calm_since..clock::now().max(self.calm_since + BASELINE);
+        tokio::time::sleep(clock::until(during.end)).await;
         fleet.catch_up(during.end, |_| true).await;
         let judgement = self.run.recorder.read(|record| judge::baseline(record, &during));
         self.record(Event::Baseline { during });

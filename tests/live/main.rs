@@ -2,6 +2,7 @@
 //! `scripts/test` runs `core`, and `scripts/test --full` runs all.
 
 mod core;
+mod foreign;
 mod lifecycle;
 mod support;
 mod verdicts;

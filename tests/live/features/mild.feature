@@ -13,3 +13,9 @@ Feature: Faults that do no harm, for tests of the harness itself
     When zone "zone-a" is cordoned
     And zone "zone-b" is cordoned
     Then "api" never fails
+
+  @kubelet
+  Scenario: A kubelet stops
+    Given "api" takes requests
+    When the kubelet of zone "zone-a" stops
+    Then "api" never fails
