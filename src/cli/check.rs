@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Exit, Outcome, Stop, print};
+use super::{Exit, Format, Outcome, Stop, print};
 use crate::plan::{self, Request};
 
 #[derive(clap::Args)]
@@ -22,12 +22,6 @@ pub struct Args {
     /// How to report
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
 }
 
 pub fn run(Args { paths, config, tags, name, format }: Args) -> Outcome {

@@ -85,6 +85,12 @@ enum Command {
     Hold,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     // Fails only if the program that embeds us has chosen a provider already.

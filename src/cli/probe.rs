@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail, ensure};
-use http::Uri;
+use anyhow::anyhow;
 use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{Exit, Outcome, Stop, print};
-use crate::config::{Endpoint, Http, Target, TargetKind, Tls};
+use super::{Exit, Format, Outcome, Stop, print};
+use crate::config::{Endpoint, Http, Target, TargetKind, aim};
 use crate::history::{Millis, Operation, Schedule};
 use crate::input::positive_duration;
 use crate::judge::{outages, words};
@@ -34,12 +33,6 @@ pub struct Args {
     /// How to print the result
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
 }
 
 pub async fn run(args: Args) -> Outcome {
@@ -87,22 +80,12 @@ pub async fn run(args: Args) -> Outcome {
 
 /// No message quotes the URL, as it may hold a login.
 fn http(url: &str, keep_alive: bool) -> anyhow::Result<Http> {
-    const FORM: &str = "the URL must look like `http://host:port/path` or `https://host/path`";
-    let url: Uri = url.trim().parse().map_err(|_| anyhow!(FORM))?;
-    let (tls, mut port) = match url.scheme_str() {
-        Some("http") => (None, 80),
-        Some("https") => (Some(Tls::default()), 443),
-        _ => bail!(FORM),
-    };
-    let authority = url.authority().filter(|found| !found.host().is_empty()).context(FORM)?;
-    ensure!(!authority.as_str().contains('@'), "the URL must hold no login");
-    if authority.as_str() != authority.host() {
-        port = url.port_u16().filter(|&port| port > 0).context("the URL has no valid port")?;
-    }
-    let host = authority.host().trim_matches(['[', ']']).into();
+    let port = if url.trim().to_lowercase().starts_with("https:") { 443 } else { 80 };
+    let mut endpoint = Endpoint { service: None, host: String::new(), port, tls: None };
+    let path = aim(&mut endpoint, url.trim()).map_err(|why| anyhow!("the URL {why}"))?;
     Ok(Http {
-        endpoint: Endpoint { service: None, host, port, tls },
-        path: url.path().to_owned() + &url.query().map(|q| format!("?{q}")).unwrap_or_default(),
+        endpoint,
+        path,
         method: "GET".into(),
         body: None,
         headers: Default::default(),

@@ -216,11 +216,6 @@ async fn dry_run(plan: &Plan, cluster: Option<Cluster>, seed: u64) -> Outcome {
             }
         }
     }
-    print(
-        &lines
-            .iter()
-            .map(|line| line.replace(char::is_control, "\u{fffd}") + "\n")
-            .collect::<String>(),
-    )?;
+    print(&(terminal::harmless(&lines.join("\n")) + "\n"))?;
     Ok(Exit::Pass)
 }

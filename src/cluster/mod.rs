@@ -43,27 +43,12 @@ use crate::error::listing;
 use crate::host::Program;
 
 /// A kind of object that lives in a namespace.
-pub trait Namespaced:
-    Resource<Scope = NamespaceResourceScope, DynamicType = ()>
-    + Clone
-    + Debug
-    + DeserializeOwned
-    + Send
-    + Sync
-    + 'static
-{
-}
+pub trait Namespaced: Resource<Scope = NamespaceResourceScope, DynamicType = ()> + Object {}
+impl<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()> + Object> Namespaced for K {}
 
-impl<K> Namespaced for K where
-    K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>
-        + Clone
-        + Debug
-        + DeserializeOwned
-        + Send
-        + Sync
-        + 'static
-{
-}
+/// What kube asks of an object that it lists or watches.
+pub trait Object: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static {}
+impl<K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Object for K {}
 
 /// A connection to a cluster. Every read goes to the API server: a cache that had silently gone
 /// stale would pass checks.

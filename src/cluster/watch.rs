@@ -1,18 +1,16 @@
 //! What the cluster does by itself. It wakes waits and explains outages; no verdict rests on it.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fmt::Debug;
 use std::sync::Arc;
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::runtime::{WatchStreamExt, watcher};
-use kube::{Api, Resource, ResourceExt};
-use serde::de::DeserializeOwned;
+use kube::{Api, ResourceExt};
 use tokio::task::JoinSet;
 
-use super::{Cluster, NAMESPACE, full_name, nodes, pods};
+use super::{Cluster, NAMESPACE, Object, full_name, nodes, pods};
 use crate::history::{Change, ChangeKind};
 
 /// The watches, which end when this is dropped.
@@ -44,10 +42,7 @@ impl Cluster {
         Watch { _tasks: tasks }
     }
 
-    async fn follow<K>(self, api: Api<K>, diff: Diff<K>, report: Report)
-    where
-        K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
-    {
+    async fn follow<K: Object>(self, api: Api<K>, diff: Diff<K>, report: Report) {
         let mut known: HashMap<Option<String>, K> = HashMap::new();
         let mut events =
             watcher(api, watcher::Config::default().timeout(60)).default_backoff().boxed();

@@ -82,7 +82,7 @@ fn http(node: &Node, report: &mut Report) -> Http {
 }
 
 /// Points `endpoint` at a URL's host, and gives the URL's path.
-fn aim(endpoint: &mut Endpoint, url: &str) -> Result<String, &'static str> {
+pub(crate) fn aim(endpoint: &mut Endpoint, url: &str) -> Result<String, &'static str> {
     const FORM: &str = "must look like `http://host:port/path` or `https://host/path`";
     let url: Uri = url.parse().map_err(|_| FORM)?;
     let authority = url.authority().filter(|authority| !authority.host().is_empty()).ok_or(FORM)?;

@@ -10,6 +10,7 @@ mod target;
 mod validate;
 mod yaml;
 
+pub(crate) use build_target::aim;
 pub use model::*;
 pub(crate) use schema::{json_schema, markdown};
 pub use target::*;
