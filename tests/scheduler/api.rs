@@ -80,16 +80,21 @@ impl Api {
         Ok(serde_json::from_value(list["items"].take())?)
     }
 
-    /// Deletes the test's objects of a kind, and waits until they are gone.
-    pub async fn clear(&self, kind: &str) -> Result<()> {
+    /// Waits until none of the test's objects of a kind fails a test.
+    pub async fn until(&self, kind: &str, done: fn(&Value) -> bool) -> Result<()> {
         let deadline = Instant::now() + Duration::from_secs(90);
-        let objects = self.list(kind).await?;
-        self.all(objects.iter().map(|object| delete(kind, name(object), 0))).await?;
-        while !self.list(kind).await?.is_empty() {
-            ensure!(Instant::now() < deadline, "some {kind} is still there");
+        while !self.list(kind).await?.iter().all(done) {
+            ensure!(Instant::now() < deadline, "timed out waiting for a {kind}");
             pause().await;
         }
         Ok(())
+    }
+
+    /// Deletes the test's objects of a kind, and waits until they are gone.
+    pub async fn clear(&self, kind: &str) -> Result<()> {
+        let objects = self.list(kind).await?;
+        self.all(objects.iter().map(|object| delete(kind, name(object), 0))).await?;
+        self.until(kind, |_| false).await
     }
 
     /// Offers pods to the scheduler. Returns those that it refuses, deleted again, with its reason.

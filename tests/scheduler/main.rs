@@ -120,16 +120,34 @@ async fn compare(api: &Api, cases: &[Case], score: &mut Score) -> Result<()> {
 
     let pods = api.list("Pod").await?;
     let losses: Vec<_> = cases.iter().map(|case| Loss::of(case, &pods)).collect();
-    api.all(losses.iter().flat_map(|loss| loss.calls.clone())).await?;
+    // The status goes first: the node controller takes `unreachable` off a node that is Ready.
+    let calls = losses.iter().flat_map(|loss| loss.calls.clone());
+    let (statuses, rest): (Vec<_>, Vec<_>) = calls.partition(|call| call.1.ends_with("/status"));
+    api.all(statuses).await?;
+    api.all(rest).await?;
     let refused =
         api.schedule(losses.iter().flat_map(|loss| loss.replacements.clone()).collect()).await?;
     let silent = |node: &&Value| node["status"]["conditions"][0]["reason"] == "NodeStatusUnknown";
     ensure!(api.list("Node").await?.iter().find(silent).is_none(), "the batch outlasted its nodes");
+    let pods = api.list("Pod").await?;
     for (case, loss) in cases.iter().zip(losses) {
         let report = &reports[departures.iter().position(|one| *one == case.departure).unwrap()];
         let predicted = report.losses.iter().find(|one| one.name == loss.name).unwrap();
         let question = format!("stuck once {:?}", case.departure);
+        let before = score.disagreements.len();
         score.compare(case, question, predicted.stuck.contains(&case.id()), &refused);
+        if score.disagreements.len() > before {
+            println!(
+                "{} lost {}\n{}\n{}",
+                case.name,
+                loss.name,
+                case.controller(),
+                json!(case.nodes)
+            );
+            for pod in pods.iter().filter(|pod| pod["metadata"]["labels"]["team"] == case.name) {
+                println!("{} is on {}", name(pod), pod["spec"]["nodeName"]);
+            }
+        }
     }
     Ok(())
 }
@@ -140,10 +158,14 @@ async fn populate(api: &Api, cases: &[Case]) -> Result<BTreeMap<String, String>>
     api.all(nodes().map(create)).await?;
     // Admission taints a new node as not ready, and the node controller is slow to undo that.
     api.all(nodes().map(|node| patch_node(name(node), json!({"spec": node["spec"]})))).await?;
-    for kind in KINDS.iter().rev() {
-        let others = cases.iter().flat_map(|case| &case.others);
-        api.all(others.filter(|object| object["kind"] == *kind).map(create)).await?;
-    }
+    let others = |kind| {
+        let all = cases.iter().flat_map(|case| &case.others);
+        all.filter(move |object| object["kind"] == kind).map(create)
+    };
+    api.all(others("PersistentVolume")).await?;
+    // The volume controller marks a bound claim Lost if it has not yet heard of its volume.
+    api.until("PersistentVolume", |volume| volume["status"]["phase"] == "Available").await?;
+    api.all(others("PersistentVolumeClaim").chain(others("Pod"))).await?;
     let replicas = cases.iter().flat_map(|case| {
         let starts = case.start.iter().enumerate();
         starts.map(|(at, node)| case.pod(&format!("{}-{at}", case.name), "now", node.as_deref()))
