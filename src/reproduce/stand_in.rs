@@ -196,7 +196,10 @@ impl<'a> StandIn<'a> {
         let spec = self.pod_spec(&self.nodes.rules(self.original.pod_spec()), None);
         let template = json!({"metadata": {"labels": labels}, "spec": spec});
         let spec = json!({"replicas": self.pods.len(), "selector": {"matchLabels": selector}, "template": template});
-        self.object("apps/v1", kind, name, spec)
+        let mut controller = self.object("apps/v1", kind, name, spec);
+        // A Deployment adopts a ReplicaSet by the set's own labels.
+        controller["metadata"]["labels"] = json!(labels);
+        controller
     }
 
     /// Its controller and its Service.

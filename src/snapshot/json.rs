@@ -94,6 +94,7 @@ impl<'a> Reader<'a> {
     pub fn error(&mut self, part: &str, prefix: &str, error: &serde_json::Error) -> ReadError {
         let text = error.to_string();
         let message = text.rsplit_once(" at line ").map_or(&*text, |(message, _)| message);
+        let message = message.replace("expected u32", "expected a whole number, without quotes");
         let line = self.line_of(part) + error.line().saturating_sub(1);
         ReadError::new(&self.file, Some(line), format!("{prefix}{message}"))
     }

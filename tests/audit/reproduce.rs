@@ -29,6 +29,9 @@ fn the_colocated_api_keeps_its_node_its_pin_and_its_budget() {
     let workloads = documents(&folder, "workloads.yaml");
     let pin = among(HOST, &["zonefall-replay-worker2", "zonefall-replay-worker3"]);
     assert_eq!(workloads[0]["spec"]["template"]["spec"]["affinity"]["nodeAffinity"][REQUIRED], pin);
+    let set = documents(&folder, "placement.yaml").pop().unwrap();
+    let adopts = workloads[0]["spec"]["selector"]["matchLabels"].as_object().unwrap();
+    assert!(adopts.iter().all(|(key, value)| set["metadata"]["labels"][key] == *value));
     assert_eq!(workloads[2]["spec"]["minAvailable"], "50%");
     let steps =
         "When the node with the most \"api\" pods is killed\n    Then \"api\" keeps serving\n";

@@ -37,9 +37,14 @@ impl Score {
         question: String,
         predicted: bool,
         refused: &BTreeMap<String, String>,
+        pods: &[Value],
     ) {
         let reason = refused.iter().find(|(pod, _)| pod.starts_with(&format!("{}-", case.name)));
         if predicted != reason.is_some() {
+            println!("{}\n{}", case.controller(), json!(case.nodes));
+            for pod in pods.iter().filter(|pod| pod["metadata"]["labels"]["team"] == case.name) {
+                println!("{} is on {}", name(pod), pod["spec"]["nodeName"]);
+            }
             let name = &case.name;
             self.disagreements
                 .push(format!("{name}, {question}: predicted {predicted}; refused: {reason:?}"));
@@ -79,8 +84,10 @@ async fn predictions_agree_with_the_real_scheduler() -> Result<()> {
     for ((question, answer), times) in &score.asked {
         println!("{question}: {answer} {times} times");
     }
-    assert!(score.disagreements.is_empty(), "{}", score.disagreements.join("\n"));
-    outcome
+    score.disagreements.iter().for_each(|line| println!("{line}"));
+    outcome?;
+    assert_eq!(score.disagreements.len(), 0, "disagreements");
+    Ok(())
 }
 
 async fn clear(api: &Api) -> Result<()> {
@@ -102,6 +109,7 @@ async fn compare(api: &Api, cases: &[Case], score: &mut Score) -> Result<()> {
         )
     });
 
+    let pods = api.list("Pod").await?;
     let rolling: Vec<_> = cases.iter().filter(|case| !case.stateful).collect();
     let surge = |case: &&Case| case.pod(&format!("{}-surge", case.name), "next", None);
     let surges: Vec<_> = rolling.iter().map(surge).collect();
@@ -115,10 +123,9 @@ async fn compare(api: &Api, cases: &[Case], score: &mut Score) -> Result<()> {
         let mut findings = reports[0].findings.iter();
         let blocked =
             findings.any(|one| one.rule == Rule::RolloutBlocked && one.object == case.id());
-        score.compare(case, "rollout blocked".into(), blocked, &refused);
+        score.compare(case, "rollout blocked".into(), blocked, &refused, &pods);
     }
 
-    let pods = api.list("Pod").await?;
     let losses: Vec<_> = cases.iter().map(|case| Loss::of(case, &pods)).collect();
     // The status goes first: the node controller takes `unreachable` off a node that is Ready.
     let calls = losses.iter().flat_map(|loss| loss.calls.clone());
@@ -134,20 +141,7 @@ async fn compare(api: &Api, cases: &[Case], score: &mut Score) -> Result<()> {
         let report = &reports[departures.iter().position(|one| *one == case.departure).unwrap()];
         let predicted = report.losses.iter().find(|one| one.name == loss.name).unwrap();
         let question = format!("stuck once {:?}", case.departure);
-        let before = score.disagreements.len();
-        score.compare(case, question, predicted.stuck.contains(&case.id()), &refused);
-        if score.disagreements.len() > before {
-            println!(
-                "{} lost {}\n{}\n{}",
-                case.name,
-                loss.name,
-                case.controller(),
-                json!(case.nodes)
-            );
-            for pod in pods.iter().filter(|pod| pod["metadata"]["labels"]["team"] == case.name) {
-                println!("{} is on {}", name(pod), pod["spec"]["nodeName"]);
-            }
-        }
+        score.compare(case, question, predicted.stuck.contains(&case.id()), &refused, &pods);
     }
     Ok(())
 }
@@ -155,7 +149,13 @@ async fn compare(api: &Api, cases: &[Case], score: &mut Score) -> Result<()> {
 /// Makes the cases' nodes and pods. Returns the replicas that the scheduler would not place.
 async fn populate(api: &Api, cases: &[Case]) -> Result<BTreeMap<String, String>> {
     let nodes = || cases.iter().flat_map(|case| &case.nodes);
-    api.all(nodes().map(create)).await?;
+    // The node controller remembers a name from an earlier run, and wants to see a newer heartbeat.
+    let now = humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string();
+    let alive = nodes().cloned().map(|mut node| {
+        node["status"]["conditions"][0]["lastHeartbeatTime"] = json!(now);
+        create(&node)
+    });
+    api.all(alive).await?;
     // Admission taints a new node as not ready, and the node controller is slow to undo that.
     api.all(nodes().map(|node| patch_node(name(node), json!({"spec": node["spec"]})))).await?;
     let others = |kind| {
