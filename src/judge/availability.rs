@@ -78,7 +78,7 @@ fn one(name: &str, series: &Series, claim: Availability, window: &Window) -> Jud
     let due = series.due_in(during);
     let failures = series.failures(&due);
     let (probes, failed) = (due.end - due.start, failures.len() as u64);
-    let outages = Outages::of(series);
+    let outages = Outages::around(series, during);
     let times = outages.times(during);
     let (down, degraded) = (span(times.down), span(times.degraded));
     let figures = format!("{name} down {down}, degraded {degraded}, {failed} of {probes} failed");

@@ -54,9 +54,12 @@ pub(super) struct Times {
 }
 
 impl Outages {
-    pub fn of(series: &Series) -> Self {
+    /// Those that bear on this time. Failures twice [`NEAR`] away cannot change how it is classed,
+    /// and leaving them out keeps a long scenario with many windows from taking quadratic time.
+    pub fn around(series: &Series, during: &Range<Millis>) -> Self {
+        let wider = during.start.saturating_sub(2 * NEAR)..during.end.saturating_add(2 * NEAR);
         let schedule = series.traffic.schedule;
-        let failed = series.failures(&Series::ALL).iter().map(|failed| failed.number);
+        let failed = series.failures(&series.due_in(&wider)).iter().map(|failed| failed.number);
         Self { schedule, all: outages(schedule, failed) }
     }
 

@@ -16,6 +16,8 @@ const TAKES_EFFECT: Millis = 3000;
 const SEEN_LATE: Millis = 1000;
 /// A zone's loss makes dozens of changes, which would bury the few that explain a stretch.
 const TELLING: usize = 6;
+/// The least [`weight`] of a change to a node or to the target itself.
+const OWN: u8 = 2;
 
 pub(super) fn targets(record: &Record) -> IndexMap<String, TargetResult> {
     let mut clients = IndexMap::<_, Vec<_>>::new();
@@ -53,7 +55,7 @@ fn add(a: Totals, b: Totals) -> Totals {
 
 fn client(record: &Record, series: &Series) -> ClientResult {
     let traffic = &series.traffic;
-    let outages = Outages::of(series);
+    let outages = Outages::around(series, &ALWAYS);
     let stretches: Vec<_> =
         outages.stretches().map(|group| stretch(record, series, &outages, group)).collect();
     let end = series.spans().last().map(|span| span.end);
@@ -71,7 +73,7 @@ fn client(record: &Record, series: &Series) -> ClientResult {
         writes: durability::writes(series).then(|| writes(record, series)),
     };
     let settings = [
-        format!("{} {} a second", traffic.schedule.rate, words::operation(traffic.operation)),
+        format!("{}, {} a second", words::operation(traffic.operation), traffic.schedule.rate),
         format!("timeout {}", words::span(traffic.timeout_ms.into())),
         traffic.client.clone(),
     ];
@@ -131,6 +133,9 @@ fn stretch(record: &Record, series: &Series, outages: &Outages, group: &[Outage]
     let target = &series.traffic.target;
     let mut telling: Vec<_> = changes.iter().collect();
     telling.sort_by_key(|(_, change)| std::cmp::Reverse(weight(change, target)));
+    if changes.iter().any(|(_, change)| concerns(change, target)) {
+        telling.retain(|(_, change)| weight(change, target) >= OWN);
+    }
     telling.truncate(TELLING);
     let heals = record.heals.iter().filter(|heal| (start_ms..end_ms).contains(&heal.started));
     let mut happenings: Vec<_> = (telling.iter())
@@ -164,7 +169,7 @@ fn weight(change: &Change, target: &str) -> u8 {
     match (change.kind, concerns(change, target)) {
         (LeaderElected | EndpointRemoved | EndpointAdded | PodPending, true) => 4,
         (NodeUnready | NodeReady, _) => 3,
-        (PodUnready | PodReady | PodDeleted, true) => 2,
+        (PodUnready | PodReady | PodDeleted, true) => OWN,
         (LeaderElected | EndpointRemoved | EndpointAdded | PodPending, false) => 1,
         (PodUnready | PodReady | PodDeleted, false) => 0,
     }

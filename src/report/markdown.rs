@@ -28,7 +28,8 @@ pub fn render(run: &RunResult) -> String {
         text += &table(REPEATS, rows.map(|row| row.map(|cell| escape(&cell)).into()).collect());
     }
     for (label, value) in phrases::facts(run) {
-        text += &format!("- {label}: {}\n", code(&value));
+        let value = if label == phrases::COMMAND { code(&value) } else { escape(&value) };
+        text += &format!("- {label}: {value}\n");
     }
     text
 }

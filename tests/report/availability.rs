@@ -143,26 +143,33 @@ proptest! {
 
     /// The definitions, applied to each tenth of a second in turn.
     #[test]
-    fn times_match_the_definitions(lengths in prop::collection::vec((1..60usize, 1..14usize), 1..9)) {
+    fn times_match_the_definitions(lengths in prop::collection::vec((1..60usize, 1..14usize), 1..19), edges in (0..400usize, 1..90usize)) {
         let failed: Vec<bool> = (lengths.iter())
             .flat_map(|&(good, bad)| [vec![false; good], vec![true; bad]].concat())
             .collect();
-        let (mut down, mut degraded) = (0, 0);
+        let (mut down, mut degraded) = (vec![0; failed.len()], vec![0; failed.len()]);
         for slot in 0..failed.len() {
             let (before, after) = failed.split_at(slot + 1);
             let run = before.iter().rev().take_while(|f| **f).count() + after.iter().take_while(|f| **f).count();
             let apart = before.iter().rev().position(|f| *f).zip(after.iter().position(|f| *f));
             if failed[slot] && run > 10 {
-                down += 100;
+                down[slot] = 100;
             } else if apart.is_some_and(|(back, on)| back + on + 1 < 50) {
-                degraded += 100;
+                degraded[slot] = 100;
             }
         }
         let mut story = Story::new();
         let slow = Traffic { schedule: Schedule { start: T0, rate: 10 }, ..traffic(0, "api", Operation::Request) };
         story.traffic(slow, failed.len() as Millis * 100, |at| failed[at as usize / 100]);
         let totals = story.judged().targets["api"].totals;
-        prop_assert_eq!((totals.down_ms, totals.degraded_ms), (down, degraded));
+        prop_assert_eq!((totals.down_ms, totals.degraded_ms), (down.iter().sum(), degraded.iter().sum()));
+
+        let from = edges.0 % failed.len();
+        let to = failed.len().min(from + edges.1);
+        let window = Window { during: T0 + from as Millis * 100..T0 + to as Millis * 100, disturbed: T0 };
+        let check = Check::Availability { claim: NeverFails, traffic: vec![0], window };
+        let [down, degraded] = [down, degraded].map(|ms| ms[from..to].iter().sum::<Millis>() as f64 / 1000.0);
+        assert_says(&judge::check(&story.record(), &check).detail, &format!("down {down} s, degraded {degraded} s"));
     }
 
     #[test]

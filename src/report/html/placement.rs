@@ -34,19 +34,31 @@ fn place(pod: &PodState) -> Option<&String> {
     pod.node.as_ref().map(|node| pod.zone.as_ref().unwrap_or(node))
 }
 
+/// Without the namespace, or the hash that a Deployment puts in the middle of a pod's name.
+fn short(name: &str) -> String {
+    let name = name.split_once('/').map_or(name, |(_, name)| name);
+    let hashed = |part: &str| !part.contains(['a', 'e', 'i', 'o', 'u']);
+    match name.rsplitn(3, '-').collect::<Vec<_>>()[..] {
+        [id, hash, stem] if id.len() == 5 && hash.len() > 7 && hashed(hash) => {
+            format!("{stem}…{id}")
+        }
+        _ => name.into(),
+    }
+}
+
 fn group(zone: Option<&String>, pods: &[PodState]) -> Markup {
     let mut pods: Vec<_> = pods.iter().filter(|pod| place(pod) == zone).collect();
     let crowded = pods.len() > NAMED;
     pods.sort_by_key(|pod| (crowded && pod.ready, &pod.name));
     let dark = !pods.is_empty() && pods.iter().all(|pod| !pod.ready);
     html! {
-        div.dark[dark] {
+        div.dark[dark].nowhere[zone.is_none()] {
             b { (zone.map_or("unscheduled".into(), |zone| line(zone))) }
             @for pod in pods.iter().take(NAMED) {
                 @let state = if pod.pending.is_some() { Some("pending") } else { (!pod.ready).then_some("unready") };
                 @let about = [Some(&pod.name), pod.node.as_ref(), pod.pending.as_ref()];
                 p class=[state] title=(line(&about.into_iter().flatten().cloned().collect::<Vec<_>>().join(" · "))) {
-                    (line(pod.name.split_once('/').map_or(&pod.name, |(_, name)| name)))
+                    (line(&short(&pod.name)))
                 }
             }
             @if crowded { small { "and " (pods.len() - NAMED) " more" } }

@@ -76,13 +76,17 @@ fn faults(record: &Record, axis: &Axis) -> Markup {
         @for fault in &record.faults {
             @let heal = record.heals.iter().find(|heal| heal.faults.contains(&fault.fault.id));
             @let step_end = fault.step.and_then(|step| record.steps.get(step)?.ended);
-            // A restart, an upgrade or a command has nothing to heal, and is over with its step.
-            @let lasting = !matches!(fault.fault.action, Action::Restart | Action::Upgrade | Action::Command);
-            @let end = heal.map(|heal| heal.started).or(step_end.filter(|_| !lasting)).unwrap_or(axis.during.end);
+            // A deleted pod, a restart, an upgrade or a command has nothing to heal, and is over with its step.
+            @let lasting = match fault.fault.action {
+                Action::Restart | Action::Upgrade | Action::Command => false,
+                Action::Stop | Action::Kill => fault.fault.pods.is_empty(),
+                _ => true,
+            };
+            @let end = if lasting { heal.map(|heal| heal.started) } else { step_end }.unwrap_or(axis.during.end);
             p.label { b { (fault.fault.action) " " (line(&fault.fault.victim)) } }
             div.track {
                 span.fault style=(extent(axis, &(fault.started..end))) { (span(end.saturating_sub(fault.started))) }
-                @if heal.is_some() {
+                @if lasting && heal.is_some() {
                     span.heal style=(extent(axis, &(end..fault.healed.unwrap_or(axis.during.end)))) { "heal" }
                 }
             }
