@@ -195,7 +195,6 @@ impl Case {
         let (name, size) = (format!("{MARK}-{claim}"), json!({"storage": "1Mi"}));
         let volume = json!({
             "accessModes": ["ReadWriteOnce"], "capacity": size, "local": {"path": "/never-mounted"},
-            "claimRef": {"namespace": MARK, "name": claim},
             "nodeAffinity": {"required": among(&key, "In", &labels[&key])},
         });
         let spec = json!({"accessModes": ["ReadWriteOnce"], "storageClassName": "", "volumeName": name, "resources": {"requests": size}});

@@ -166,6 +166,7 @@ async fn populate(api: &Api, cases: &[Case]) -> Result<BTreeMap<String, String>>
     // The volume controller marks a bound claim Lost if it has not yet heard of its volume.
     api.until("PersistentVolume", |volume| volume["status"]["phase"] == "Available").await?;
     api.all(others("PersistentVolumeClaim").chain(others("Pod"))).await?;
+    api.until("PersistentVolumeClaim", |claim| claim["status"]["phase"] == "Bound").await?;
     let replicas = cases.iter().flat_map(|case| {
         let starts = case.start.iter().enumerate();
         starts.map(|(at, node)| case.pod(&format!("{}-{at}", case.name), "now", node.as_deref()))
