@@ -7,6 +7,8 @@ use anyhow::anyhow;
 use super::{Exit, Outcome, Stop, print};
 use crate::audit::{self, Cluster, Departure, Options};
 use crate::config::{Config, ObjectName};
+use crate::runner::members::Members;
+use crate::runner::site::with_agent;
 use crate::{plan, snapshot};
 
 #[derive(clap::Args)]
@@ -18,6 +20,9 @@ pub struct Args {
     /// How the nodes of a predicted loss go
     #[arg(long, value_enum, default_value_t)]
     loss: Departure,
+    /// Start an agent to ask the stores, even on a cluster that zonefall did not create
+    #[arg(long, conflicts_with = "files")]
+    stores: bool,
     /// How to report
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
@@ -65,7 +70,7 @@ pub fn object_name(text: &str) -> Result<ObjectName, &'static str> {
 }
 
 impl Source {
-    pub async fn connect(&self, config: &Config) -> anyhow::Result<kube::Client> {
+    pub async fn connect(&self, config: &Config) -> anyhow::Result<crate::cluster::Cluster> {
         crate::cluster::connect(config, self.context.as_deref()).await
     }
 }
@@ -81,18 +86,24 @@ impl Hints {
     }
 }
 
-pub async fn run(Args { source, hints, loss, format }: Args) -> Outcome {
+pub async fn run(Args { source, hints, loss, stores, format }: Args) -> Outcome {
     let config = plan::load_config(source.config.as_deref()).map_err(Stop::bad_input)?;
-    let cluster = if source.files.is_empty() {
-        snapshot::live(&source.connect(&config).await?).await?
+    let (cluster, stores) = if source.files.is_empty() {
+        let live = source.connect(&config).await?;
+        let members = Members { cluster: &live, config: &config };
+        let ask = (stores || live.kind.is_some()) && !members.stores().await?.is_empty();
+        let answers = async |agent: &_| members.for_audit(agent, &Default::default()).await;
+        let stores = if ask { Some(with_agent(&live, &config, answers).await?) } else { None };
+        (snapshot::live(&live.client).await?, stores)
     } else {
-        snapshot::load(&source.files, config.cluster.kind.as_deref()).map_err(Stop::bad_input)?
+        let topology = config.cluster.kind.as_deref();
+        (snapshot::load(&source.files, topology).map_err(Stop::bad_input)?, None)
     };
     if !cluster.has_workloads() {
         return Err(Stop::bad_input(anyhow!("the cluster has no workload to audit")));
     }
     let options = Options { departure: loss, ..hints.options(&config, &cluster)? };
-    let report = audit::run(&cluster, &options, None);
+    let report = audit::run(&cluster, &options, stores.as_ref());
     print(&match format {
         Format::Text => report.text(),
         Format::Json => report.json()?,

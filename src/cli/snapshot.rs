@@ -23,7 +23,7 @@ pub async fn run(Args { source, out }: Args) -> Outcome {
     let mut add = |object| snapshot.add(object);
     if source.files.is_empty() {
         let config = plan::load_config(source.config.as_deref()).map_err(Stop::bad_input)?;
-        list_all(&source.connect(&config).await?, &mut add).await?;
+        list_all(&source.connect(&config).await?.client, &mut add).await?;
     } else {
         read_all(&source.files, &mut add).map_err(Stop::bad_input)?;
     }

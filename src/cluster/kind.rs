@@ -67,8 +67,8 @@ impl Kind {
             && self.engine.state(&self.control_plane()).await? == "running")
     }
 
-    /// Creates it, in place of one of ours that has the same name. Must not be dropped halfway:
-    /// until it returns, nothing marks the cluster as ours.
+    /// Creates it, in place of one of ours that has the same name. Until it returns,
+    /// nothing marks the cluster as ours.
     pub async fn create(&self, topology: &Path) -> Result<()> {
         if self.existing().await?.is_some() {
             progress::say(&format!(

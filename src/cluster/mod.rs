@@ -160,11 +160,11 @@ impl Cluster {
     }
 }
 
-/// A client for [`Cluster::find`]'s cluster, which must exist.
-pub async fn connect(config: &Config, context: Option<&str>) -> Result<Client> {
+/// [`Cluster::find`]'s cluster, which must exist.
+pub async fn connect(config: &Config, context: Option<&str>) -> Result<Cluster> {
     let down =
         || BadInput(format!("the cluster `{}` is not up; run `zonefall up`", config.cluster.name));
-    Ok(Cluster::find(config, context).await?.ok_or_else(down)?.client)
+    Ok(Cluster::find(config, context).await?.ok_or_else(down)?)
 }
 
 /// The error for a config that names no cluster.

@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use super::scenario::Scenario;
 use crate::cluster::Timeout;
 use crate::config::{TargetKind, Values};
-use crate::error::{BadInput, describe};
+use crate::error::{BadInput, NoEvidence, describe};
 use crate::history::{Action, Availability, Check, Event, Level, Operation, ReadBack, Traffic};
 use crate::host::{clock, progress};
 use crate::judge::{self, Verdict};
@@ -44,6 +44,8 @@ impl Scenario {
             Claim::ValuesRefused(values) => vec![self.refusal(&values).await?],
             Claim::Audit => vec![Check::Audit { errors: evidence(self.audit().await)? }],
         };
+        // To a judge, a step that recorded no evidence is no check, and would pass.
+        anyhow::ensure!(!checks.is_empty(), NoEvidence("there was nothing to look at".into()));
         for check in checks {
             self.record(Event::Checked(check));
         }
@@ -244,7 +246,7 @@ impl Scenario {
             self.stack().releases(&Values::new()).iter().zip(self.stack().releases(values))
         {
             if let Some(why) = plain.refusal().await? {
-                anyhow::bail!(crate::error::NoEvidence(format!(
+                anyhow::bail!(NoEvidence(format!(
                     "the chart refuses the config's own values: {why}"
                 )));
             }

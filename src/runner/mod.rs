@@ -72,7 +72,7 @@ pub struct Run {
 /// exists is written in it, and is no error here.
 pub async fn run(plan: plan::Plan, options: Options, listener: fn(Update)) -> Result<()> {
     let Options { info, out, cluster, overrides, deploy, keep, repeat } = options;
-    let recorder = Recorder::create(&out.join("history.jsonl"))?;
+    let recorder = Recorder::create(&out.join(crate::history::FILE))?;
     let run = Rc::new(Run {
         config: Arc::new(plan.config),
         interrupt: Interrupt::listen()?,
@@ -84,6 +84,8 @@ pub async fn run(plan: plan::Plan, options: Options, listener: fn(Update)) -> Re
         deploy,
     });
     run.recorder.record(Event::RunStarted(info));
+    // If we crash, the folder must say "inconclusive", and not what its last run said.
+    crate::report::rewrite(&run.out)?;
     let result = match cluster {
         Some(cluster) => {
             run.on(cluster.clone(), cluster.context, &plan.scenarios, repeat, true).await

@@ -10,6 +10,7 @@ use crate::agents::Agent;
 use crate::cluster::{Cluster, Kind, Lease, Watch};
 use crate::config::Config;
 use crate::deploy::READY;
+use crate::error::Interrupted;
 use crate::fault::{Journal, Undo};
 use crate::history::Event;
 use crate::host::{Interrupt, Program};
@@ -47,7 +48,10 @@ pub async fn provision(
         expect_unused(&kind, config).await?;
         if let Err(error) = interrupt.or(kind.create(topology)).await {
             // Nothing marks half a cluster as ours, so the next run would refuse to touch it.
-            kind.delete().await?;
+            // After a failure of its own, kind cleans up by itself.
+            if error.is::<Interrupted>() {
+                kind.delete().await?;
+            }
             return Err(error);
         }
     }

@@ -57,6 +57,19 @@ fn traffic_that_began_after_the_baseline_has_none() {
 }
 
 #[test]
+fn only_an_agent_on_a_killed_node_may_fall_silent_and_only_at_the_fault() {
+    let with_second_agent = |node: &str, until| {
+        let mut story = Story::healthy();
+        let second = Traffic { node: node.into(), ..traffic(1, "api", Operation::Request) };
+        story.traffic(second, until, |_| false);
+        story
+    };
+    assert_eq!(with_second_agent("worker2", FAULT).judged().verdict, Pass);
+    assert_inconclusive(&with_second_agent("worker3", FAULT), "lacks 4000 of 4500 probes");
+    assert_inconclusive(&with_second_agent("worker2", FAULT / 2), "lacks");
+}
+
+#[test]
 fn steps_that_did_not_run_leave_a_failure_standing() {
     let longer = |story: Story| story.about(|info| info.steps.push(StepInfo::default()));
     assert_inconclusive(&longer(Story::healthy()), "not run");

@@ -43,7 +43,7 @@ pub fn apply<'a>(
         Some(stores) => stores::apply(stores, report),
         None => report.skip(
             &[KeyspaceReplication, RackNotZone, StreamReplication, StreamSharesZone, RaftVoters],
-            "the stores were not asked, which takes a live cluster and store targets",
+            "the stores were not asked, which takes a live cluster, store targets and --stores",
         ),
     }
     for workload in &survey.cluster.workloads {
