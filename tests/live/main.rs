@@ -4,5 +4,6 @@
 mod core;
 mod foreign;
 mod lifecycle;
+mod replay;
 mod support;
 mod verdicts;
