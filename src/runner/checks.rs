@@ -7,6 +7,7 @@ use anyhow::Result;
 use futures::future::join_all;
 use tokio::task::JoinSet;
 
+use super::disturb::Done;
 use super::scenario::Scenario;
 use crate::cluster::Timeout;
 use crate::config::{TargetKind, Values};
@@ -205,12 +206,8 @@ impl Scenario {
 
     /// The time allowed counts from the restart or upgrade, not from this step.
     async fn rollout(&mut self, expect_finish: bool, within: Duration) -> Result<Check> {
-        let began = self
-            .faults
-            .iter()
-            .rev()
-            .find(|done| matches!(done.fault.action, Action::Restart | Action::Upgrade));
-        let began = began.map_or(clock::now(), |done| done.at);
+        let latest = self.faults.iter().rposition(Done::is_rollout);
+        let began = latest.map_or(clock::now(), |latest| self.faults[latest].at);
         let last = RefCell::new(Ok(Vec::new()));
         let finished = || async {
             let unfinished = evidence(self.cluster().unfinished().await)?;
@@ -223,20 +220,24 @@ impl Scenario {
             Err(error) if !error.is::<Timeout>() => return Err(error),
             _ => {}
         }
-        // Kubernetes has now done all that it is going to, or all that it had time for.
-        for done in self
-            .faults
-            .iter_mut()
-            .filter(|done| matches!(done.fault.action, Action::Restart | Action::Upgrade))
+        let mut unfinished = last.into_inner();
+        let mut waited_ms = clock::now() - began;
+        // Earlier steps may have outlasted the limit, and then only the watcher knows when it ended.
+        if let Some(latest) = latest
+            && unfinished.as_ref().is_ok_and(Vec::is_empty)
         {
+            waited_ms = self.faults[latest].reaction_so_far().map_or(waited_ms, |at| at - began);
+            if waited_ms > clock::millis(within) {
+                unfinished = Ok(vec![format!("it took {}", judge::words::span(waited_ms))]);
+                waited_ms = clock::millis(within);
+            }
+        }
+        // Kubernetes has now done all that it is going to, or all that it had time for.
+        for done in self.faults.iter_mut().filter(|done| done.is_rollout()) {
             done.reaction = JoinSet::new();
         }
         self.reacted_at = Some(clock::now());
-        Ok(Check::Rollout {
-            expect_finish,
-            waited_ms: clock::now() - began,
-            unfinished: last.into_inner(),
-        })
+        Ok(Check::Rollout { expect_finish, waited_ms, unfinished })
     }
 
     /// A chart that renders nothing at all refuses these values too, so it must first take its own.

@@ -29,9 +29,20 @@ pub struct Done {
     pub refusals: Vec<String>,
     /// Ends with the time at which Kubernetes reacted. Empty once that no longer matters.
     pub reaction: JoinSet<Result<Millis>>,
+    reacted: Option<Millis>,
 }
 
 impl Done {
+    pub fn is_rollout(&self) -> bool {
+        matches!(self.fault.action, Action::Restart | Action::Upgrade)
+    }
+
+    /// When Kubernetes reacted, if it has by now.
+    pub fn reaction_so_far(&mut self) -> Option<Millis> {
+        self.reacted = self.reacted.or_else(|| self.reaction.try_join_next()?.ok()?.ok());
+        self.reacted
+    }
+
     fn names(&self) -> impl Iterator<Item = &String> {
         self.fault.nodes.iter().chain(&self.fault.pods)
     }
@@ -116,6 +127,7 @@ impl Scenario {
             victim: None,
             refusals: Vec::new(),
             reaction: JoinSet::new(),
+            reacted: None,
         });
         self.faults.len() - 1
     }
@@ -143,7 +155,7 @@ impl Scenario {
 
     /// Waits for Kubernetes to react to every fault that still stands, and returns when it last did.
     pub async fn reacted(&mut self) -> Result<Option<Millis>> {
-        for Done { fault, reaction, .. } in &mut self.faults {
+        for Done { fault, reaction, reacted: known, .. } in &mut self.faults {
             let what = format!(
                 "waiting for Kubernetes to react to the {} of {}",
                 fault.action, fault.victim
@@ -152,6 +164,7 @@ impl Scenario {
                 let at = reacted?.map_err(|error| {
                     if error.is::<Timeout>() { NoEvidence(describe(&error)).into() } else { error }
                 })?;
+                *known = Some(at);
                 self.reacted_at = self.reacted_at.max(Some(at));
             }
         }

@@ -55,3 +55,12 @@ fn a_fault_that_somebody_takes_back_is_inconclusive() {
         "a fault did not last: zonefall-worker is not cordoned"
     );
 }
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_rollout_that_ended_late_fails_though_it_is_over_by_its_check() {
+    let report = Run::tagged("@slow-rollout").expect(1);
+    let (step, detail) = report.first("fail");
+    assert_eq!(step, "the rollout finishes within 2s");
+    assert!(detail.contains("it took"), "{detail}");
+}

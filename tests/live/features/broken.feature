@@ -34,3 +34,10 @@ Feature: Stacks that must not pass
     When the zone of the "nats" leader is killed
     And everything is healed
     Then no acknowledged write is lost
+
+  @slow-rollout
+  Scenario: A rollout has ended by the time of its check, but too late
+    Given "api" takes requests
+    When "api" is restarted
+    Then "api" never fails
+    And the rollout finishes within 2s
