@@ -18,6 +18,9 @@ use crate::runner::site::with_agent;
 const ZONE_LABELS: [&str; 2] =
     ["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"];
 
+/// Each zone's agent probes every Service that we find, and nobody has said what they can take.
+const RATE: u32 = 10;
+
 /// Looks at these namespaces or, given none, at all but the cluster's own.
 pub async fn starter(cluster: &Cluster, config: &Config, namespaces: &[String]) -> Result<Files> {
     let wanted = |service: &Service| {
@@ -74,7 +77,7 @@ async fn ask(
     for Found { service, offer } in found {
         let target = match offer {
             Offer::Http { port, path } => {
-                json!({"http": {"service": service, "port": port, "path": path}})
+                json!({"http": {"service": service, "port": port, "path": path}, "rate": RATE})
             }
             Offer::Store(store) => {
                 match stores::settings(cluster, agent.context("no agent started")?, store, service)

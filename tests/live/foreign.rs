@@ -36,11 +36,14 @@ fn from_init_to_a_zone_verdict_takes_two_commands() {
 
     let scenario = report.scenario();
     assert_eq!(scenario["faults"][0]["landed"], true);
-    // The singleton is in one of the zones, and is the only target that cannot survive its own.
+    let singleton = kubectl(
+        &kubeconfig,
+        "get pods --namespace nvcf --selector app.kubernetes.io/name=invocation-service --output jsonpath={..nodeName}",
+    );
     for step in scenario["steps"].as_array().unwrap() {
-        let excused =
-            step["text"] == r#""invocation-service" keeps serving"# && step["verdict"] == "fail";
-        assert!(step["verdict"] == "pass" || excused, "{step}");
+        let doomed = step["text"] == r#""invocation-service" keeps serving"#
+            && scenario["faults"][0]["nodes"][0] == singleton;
+        assert_eq!(step["verdict"], if doomed { "fail" } else { "pass" }, "{step}");
     }
     for store in ["cassandra", "nats", "openbao-server"] {
         assert_eq!(report.figure(store, "lost"), 0);
@@ -67,8 +70,10 @@ fn missing_rights_are_listed_and_the_shipped_roles_are_enough() {
         &admin,
         "create rolebinding tester --namespace zonefall --role zonefall-agents --user tester",
     );
-    std::fs::copy(&admin, &limited).unwrap();
-    kubectl(limited.to_str().unwrap(), &format!("config set users.{CONTEXT}.as tester"));
+    let as_tester = std::fs::read_to_string(&admin)
+        .unwrap()
+        .replace("\n  user:\n", "\n  user:\n    as: tester\n");
+    std::fs::write(&limited, as_tester).unwrap();
 
     let refused = with(&limited).arg("run").args(CORDON).output().unwrap();
     let said = String::from_utf8(refused.stderr).unwrap();
