@@ -49,3 +49,17 @@ fn after_kill_9_a_run_is_refused_until_heal_has_restored_what_was_there() {
     );
     kubectl(&kubeconfig, "uncordon zonefall-worker2");
 }
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_deployment_that_times_out_tells_the_pods_events() {
+    up();
+    let args = ["up", "--config", "tests/live/configs/impatient.yaml"];
+    let output =
+        zonefall().args(args).args(["--set", "bugs.imageNotMirrored=true"]).output().unwrap();
+    let said = String::from_utf8(output.stderr).unwrap();
+    up();
+    assert_eq!(output.status.code(), Some(4), "{said}");
+    assert!(said.contains("\npod nvcf/nvcf-api-"), "{said}");
+    assert!(said.lines().any(|line| line.contains("event:") && line.contains("Image")), "{said}");
+}
