@@ -76,7 +76,15 @@ impl Holder {
             },
         }))?;
         cluster.api::<Pod>(PRIVILEGED_NAMESPACE).create(&PostParams::default(), &pod).await?;
-        let answers = || async { self.ask(cluster, "hold").await.map(Ok) };
+        // Once the fault begins its kubelet can report nothing, so `Pending` would stay for good,
+        // and `release` would take it for a holder that never began.
+        let answers = || async {
+            let pod = cluster.api::<Pod>(PRIVILEGED_NAMESPACE).get(&self.pod).await?;
+            if pods::phase(&pod) != "Running" {
+                return Ok(Err(pods::hindrance(&pod)));
+            }
+            self.ask(cluster, "hold").await.map(Ok)
+        };
         cluster
             .until(&format!("a privileged pod on {}", self.node), Duration::from_secs(120), answers)
             .await

@@ -48,6 +48,10 @@ fn from_init_to_a_zone_verdict_takes_two_commands() {
     for store in ["cassandra", "nats", "openbao-server"] {
         assert_eq!(report.figure(store, "lost"), 0);
     }
+    // The heal must end the partition, and not leave it to the privileged pod's 90 s deadline.
+    let steps = scenario["steps"].as_array().unwrap();
+    let heal = steps.iter().find(|step| step["text"] == "everything is healed").unwrap();
+    assert!(heal["duration_ms"].as_u64().unwrap() < 90_000, "{heal}");
     let rules = stdout(Command::new("docker").args(["exec", "zonefall-worker", "iptables-save"]));
     assert!(!rules.contains("ZONEFALL"), "{rules}");
 }
