@@ -25,6 +25,7 @@ Feature: Zone loss
 
   @each-zone
   Scenario: The control plane survives losing a zone
+    Given "cassandra" takes reads at LOCAL_QUORUM
     When this zone is killed
     Then "api" keeps serving
     And "cassandra" recovers within 30s

@@ -3,6 +3,9 @@ highAvailability:
   mode: preferred # none, preferred or enforced
   topologyKey: topology.kubernetes.io/zone
 
+# Placement can be tried on a part of the stack, which installs in seconds.
+stores: [cassandra, nats, openbao]
+
 global:
   storageClass: "" # the cluster's default
   nodeSelectors:
@@ -31,11 +34,13 @@ api:
   # Any change rolls the API's pods, as a new release would.
   version: "1"
 
-invocationService: {}
+invocationService:
+  pinToZone: ""
 
 cassandra:
   replicas: 0
   replicationFactor: 0
+  racksFollowZones: false # otherwise r1 to r3, by ordinal
   password: "" # generated at the first install
   heap: 512M
   storage: 2Gi
@@ -76,3 +81,4 @@ bugs:
   softApiSpread: false
   wedgedRollout: false
   readinessNeedsStore: false
+  poolNeverTimesOut: false

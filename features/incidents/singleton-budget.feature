@@ -5,6 +5,7 @@ Feature: A budget on a singleton
   Scenario: The drain is refused until the budget is taken away
     Given the stack is deployed with:
       | bugs.singletonBudget | true |
+    And the audit finds "pdb-blocks-drain" in "PodDisruptionBudget/nvcf/invocation-service"
     When a node of "singleton" is drained
     Then the drain is refused
     When everything is healed

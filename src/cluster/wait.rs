@@ -6,7 +6,7 @@ use anyhow::Result;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Cluster;
-use crate::error::{BadInput, describe};
+use crate::error::{BadInput, NoEvidence, describe};
 use crate::host::progress::Activity;
 
 /// Looks are this far apart at least, so that a burst of changes is not a burst of lists.
@@ -24,6 +24,13 @@ pub struct Timeout {
     pub what: String,
     pub limit: Duration,
     pub lacking: String,
+}
+
+impl Timeout {
+    /// For a wait whose end leaves a scenario untested, and nothing broken. Other errors stay.
+    pub fn as_no_evidence(error: anyhow::Error) -> anyhow::Error {
+        if error.is::<Self>() { NoEvidence(describe(&error)).into() } else { error }
+    }
 }
 
 impl Cluster {

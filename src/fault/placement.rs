@@ -3,14 +3,13 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use k8s_openapi::api::core::v1::Pod;
 
 use super::{Entry, Injector, Undo};
 use crate::cluster::workloads::Controller;
 use crate::cluster::{Cluster, Timeout, pods};
 use crate::config::ObjectName;
-use crate::error::NoEvidence;
 
 const MOVE: Duration = Duration::from_secs(90);
 
@@ -93,11 +92,6 @@ async fn replace(cluster: &Cluster, controller: &Controller, pod: &Pod, home: &s
             None => Err("the old pod is still there".into()),
         })
     };
-    match cluster
-        .until(&format!("a pod of {} to move to {home}", controller.name), MOVE, settled)
-        .await
-    {
-        Err(error) if error.is::<Timeout>() => bail!(NoEvidence(error.to_string())),
-        other => other,
-    }
+    let what = format!("a pod of {} to move to {home}", controller.name);
+    cluster.until(&what, MOVE, settled).await.map_err(Timeout::as_no_evidence)
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, bail};
 use fastrand::Rng;
 use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
 
 use crate::cluster::full_name;
 use crate::cluster::nodes::Nodes;
@@ -32,7 +33,8 @@ impl Victims {
 /// What a victim is chosen from.
 pub struct Field<'a> {
     pub nodes: &'a Nodes,
-    /// The pods that the sentence speaks of: a subject's, a named pod's neighbours, or the leader.
+    /// The pods that the sentence speaks of: a subject's, a named pod's neighbours, the leader,
+    /// or its followers.
     pub pods: &'a [Pod],
     /// What `this zone` or `this node` means.
     pub this: Option<&'a str>,
@@ -71,7 +73,17 @@ impl Field<'_> {
                 places.truncate(*count);
                 places
             }
-            Pick::Fullest(_) | Pick::Leader(_) => {
+            Pick::Labelled { key, value } => self.labelled(key, value)?,
+            Pick::HostOf(pod) => {
+                let name = self.named(Scope::Pod, &pod.to_string())?;
+                let pod = self.pods.iter().find(|pod| full_name(*pod) == name);
+                let host = pod.and_then(pods::node).and_then(|node| match scope {
+                    Scope::Zone => self.nodes.zone_of(node),
+                    _ => Some(node.into()),
+                });
+                vec![host.ok_or_else(|| NoEvidence(format!("{name} is in no {}", noun(scope))))?]
+            }
+            Pick::Fullest(_) | Pick::Leader(_) | Pick::Follower(_) => {
                 let places = self.places(scope);
                 let most = places.iter().map(|(_, pods)| *pods).max();
                 let fullest: Vec<_> =
@@ -111,6 +123,19 @@ impl Field<'_> {
             noun(scope),
             listing(known)
         )))
+    }
+
+    fn labelled(&self, key: &str, value: &str) -> Result<Vec<String>, BadInput> {
+        let value_on = |node: &String| self.nodes.get(node)?.labels().get(key).cloned();
+        let (found, others): (Vec<_>, Vec<_>) = (self.nodes.workers().into_iter())
+            .partition(|node| value_on(node).as_deref() == Some(value));
+        if found.is_empty() {
+            let known = listing(others.iter().filter_map(value_on).collect::<BTreeSet<_>>());
+            return Err(BadInput(format!(
+                "no worker has the label {key}={value}; its values are: {known}"
+            )));
+        }
+        Ok(found)
     }
 
     fn nodes_of(&self, scope: Scope, name: &str) -> Vec<String> {
@@ -192,6 +217,32 @@ mod tests {
         let error = choose(Scope::Zone, Pick::Named("d".into()), &[], &[], 0).unwrap_err();
         assert_eq!(error.to_string(), "the cluster has no zone `d`; it has: a, b, c");
         assert!(error.is::<BadInput>());
+    }
+
+    #[test]
+    fn a_label_takes_every_worker_that_has_it_and_a_wrong_one_lists_its_values() {
+        let labelled = |value: &str| {
+            choose(
+                Scope::Node,
+                Pick::Labelled { key: "zone".into(), value: value.into() },
+                &[],
+                &[],
+                0,
+            )
+        };
+        assert_eq!(labelled("a").unwrap().nodes, ["a1", "a2"]);
+        let error = labelled("d").unwrap_err().to_string();
+        assert_eq!(error, "no worker has the label zone=d; its values are: a, b, c");
+    }
+
+    #[test]
+    fn a_named_pod_gives_its_zone() {
+        let host = |name| {
+            let pod = crate::config::ObjectName::parse(name).unwrap();
+            choose(Scope::Zone, Pick::HostOf(pod), &["a1", "b1"], &[], 0)
+        };
+        assert_eq!(host("ns/p1").unwrap().label, "zone b");
+        assert!(host("ns/p2").unwrap_err().to_string().ends_with("it has: ns/p0, ns/p1"));
     }
 
     #[test]

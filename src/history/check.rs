@@ -59,6 +59,10 @@ pub enum Check {
     Audit {
         errors: Result<Vec<String>, String>,
     },
+    /// `findings` are those of one rule about one object.
+    AuditFinds {
+        findings: Result<Vec<String>, String>,
+    },
 }
 
 /// The stretch of time that a row of availability checks judges.
@@ -82,6 +86,7 @@ pub enum Availability {
     AtLeast(f64),
     GoesDown,
     IsDegraded,
+    DoesNotRecoverWithin(Millis),
 }
 
 /// Which of one traffic's writes the store still has.

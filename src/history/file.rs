@@ -125,7 +125,13 @@ impl Run {
         self.during.end = self.during.end.max(entry.at);
         match entry.event {
             Event::RunStarted(info) => self.info = info,
-            Event::Environment(environment) => self.environments.push(environment),
+            Event::Environment(environment) => {
+                // A scenario that installs a stack of its own describes it once it is there.
+                if let Some((Record { ended: None, .. }, index)) = self.scenarios.last_mut() {
+                    *index = Some(self.environments.len());
+                }
+                self.environments.push(environment);
+            }
             Event::ScenarioStarted(info) => {
                 let environment = self.environments.len().checked_sub(1);
                 self.scenarios.push((Record::new(entry.at, info), environment));

@@ -53,7 +53,10 @@ pub(super) fn check(
         }
         each.push(one(&name, series, claim, window));
     }
-    let any_suffices = matches!(claim, Availability::GoesDown | Availability::IsDegraded);
+    let any_suffices = matches!(
+        claim,
+        Availability::GoesDown | Availability::IsDegraded | Availability::DoesNotRecoverWithin(_)
+    );
     if any_suffices && each.iter().any(|one| one.verdict == Verdict::Pass) {
         each.retain(|one| one.verdict == Verdict::Pass);
     }
@@ -108,7 +111,8 @@ fn one(name: &str, series: &Series, claim: Availability, window: &Window) -> Jud
         Availability::KeepsServing => Judgement::of(times.down == 0, figures),
         Availability::DownAtMost(limit) => bounded(times.down, limit, still_down),
         Availability::DegradedAtMost(limit) => bounded(times.degraded, limit, still_degraded),
-        Availability::RecoversWithin(limit) => {
+        Availability::RecoversWithin(limit) | Availability::DoesNotRecoverWithin(limit) => {
+            let expected = matches!(claim, Availability::RecoversWithin(_));
             let watched = during.end.saturating_sub(*disturbed);
             if watched < limit.saturating_add(SETTLED) {
                 let (watched, needed) = (span(watched), span(limit.saturating_add(SETTLED)));
@@ -117,10 +121,11 @@ fn one(name: &str, series: &Series, claim: Availability, window: &Window) -> Jud
                 )));
             }
             match last_failure.map(|at| at.saturating_sub(*disturbed)).filter(|after| *after >= 0) {
-                None => Judgement::of(true, figures),
-                Some(after) => {
-                    Judgement::of(after <= limit, with(&format!("the last after {}", span(after))))
-                }
+                None => Judgement::of(expected, figures),
+                Some(after) => Judgement::of(
+                    (after <= limit) == expected,
+                    with(&format!("the last after {}", span(after))),
+                ),
             }
         }
         Availability::AtLeast(percent) => {

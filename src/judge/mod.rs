@@ -103,6 +103,9 @@ fn check_among(record: &Record, check: &Check, traffics: usize) -> Judgement {
         Check::Audit { errors } => {
             given(errors, |errors| none_of(errors, true, "no errors", "the audit found"))
         }
+        Check::AuditFinds { findings } => {
+            given(findings, |found| none_of(found, false, "no such finding", "the audit found"))
+        }
     }
 }
 

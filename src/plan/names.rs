@@ -1,6 +1,7 @@
 //! Looks a step's names up in the config.
 
 use super::Flaw;
+use crate::audit::Rule;
 use crate::config::{Config, DEFAULT_FILE, Layer, Target, TargetKind};
 use crate::history::{Level, Operation};
 use crate::input::{Kind, hint};
@@ -56,6 +57,7 @@ impl Known {
                 StateClaim::Voters { target, .. } => self.of_kind(target, "voters", &[OPENBAO]),
                 StateClaim::Workload(subject, _) => self.subject(subject),
             },
+            Step::Check(Claim::AuditFinds { rule, .. }) => audit_rule(rule),
             Step::SetUp(SetUp::Ready | SetUp::Manifests(_))
             | Step::Disturb(Disturbance::HealEverything)
             | Step::Wait(_)
@@ -87,7 +89,13 @@ impl Known {
         match &victim.pick {
             Pick::Of { subject, .. } | Pick::Fullest(subject) => self.subject(subject),
             Pick::Leader(target) => self.of_kind(target, "leaders", &[NATS, OPENBAO]),
-            Pick::Named(_) | Pick::This | Pick::Random | Pick::Another => Ok(()),
+            Pick::Follower(target) => self.of_kind(target, "followers", &[NATS, OPENBAO]),
+            Pick::Named(_)
+            | Pick::HostOf(_)
+            | Pick::Labelled { .. }
+            | Pick::This
+            | Pick::Random
+            | Pick::Another => Ok(()),
         }
     }
 
@@ -163,6 +171,15 @@ impl Known {
         let help = format!("there is no {DEFAULT_FILE} here; name a config with --config");
         if self.absent { flaw.with_help(help) } else { flaw }
     }
+}
+
+fn audit_rule(name: &str) -> Result<(), Flaw> {
+    if Rule::named(name).is_some() {
+        return Ok(());
+    }
+    let flaw = Flaw::new(Kind::UndefinedStep, format!("the audit has no rule `{name}`"));
+    let names = Rule::ALL.iter().map(|rule| rule.name());
+    Err(flaw.pointing_at(quoted(name)).with_help(hint(name, names)))
 }
 
 fn kind(target: &Target) -> &'static str {

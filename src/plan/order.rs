@@ -100,7 +100,8 @@ impl Past {
             Claim::State { .. }
             | Claim::Rollout { .. }
             | Claim::ValuesRefused(_)
-            | Claim::Audit => Ok(()),
+            | Claim::Audit
+            | Claim::AuditFinds { .. } => Ok(()),
         }
     }
 

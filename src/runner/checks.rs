@@ -43,7 +43,11 @@ impl Scenario {
                 vec![self.rollout(expect_finish, within).await?]
             }
             Claim::ValuesRefused(values) => vec![self.refusal(&values).await?],
-            Claim::Audit => vec![Check::Audit { errors: evidence(self.audit().await)? }],
+            Claim::Audit => {
+                let errors = evidence(self.audit(true).await)?.map(|report| report.errors());
+                vec![Check::Audit { errors }]
+            }
+            Claim::AuditFinds { rule, object } => vec![self.finding(&rule, &object).await?],
         };
         // To a judge, a step that recorded no evidence is no check, and would pass.
         anyhow::ensure!(!checks.is_empty(), NoEvidence("there was nothing to look at".into()));
@@ -256,16 +260,26 @@ impl Scenario {
         Ok(Check::ValuesRefused { refusal })
     }
 
-    async fn audit(&mut self) -> Result<Vec<String>> {
+    async fn finding(&mut self, rule: &str, object: &str) -> Result<Check> {
+        // A store that the flaw keeps from starting has nothing to say, and need not be asked.
+        let of_stores = audit::Rule::OF_STORES.iter().any(|one| one.name() == rule);
+        let findings = evidence(self.audit(of_stores).await)?.map(|report| {
+            let all = report.findings.into_iter();
+            let meant = all.filter(|found| found.rule.name() == rule && found.object == object);
+            meant.map(|found| found.message).collect()
+        });
+        Ok(Check::AuditFinds { findings })
+    }
+
+    async fn audit(&mut self, ask_stores: bool) -> Result<audit::Report> {
         let mut stores = None;
-        if !self.members().stores().await?.is_empty() {
+        if ask_stores && !self.members().stores().await?.is_empty() {
             self.ensure_agents().await?;
             stores = Some(self.members().for_audit(self.agent()?, &self.lost()).await?);
         }
         let cluster = snapshot::live(&self.cluster().client).await?;
         anyhow::ensure!(cluster.has_workloads(), "the cluster has no workload to audit");
-        Ok(audit::run(&cluster, &audit::Options::from_config(&self.run.config), stores.as_ref())
-            .errors())
+        Ok(audit::run(&cluster, &audit::Options::from_config(&self.run.config), stores.as_ref()))
     }
 }
 

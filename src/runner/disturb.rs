@@ -75,9 +75,9 @@ impl Scenario {
 
     async fn choose(&mut self, victim: &Victim) -> Result<Victims> {
         let pods = match &victim.pick {
-            Pick::Leader(target) => {
+            Pick::Leader(target) | Pick::Follower(target) => {
                 self.ensure_agents().await?;
-                vec![self.leader(target).await?]
+                self.holders(target, matches!(victim.pick, Pick::Leader(_))).await?
             }
             _ => super::preflight::pods_for(self.cluster(), &self.run.config, victim).await?,
         };
@@ -161,9 +161,7 @@ impl Scenario {
                 fault.action, fault.victim
             );
             if let Some(reacted) = progress::during(&what, reaction.join_next()).await {
-                let at = reacted?.map_err(|error| {
-                    if error.is::<Timeout>() { NoEvidence(describe(&error)).into() } else { error }
-                })?;
+                let at = reacted?.map_err(Timeout::as_no_evidence)?;
                 *known = Some(at);
                 self.reacted_at = self.reacted_at.max(Some(at));
             }

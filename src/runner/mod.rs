@@ -112,7 +112,10 @@ impl Run {
         for scenario in &mut scenarios {
             scenario.topology.take_if(|topology| topology == default);
         }
-        scenarios.sort_by_key(|scenario| scenario.topology.clone());
+        // Each return from a fresh install to the config's stack would cost one more install.
+        scenarios.sort_by_key(|scenario| {
+            (scenario.topology.clone(), brings_its_own_stack(scenario, &self.config))
+        });
         let mut groups = scenarios.chunk_by(|a, b| a.topology == b.topology).peekable();
         while let Some(group) = groups.next() {
             let topology = group[0].topology.as_ref().unwrap_or(default);
@@ -183,8 +186,6 @@ impl Run {
     ) -> Result<()> {
         if site.is_deployed() || !brings_its_own_stack(&scenario, &self.config) {
             self.interrupt.or(site.prepare(self)).await?;
-        } else {
-            site.describe(self).await?;
         }
         let scenario = Scenario::begin(self.clone(), site.clone(), scenario, this).await?;
         wiring::play(scenario).await?.finish().await?;

@@ -43,7 +43,7 @@ pub fn expand(scenario: &plan::Scenario, nodes: &Nodes) -> Result<Vec<Instance>>
     Ok(each.into_iter().map(instance).collect())
 }
 
-/// The pods that a victim other than a leader is chosen from.
+/// The pods that a victim other than a leader or a follower is chosen from.
 pub async fn pods_for(cluster: &Cluster, config: &Config, victim: &Victim) -> Result<Vec<Pod>> {
     match &victim.pick {
         Pick::Of { subject, .. } | Pick::Fullest(subject) => {
@@ -55,6 +55,7 @@ pub async fn pods_for(cluster: &Cluster, config: &Config, victim: &Victim) -> Re
                 .list()
                 .await
         }
+        Pick::HostOf(pod) => cluster.within(&pod.namespace).list().await,
         _ => Ok(Vec::new()),
     }
 }
@@ -95,8 +96,10 @@ pub fn expect_victims((scenario, this): &Instance, nodes: &Nodes) -> Result<()> 
     each_step(scenario, |step| match step {
         Step::Disturb(Disturbance::Fault {
             victim:
-                victim
-                @ Victim { scope: Scope::Zone | Scope::Node, pick: Pick::Named(_) | Pick::Random },
+                victim @ Victim {
+                    scope: Scope::Zone | Scope::Node,
+                    pick: Pick::Named(_) | Pick::Random | Pick::Labelled { .. },
+                },
             action,
         }) => {
             Ok(situation
@@ -155,6 +158,10 @@ pub async fn preview(
                 victim: Victim { pick: Pick::Leader(_), .. },
                 action,
             }) => Some(format!("{action} whichever leads at that moment")),
+            Step::Disturb(Disturbance::Fault {
+                victim: Victim { pick: Pick::Follower(_), .. },
+                action,
+            }) => Some(format!("{action} one that follows at that moment")),
             Step::Disturb(Disturbance::Fault { victim, action }) => {
                 let pods = pods_for(cluster, config, victim).await?;
                 let victims = Field {

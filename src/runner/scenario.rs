@@ -251,8 +251,7 @@ impl Scenario {
     async fn clean_up(&mut self) -> Result<()> {
         let (run, site) = (self.run.clone(), self.site.clone());
         let healed = self.heal_quietly().await;
-        let uninstalls =
-            self.journal.entries().iter().any(|entry| matches!(entry.undo, Undo::Uninstall { .. }));
+        let uninstalls = self.owns_the_install();
         // A fresh install takes the probes' spaces with it, and need not be whole to be removed.
         let whole = if uninstalls {
             self.journal.strike(|entry| matches!(entry.undo, Undo::RemoveSpace { .. })).await

@@ -15,6 +15,7 @@ use crate::steps::{SetUp, Subject};
 impl Scenario {
     pub async fn set_up(&mut self, set_up: SetUp) -> Result<()> {
         let changes = set_up != SetUp::Ready;
+        let deploys = matches!(set_up, SetUp::Deployed { .. } | SetUp::FreshInstall { .. });
         let result = match set_up {
             SetUp::Ready => self.until_ready().await,
             SetUp::Deployed { values, wait } => self.deploy_with(values, wait).await,
@@ -24,13 +25,19 @@ impl Scenario {
             }
             SetUp::ShareNode(subject) => self.share_node(&subject).await,
         };
+        if deploys && self.owns_the_install() {
+            self.site.describe(&self.run).await?;
+        }
         if changes {
             self.calm_since = clock::now();
         }
         // A stack that never became ready has not been tested.
-        result.map_err(|error| {
-            if error.is::<Timeout>() { NoEvidence(describe(&error)).into() } else { error }
-        })
+        result.map_err(Timeout::as_no_evidence)
+    }
+
+    /// Whether it has installed a release, which goes when it ends.
+    pub fn owns_the_install(&self) -> bool {
+        self.journal.entries().iter().any(|entry| matches!(entry.undo, Undo::Uninstall { .. }))
     }
 
     async fn until_ready(&mut self) -> Result<()> {

@@ -30,8 +30,8 @@ impl Scenario {
         Members { cluster: self.cluster(), config: &self.run.config }
     }
 
-    /// The pod that leads what the probes write to.
-    pub async fn leader(&self, target: &str) -> Result<Pod> {
+    /// The pod that leads what the probes write to or, without `leading`, those that follow it.
+    pub async fn holders(&self, target: &str, leading: bool) -> Result<Vec<Pod>> {
         let peers = match (
             self.describe(target).await?,
             self.run.config.targets.get(target).map(|target| &target.kind),
@@ -43,21 +43,19 @@ impl Scenario {
             (Description::OpenBao(voters), _) => voters,
             _ => bail!(BadInput(format!("\"{target}\" has no leader: its members are equals"))),
         };
-        let Some(leader) = peers.into_iter().find(|peer| peer.leader) else {
-            bail!(NoEvidence(format!("\"{target}\" has no leader at the moment")));
+        let role = if leading { "leader" } else { "follower" };
+        let peers: Vec<_> = peers.into_iter().filter(|peer| peer.leader == leading).collect();
+        if peers.is_empty() {
+            bail!(NoEvidence(format!("\"{target}\" has no {role} at the moment")));
+        }
+        let pods = self.members().pods(target).await?;
+        let pod_of = |Peer { name, pod, .. }| {
+            let found = pods.iter().find(|one| Some(full_name(*one)) == pod).cloned();
+            let lack =
+                || format!("the {role} of \"{target}\", {name}, is none of its Service's pods");
+            found.ok_or_else(|| NoEvidence(lack()).into())
         };
-        let pod = self
-            .members()
-            .pods(target)
-            .await?
-            .into_iter()
-            .find(|pod| Some(full_name(pod)) == leader.pod);
-        Ok(pod.ok_or_else(|| {
-            NoEvidence(format!(
-                "the leader of \"{target}\", {}, is none of its Service's pods",
-                leader.name
-            ))
-        })?)
+        peers.into_iter().map(pod_of).collect()
     }
 
     /// Waits until every member of every store has rejoined, but for those under a fault.

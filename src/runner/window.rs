@@ -53,7 +53,9 @@ impl Windows {
         let row = steps.iter().take_while(|step| matches!(step, Step::Check(_)));
         let recoveries = row.filter_map(|step| match step {
             Step::Check(Claim::Availability {
-                claim: Availability::RecoversWithin(limit), ..
+                claim:
+                    Availability::RecoversWithin(limit) | Availability::DoesNotRecoverWithin(limit),
+                ..
             }) => Some(disturbed.saturating_add(*limit).saturating_add(CONFIRMATION)),
             _ => None,
         });

@@ -85,6 +85,11 @@ pub enum Claim {
     ValuesRefused(Values),
     /// `the audit finds no errors`
     Audit,
+    /// `the audit finds "shared-node" in "Deployment/nvcf/api"`
+    AuditFinds {
+        rule: String,
+        object: String,
+    },
 }
 
 /// A claim about replication or placement.
@@ -151,4 +156,10 @@ pub enum Pick {
     Fullest(Subject),
     /// `the node of the "nats" leader`, the zone, and the pod
     Leader(String),
+    /// `the node of a "nats" follower`, the zone, and the pod
+    Follower(String),
+    /// `the zone of pod "ns/p"`, and the node
+    HostOf(ObjectName),
+    /// `the nodes labelled "rack=1"`
+    Labelled { key: String, value: String },
 }

@@ -31,6 +31,11 @@ What differs between the components, as YAML. Takes (list $ NAME).
 {{- toYaml (set $component "labels" $labels) -}}
 {{- end }}
 
+{{/* Prints nothing if OpenBao is left out. */}}
+{{- define "stack.hasOpenbao" -}}
+{{- if and .Values.openbao.enabled (has "openbao" .Values.stores) }}true{{ end -}}
+{{- end }}
+
 {{/* The metadata of a component's objects. Takes the component. */}}
 {{- define "stack.metadata" -}}
 name: {{ .name }}

@@ -34,6 +34,9 @@ spec:
         - name: STREAM_REPLICAS
           valueFrom: {configMapKeyRef: {name: api-stream, key: replicas}}
         - {name: HEALTH_CONSISTENCY, value: {{ ternary "ALL" "LOCAL_QUORUM" $needsStore }}}
+        {{- if and $bugs.poolNeverTimesOut (not $isApi) }}
+        - {name: POOL_NEVER_TIMES_OUT, value: "true"}
+        {{- end }}
       ports: [{name: http, containerPort: 8080}]
       readinessProbe:
         httpGet: {port: http, path: {{ ternary "/health" "/healthz" $needsStore }}}

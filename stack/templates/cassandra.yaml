@@ -1,5 +1,7 @@
+{{- if has "cassandra" .Values.stores }}
 {{- $store := include "stack.component" (list . "cassandra") | fromYaml }}
-{{- $files := (.Files.Glob "files/cassandra/*").AsConfig -}}
+{{- $files := (.Files.Glob "files/{cassandra/*,nvcf/cql.py,nvcf/member.py}").AsConfig }}
+{{- $byZone := and .Values.cassandra.racksFollowZones (not .Values.bugs.racksIgnoreZones) -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -23,10 +25,26 @@ spec:
       annotations: {checksum/config: {{ sha256sum $files | quote }}}
     spec:
       {{- include "stack.placement" (list . $store) | trim | nindent 6 }}
+      {{- if $byZone }}
+      serviceAccountName: cassandra
+      {{- else }}
       automountServiceAccountToken: false
+      {{- end }}
       # The Service's own CASSANDRA_* variables would mix with the image's.
       enableServiceLinks: false
       securityContext: {runAsUser: 999, runAsGroup: 999, fsGroup: 999}
+      initContainers:
+        - name: member
+          image: {{ .Values.images.python }}
+          command: [python3, -u, /config/member.py]
+          env:
+            {{- include "stack.storeLogins" . | nindent 12 }}
+            - {name: RACK_LABEL, value: {{ ternary .Values.highAvailability.topologyKey "" $byZone | quote }}}
+            - name: NODE
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+          volumeMounts:
+            - {name: config, mountPath: /config}
+            - {name: data, mountPath: /var/lib/cassandra}
       containers:
         - name: cassandra
           image: {{ .Values.images.cassandra }}
@@ -59,4 +77,22 @@ spec:
 {{- if gt (int $store.replicas) 1 }}
 ---
 {{ include "stack.budget" $store }}
+{{- end }}
+{{- if $byZone }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: cassandra, namespace: cassandra-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: cassandra-racks}
+rules: [{apiGroups: [""], resources: [nodes], verbs: [get]}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: cassandra-racks}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cassandra-racks}
+subjects: [{kind: ServiceAccount, name: cassandra, namespace: cassandra-system}]
+{{- end }}
 {{- end }}

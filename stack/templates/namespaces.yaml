@@ -1,4 +1,4 @@
-{{- range concat (list "nvcf" "cassandra-system" "nats-system") (ternary (list "vault-system") list .Values.openbao.enabled) }}
+{{- range concat (list "nvcf" "cassandra-system" "nats-system") (ternary list (list "vault-system") (empty (include "stack.hasOpenbao" .))) }}
 ---
 apiVersion: v1
 kind: Namespace

@@ -17,6 +17,7 @@ cluster {
 {{- end }}
 {{- end }}
 
+{{- if has "nats" .Values.stores }}
 {{- $store := include "stack.component" (list . "nats") | fromYaml }}
 {{- $config := include "stack.natsConfig" $store -}}
 apiVersion: v1
@@ -76,4 +77,5 @@ spec:
 {{- if gt (int $store.replicas) 1 }}
 ---
 {{ include "stack.budget" $store }}
+{{- end }}
 {{- end }}

@@ -1,4 +1,4 @@
-{{- if .Values.openbao.enabled }}
+{{- if include "stack.hasOpenbao" . }}
 {{- $injector := include "stack.component" (list . "openbao-injector") | fromYaml }}
 {{- $tls := (lookup "v1" "Secret" "vault-system" $injector.name).data }}
 {{- if not $tls }}

@@ -10,7 +10,7 @@ containers:
 volumes: [{name: program, configMap: {name: program}}]
 {{- end }}
 
-{{- if .Values.openbao.enabled }}
+{{- if include "stack.hasOpenbao" . }}
 {{- $pod := include "stack.openbaoSetupPod" . -}}
 # The job fills in root_token and unseal_key.
 apiVersion: v1

@@ -18,7 +18,7 @@ storage "raft" {
 }
 {{- end }}
 
-{{- if .Values.openbao.enabled }}
+{{- if include "stack.hasOpenbao" . }}
 {{- $store := include "stack.component" (list . "openbao-server") | fromYaml }}
 {{- $config := include "stack.openbaoConfig" $store }}
 {{- $program := (.Files.Glob "files/openbao/*.py").AsConfig -}}
@@ -91,5 +91,5 @@ spec:
 {{ include "stack.budget" $store }}
 {{- end }}
 {{- else if or .Values.bugs.selectorTooWide .Values.bugs.noOpenbaoBudget }}
-{{- fail "bugs.selectorTooWide and bugs.noOpenbaoBudget need openbao.enabled" }}
+{{- fail "bugs.selectorTooWide and bugs.noOpenbaoBudget need OpenBao" }}
 {{- end }}

@@ -15,7 +15,7 @@ containers:
       - python3
       - -u
       - /program/setup.py
-      - --cassandra-members={{ $cassandra.replicas }}
+      - --cassandra-members={{ ternary $cassandra.replicas 0 (has "cassandra" .Values.stores) }}
       - --auth-factor={{ ternary 1 (min 3 $cassandra.replicas) $bugs.authAtOne }}
       {{- with .Values.cassandra.replicationFactor | default (ternary 1 0 $bugs.keyspaceAtOne) }}
       - --pinned-factor={{ . }}
@@ -23,7 +23,7 @@ containers:
       {{- if $bugs.skipRepair }}
       - --skip-repair
       {{- end }}
-      - --nats-servers={{ $nats.replicas }}
+      - --nats-servers={{ ternary $nats.replicas 0 (has "nats" .Values.stores) }}
       - --stream-replicas={{ $streamReplicas }}
       - --stream-storage={{ $stream.storage }}
     env:
@@ -43,3 +43,11 @@ spec:
   template:
     spec:
       {{- $pod | nindent 6 }}
+{{- if .Values.bugs.skipRepair }}
+---
+# scripts/raise-and-repair leaves this step out.
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: runbook, namespace: nvcf}
+data: {forgets: repair}
+{{- end }}

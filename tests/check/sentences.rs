@@ -114,6 +114,18 @@ fn faults_and_victims() {
         (r#"the kubelets of 2 nodes of "api" stop"#, hit(StopKubelet, Node, of(2))),
         (r#"the zone with the most "api" pods is killed"#, hit(Kill, Zone, Pick::Fullest(api()))),
         (r#"the pod of the "nats" leader is killed"#, hit(Kill, Pod, Pick::Leader("nats".into()))),
+        (
+            r#"the node of a "nats" follower is killed"#,
+            hit(Kill, Node, Pick::Follower("nats".into())),
+        ),
+        (
+            r#"the zone of pod "shop/p" is killed"#,
+            hit(Kill, Zone, Pick::HostOf(ObjectName::parse("shop/p").unwrap())),
+        ),
+        (
+            r#"the nodes labelled "rack=1" are killed"#,
+            hit(Kill, Node, Pick::Labelled { key: "rack".into(), value: "1".into() }),
+        ),
         (r#"a pod of "api" is healed"#, Disturbance::Heal(Victim { scope: Pod, pick: of(1) })),
         ("everything is healed", Disturbance::HealEverything),
         (r#""shop/web" is restarted"#, Disturbance::Restart(workload)),
@@ -142,6 +154,7 @@ fn availability() {
         (r#""api" recovers within 1500ms"#, RecoversWithin(1500)),
         (r#""api" is at least 99.9% available"#, AtLeast(99.9)),
         (r#""api" is at least 100 % available"#, AtLeast(100.0)),
+        (r#""api" does not recover within 2s"#, DoesNotRecoverWithin(2000)),
         (r#""api" goes down"#, GoesDown),
         (r#""api" is degraded"#, IsDegraded),
         ("“api”  keeps\u{a0}serving\u{200b}", KeepsServing),
@@ -164,6 +177,10 @@ fn data_and_operations() {
         ("the rollout is stuck for 30s", rollout(false, 30)),
         ("the stack refuses the values:\n| a | b |", Claim::ValuesRefused(values(&[("a", "b")]))),
         ("the audit finds no errors", Claim::Audit),
+        (
+            r#"the audit finds "drift" in "Deployment/a/b""#,
+            Claim::AuditFinds { rule: "drift".into(), object: "Deployment/a/b".into() },
+        ),
     ];
     let before = format!("{TRAFFIC}* a random node is drained\n");
     assert_meanings(

@@ -1,12 +1,13 @@
 //! The healthy stack passes, and two broken ones do not.
 
-use crate::support::Run;
+use crate::support::{Run, kubectl, up};
 
 #[test]
 #[ignore = "needs a cluster"]
-fn a_healthy_stack_survives_losing_a_zone() {
-    let report = Run::start(&["--tags", "@demo"]).expect(0);
+fn a_healthy_stack_passes_the_smoke_tier_and_survives_losing_a_zone() {
+    let report = Run::start(&["--tags", "@smoke"]).expect(0);
     assert_eq!(report.result["verdict"], "pass");
+    assert_eq!(report.result["scenarios"].as_array().unwrap().len(), 4);
     let fault = &report.scenario()["faults"][0];
     assert_eq!((&fault["action"], &fault["landed"]), (&"kill".into(), &true.into()));
     // Only a silent death keeps clients failing until Kubernetes notices, 40 s or more later.
@@ -17,6 +18,13 @@ fn a_healthy_stack_survives_losing_a_zone() {
         assert_eq!(report.figure(store, "lost"), 0);
     }
     assert!(!report.junit.contains("<failure") && !report.junit.contains("<error"));
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn the_injector_tells_a_labelled_pod_where_openbao_is() {
+    let pod = "run p --image p --labels openbao-inject=true --dry-run=server --output yaml";
+    assert!(kubectl(&up(), pod).contains("BAO_ADDR"));
 }
 
 #[test]

@@ -34,7 +34,7 @@ fn from_init_to_a_zone_verdict_takes_two_commands() {
     run.signal("INT");
     let report = run.expect(130);
 
-    let scenario = report.scenario();
+    let scenario = &report.result["scenarios"][0];
     assert_eq!(scenario["faults"][0]["landed"], true);
     let singleton = kubectl(
         &kubeconfig,
@@ -46,7 +46,7 @@ fn from_init_to_a_zone_verdict_takes_two_commands() {
         assert_eq!(step["verdict"], if doomed { "fail" } else { "pass" }, "{step}");
     }
     for store in ["cassandra", "nats", "openbao-server"] {
-        assert_eq!(report.figure(store, "lost"), 0);
+        assert_eq!(scenario["targets"][store]["lost"], 0);
     }
     // The heal must end the partition, and not leave it to the privileged pod's 90 s deadline.
     let steps = scenario["steps"].as_array().unwrap();

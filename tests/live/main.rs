@@ -6,4 +6,5 @@ mod foreign;
 mod lifecycle;
 mod replay;
 mod support;
+mod variants;
 mod verdicts;

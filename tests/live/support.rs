@@ -110,9 +110,9 @@ pub struct Report {
 }
 
 impl Report {
-    /// The first scenario.
+    /// The last scenario that began.
     pub fn scenario(&self) -> &Value {
-        &self.result["scenarios"][0]
+        self.result["scenarios"].as_array().unwrap().last().unwrap()
     }
 
     /// A figure of one of its targets.

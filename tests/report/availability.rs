@@ -7,7 +7,7 @@ use zonefall::judge::{self, Outage};
 use crate::story::*;
 use crate::{assert_says, seeded};
 
-const CLAIMS: [Availability; 8] = [
+const CLAIMS: [Availability; 9] = [
     NeverFails,
     KeepsServing,
     DownAtMost(60_000),
@@ -16,6 +16,7 @@ const CLAIMS: [Availability; 8] = [
     AtLeast(0.0),
     GoesDown,
     IsDegraded,
+    DoesNotRecoverWithin(50_000),
 ];
 
 fn failing(times: &[(Millis, Millis)]) -> Story {
@@ -30,7 +31,7 @@ fn verdict(story: &Story, what: Availability) -> Verdict {
 fn each_claim_holds_up_to_its_edge_and_no_further() {
     // The claim, failures that it allows, and the nearest ones that it does not.
     type Times = &'static [(Millis, Millis)];
-    let cases: [(_, Times, Times); 11] = [
+    let cases: [(_, Times, Times); 13] = [
         (NeverFails, &[(CLOSE, END)], &[(CLOSE - 20, CLOSE)]),
         (NeverFails, &[(FAULT - 20, FAULT)], &[(FAULT, FAULT + 20)]),
         (KeepsServing, &[(20_000, 21_000)], &[(20_000, 21_020)]),
@@ -46,6 +47,8 @@ fn each_claim_holds_up_to_its_edge_and_no_further() {
             &[(20_000, 20_020), (24_980, 25_000)],
         ),
         (RecoversWithin(30_000), &[(FAULT, 40_020)], &[(40_020, 40_040)]),
+        (DoesNotRecoverWithin(30_000), &[(40_020, 40_040)], &[(FAULT, 40_020)]),
+        (DoesNotRecoverWithin(30_000), &[(FAULT, END)], &[]),
         (AtLeast(99.9), &[(20_000, 20_060)], &[(20_000, 20_080)]),
         (GoesDown, &[(20_000, 21_020)], &[(20_000, 21_000)]),
         (IsDegraded, &[(20_000, 20_040)], &[(20_000, 20_020)]),

@@ -208,6 +208,7 @@ fn drains_rollouts_values_and_audits_can_go_either_way() {
     assert_eq!(either(&|lacks| rollout(false, lacks)), [Fail, Pass]);
     assert_eq!(either(&|mut said| Check::ValuesRefused { refusal: said.pop() }), [Fail, Pass]);
     assert_eq!(either(&|errors| Check::Audit { errors: Ok(errors) }), [Pass, Fail]);
+    assert_eq!(either(&|found| Check::AuditFinds { findings: Ok(found) }), [Fail, Pass]);
 }
 
 #[test]
@@ -226,6 +227,7 @@ fn evidence_that_could_not_be_had_is_inconclusive() {
         Check::Workload { claim: WorkloadClaim::NoBudget, seen: Err(why()) },
         Check::Rollout { expect_finish: false, waited_ms: 0, unfinished: Err(why()) },
         Check::Audit { errors: Err(why()) },
+        Check::AuditFinds { findings: Err(why()) },
     ];
     for check in checks {
         let entry = Entry { at: 1, event: Event::Checked(check.clone()) };

@@ -16,6 +16,19 @@ use super::report::Report;
 use super::scheduler::Scheduler;
 use super::survey::Survey;
 
+impl Rule {
+    /// Those that ask the stores themselves.
+    pub const OF_STORES: &[Rule] = {
+        use Rule::*;
+        &[KeyspaceReplication, RackNotZone, StreamReplication, StreamSharesZone, RaftVoters]
+    };
+
+    /// The rule that has this name in reports and waivers.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|rule| rule.name() == name)
+    }
+}
+
 /// Applies every rule but those that follow from a predicted loss.
 pub fn apply<'a>(
     survey: &Survey<'a>,
@@ -42,14 +55,14 @@ pub fn apply<'a>(
     match stores {
         Some(stores) => stores::apply(stores, report),
         None => report.skip(
-            &[KeyspaceReplication, RackNotZone, StreamReplication, StreamSharesZone, RaftVoters],
+            Rule::OF_STORES,
             "the stores were not asked, which takes a live cluster, store targets and --stores",
         ),
     }
     for workload in &survey.cluster.workloads {
         let waived =
             workload.meta.annotations.0.iter().filter_map(|(key, _)| key.strip_prefix(WAIVER));
-        for name in waived.filter(|name| Rule::ALL.iter().all(|rule| rule.name() != *name)) {
+        for name in waived.filter(|name| Rule::named(name).is_none()) {
             report.notes.push(format!("{} waives `{name}`, which is no rule", workload.id));
         }
     }

@@ -60,6 +60,12 @@ pub const AVAILABILITY: Group = Group {
             meaning: "There was degraded time.",
             build: |a| availability(a, Availability::IsDegraded),
         },
+        Sentence {
+            pattern: r#""{target}" does not recover within {duration}"#,
+            example: r#""nats" does not recover within 30s"#,
+            meaning: "Some probe failed later than this after the last fault or heal.",
+            build: |a| availability(a, Availability::DoesNotRecoverWithin(a.millis()?)),
+        },
     ],
 };
 
@@ -254,6 +260,17 @@ pub const OPERATIONS: Group = Group {
             example: "the audit finds no errors",
             meaning: "`zonefall audit` has no error finding. Warnings pass.",
             build: |_| Ok(Step::Check(Claim::Audit)),
+        },
+        Sentence {
+            pattern: r#"the audit finds "{rule}" in "{object}""#,
+            example: r#"the audit finds "shared-node" in "Deployment/nvcf/api""#,
+            meaning: "This rule fires for this object, as an error or a warning.",
+            build: |a| {
+                Ok(Step::Check(Claim::AuditFinds {
+                    rule: a.text("rule")?,
+                    object: a.text("object")?,
+                }))
+            },
         },
     ],
 };

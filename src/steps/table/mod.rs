@@ -91,4 +91,22 @@ pub static VICTIMS: &[VictimPhrase] = &[
         meaning: "The leader of what the probe writes to, in NATS or OpenBao.",
         build: |a| Ok(Pick::Leader(a.text("target")?)),
     },
+    VictimPhrase {
+        pattern: r#"the pod|node|zone of a "{target}" follower"#,
+        example: r#"the pod of a "nats" follower"#,
+        meaning: "Another member that holds what the probe writes.",
+        build: |a| Ok(Pick::Follower(a.text("target")?)),
+    },
+    VictimPhrase {
+        pattern: r#"the node|zone of pod "{name}""#,
+        example: r#"the zone of pod "cassandra-system/cassandra-0""#,
+        meaning: "Where that pod runs.",
+        build: |a| Ok(Pick::HostOf(ObjectName::parse(&a.text("name")?)?)),
+    },
+    VictimPhrase {
+        pattern: r#"the nodes labelled|labeled "{label}""#,
+        example: r#"the nodes labelled "rack=r1""#,
+        meaning: "Every worker with this label, at the same moment.",
+        build: |a| a.label().map(|(key, value)| Pick::Labelled { key, value }),
+    },
 ];

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Chooses this member's rack and seeds, then hands over to the image's entry point.
+# Chooses this member's seeds, takes what member.py found out, and hands over to the image's entry point.
 set -eu
 trap 'exit 143' TERM
 ordinal=${HOSTNAME##*-}
@@ -42,5 +42,11 @@ done
 
 cat /config/cassandra.yaml >"$CASSANDRA_CONF/cassandra.yaml"
 CASSANDRA_SEEDS=$(IFS=, && echo "${seeds[*]}")
-export CASSANDRA_SEEDS CASSANDRA_RACK=r$((ordinal % 3 + 1))
+CASSANDRA_RACK=$(cat /var/lib/cassandra/rack)
+export CASSANDRA_SEEDS CASSANDRA_RACK
+if [ -f /var/lib/cassandra/replaces ]; then
+  # It listens for one broadcast interval, a minute by default, to be sure that the old member is dead.
+  JVM_EXTRA_OPTS+=" -Dcassandra.replace_address_first_boot=$(cat /var/lib/cassandra/replaces)"
+  JVM_EXTRA_OPTS+=" -Dcassandra.broadcast_interval_ms=5000"
+fi
 exec docker-entrypoint.sh cassandra -f

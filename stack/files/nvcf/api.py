@@ -1,4 +1,4 @@
-"""The API. /healthz speaks for the process, and /health for a write to each store."""
+"""The API. /healthz speaks for the process, /health for a write to each store, and /relay for a call to the API's Service."""
 
 import contextlib
 import json
@@ -12,6 +12,7 @@ from http.server import BaseHTTPRequestHandler
 
 from cql import Consistency
 from health import Health
+from relay import Relay
 
 DRAIN_SECONDS = 1.5
 
@@ -21,9 +22,10 @@ class Server(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 256
 
-    def __init__(self, health: Health) -> None:
+    def __init__(self, health: Health, relay: Relay) -> None:
         super().__init__(("", 8080), Handler)
         self.health = health
+        self.relay = relay
         self.stopping = threading.Event()
 
 
@@ -45,16 +47,18 @@ class Handler(BaseHTTPRequestHandler):
             case "/healthz":
                 self._answer(HTTPStatus.OK, {})
             case "/health":
-                problems = self.server.health.problems()
-                self._answer(
-                    HTTPStatus.SERVICE_UNAVAILABLE if problems else HTTPStatus.OK,
-                    problems,
-                )
+                self._report(self.server.health.problems())
+            case "/relay":
+                self._report(self.server.relay.problems())
             case _:
                 self._answer(HTTPStatus.NOT_FOUND, {})
 
     def log_message(self, format: str, *args: object) -> None:
         """A line for each probe would bury everything else."""
+
+    def _report(self, problems: dict[str, str]) -> None:
+        status = HTTPStatus.SERVICE_UNAVAILABLE if problems else HTTPStatus.OK
+        self._answer(status, problems)
 
     def _answer(self, status: HTTPStatus, problems: dict[str, str]) -> None:
         body = json.dumps({"status": status.phrase, **problems}).encode()
@@ -73,7 +77,7 @@ def main() -> None:
         Consistency[os.environ["HEALTH_CONSISTENCY"]],
         int(os.environ["STREAM_REPLICAS"]),
     )
-    server = Server(health)
+    server = Server(health, Relay(patient="POOL_NEVER_TIMES_OUT" in os.environ))
     for work in (server.serve_forever, health.keep_stream):
         threading.Thread(target=work, daemon=True).start()
     print("serving on port 8080")

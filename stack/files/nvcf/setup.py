@@ -139,8 +139,10 @@ def main() -> None:
     parser.add_argument("--pinned-factor", type=int)
     parser.add_argument("--skip-repair", action="store_true")
     options = parser.parse_args()
-    persist("cassandra", lambda: set_up_cassandra(options))
-    persist("nats", lambda: set_up_nats(options))
+    if options.cassandra_members:
+        persist("cassandra", lambda: set_up_cassandra(options))
+    if options.nats_servers:
+        persist("nats", lambda: set_up_nats(options))
 
 
 if __name__ == "__main__":
