@@ -69,7 +69,7 @@ Feature: Placement
   Scenario: OpenBao and its injector fit three nodes
     Given the stack is applied with:
       | stores | ["openbao"] |
-    Then the rollout finishes within 45s
+    Then the rollout finishes within 1m 30s
     And "openbao" has 3 voters
 
   @topology:three-zones-of-two

@@ -49,7 +49,7 @@ pub struct Hints {
     #[arg(long, value_name = "LABEL")]
     zone_label: Option<String>,
     /// A StatefulSet that needs a majority of its members
-    #[arg(long, value_name = "NAMESPACE/NAME", value_parser = object_name)]
+    #[arg(long, value_name = "NAMESPACE/NAME", value_parser = ObjectName::parse)]
     quorum: Vec<ObjectName>,
 }
 
@@ -58,15 +58,6 @@ enum Format {
     Text,
     Json,
     Sarif,
-}
-
-pub fn object_name(text: &str) -> Result<ObjectName, &'static str> {
-    match text.split('/').collect::<Vec<_>>()[..] {
-        [namespace, name] if !namespace.is_empty() && !name.is_empty() => {
-            Ok(ObjectName { namespace: namespace.into(), name: name.into() })
-        }
-        _ => Err("write it as namespace/name"),
-    }
 }
 
 impl Source {

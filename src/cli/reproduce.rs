@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 
-use super::audit::{Hints, object_name};
+use super::audit::Hints;
 use super::{Exit, Outcome, Stop};
 use crate::config::ObjectName;
 use crate::reproduce::{self, Replay, Scope};
@@ -20,7 +20,7 @@ pub struct Args {
     #[arg(long, value_name = "DIR", default_value = "replay")]
     out: PathBuf,
     /// Only this workload
-    #[arg(long, value_name = "NAMESPACE/NAME", value_parser = object_name)]
+    #[arg(long, value_name = "NAMESPACE/NAME", value_parser = ObjectName::parse)]
     workload: Vec<ObjectName>,
     /// Only the workloads of this namespace
     #[arg(long, value_name = "NAME")]

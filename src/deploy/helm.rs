@@ -15,7 +15,7 @@ use super::READY;
 use crate::cluster::{Cluster, full_name, nothing_in, unless_gone};
 use crate::config::{Helm, Values};
 use crate::host::progress::{self, Activity};
-use crate::host::{Program, ProgramError, fingerprint};
+use crate::host::{Program, ProgramError, fingerprint, looks_secret};
 
 /// How to deploy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,13 +48,24 @@ impl Release<'_> {
     }
 
     /// The chart and its values, as `install`, `upgrade` and `template` take them.
-    fn source(&self) -> Vec<String> {
+    /// A value that looks like a secret goes by a file, since anybody can read a command line.
+    fn with_source(&self, command: &[&str]) -> Result<Program> {
+        let (secrets, plain): (Values, Values) =
+            self.helm.set.clone().into_iter().partition(|(key, value)| is_secret(key, value));
+        let mut helm = self.helm(command).args(self.source(&plain));
+        for (key, value) in secrets {
+            helm = helm.private_file(&format!("--set-file={key}="), &value)?;
+        }
+        Ok(helm)
+    }
+
+    fn source(&self, set: &Values) -> Vec<String> {
         let helm = &self.helm;
         let mut args = vec![helm.chart.clone()];
         args.extend(helm.repo.iter().map(|repo| format!("--repo={repo}")));
         args.extend(helm.version.iter().map(|version| format!("--version={version}")));
         args.extend(helm.values.iter().map(|file| format!("--values={}", file.display())));
-        args.extend(set_flags(&helm.set));
+        args.extend(set_flags(set));
         args
     }
 
@@ -64,7 +75,8 @@ impl Release<'_> {
         if !chart.is_absolute() && self.helm.version.is_none() {
             return Ok(None);
         }
-        let mut parts: Vec<_> = self.source().into_iter().map(String::into_bytes).collect();
+        let mut parts: Vec<_> =
+            self.source(&self.helm.set).into_iter().map(String::into_bytes).collect();
         let local = self
             .helm
             .values
@@ -116,7 +128,7 @@ impl Release<'_> {
             self.unstick(latest).await?;
         }
         progress::say(&format!("deploying the release `{}`", self.helm.release));
-        let upgrade = self.helm(&["upgrade", "--install"]).args(self.source());
+        let upgrade = self.with_source(&["upgrade", "--install"])?;
         // Without it, an upgrade that sets no value would keep those of the scenario before.
         let upgrade = upgrade.args(["--reset-values", "--create-namespace"]);
         self.run(upgrade.args(wanted.map(|wanted| format!("--description={wanted}"))), mode).await
@@ -126,7 +138,7 @@ impl Release<'_> {
     pub async fn install_fresh(&self, mode: Mode) -> Result<()> {
         self.uninstall().await?;
         progress::say(&format!("installing the release `{}` afresh", self.helm.release));
-        let install = self.helm(&["install"]).args(self.source());
+        let install = self.with_source(&["install"])?;
         self.run(install.arg("--create-namespace"), mode).await
     }
 
@@ -138,7 +150,7 @@ impl Release<'_> {
 
     /// What the chart says if it will not render these values.
     pub async fn refusal(&self) -> Result<Option<String>> {
-        match self.helm(&["template"]).args(self.source()).run().await {
+        match self.with_source(&["template"])?.run().await {
             Ok(_) => Ok(None),
             Err(ProgramError::Failed { said, .. }) => Ok(Some(said)),
             Err(error) => Err(error.into()),
@@ -170,7 +182,13 @@ impl Release<'_> {
         let namespaces = Api::<Namespace>::all(cluster.client.clone());
         let gone = || async {
             let mut left = going(namespaces.list(&ListParams::default()).await?.items);
-            left.extend(going(cluster.list::<Pod>().await?));
+            let pods = cluster.list::<Pod>().await?;
+            // On a cluster of ours nobody is calling them, and their data goes too.
+            let dawdles = |pod: &&Pod| pod.metadata.deletion_grace_period_seconds > Some(1);
+            for pod in pods.iter().filter(dawdles).filter(|_| cluster.kind.is_some()) {
+                cluster.delete_pod(pod, Some(0)).await?;
+            }
+            left.extend(going(pods));
             left.extend(going(cluster.list::<PersistentVolumeClaim>().await?));
             Ok(nothing_in(left))
         };
@@ -234,6 +252,14 @@ fn made_for(set: &StatefulSet, claim: &PersistentVolumeClaim) -> bool {
             .any(|template| stem == Some(&format!("{}-{}", template.name_any(), set.name_any())))
 }
 
+/// A file's content is always text, so what Helm would read as anything else must stay a flag.
+fn is_secret(key: &str, value: &str) -> bool {
+    let is_typed = ["true", "false", "null"].iter().any(|word| value.eq_ignore_ascii_case(word))
+        || value.parse::<i64>().is_ok()
+        || value.starts_with(['[', '{']);
+    looks_secret(key) && !is_typed
+}
+
 /// Helm's flags for these values. A value stays one value, whatever commas it holds.
 pub fn set_flags(values: &Values) -> Vec<String> {
     let flag = |(key, value): (&String, &String)| {
@@ -253,6 +279,14 @@ pub fn set_flags(values: &Values) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_text_under_a_secret_looking_key_goes_by_a_file() {
+        assert!(is_secret("db.password", "hunter2"));
+        for (key, value) in [("mode", "none"), ("tokenTtl", "60"), ("secret.create", "false")] {
+            assert!(!is_secret(key, value), "{key}");
+        }
+    }
 
     #[test]
     fn a_value_cannot_set_another_key() {

@@ -10,7 +10,7 @@ use std::fmt::Write;
 use sha2::{Digest, Sha256};
 
 pub use interrupt::Interrupt;
-pub use program::{Program, ProgramError, command_line};
+pub use program::{Program, ProgramError, command_line, looks_secret};
 
 /// A short name for some content, which tells whether it has changed.
 pub fn fingerprint(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 
+use tempfile::{NamedTempFile, TempPath};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
@@ -15,6 +16,8 @@ const TAIL: usize = 20;
 pub struct Program {
     command: Command,
     input: Vec<u8>,
+    /// Deleted when it has run.
+    files: Vec<TempPath>,
 }
 
 /// Why a program gave no output.
@@ -43,7 +46,7 @@ impl Program {
         let mut command = Command::new(program);
         // In a group of its own, Ctrl-C at the terminal cannot cut a heal short.
         command.process_group(0).kill_on_drop(true);
-        Self { command, input: Vec::new() }
+        Self { command, input: Vec::new(), files: Vec::new() }
     }
 
     pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
@@ -70,6 +73,15 @@ impl Program {
     pub fn input(mut self, input: impl Into<Vec<u8>>) -> Self {
         self.input = input.into();
         self
+    }
+
+    /// An argument of `prefix` and the path of a file with this text, which only our user can read.
+    pub fn private_file(mut self, prefix: &str, text: &str) -> io::Result<Self> {
+        let path = NamedTempFile::new()?.into_temp_path();
+        std::fs::write(&path, text)?;
+        self.command.arg(format!("{prefix}{}", path.display()));
+        self.files.push(path);
+        Ok(self)
     }
 
     /// Runs it to its end, and returns its stdout without the last line break.
@@ -130,7 +142,8 @@ pub fn command_line(words: impl IntoIterator<Item = String>) -> String {
     shown.collect::<Vec<_>>().join(" ")
 }
 
-fn looks_secret(key: &str) -> bool {
+/// Whether a Helm value's key suggests a password or the like.
+pub fn looks_secret(key: &str) -> bool {
     let key = key.to_lowercase();
     !key.contains(' ')
         && ["pass", "secret", "token", "cred", "apikey", "seed", "private"]

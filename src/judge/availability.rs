@@ -11,10 +11,11 @@ use crate::history::{Availability, Failed, Millis, Record, Series, Window};
 /// A target has recovered only once it has served for this long.
 const SETTLED: Millis = 10_000;
 
-/// Judges whether the stack was healthy before the fault: each traffic has probes in this time, and
-/// every one of them succeeded.
+/// Judges whether the stack was healthy before the fault: each traffic that had begun has probes in
+/// this time, and every one of them succeeded.
 pub fn baseline(record: &Record, during: &Range<Millis>) -> Judgement {
-    Judgement::worst(record.traffic.values().map(|series| {
+    let begun = record.traffic.values().filter(|series| series.traffic.schedule.start < during.end);
+    Judgement::worst(begun.map(|series| {
         let name = client(record, &series.traffic);
         let due = series.due_in(during);
         let failures = series.failures(&due);

@@ -101,6 +101,13 @@ fn premises(record: &Record, step: Option<usize>) -> Vec<Judgement> {
     if first_fault && record.baselines.is_empty() && !record.traffic.is_empty() {
         all.push(Judgement::inconclusive("the stack was not seen healthy before the fault"));
     }
+    if let (None, Some((_, last))) = (step, record.baselines.last()) {
+        let late = record.traffic.values().filter(|one| one.traffic.schedule.start >= last.end);
+        all.extend(late.map(|series| {
+            let name = words::client(record, &series.traffic);
+            Judgement::inconclusive(format!("{name} had no probe before the fault"))
+        }));
+    }
     all.extend(record.faults.iter().filter(|fault| fault.step == step).map(|record| {
         let what = format!("{} {}", record.fault.action, record.fault.victim);
         match &record.confirmed {

@@ -52,6 +52,8 @@ impl Scenario {
     pub async fn disturb(&mut self, disturbance: Disturbance) -> Result<()> {
         if self.windows.is_undisturbed() {
             self.record_placement(Moment::Before).await;
+        }
+        if !matches!(disturbance, Disturbance::Heal(_) | Disturbance::HealEverything) {
             self.take_baseline().await?;
         }
         match disturbance {

@@ -45,6 +45,8 @@ pub struct Scenario {
     pub windows: Windows,
     /// When the last set-up ended or traffic began. The baseline starts here.
     pub calm_since: Millis,
+    /// How many traffics a baseline has seen healthy.
+    pub baselined: usize,
     /// The Helm values that its set-up steps have added.
     pub values: Values,
     /// Where the pods were before it began.
@@ -69,6 +71,7 @@ impl Scenario {
             rng: rng(run.seed, &plan),
             nonce: fastrand::u32(..),
             calm_since: clock::now(),
+            baselined: 0,
             fleet: None,
             faults: Vec::new(),
             unsettled: false,

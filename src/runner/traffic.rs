@@ -96,11 +96,11 @@ impl Scenario {
         Ok(())
     }
 
-    /// Makes sure that all traffic is healthy. If it is not, no fault is done.
-    pub async fn take_baseline(&self) -> Result<()> {
-        let Some(fleet) = self.fleet.as_ref().filter(|fleet| !fleet.traffic().is_empty()) else {
-            return Ok(());
-        };
+    /// If any traffic is new, makes sure that all is healthy. If it is not, no fault is done.
+    pub async fn take_baseline(&mut self) -> Result<()> {
+        let begun = self.traffic().len();
+        let is_new = std::mem::replace(&mut self.baselined, begun) < begun;
+        let Some(fleet) = self.fleet.as_ref().filter(|_| is_new) else { return Ok(()) };
         let during = self.calm_since..clock::now().max(self.calm_since + BASELINE);
         tokio::time::sleep(clock::until(during.end)).await;
         fleet.catch_up(during.end, |_| true).await;

@@ -1,9 +1,8 @@
 //! The same cluster, reached only by its kubeconfig context, as if somebody else had made it.
 
-use std::path::Path;
 use std::process::Command;
 
-use crate::support::{Run, kubectl, stdout, up, zonefall};
+use crate::support::{Run, STAGING, kubectl, stdout, up, with, zonefall};
 
 const CONTEXT: &str = "kind-zonefall";
 const CORDON: [&str; 6] = [
@@ -14,12 +13,9 @@ const CORDON: [&str; 6] = [
     "tests/live/configs/foreign.yaml",
     "--yes",
 ];
-const MARKER: &str = "marker-4f1c9b27";
 
-fn with(kubeconfig: impl AsRef<Path>) -> Command {
-    let mut command = zonefall();
-    command.env("KUBECONFIG", kubeconfig.as_ref()).env("API_TOKEN", MARKER);
-    command
+fn on_staging<'a>(tag: &'a str, config: &'a str) -> [&'a str; 6] {
+    ["tests/live/features", "--tags", tag, "--config", config, "--yes"]
 }
 
 #[test]
@@ -79,18 +75,34 @@ fn missing_rights_are_listed_and_the_shipped_roles_are_enough() {
         .replace("\n  user:\n", "\n  user:\n    as: tester\n");
     std::fs::write(&limited, as_tester).unwrap();
 
-    let refused = with(&limited).arg("run").args(CORDON).output().unwrap();
-    let said = String::from_utf8(refused.stderr).unwrap();
-    assert_eq!(refused.status.code(), Some(4), "{said}");
-    assert!(said.ends_with("roles:\n  patch nodes (the role zonefall-cordon)\n"), "{said}");
+    for (fault, lacking, also) in [
+        ("cordon", "patch nodes", None),
+        ("delete-pods", "delete pods in nvcf", None),
+        ("restart", "patch deployments in nvcf", None),
+        ("evict", "create pods/eviction", Some("zonefall-cordon")),
+        ("privileged", "create pods in zonefall-privileged", None),
+    ] {
+        let (tag, role) = (format!("@{fault}"), format!("zonefall-{fault}"));
+        let args = on_staging(&tag, "tests/live/configs/foreign.yaml");
+        also.map(bind);
+        let refused = with(&limited).arg("run").args(args).output().unwrap();
+        let said = String::from_utf8(refused.stderr).unwrap();
+        assert_eq!(refused.status.code(), Some(4), "{said}");
+        assert!(said.contains(&format!("\n  {lacking} (the role {role})\n")), "{said}");
 
-    bind("zonefall-cordon");
-    let report = Run::start_with(with(&limited), &CORDON).expect(0);
-    for file in std::fs::read_dir(&report.out).unwrap() {
-        assert!(!std::fs::read_to_string(file.unwrap().path()).unwrap().contains(MARKER));
+        match fault {
+            "privileged" => kubectl(
+                &admin,
+                &format!("create rolebinding tester -n {role} --role {role} --user tester"),
+            ),
+            _ => bind(&role),
+        };
+        Run::start_with(with(&limited), &args).expect(0);
+        let roles = format!("{role} {}", also.unwrap_or_default());
+        kubectl(&admin, &format!("delete clusterrolebinding --ignore-not-found {roles}"));
     }
-    kubectl(&admin, "delete clusterrolebinding zonefall-observe zonefall-cordon");
-    kubectl(&admin, &format!("delete --wait=false --filename {}", roles.display()));
+    kubectl(&admin, "delete clusterrolebinding zonefall-observe");
+    kubectl(&admin, &format!("delete --filename {}", roles.display()));
 }
 
 #[test]
@@ -130,4 +142,51 @@ fn a_stopped_kubelet_comes_back_by_itself_when_zonefall_is_gone() {
     assert!(
         !kubectl(&kubeconfig, "get pods --all-namespaces --output name").contains("pod/zonefall-")
     );
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn power_commands_kill_a_zone_and_a_heal_that_fails_says_what_is_left() {
+    let (kubeconfig, dir) = (up(), tempfile::tempdir().unwrap());
+    let config = dir.path().join("no-way-back.yaml");
+    let power = "power: {kill: [docker, kill, '{node}'], start: ['false']}\n";
+    let foreign = include_str!("configs/foreign.yaml");
+    std::fs::write(&config, format!("{foreign}{power}")).unwrap();
+    let args = on_staging("@power", config.to_str().unwrap());
+    let report = Run::start_with(with(&kubeconfig), &args).expect(4);
+    let scenario = report.scenario();
+    assert!(scenario["steps"].as_array().unwrap().iter().all(|step| step["verdict"] == "pass"));
+    let node = scenario["faults"][0]["nodes"][0].as_str().unwrap();
+    let left = format!("start the node {node}");
+    assert!(report.result.to_string().contains(&left), "{}", report.result);
+
+    let healed = stdout(with(&kubeconfig).args(["heal", "--config", STAGING]));
+    assert!(healed.contains(&left), "{healed}");
+    assert!(kubectl(&kubeconfig, &format!("get node {node}")).contains(" Ready "));
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn an_abort_condition_heals_at_once_and_no_further_scenario_starts() {
+    let report = Run::start_with(with(up()), &on_staging("@abort", STAGING)).expect(3);
+    assert_eq!(report.result["scenarios"].as_array().unwrap().len(), 1);
+    assert!(report.first("inconclusive").1.contains("\"singleton\" has been down for 3s"));
+    // Left to Kubernetes, the fault would not even have been confirmed for 40 s.
+    assert!(report.figure("singleton", "down_ms") < 20_000);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn any_label_can_make_the_zones() {
+    let (kubeconfig, dir) = (up(), tempfile::tempdir().unwrap());
+    kubectl(&kubeconfig, "label node zonefall-worker2 zonefall-worker3 rack=zone-a");
+    let config = dir.path().join("racks.yaml");
+    let racks =
+        include_str!("configs/foreign.yaml").replace("targets:", "  zone_label: rack\ntargets:");
+    std::fs::write(&config, racks).unwrap();
+    let args = on_staging("@cordon", config.to_str().unwrap());
+    let report = Run::start_with(with(&kubeconfig), &args).expect(0);
+    kubectl(&kubeconfig, "label nodes --all rack-");
+    let victims = &report.scenario()["faults"][0]["nodes"];
+    assert_eq!(*victims, serde_json::json!(["zonefall-worker2", "zonefall-worker3"]));
 }

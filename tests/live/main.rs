@@ -2,8 +2,10 @@
 //! `scripts/test` runs `core`, and `scripts/test --full` runs all.
 
 mod core;
+mod crash;
 mod foreign;
 mod lifecycle;
+mod logins;
 mod replay;
 mod support;
 mod variants;

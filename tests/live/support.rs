@@ -1,17 +1,25 @@
 //! Running the real program on the real cluster, and reading what it reported.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+pub const STAGING: &str = "tests/live/configs/staging.yaml";
 
 /// `zonefall`, in the repository's root.
 pub fn zonefall() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_zonefall"));
     command.current_dir(ROOT).stdin(Stdio::null());
+    command
+}
+
+/// `zonefall`, with a kubeconfig in which it can find a context.
+pub fn with(kubeconfig: impl AsRef<Path>) -> Command {
+    let mut command = zonefall();
+    command.env("KUBECONFIG", kubeconfig.as_ref()).env("API_TOKEN", "any");
     command
 }
 
@@ -63,9 +71,9 @@ impl Run {
         Self::start(&["tests/live/features", "--tags", tag])
     }
 
-    /// Waits until the history has an event of this kind.
+    /// Waits until the history has an event that begins like this.
     pub fn until(&mut self, event: &str) {
-        let (wanted, started) = (format!(r#""event":"{event}""#), Instant::now());
+        let (wanted, started) = (format!(r#""event":"{event}"#), Instant::now());
         while !std::fs::read_to_string(self.out.join("history.jsonl"))
             .is_ok_and(|history| history.contains(&wanted))
         {

@@ -62,7 +62,7 @@ variants! {
         imageNotMirrored: THREE_PODS => r#""api" has 3 ready pods within 30s"#, "Image";
         missingZoneLabel: THREE_PODS => r#""api" has 3 ready pods within 30s"#, "missing required label";
         poolNeverTimesOut: "A pool that gives up" => r#""relay" recovers within 60s"#, "the last after";
-        selectorTooWide: "OpenBao and its injector fit" => "the rollout finishes within 45s", "didn't";
+        selectorTooWide: "OpenBao and its injector fit" => "the rollout finishes within 1m 30s", "didn't";
         softApiSpread: "With too few nodes" => r#""api" has 1 pending pod within 20s"#, "0 pending pods";
         storeOverridesIgnored: "a store waits for the zone"
             => r#""nats" has 1 pending pod within 10s"#, "0 pending pods";

@@ -57,6 +57,20 @@ fn traffic_that_began_after_the_baseline_has_none() {
 }
 
 #[test]
+fn later_traffic_is_held_to_a_baseline_of_its_own() {
+    let with_web = |failing_at| {
+        let schedule = Schedule { start: T0 + CLOSE, rate: 50 };
+        let web = Traffic { schedule, ..traffic(1, "web", Operation::Request) };
+        let mut story = Story::healthy();
+        story.traffic(web, END, |at| at == failing_at);
+        story.step(END, "a fault", [Event::Baseline { during: T0 + CLOSE..T0 + CLOSE + 3000 }]);
+        story
+    };
+    assert_eq!(with_web(CLOSE + 3000).judged().verdict, Pass);
+    assert_inconclusive(&with_web(CLOSE + 2980), "web was failing before the fault");
+}
+
+#[test]
 fn only_an_agent_on_a_killed_node_may_fall_silent_and_only_at_the_fault() {
     let with_second_agent = |node: &str, until| {
         let mut story = Story::healthy();

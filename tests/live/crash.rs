@@ -1,0 +1,140 @@
+//! `kill -9` at seeded moments of every kind of fault. After `heal`, all must be as it was.
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use crate::support::{Run, STAGING, kubectl, stdout, up, with, zonefall};
+
+const SEED: u64 = 5;
+const OWN: &[&str] = &["--config", "zonefall.yaml"];
+const FOREIGN: &[&str] = &["--config", STAGING];
+
+const FAULTS: [(&[&str], &str); 20] = [
+    (OWN, r#"zone "zone-a" is killed"#),
+    (OWN, r#"zone "zone-b" is stopped"#),
+    (OWN, r#"zone "zone-c" is frozen"#),
+    (OWN, r#"zone "zone-a" is partitioned"#),
+    (OWN, r#"zone "zone-b" is removed"#),
+    (OWN, r#"the kubelet of zone "zone-c" stops"#),
+    (OWN, r#"2 nodes of "nats" are cordoned"#),
+    (OWN, r#"a node of "api" is drained"#),
+    (OWN, r#"a pod of "nats" is killed"#),
+    (OWN, r#"2 pods of "api" are frozen"#),
+    (OWN, r#"a pod of "cassandra" is partitioned"#),
+    (OWN, r#"all "api" pods share a node"#),
+    (FOREIGN, r#"zone "zone-c" is killed"#),
+    (FOREIGN, r#"zone "zone-b" is partitioned"#),
+    (FOREIGN, r#"the kubelet of zone "zone-a" stops"#),
+    (FOREIGN, r#"zone "zone-a" is cordoned"#),
+    (FOREIGN, r#"zone "zone-b" is drained"#),
+    (FOREIGN, r#"a pod of "openbao" is stopped"#),
+    (FOREIGN, r#""api" is restarted"#),
+    (FOREIGN, "the stack is upgraded with:\n      | api.replicas | 3 |"),
+];
+
+/// The application's rows and messages, and every keyspace and stream, as the API's pod sees them.
+const DATA: &str = r#"
+import sys
+from cql import Consistency
+from stores import *
+cassandra, nats = open_cassandra(10), open_nats(5)
+if sys.argv[1:]:
+    for row in range(50):
+        cassandra.query(f"INSERT INTO nvcf_api.health (pod) VALUES ('kept-{row}')", Consistency.ALL)
+        nats.request("Create.NVCA.kept", {})
+rows = cassandra.query("SELECT pod FROM nvcf_api.health", Consistency.ALL)
+print(sorted(pod for [pod] in rows if pod.startswith(b"kept-")))
+print(sorted(cassandra.texts("SELECT keyspace_name FROM system_schema.keyspaces")))
+print(sorted(nats.request("$JS.API.STREAM.NAMES")["streams"]))
+print(nats.stream(TASK_STREAM)["state"]["messages"])
+"#;
+
+const MOUNTS: &str = r#"
+from clients import *
+print(sorted(bao("openbao-server", "sys/mounts", token=load_keys()["root_token"])["data"]))
+"#;
+
+/// What a command prints, or its complaint: a store may need a moment more after the heal.
+fn says(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+}
+
+fn python(kubeconfig: &str, place: &str, program: &str, args: &[&str]) -> String {
+    let mut kubectl = Command::new("kubectl");
+    kubectl.args(["--kubeconfig", kubeconfig, "exec"]).args(place.split(' '));
+    says(kubectl.args(["--", "env", "PYTHONPATH=/program", "python3", "-c", program]).args(args))
+}
+
+fn data(kubeconfig: &str, args: &[&str]) -> String {
+    python(kubeconfig, "--namespace nvcf deployment/invocation-service", DATA, args)
+}
+
+fn state(kubeconfig: &str) -> Vec<String> {
+    let columns = |kinds, columns| {
+        kubectl(kubeconfig, &format!("get {kinds} -A --no-headers -o 'custom-columns={columns}'"))
+    };
+    let node = r#":.metadata.name,:.metadata.labels,:.spec.unschedulable,:.spec.taints[*].key,:.status.conditions[?(@.type=="Ready")].status"#;
+    let mut state = vec![
+        columns("nodes", node),
+        columns(
+            "deployments,statefulsets",
+            ":.metadata.name,:.spec.replicas,:.status.readyReplicas",
+        ),
+        kubectl(kubeconfig, "get pods,secrets,leases --namespace zonefall --output name"),
+        kubectl(kubeconfig, "get pods --namespace zonefall-privileged --output name"),
+        data(kubeconfig, &[]),
+        python(kubeconfig, "--namespace vault-system openbao-server-0 -c unsealer", MOUNTS, &[]),
+    ];
+    for node in ["zonefall-worker", "zonefall-worker2", "zonefall-worker3"] {
+        // kube-proxy's other tables change with every pod's address.
+        let rules = "iptables -t mangle -S; ip6tables -t mangle -S; iptables-save | grep ZONEFALL";
+        state.push(says(Command::new("docker").args(["exec", node, "sh", "-c", rules])));
+    }
+    state
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn after_kill_9_at_20_moments_heal_restores_what_was_there() {
+    let (kubeconfig, dir) = (up(), tempfile::tempdir().unwrap());
+    assert!(data(&kubeconfig, &["fill"]).contains("kept-49"));
+    let before = state(&kubeconfig);
+    assert!(before[5].contains("services/all/kv"), "{}", before[5]);
+    let mut chance = fastrand::Rng::with_seed(SEED);
+    for (config, fault) in FAULTS {
+        let feature = dir.path().join("crash.feature");
+        let text = format!(
+            r#"Feature: A crash
+  Scenario: It is cut short
+    Given "cassandra" takes writes
+    And "nats" takes writes
+    And "openbao" takes writes
+    When {fault}
+    And a random node is cordoned
+    And everything is healed
+    Then "nats" recovers within 1m
+"#
+        );
+        std::fs::write(&feature, text).unwrap();
+        let moments =
+            [r#"step_started","step":3}"#, "fault_started", "fault_confirmed", "heal_started"];
+        let (moment, delay) = (moments[chance.usize(..moments.len())], chance.u64(..1500));
+        eprintln!("{fault}: {delay} ms after {moment}");
+        let args = [&[feature.to_str().unwrap(), "--yes", "--deploy"], config].concat();
+        let mut run = Run::start_with(with(&kubeconfig), &args);
+        run.until(moment);
+        std::thread::sleep(Duration::from_millis(delay));
+        run.child.kill().unwrap();
+        run.child.wait().unwrap();
+
+        let healed = stdout(with(&kubeconfig).arg("heal").args(config));
+        assert!(healed.contains("remove the agents"), "{healed}");
+        let started = Instant::now();
+        while state(&kubeconfig) != before && started.elapsed() < Duration::from_secs(180) {
+            std::thread::sleep(Duration::from_secs(1));
+        }
+        assert_eq!(state(&kubeconfig), before, "{fault}");
+        assert_eq!(stdout(zonefall().arg("heal")), "nothing to heal\n");
+    }
+}
