@@ -19,6 +19,8 @@ cluster {
 
 {{- if has "nats" .Values.stores }}
 {{- $store := include "stack.component" (list . "nats") | fromYaml }}
+{{- $live := dig "spec" "replicas" 0 (lookup "apps/v1" "StatefulSet" $store.namespace $store.name) }}
+{{- $clustering := and (eq (int $live) 1) (gt (int $store.replicas) 1) }}
 {{- $config := include "stack.natsConfig" $store -}}
 apiVersion: v1
 kind: ConfigMap
@@ -56,8 +58,10 @@ spec:
             - {name: monitor, containerPort: 8222}
           # A server turns ready only when all its streams have caught up. After that it answers for
           # itself alone, or one election would take every server out of the Service.
+          # A new cluster elects no leader until the standalone server has joined it, and the rollout
+          # restarts that one last. So in that upgrade the others must not wait.
           startupProbe:
-            httpGet: {port: monitor, path: /healthz}
+            httpGet: {port: monitor, path: {{ ternary "/healthz?js-server-only=true" "/healthz" $clustering | quote }}}
             periodSeconds: 1
             timeoutSeconds: 2
             failureThreshold: 900

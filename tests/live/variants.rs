@@ -7,16 +7,16 @@ use crate::support::{ROOT, Run};
 fn catch(bug: &str, scenario: &str, step: &str, words: &str) {
     let folder = std::path::Path::new(ROOT).join("reports/tests/variants");
     std::fs::create_dir_all(&folder).unwrap();
-    let note = |outcome: &str| {
+    let note = |scenario: &str, outcome: &str| {
         let row = format!("| `{bug}` | {scenario} | {outcome} |\n");
         std::fs::write(folder.join(bug), row).unwrap();
     };
-    note("**not caught**");
+    note(scenario, "**not caught**");
     let report = Run::start(&["--set", &format!("bugs.{bug}=true"), "--name", scenario]).expect(1);
     let (failed, detail) = report.first("fail");
     assert_eq!(failed, step);
     assert!(detail.contains(words), "{detail}");
-    note(&format!("`{step}`"));
+    note(report.scenario()["name"].as_str().unwrap(), &format!("`{step}`"));
 }
 
 // Tests run in order of name, so a module for each topology saves making clusters over and over.
