@@ -14,7 +14,9 @@ from cql import Consistency
 from health import Health
 from relay import Relay
 
-DRAIN_SECONDS = 1.5
+QUIET_SECONDS = 1.5
+# With the preStop hook, just within the pod's grace period.
+LONGEST_DRAIN_SECONDS = 10
 
 
 class Server(socketserver.ThreadingTCPServer):
@@ -27,6 +29,7 @@ class Server(socketserver.ThreadingTCPServer):
         self.health = health
         self.relay = relay
         self.stopping = threading.Event()
+        self.called = threading.Event()
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -43,6 +46,8 @@ class Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_GET(self) -> None:
+        if not self.headers.get("User-Agent", "").startswith("kube-probe"):
+            self.server.called.set()
         match self.path.partition("?")[0]:
             case "/healthz":
                 self._answer(HTTPStatus.OK, {})
@@ -83,9 +88,13 @@ def main() -> None:
     print("serving on port 8080")
 
     signal.sigwait({signal.SIGTERM})
-    # The preStop hook has already outwaited new connections. Kept-alive clients are now told to leave.
+    # Kept-alive clients are now told to leave. A busy node's kube-proxy may outlast the preStop hook
+    # and go on sending new ones, so only silence shows that it is safe to go.
     server.stopping.set()
-    time.sleep(DRAIN_SECONDS)
+    deadline = time.monotonic() + LONGEST_DRAIN_SECONDS
+    server.called.clear()
+    while server.called.wait(QUIET_SECONDS) and time.monotonic() < deadline:
+        server.called.clear()
 
 
 if __name__ == "__main__":
