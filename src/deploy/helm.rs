@@ -47,8 +47,8 @@ impl Release<'_> {
         helm.args(["--namespace", &self.helm.namespace])
     }
 
-    /// The chart and its values, as `install`, `upgrade` and `template` take them.
-    /// A value that looks like a secret goes by a file, since anybody can read a command line.
+    /// A command with the chart and its values. One that looks like a secret goes by a file, since
+    /// anybody can read a command line.
     fn with_source(&self, command: &[&str]) -> Result<Program> {
         let (secrets, plain): (Values, Values) =
             self.helm.set.clone().into_iter().partition(|(key, value)| is_secret(key, value));
@@ -59,6 +59,7 @@ impl Release<'_> {
         Ok(helm)
     }
 
+    /// The chart with these values, as `install`, `upgrade` and `template` take them.
     fn source(&self, set: &Values) -> Vec<String> {
         let helm = &self.helm;
         let mut args = vec![helm.chart.clone()];

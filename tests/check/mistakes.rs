@@ -44,6 +44,7 @@ fn a_bad_value_is_named() {
         "undefined-step",
         &[
             ("5M pass", "for minutes write `5m`"),
+            (r#"the audit finds "shared-nodes" in "Node/n""#, "did you mean `shared-node`"),
             ("30 pass", "a number and a unit"),
             ("1,5s pass", "not a duration"),
             ("0s pass", "at least 1ms"),

@@ -52,6 +52,18 @@ fn timers_and_evidence_are_in_every_report() {
 }
 
 #[test]
+fn a_scenario_that_installs_its_own_stack_is_reported_with_that_one() {
+    let on = |cluster: &str| {
+        Event::Environment(Environment { cluster: cluster.into(), ..Environment::default() })
+    };
+    let mut entries = run(&[Story::healthy(), Story::healthy().with(END, on("its own"))]);
+    entries.insert(1, Entry { at: T0, event: on("the config's") });
+    let result = json(reported(&entries).0, "result.json");
+    assert_eq!([0, 1].map(|n| result["scenarios"][n]["environment"].clone()), [0, 1]);
+    assert_eq!(result["environments"][1]["cluster"], "its own");
+}
+
+#[test]
 fn repeats_give_the_median_and_the_worst() {
     let rounds = [(1, 2000), (2, 9000), (3, 4000)];
     let rounds = rounds.map(|(round, ms)| Story::down_for(ms).about(|info| info.round = round));
