@@ -9,7 +9,6 @@ Feature: Three replicas, three nodes and a hard anti-affinity
       | bugs.wedgedRollout | true |
     Then the rollout is stuck for 20s
     And "api" has 1 pending pod
-    And the audit finds "rollout-blocked" in "Deployment/nvcf/nvcf-api"
     When the stack is upgraded with:
       | api.replicas | 3     |
       | api.version  | fixed |

@@ -62,7 +62,7 @@ pub const AVAILABILITY: Group = Group {
         },
         Sentence {
             pattern: r#""{target}" does not recover within {duration}"#,
-            example: r#""nats" does not recover within 30s"#,
+            example: r#""api" does not recover within 30s"#,
             meaning: "Some probe failed later than this after the last fault or heal.",
             build: |a| availability(a, Availability::DoesNotRecoverWithin(a.millis()?)),
         },
