@@ -2,17 +2,10 @@
 
 use std::process::Command;
 
-use crate::support::{Run, STAGING, kubectl, stdout, up, with, zonefall};
+use crate::support::{MARKER, Run, STAGING, kubectl, stdout, up, with, zonefall};
 
 const CONTEXT: &str = "kind-zonefall";
-const CORDON: [&str; 6] = [
-    "tests/live/features",
-    "--tags",
-    "@cordon",
-    "--config",
-    "tests/live/configs/foreign.yaml",
-    "--yes",
-];
+const FOREIGN: &str = "tests/live/configs/foreign.yaml";
 
 fn on_staging<'a>(tag: &'a str, config: &'a str) -> [&'a str; 6] {
     ["tests/live/features", "--tags", tag, "--config", config, "--yes"]
@@ -83,12 +76,15 @@ fn missing_rights_are_listed_and_the_shipped_roles_are_enough() {
         ("privileged", "create pods in zonefall-privileged", None),
     ] {
         let (tag, role) = (format!("@{fault}"), format!("zonefall-{fault}"));
-        let args = on_staging(&tag, "tests/live/configs/foreign.yaml");
+        let args = on_staging(&tag, FOREIGN);
         also.map(bind);
         let refused = with(&limited).arg("run").args(args).output().unwrap();
         let said = String::from_utf8(refused.stderr).unwrap();
         assert_eq!(refused.status.code(), Some(4), "{said}");
         assert!(said.contains(&format!("\n  {lacking} (the role {role})\n")), "{said}");
+        if fault == "cordon" {
+            assert!(said.ends_with("roles:\n  patch nodes (the role zonefall-cordon)\n"), "{said}");
+        }
 
         match fault {
             "privileged" => kubectl(
@@ -97,7 +93,10 @@ fn missing_rights_are_listed_and_the_shipped_roles_are_enough() {
             ),
             _ => bind(&role),
         };
-        Run::start_with(with(&limited), &args).expect(0);
+        let report = Run::start_with(with(&limited), &args).expect(0);
+        for file in std::fs::read_dir(&report.out).unwrap() {
+            assert!(!std::fs::read_to_string(file.unwrap().path()).unwrap().contains(MARKER));
+        }
         let roles = format!("{role} {}", also.unwrap_or_default());
         kubectl(&admin, &format!("delete clusterrolebinding --ignore-not-found {roles}"));
     }
@@ -113,7 +112,7 @@ fn a_restart_of_the_api_server_loses_no_probe() {
         &kubeconfig,
         "get pods --namespace kube-system --selector component=kube-apiserver --output jsonpath={..containerStatuses[0].containerID}",
     );
-    let mut run = Run::start_with(with(&kubeconfig), &CORDON);
+    let mut run = Run::start_with(with(&kubeconfig), &on_staging("@cordon", FOREIGN));
     run.until("reacted");
     let kill = "exec zonefall-control-plane ctr -n k8s.io tasks kill -s KILL".split(' ');
     stdout(Command::new("docker").args(kill).arg(id.trim_start_matches("containerd://")));
@@ -129,9 +128,7 @@ fn a_restart_of_the_api_server_loses_no_probe() {
 #[ignore = "needs a cluster"]
 fn a_stopped_kubelet_comes_back_by_itself_when_zonefall_is_gone() {
     let kubeconfig = up();
-    let mut args = CORDON;
-    args[2] = "@kubelet";
-    let mut run = Run::start_with(with(&kubeconfig), &args);
+    let mut run = Run::start_with(with(&kubeconfig), &on_staging("@kubelet", FOREIGN));
     run.until("fault_confirmed");
     run.child.kill().unwrap();
     drop(run);

@@ -9,9 +9,8 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use nkeys::KeyPair;
 use serde_json::{Value, json};
 
-use crate::support::{ROOT, kubectl, stdout, up, with};
+use crate::support::{MARKER, ROOT, kubectl, stdout, up, with};
 
-const MARKER: &str = "marker-4f1c9b27";
 const LOGINS: [&str; 4] = ["user", "token", "nkey", "creds"];
 
 fn jwt(issuer: &KeyPair, subject: &KeyPair, mut nats: Value) -> String {

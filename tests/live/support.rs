@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+/// Stands in for a secret, and must turn up nowhere.
+pub const MARKER: &str = "marker-4f1c9b27";
 pub const STAGING: &str = "tests/live/configs/staging.yaml";
 
 /// `zonefall`, in the repository's root.
@@ -19,7 +21,7 @@ pub fn zonefall() -> Command {
 /// `zonefall`, with a kubeconfig in which it can find a context.
 pub fn with(kubeconfig: impl AsRef<Path>) -> Command {
     let mut command = zonefall();
-    command.env("KUBECONFIG", kubeconfig.as_ref()).env("API_TOKEN", "any");
+    command.env("KUBECONFIG", kubeconfig.as_ref()).env("API_TOKEN", MARKER);
     command
 }
 
