@@ -2,6 +2,7 @@
 # Collects the programs and root file systems that the lab is made of. Needs the package registries.
 KUBERNETES=1.34.3
 HELM=4.2.0
+HELMFILE=1.5.2
 VAULT=2.0.1
 NATS=2.15.3
 
@@ -30,6 +31,12 @@ make_conda() {
   rmdir "$1"
   micromamba create -qy -p "$1" --override-channels -c conda-forge "kubernetes-"{server,node,client}"=$KUBERNETES" \
     "kubernetes-helm=$HELM" "vault=$VAULT" coredns
+}
+
+# Apart from the rest, since the node image does not depend on it.
+make_helmfile() {
+  rmdir "$1"
+  micromamba create -qy -p "$1" --override-channels -c conda-forge --no-deps "helmfile=$HELMFILE"
 }
 
 # The node's root file system, and beside it the Debian 13 programs that run elsewhere.
@@ -94,7 +101,10 @@ collect_tools() {
   # kind mounts this into every node.
   mkdir -p /lib/modules "$LAB/bin"
 
-  step conda "$KUBERNETES" "$HELM" "$VAULT" &
+  {
+    step conda "$KUBERNETES" "$HELM" "$VAULT"
+    step helmfile "$HELMFILE"
+  } &
   jobs+=($!)
   step debian &
   jobs+=($!)
@@ -110,5 +120,6 @@ collect_tools() {
   for job in "${jobs[@]}"; do wait "$job" || failed=yes; done
   [ -z "$failed" ] || exit 4
 
-  ln -sf "$LAB"/conda/bin/{kubectl,helm} "$LAB"/debian/programs/usr/{bin/docker,sbin/dockerd,sbin/docker-proxy} "$LAB/bin"
+  ln -sf "$LAB"/conda/bin/{kubectl,helm} "$LAB"/helmfile/bin/helmfile \
+    "$LAB"/debian/programs/usr/{bin/docker,sbin/dockerd,sbin/docker-proxy} "$LAB/bin"
 }

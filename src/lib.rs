@@ -23,3 +23,4 @@ mod reproduce;
 mod runner;
 pub mod snapshot;
 pub mod steps;
+mod text;

@@ -1,7 +1,7 @@
 //! An agent's pod, and the port-forward that reaches it.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use futures::future::try_join_all;
@@ -78,16 +78,20 @@ impl Agent {
         let api = cluster.api::<Pod>(NAMESPACE);
         let name = api.create(&PostParams::default(), &manifest(image, &node)?).await?.name_any();
         let agent = Self { api, name, node, zone };
-        // Its status trails its first answer by up to a second, so we just try.
         let answers = || async {
-            let Ok(mut link) = agent.link().await else {
-                return Ok(Err(pods::hindrance(&agent.api.get(&agent.name).await?)));
-            };
-            // The first call opens the tunnel, and so the second sets the clock more closely.
-            for _ in 0..2 {
-                link.call::<()>(&Request::SetClock { now: clock::now() }).await?;
+            // Its status trails its first answer by up to a second, so no watch tells when to try.
+            let until = Instant::now() + Duration::from_secs(1);
+            loop {
+                match agent.link().await {
+                    Ok(mut link) => match link.set_clock().await {
+                        Err(_) if Instant::now() < until => {}
+                        answer => return answer.map(Ok),
+                    },
+                    Err(_) if Instant::now() < until => {}
+                    Err(_) => return Ok(Err(pods::hindrance(&agent.api.get(&agent.name).await?))),
+                }
+                tokio::time::sleep(Duration::from_millis(80)).await;
             }
-            Ok(Ok(()))
         };
         if let Err(error) = cluster.until("the agent to start", START, answers).await {
             let why = if error.is::<Timeout>() {
@@ -123,6 +127,14 @@ impl Agent {
 }
 
 impl Link {
+    /// The first call opens the tunnel, and so the second sets the clock more closely.
+    async fn set_clock(&mut self) -> Result<()> {
+        for _ in 0..2 {
+            self.call::<()>(&Request::SetClock { now: clock::now() }).await?;
+        }
+        Ok(())
+    }
+
     pub async fn call<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T> {
         match tokio::time::timeout(CALL, protocol::call(&mut self.stream, request)).await {
             Ok(Ok(Ok(answer))) => Ok(answer),

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use super::Departure;
 use super::cluster::{Controlled, Pod};
-use super::report::{Domain, Loss, Report, Row, counted, some_of};
+use super::report::{Domain, Loss, Report, Row, some_of};
 use super::rules::Rule;
 use super::scheduler::{Obstacle, Requests, Scheduler, Want};
 use super::survey::Survey;
+use crate::text::count;
 
 /// A workload before any loss.
 struct Standing<'a> {
@@ -150,7 +151,7 @@ impl<'a> Prediction<'a, '_> {
         let unknown = |pod: &&Pod| {
             pod.spec.claims().any(|claim| cluster.volume(&pod.namespace, claim).is_none())
         };
-        for (count, note) in [
+        for (pods, note) in [
             (
                 placed().filter(unknown).count(),
                 "whose volumes are not in the input: they count as free to move",
@@ -160,8 +161,8 @@ impl<'a> Prediction<'a, '_> {
                 "on nodes that are not in the input: no loss takes them",
             ),
         ] {
-            if count > 0 {
-                report.notes.push(format!("{} {note}", counted(count, "pod")));
+            if pods > 0 {
+                report.notes.push(format!("{} {note}", count(pods, "pod")));
             }
         }
     }

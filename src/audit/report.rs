@@ -131,11 +131,6 @@ impl Report {
     }
 }
 
-/// `1 pod`, or `2 pods`.
-pub(crate) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 /// Up to three names, and a word if there are more.
 pub(super) fn some_of<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
     let mut names = names.into_iter();

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::{Exit, Format, Outcome, Stop, print};
 use crate::plan::{self, Request};
+use crate::text::count;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,7 +34,6 @@ pub fn run(Args { paths, config, tags, name, format }: Args) -> Outcome {
     if !review.problems.is_empty() {
         return Err(Stop::bad_input(review.problems));
     }
-    let count = review.scenarios.len();
-    print(&format!("{count} scenario{}, no problems\n", if count == 1 { "" } else { "s" }))?;
+    print(&format!("{}, no problems\n", count(review.scenarios.len(), "scenario")))?;
     Ok(Exit::Pass)
 }

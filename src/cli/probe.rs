@@ -9,10 +9,12 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::{Exit, Format, Outcome, Stop, print};
 use crate::config::{Endpoint, Http, Target, TargetKind, aim};
 use crate::history::{Millis, Operation, Schedule};
+use crate::host::clock::Clock;
 use crate::input::positive_duration;
 use crate::judge::{outages, words};
 use crate::probe::protocol::Access;
-use crate::probe::traffic::{Clock, Traffic};
+use crate::probe::traffic::Traffic;
+use crate::text::count;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -141,11 +143,11 @@ impl Seen {
             let (after, length) = ((start_ms - start) as f64 / 1e3, words::span(end_ms - start_ms));
             text += &format!("at {after:.2} s, for {length}: {error}\n");
         }
-        let probes = words::count(self.probes, "probe");
-        let outages = words::count(self.outages.len(), "outage");
+        let probes = count(self.probes, "probe");
+        let outages = count(self.outages.len(), "outage");
         text += &format!("{probes}, {} failed, {outages}\n", self.failed);
         if self.skipped > 0 {
-            let skipped = words::count(self.skipped, "probe");
+            let skipped = count(self.skipped, "probe");
             text += &format!(
                 "inconclusive: {skipped} skipped, as the prober stalled or ran out of sockets\n"
             );

@@ -24,14 +24,9 @@ pub fn run(Args { dirs, out }: Args) -> Outcome {
         (None, [dir]) => (Reports::of(dir), dir),
         (None, _) => return Err(Stop::bad_input(anyhow!("merging shards needs --out DIR"))),
     };
-    let result = reports.map_err(unreadable)?.write(out)?;
+    let result = reports.map_err(Stop::bad_input)?.write(out)?;
     print(&terminal::replay(&result))?;
     Ok(result.ending().into())
-}
-
-/// The error may quote the file, which can hold anything.
-pub fn unreadable(error: anyhow::Error) -> Stop {
-    Stop::bad_input(anyhow!(terminal::harmless(&format!("{error:#}"))))
 }
 
 impl From<Ending> for Exit {

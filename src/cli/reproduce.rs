@@ -1,16 +1,13 @@
 //! `zonefall reproduce`
 
-use std::fs;
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
-
-use anyhow::{Context, bail};
+use std::path::PathBuf;
 
 use super::audit::Hints;
 use super::{Exit, Outcome, Stop};
 use crate::config::ObjectName;
-use crate::reproduce::{self, Replay, Scope};
-use crate::{plan, snapshot};
+use crate::host::progress;
+use crate::reproduce::{self, Scope};
+use crate::{init, plan, snapshot, text};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -49,25 +46,11 @@ pub fn run(args: Args) -> Outcome {
         image: args.image,
     };
     let replay = reproduce::plan(&cluster, &options, &scope).map_err(Stop::bad_input)?;
-    save(&replay, &args.out).map_err(Stop::bad_input)?;
+    let files = replay.files.into_iter().map(|(name, text)| (name.into(), text.into()));
+    init::write(&args.out, &files.collect())?;
     for note in &replay.notes {
-        writeln!(io::stderr(), "{}", note.escape_debug())?;
+        progress::say(&text::line(note));
     }
-    writeln!(io::stderr(), "to replay it, run `zonefall run` in {}", args.out.display())?;
+    progress::say(&format!("to replay it, run `zonefall run` in {}", args.out.display()));
     Ok(Exit::Pass)
-}
-
-fn save(replay: &Replay, folder: &Path) -> anyhow::Result<()> {
-    // What is there may be a project's own config, or a fix that someone is trying.
-    let mut paths = replay.files.iter().map(|(name, _)| folder.join(name));
-    if let Some(path) = paths.find(|path| path.symlink_metadata().is_ok()) {
-        bail!("{} exists already; remove it, or choose another --out", path.display());
-    }
-    for (name, text) in &replay.files {
-        let path = folder.join(name);
-        let written = fs::create_dir_all(path.parent().unwrap_or(folder))
-            .and_then(|()| fs::write(&path, text));
-        written.with_context(|| format!("could not write {}", path.display()))?;
-    }
-    Ok(())
 }

@@ -16,6 +16,7 @@ use crate::host::{command_line, progress};
 use crate::plan::{self, Plan};
 use crate::report::{self, terminal};
 use crate::runner::{self, Update, preflight};
+use crate::text;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -167,14 +168,14 @@ fn show(update: Update) {
 }
 
 fn confirm(plan: &Plan, cluster: &Cluster) -> Result<()> {
-    let (context, count) = (&cluster.context, plan.scenarios.len());
+    let (context, count) = (&cluster.context, text::count(plan.scenarios.len(), "scenario"));
     if !io::stdin().is_terminal() {
         bail!(BadInput(format!(
             "zonefall did not create the cluster `{context}`; see what the run would do with --dry-run, and allow it with --yes"
         )));
     }
     progress::say(&format!(
-        "zonefall did not create the cluster `{context}`. Run {count} scenario(s), with their faults, on it? [y/N]"
+        "zonefall did not create the cluster `{context}`. Run {count} on it, faults and all? [y/N]"
     ));
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
@@ -216,6 +217,6 @@ async fn dry_run(plan: &Plan, cluster: Option<Cluster>, seed: u64) -> Outcome {
             }
         }
     }
-    print(&(terminal::harmless(&lines.join("\n")) + "\n"))?;
+    print(&(text::block(&lines.join("\n")) + "\n"))?;
     Ok(Exit::Pass)
 }

@@ -30,7 +30,6 @@ use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
-pub use crate::error::BadInput;
 pub use engine::Engine;
 pub use kind::Kind;
 pub use lease::Lease;
@@ -39,7 +38,7 @@ pub use wait::{Look, Timeout, nothing_in};
 pub use watch::Watch;
 
 use crate::config::{Config, Layer};
-use crate::error::listing;
+use crate::error::{BadInput, listing};
 use crate::host::Program;
 
 /// A kind of object that lives in a namespace.

@@ -11,11 +11,11 @@ use kube::api::{DeleteParams, ListParams};
 use kube::{Api, ResourceExt};
 use serde::Deserialize;
 
-use super::READY;
+use super::{READY, values};
 use crate::cluster::{Cluster, full_name, nothing_in, unless_gone};
-use crate::config::{Helm, Values};
+use crate::config::Helm;
 use crate::host::progress::{self, Activity};
-use crate::host::{Program, ProgramError, fingerprint, looks_secret};
+use crate::host::{Program, ProgramError, fingerprint};
 
 /// How to deploy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,32 +41,30 @@ pub struct Revision {
     description: String,
 }
 
-impl Release<'_> {
+impl<'a> Release<'a> {
+    /// One whose chart is not known. It can be looked at, rolled back and uninstalled.
+    pub fn named(cluster: &'a Cluster, release: &str, namespace: &str) -> Self {
+        let (release, namespace) = (release.into(), namespace.into());
+        Self { cluster, helm: Helm { release, namespace, timeout: READY * 2, ..Helm::default() } }
+    }
+
     fn helm(&self, command: &[&str]) -> Program {
         let helm = self.cluster.program("helm").args(command).arg(&self.helm.release);
         helm.args(["--namespace", &self.helm.namespace])
     }
 
-    /// A command with the chart and its values. One that looks like a secret goes by a file, since
-    /// anybody can read a command line.
+    /// A command with the chart and its values.
     fn with_source(&self, command: &[&str]) -> Result<Program> {
-        let (secrets, plain): (Values, Values) =
-            self.helm.set.clone().into_iter().partition(|(key, value)| is_secret(key, value));
-        let mut helm = self.helm(command).args(self.source(&plain));
-        for (key, value) in secrets {
-            helm = helm.private_file(&format!("--set-file={key}="), &value)?;
-        }
-        Ok(helm)
+        Ok(values::for_helm(self.helm(command).args(self.source()), &self.helm.set)?)
     }
 
-    /// The chart with these values, as `install`, `upgrade` and `template` take them.
-    fn source(&self, set: &Values) -> Vec<String> {
+    /// The chart and its values files, as `install`, `upgrade` and `template` take them.
+    fn source(&self) -> Vec<String> {
         let helm = &self.helm;
         let mut args = vec![helm.chart.clone()];
         args.extend(helm.repo.iter().map(|repo| format!("--repo={repo}")));
         args.extend(helm.version.iter().map(|version| format!("--version={version}")));
         args.extend(helm.values.iter().map(|file| format!("--values={}", file.display())));
-        args.extend(set_flags(set));
         args
     }
 
@@ -76,8 +74,9 @@ impl Release<'_> {
         if !chart.is_absolute() && self.helm.version.is_none() {
             return Ok(None);
         }
+        let set = self.helm.set.iter().map(|(key, value)| values::flag(key, value));
         let mut parts: Vec<_> =
-            self.source(&self.helm.set).into_iter().map(String::into_bytes).collect();
+            self.source().into_iter().chain(set).map(String::into_bytes).collect();
         let local = self
             .helm
             .values
@@ -145,7 +144,11 @@ impl Release<'_> {
 
     /// Goes back to an earlier revision. Needs no chart, so any machine can do it.
     pub async fn roll_back(&self, revision: u32) -> Result<()> {
-        self.unstick(self.latest().await?).await?;
+        // The change may never have been made, or a fresh install may have replaced the release.
+        let Some(latest) = self.latest().await?.filter(|latest| latest.revision != revision) else {
+            return Ok(());
+        };
+        self.unstick(Some(latest)).await?;
         self.run(self.helm(&["rollback"]).arg(revision.to_string()), Mode::Wait).await
     }
 
@@ -251,50 +254,4 @@ fn made_for(set: &StatefulSet, claim: &PersistentVolumeClaim) -> bool {
     set.namespace() == claim.namespace()
         && templates
             .any(|template| stem == Some(&format!("{}-{}", template.name_any(), set.name_any())))
-}
-
-/// A file's content is always text, so what Helm would read as anything else must stay a flag.
-fn is_secret(key: &str, value: &str) -> bool {
-    let is_typed = ["true", "false", "null"].iter().any(|word| value.eq_ignore_ascii_case(word))
-        || value.parse::<i64>().is_ok()
-        || value.starts_with(['[', '{']);
-    looks_secret(key) && !is_typed
-}
-
-/// Helm's flags for these values. A value stays one value, whatever commas it holds.
-pub fn set_flags(values: &Values) -> Vec<String> {
-    let flag = |(key, value): (&String, &String)| {
-        if value.starts_with(['[', '{'])
-            && serde_json::from_str::<serde::de::IgnoredAny>(value).is_ok()
-        {
-            format!("--set-json={key}={value}")
-        } else if value.starts_with('{') && value.ends_with('}') {
-            format!("--set={key}={value}")
-        } else {
-            format!("--set={key}={}", value.replace('\\', r"\\").replace(',', r"\,"))
-        }
-    };
-    values.iter().map(flag).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_text_under_a_secret_looking_key_goes_by_a_file() {
-        assert!(is_secret("db.password", "hunter2"));
-        for (key, value) in [("mode", "none"), ("tokenTtl", "60"), ("secret.create", "false")] {
-            assert!(!is_secret(key, value), "{key}");
-        }
-    }
-
-    #[test]
-    fn a_value_cannot_set_another_key() {
-        let values = [("a", "x,b=y"), ("list", "{p,q}"), ("off", "[]"), ("path", r"c:\d")];
-        let values = values.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
-        let flags =
-            [r"--set=a=x\,b=y", "--set=list={p,q}", "--set-json=off=[]", r"--set=path=c:\\d"];
-        assert_eq!(set_flags(&values), flags);
-    }
 }

@@ -1,7 +1,9 @@
 //! Putting the stack on the cluster: Helm releases, helmfiles and plain manifests.
 
 pub mod helm;
+mod helmfile;
 pub mod manifests;
+mod values;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -10,9 +12,8 @@ use anyhow::Result;
 use k8s_openapi::api::core::v1::Pod;
 
 use crate::cluster::Cluster;
-use crate::config::{Config, Helmfile, Layer, Values};
+use crate::config::{Config, Layer, Values};
 use crate::error::BadInput;
-use crate::host::{Program, progress};
 use helm::{Mode, Release};
 
 /// How long pods that Helm does not wait for may take.
@@ -37,6 +38,17 @@ impl<'a> Stack<'a> {
             Some(Release { cluster: self.cluster, helm })
         };
         self.config.stack.iter().filter_map(release).collect()
+    }
+
+    /// Every release that a deployment may change, a helmfile's too.
+    pub async fn every_release(self) -> Result<Vec<Release<'a>>> {
+        let mut all = self.releases(&Values::new());
+        for layer in &self.config.stack {
+            if let Layer::Helmfile(file) = layer {
+                all.extend(helmfile::releases(self.cluster, file).await?);
+            }
+        }
+        Ok(all)
     }
 
     /// Copies `cluster.load_images` to the nodes, and restarts the pods of any that has changed.
@@ -78,11 +90,9 @@ impl<'a> Stack<'a> {
                     }
                 }
                 Layer::Manifests(files) => manifests::apply(self.cluster, files).await?,
-                Layer::Helmfile(helmfile) => {
+                Layer::Helmfile(file) => {
                     let all = self.overrides.clone().into_iter().chain(values.clone()).collect();
-                    let sync = self.helmfile(helmfile).arg("sync").args(helm::set_flags(&all));
-                    let sync = sync.args((mode == Mode::Wait).then_some("--wait"));
-                    progress::during("helmfile is syncing", sync.run()).await?;
+                    helmfile::sync(self.cluster, file, &all, mode).await?;
                 }
             }
         }
@@ -92,22 +102,14 @@ impl<'a> Stack<'a> {
     /// Each deployed release's chart and version.
     pub async fn charts(self) -> BTreeMap<String, String> {
         let mut charts = BTreeMap::new();
-        for release in self.releases(&Values::new()) {
+        // A run that deploys nothing may lack helm or helmfile.
+        for release in self.every_release().await.unwrap_or_else(|_| self.releases(&Values::new()))
+        {
             if let Ok(Some(revision)) = release.latest().await {
                 charts.insert(release.helm.release, revision.chart);
             }
         }
         charts
-    }
-
-    fn helmfile(self, helmfile: &Helmfile) -> Program {
-        let program =
-            helmfile.env.iter().fold(self.cluster.program("helmfile"), |program, (name, value)| {
-                program.env(name, value)
-            });
-        let program =
-            program.args(["--kube-context", &self.cluster.context, "--file"]).arg(&helmfile.file);
-        program.args(helmfile.environment.iter().flat_map(|name| ["--environment", name]))
     }
 }
 

@@ -6,6 +6,8 @@ pub mod holder;
 mod inject;
 mod journal;
 mod node;
+mod on_nodes;
+mod on_pods;
 pub mod placement;
 mod power;
 pub mod recovery;

@@ -12,9 +12,9 @@ use super::holder::Holder;
 use super::{node, power};
 use crate::agents;
 use crate::cluster::{Cluster, Engine, Look, nodes, unless_gone};
-use crate::config::{Config, Helm, ObjectName};
+use crate::config::{Config, ObjectName};
 use crate::deploy::helm::Release;
-use crate::deploy::{READY, manifests};
+use crate::deploy::manifests;
 
 /// The annotation with which kubectl, too, restarts a workload.
 pub const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
@@ -88,15 +88,6 @@ pub enum Undo {
 
 impl Undo {
     pub(super) async fn apply(&self, cluster: &Cluster, config: &Config) -> Result<()> {
-        let release = |release: &String, namespace: &String| {
-            let helm = Helm {
-                release: release.clone(),
-                namespace: namespace.clone(),
-                timeout: READY * 2,
-                ..Helm::default()
-            };
-            Release { cluster, helm }
-        };
         match self {
             Self::Uncordon { node } => Ok(unless_gone(cluster.set_cordon(node, false).await)?),
             Self::StartContainer { node, address } => {
@@ -139,10 +130,10 @@ impl Undo {
                 Ok(())
             }
             Self::RollBack { release: name, namespace, revision } => {
-                release(name, namespace).roll_back(*revision).await
+                Release::named(cluster, name, namespace).roll_back(*revision).await
             }
             Self::Uninstall { release: name, namespace } => {
-                release(name, namespace).uninstall().await
+                Release::named(cluster, name, namespace).uninstall().await
             }
             Self::RestoreManifests { before } => before.restore(cluster).await,
             Self::RemoveAgents => agents::remove_all(cluster).await,

@@ -1,17 +1,35 @@
 //! Unix time that never jumps: a clock that is set during a run must not stretch an outage.
 
 use std::sync::LazyLock;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use crate::history::Millis;
 
-static ORIGIN: LazyLock<(Instant, Duration)> =
-    LazyLock::new(|| (Instant::now(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()));
+/// Moves with the monotonic clock from the time that it was set to.
+#[derive(Clone, Copy)]
+pub struct Clock {
+    origin: Instant,
+    at_origin: Millis,
+}
 
-/// The present.
+impl Clock {
+    pub fn system() -> Self {
+        Self::showing(millis(UNIX_EPOCH.elapsed().unwrap_or_default()))
+    }
+
+    pub fn showing(now: Millis) -> Self {
+        Self { origin: Instant::now(), at_origin: now }
+    }
+
+    pub fn now(self) -> Millis {
+        self.at_origin.saturating_add(millis(self.origin.elapsed()))
+    }
+}
+
+/// The present, on the run's one time line.
 pub fn now() -> Millis {
-    let (instant, unix) = *ORIGIN;
-    millis(unix + instant.elapsed())
+    static CLOCK: LazyLock<Clock> = LazyLock::new(Clock::system);
+    CLOCK.now()
 }
 
 /// A duration in the history's unit.

@@ -5,8 +5,6 @@ mod interrupt;
 mod program;
 pub mod progress;
 
-use std::fmt::Write;
-
 use sha2::{Digest, Sha256};
 
 pub use interrupt::Interrupt;
@@ -19,8 +17,5 @@ pub fn fingerprint(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String 
         hash.update((part.as_ref().len() as u64).to_le_bytes());
         hash.update(part);
     }
-    hash.finalize()[..8].iter().fold(String::new(), |mut hex, byte| {
-        let _ = write!(hex, "{byte:02x}");
-        hex
-    })
+    crate::text::hex(&hash.finalize()[..8])
 }

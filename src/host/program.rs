@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 
-use tempfile::{NamedTempFile, TempPath};
+use tempfile::TempPath;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
@@ -75,13 +75,10 @@ impl Program {
         self
     }
 
-    /// An argument of `prefix` and the path of a file with this text, which only our user can read.
-    pub fn private_file(mut self, prefix: &str, text: &str) -> io::Result<Self> {
-        let path = NamedTempFile::new()?.into_temp_path();
-        std::fs::write(&path, text)?;
-        self.command.arg(format!("{prefix}{}", path.display()));
-        self.files.push(path);
-        Ok(self)
+    /// Temporary files that its arguments name.
+    pub fn keeping(mut self, files: Vec<TempPath>) -> Self {
+        self.files.extend(files);
+        self
     }
 
     /// Runs it to its end, and returns its stdout without the last line break.

@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
+use crate::text;
+
 /// A wait that is shorter than this is not worth a line in a log.
 const QUIET: Duration = Duration::from_secs(3);
 const REMINDER: Duration = Duration::from_secs(20);
@@ -14,9 +16,7 @@ static SPINNERS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 /// Prints a line of progress.
 pub fn say(text: &str) {
-    // Names and log lines come from the cluster, and must not steer the terminal.
-    let text = text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{fffd}");
-    above(|| drop(writeln!(io::stderr(), "{text}")));
+    above(|| drop(writeln!(io::stderr(), "{}", text::block(text))));
 }
 
 /// Lets `print` write to the terminal without tearing a spinner.
@@ -69,7 +69,7 @@ impl Activity {
             let spinner = SPINNERS.add(ProgressBar::new_spinner().with_style(style));
             loop {
                 tokio::time::sleep(Duration::from_millis(200)).await;
-                spinner.set_message(self.line().replace(char::is_control, " "));
+                spinner.set_message(text::line(&self.line()));
                 spinner.tick();
             }
         }

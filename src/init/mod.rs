@@ -15,18 +15,20 @@ use anyhow::{Context, Result, bail};
 pub use example::example;
 pub use starter::starter;
 
-use crate::error::{BadInput, listing};
+use crate::error::BadInput;
 
 /// Files to write, by their paths in the project.
 pub type Files = Vec<(PathBuf, Vec<u8>)>;
 
 /// Fails if any of these paths is taken.
 pub fn expect_free<'a>(dir: &Path, paths: impl Iterator<Item = &'a Path>) -> Result<()> {
-    let taken: Vec<_> =
-        paths.map(|path| dir.join(path)).filter(|path| path.symlink_metadata().is_ok()).collect();
-    if !taken.is_empty() {
-        let taken = listing(taken.iter().take(5).map(|path| path.display()));
-        bail!(BadInput(format!("refusing to overwrite {taken}; choose another folder with --out")));
+    if let Some(taken) =
+        paths.map(|path| dir.join(path)).find(|path| path.symlink_metadata().is_ok())
+    {
+        bail!(BadInput(format!(
+            "refusing to overwrite {}, which exists already; choose another folder with --out",
+            taken.display()
+        )));
     }
     Ok(())
 }

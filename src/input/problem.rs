@@ -7,6 +7,8 @@ use console::measure_text_width;
 use serde::Serialize;
 use serde::ser::SerializeStruct;
 
+use crate::text::untabbed;
+
 /// How many problems the text shows. JSON holds them all.
 pub(crate) const SHOWN: usize = 100;
 
@@ -89,16 +91,16 @@ impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let number = self.line.to_string();
         let margin = " ".repeat(number.len());
-        write!(f, "{}\n{margin}--> {}", printable(&self.message), printable(&self.file))?;
+        write!(f, "{}\n{margin}--> {}", untabbed(&self.message), untabbed(&self.file))?;
         if self.line > 0 {
             write!(f, ":{number}")?;
         }
-        let help = self.help.as_deref().map(printable);
+        let help = self.help.as_deref().map(untabbed);
         let Some(excerpt) = &self.excerpt else {
             return help.map_or(Ok(()), |help| write!(f, "\n{margin} = {help}"));
         };
         let [before, marked, after] =
-            [&excerpt.before, &excerpt.marked, &excerpt.after].map(|part| printable(part));
+            [&excerpt.before, &excerpt.marked, &excerpt.after].map(|part| untabbed(part));
         let indent = " ".repeat(measure_text_width(&before));
         let carets = "^".repeat(measure_text_width(&marked).max(1));
         write!(f, "\n{margin} |\n{number} | {before}{marked}{after}\n{margin} | {indent}{carets}")?;
@@ -149,20 +151,4 @@ fn clip(text: &str, most: usize) -> String {
         Some((at, _)) => format!("{}…", &text[..at]),
         None => text.into(),
     }
-}
-
-/// Keeps a file's control characters from driving the terminal, and shows the invisible ones.
-fn printable(text: &str) -> String {
-    let mut shown = String::new();
-    for c in text.chars() {
-        match c {
-            '\t' => shown.push_str("    "),
-            '\u{200b}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}' => {
-                shown.extend(c.escape_unicode());
-            }
-            c if c.is_control() => shown.extend(c.escape_default()),
-            c => shown.push(c),
-        }
-    }
-    shown
 }

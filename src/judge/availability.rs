@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::outage::{NEAR, Outages};
-use super::words::{client, count, span};
+use super::words::{client, span};
 use super::{Judgement, Verdict};
 use crate::history::{Availability, Failed, Millis, Record, Series, Window};
+use crate::text::count;
 
 /// A target has recovered only once it has served for this long.
 const SETTLED: Millis = 10_000;

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use super::availability::gap;
-use super::words::{client, count};
+use super::words::client;
 use super::{Judgement, Verdict};
 use crate::history::{Operation, ReadBack, Record, Series};
+use crate::text::count;
 
 /// What one read-back showed.
 #[derive(Clone, Copy)]

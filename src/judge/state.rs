@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use super::Judgement;
 use super::ring::{BY_TOPOLOGY, worst_placed};
-use super::words::{count, list};
+use super::words::list;
 use crate::history::{
     Keyspace, KeyspaceClaim, Peer, Ring, Stream, StreamClaim, Which, Workload, WorkloadClaim,
 };
+use crate::text::count;
 
 /// Named one by one, because an application may call a keyspace `system_of_record`.
 const SYSTEM_KEYSPACES: [&str; 10] = [

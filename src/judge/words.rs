@@ -25,12 +25,6 @@ pub fn share(part: u64, whole: u64) -> String {
     }
 }
 
-/// `1 zone`, `3 zones`.
-pub fn count(number: impl Display, noun: &str) -> String {
-    let number = number.to_string();
-    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
-}
-
 /// The first dozen items, and how many more there are.
 pub fn list(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
     let mut items = items.into_iter();

@@ -18,10 +18,11 @@ use super::nats::Nats;
 use super::openbao::OpenBao;
 use super::protocol::{Access, Description, Fetched, Refusal, Request, Response, Started, send};
 use super::refusal::{bad_input, excuse};
-use super::traffic::{Clock, Prober, Traffic};
+use super::traffic::{Prober, Traffic};
 use super::{http, store};
 use crate::config::TargetKind;
 use crate::history::{Millis, Operation};
+use crate::host::clock::Clock;
 
 /// No call takes longer.
 const CALL_LIMIT: Duration = Duration::from_secs(58);

@@ -7,12 +7,9 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::protocol::{Access, Refusal};
 use crate::config::{SecretRef, Text};
+use crate::error::BadInput;
 
 /// An error that the config causes, so that trying again is of no use.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct BadInput(String);
-
 pub(super) fn bad_input(message: impl Into<String>) -> anyhow::Error {
     BadInput(message.into()).into()
 }

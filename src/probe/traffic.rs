@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::protocol::{Access, Started};
 use crate::history::{Failure, Millis, Operation, Probes, Schedule};
+use crate::host::clock::Clock;
 
 /// A probe that starts later than this would not tell about the time that it is dated by.
 const LATE: Duration = Duration::from_millis(500);
@@ -41,28 +42,6 @@ pub(crate) struct Prober {
     /// Runs beside the probes for as long as they do.
     pub(super) upkeep: BoxFuture<'static, ()>,
     pub(super) client: String,
-}
-
-/// Unix time that moves with the monotonic clock, so that no correction makes it jump.
-#[derive(Clone, Copy)]
-pub(crate) struct Clock {
-    origin: Instant,
-    at_origin: Millis,
-}
-
-impl Clock {
-    pub(crate) fn system() -> Self {
-        let since_epoch = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
-        Self::showing(since_epoch.as_millis() as Millis)
-    }
-
-    pub(super) fn showing(now: Millis) -> Self {
-        Self { origin: Instant::now(), at_origin: now }
-    }
-
-    pub(crate) fn now(self) -> Millis {
-        self.at_origin.saturating_add(self.origin.elapsed().as_millis() as Millis)
-    }
 }
 
 /// Probes that are running, or have run. Dropping it ends them at once.

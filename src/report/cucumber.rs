@@ -3,8 +3,9 @@
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::phrases::{self, block, line};
+use super::phrases;
 use crate::judge::{RunResult, ScenarioResult, StepResult, Verdict};
+use crate::text::{block, line};
 
 pub fn render(run: &RunResult) -> Value {
     let mut features = IndexMap::<_, Vec<_>>::new();

@@ -5,9 +5,10 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use quick_junit::{NonSuccessKind, Report, SerializeError, TestCase, TestCaseStatus, TestSuite};
 
-use super::phrases::{self, block, line};
+use super::phrases;
 use super::terminal;
 use crate::judge::{RunResult, ScenarioResult, Verdict};
+use crate::text::{block, line};
 
 pub fn render(run: &RunResult) -> Result<String, SerializeError> {
     let mut suites = IndexMap::<_, Vec<_>>::new();

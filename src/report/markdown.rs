@@ -2,8 +2,9 @@
 
 use std::cmp::Reverse;
 
-use super::phrases::{self, FIGURES, REPEATS, line};
+use super::phrases::{self, FIGURES, REPEATS};
 use crate::judge::{RunResult, ScenarioResult, Verdict};
+use crate::text::line;
 
 const ROWS: usize = 40;
 const EXPLAINED: usize = 8;

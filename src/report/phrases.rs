@@ -4,34 +4,16 @@ use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::history::Millis;
-use crate::judge::words::{count, list, share, span};
+use crate::judge::words::{list, share, span};
 use crate::judge::{
     ClientResult, Ending, RunResult, ScenarioResult, Spread, Stretch, Totals, Verdict,
 };
+use crate::text::count;
 
 /// The test that stands for a run's own problems, in formats that know only tests.
 pub const WHOLE_RUN: &str = "The run is complete";
 /// The label of the command among the [`facts`].
 pub const COMMAND: &str = "Repeat with";
-
-/// Text on one line, with what could steer a terminal, reorder a page or break XML spelt out.
-pub fn line(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for c in text.chars() {
-        let steers = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if c.is_control() || steers || matches!(c, '\u{fffe}' | '\u{ffff}') {
-            safe.extend(c.escape_default());
-        } else {
-            safe.push(c);
-        }
-    }
-    safe
-}
-
-/// Like [`line`], but it keeps the line breaks of a log or an event list.
-pub fn block(text: &str) -> String {
-    text.lines().map(|one| line(&one.replace('\t', "    "))).collect::<Vec<_>>().join("\n")
-}
 
 /// A history's time, for printing as a date.
 pub fn time(at: Millis) -> SystemTime {

@@ -4,10 +4,11 @@
 
 use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
 
-use super::phrases::{self, FIGURES, REPEATS, block, line};
+use super::phrases::{self, FIGURES, REPEATS};
 use crate::history::{ScenarioInfo, StepInfo};
-use crate::judge::words::{count, span};
+use crate::judge::words::span;
 use crate::judge::{Difference, RunResult, ScenarioResult, StepResult, Verdict};
+use crate::text::{block, count, line};
 
 const STRETCHES: usize = 8;
 

@@ -269,8 +269,10 @@ impl Scenario {
         let mut text = serde_json::to_string(
             &controllers.iter().map(|c| (&c.template, c.desired)).collect::<Vec<_>>(),
         )?;
-        for release in self.stack().releases(&Values::new()) {
-            text += &release.manifest().await?;
+        for release in self.stack().every_release().await? {
+            if release.latest().await?.is_some() {
+                text += &release.manifest().await?;
+            }
         }
         Ok(text)
     }

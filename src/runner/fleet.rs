@@ -25,6 +25,8 @@ pub struct Fleet {
     pub agents: Vec<Agent>,
     recorder: Recorder,
     ledger: watch::Sender<Ledger>,
+    /// Makes the collectors fetch now.
+    hurry: watch::Sender<()>,
     _collectors: JoinSet<()>,
 }
 
@@ -50,18 +52,19 @@ struct Line {
 impl Fleet {
     pub fn new(agents: Vec<Agent>, recorder: &Recorder, config: &Arc<Config>) -> Self {
         let ledger = watch::Sender::new(Ledger::default());
-        let mut collectors = JoinSet::new();
+        let (hurry, mut collectors) = (watch::Sender::new(()), JoinSet::new());
         for agent in agents.iter().cloned() {
             let collector = Collector {
                 agent,
                 recorder: recorder.clone(),
                 config: config.clone(),
                 ledger: ledger.clone(),
+                hurry: hurry.subscribe(),
                 leaders: BTreeMap::new(),
             };
             collectors.spawn(collector.run());
         }
-        Self { agents, recorder: recorder.clone(), ledger, _collectors: collectors }
+        Self { agents, recorder: recorder.clone(), ledger, hurry, _collectors: collectors }
     }
 
     pub fn traffic(&self) -> Vec<Traffic> {
@@ -101,6 +104,7 @@ impl Fleet {
     pub async fn catch_up(&self, at: Millis, chosen: impl Fn(&Traffic) -> bool) {
         let slowest = self.traffic().iter().map(|traffic| traffic.timeout_ms).max().unwrap_or(0);
         let limit = clock::until(at + Millis::from(slowest)) + CATCH_UP;
+        self.hurry.send_replace(());
         let mut ledger = self.ledger.subscribe();
         let complete = ledger.wait_for(|ledger| {
             let mut awaited = ledger
@@ -135,6 +139,7 @@ struct Collector {
     recorder: Recorder,
     config: Arc<Config>,
     ledger: watch::Sender<Ledger>,
+    hurry: watch::Receiver<()>,
     /// The latest leader of each target, and when the agent first saw it.
     leaders: BTreeMap<String, (Millis, String)>,
 }
@@ -144,7 +149,7 @@ impl Collector {
         while !self.agent.is_gone().await {
             if let Ok(mut link) = self.agent.link().await {
                 while self.fetch(&mut link).await.is_ok() {
-                    sleep(FETCH_EVERY).await;
+                    let _ = timeout(FETCH_EVERY, self.hurry.changed()).await;
                 }
             }
             sleep(FETCH_EVERY).await;

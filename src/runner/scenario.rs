@@ -17,7 +17,7 @@ use crate::config::Values;
 use crate::deploy::Stack;
 use crate::error::{NoEvidence, trouble};
 use crate::fault::placement::{self, Layout};
-use crate::fault::{Injector, Journal, Undo, keep_holding};
+use crate::fault::{Entry, Injector, Journal, Undo, keep_holding};
 use crate::history::{Event, Millis, Moment, Trouble, TroubleKind};
 use crate::host::{clock, fingerprint, progress};
 use crate::judge::{self, Verdict};
@@ -262,13 +262,19 @@ impl Scenario {
             self.remove_spaces().await
         };
         self.fleet = None;
-        let undone = self.journal.undo(&run.config, |_| true).await;
+        // A cluster of ours is deployed again from the config, which also runs the chart's hooks.
+        // There, a rollback is only for the heal after a crash.
+        let redeploys = |entry: &Entry| {
+            site.cluster.kind.is_some() && matches!(entry.undo, Undo::RollBack { .. })
+        };
+        let undone = self.journal.undo(&run.config, |entry| !redeploys(entry)).await;
         healed.and(undone).and(whole)?;
         if uninstalls {
             site.needs_deploying();
         } else if site.is_deployed() {
             site.settle(&run).await?;
         }
+        self.journal.strike(redeploys).await?;
         // On anybody else's cluster, pods that are left bunched may be just what they need to see.
         if site.cluster.kind.is_some() && site.is_deployed() && run.interrupt.check().is_ok() {
             let layout = std::mem::take(&mut self.layout);

@@ -48,14 +48,18 @@ impl Scenario {
     /// Makes sure that the releases go back to what they are now.
     pub async fn guard_releases(&mut self) -> Result<()> {
         let mut undos = Vec::new();
-        for release in self.stack().releases(&Values::new()) {
+        for release in self.stack().every_release().await? {
             let (name, namespace) = (release.helm.release.clone(), release.helm.namespace.clone());
-            let known = |undo: &Undo| matches!(undo, Undo::RollBack { release, .. } | Undo::Uninstall { release, .. } if *release == name);
+            let known = |undo: &Undo| match undo {
+                Undo::RollBack { release, namespace: home, .. }
+                | Undo::Uninstall { release, namespace: home } => {
+                    (release, home) == (&name, &namespace)
+                }
+                _ => false,
+            };
             match release.latest().await? {
                 _ if self.journal.entries().iter().any(|entry| known(&entry.undo)) => {}
                 None => undos.push(Undo::Uninstall { release: name, namespace }),
-                // A cluster of ours is deployed again from the config, which also runs the chart's hooks.
-                Some(_) if self.cluster().kind.is_some() => {}
                 Some(latest) => undos.push(Undo::RollBack {
                     release: name,
                     namespace,

@@ -8,6 +8,7 @@ use crate::support::{Run, STAGING, kubectl, stdout, up, with, zonefall};
 const SEED: u64 = 5;
 const OWN: &[&str] = &["--config", "zonefall.yaml"];
 const FOREIGN: &[&str] = &["--config", STAGING];
+const UPGRADE: &str = "the stack is upgraded with:\n      | api.replicas | 3 |";
 
 const FAULTS: [(&[&str], &str); 20] = [
     (OWN, r#"zone "zone-a" is killed"#),
@@ -17,7 +18,7 @@ const FAULTS: [(&[&str], &str); 20] = [
     (OWN, r#"zone "zone-b" is removed"#),
     (OWN, r#"the kubelet of zone "zone-c" stops"#),
     (OWN, r#"2 nodes of "nats" are cordoned"#),
-    (OWN, r#"a node of "api" is drained"#),
+    (OWN, UPGRADE),
     (OWN, r#"a pod of "nats" is killed"#),
     (OWN, r#"2 pods of "api" are frozen"#),
     (OWN, r#"a pod of "cassandra" is partitioned"#),
@@ -29,7 +30,7 @@ const FAULTS: [(&[&str], &str); 20] = [
     (FOREIGN, r#"zone "zone-b" is drained"#),
     (FOREIGN, r#"a pod of "openbao" is stopped"#),
     (FOREIGN, r#""api" is restarted"#),
-    (FOREIGN, "the stack is upgraded with:\n      | api.replicas | 3 |"),
+    (FOREIGN, UPGRADE),
 ];
 
 /// The application's rows and messages, and every keyspace and stream, as the API's pod sees them.

@@ -2,14 +2,10 @@
 
 use std::process::Command;
 
-use crate::support::{MARKER, Run, STAGING, kubectl, stdout, up, with, zonefall};
-
-const CONTEXT: &str = "kind-zonefall";
-const FOREIGN: &str = "tests/live/configs/foreign.yaml";
-
-fn on_staging<'a>(tag: &'a str, config: &'a str) -> [&'a str; 6] {
-    ["tests/live/features", "--tags", tag, "--config", config, "--yes"]
-}
+use crate::support::{
+    CONTEXT, FOREIGN, MARKER, Run, STAGING, cordoned, kubectl, on_staging, stdout, up, with,
+    zonefall,
+};
 
 #[test]
 #[ignore = "needs a cluster"]
@@ -118,10 +114,7 @@ fn a_restart_of_the_api_server_loses_no_probe() {
     stdout(Command::new("docker").args(kill).arg(id.trim_start_matches("containerd://")));
     let report = run.expect(0);
     assert_eq!(report.figure("api", "failed"), 0);
-    assert_eq!(
-        kubectl(&kubeconfig, "get nodes --field-selector spec.unschedulable=true --output name"),
-        ""
-    );
+    assert_eq!(cordoned(&kubeconfig), "");
 }
 
 #[test]
@@ -160,16 +153,6 @@ fn power_commands_kill_a_zone_and_a_heal_that_fails_says_what_is_left() {
     let healed = stdout(with(&kubeconfig).args(["heal", "--config", STAGING]));
     assert!(healed.contains(&left), "{healed}");
     assert!(kubectl(&kubeconfig, &format!("get node {node}")).contains(" Ready "));
-}
-
-#[test]
-#[ignore = "needs a cluster"]
-fn an_abort_condition_heals_at_once_and_no_further_scenario_starts() {
-    let report = Run::start_with(with(up()), &on_staging("@abort", STAGING)).expect(3);
-    assert_eq!(report.result["scenarios"].as_array().unwrap().len(), 1);
-    assert!(report.first("inconclusive").1.contains("\"singleton\" has been down for 3s"));
-    // Left to Kubernetes, the fault would not even have been confirmed for 40 s.
-    assert!(report.figure("singleton", "down_ms") < 20_000);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Runs that are cut short leave the cluster as it was.
 
-use crate::support::{Run, kubectl, stdout, up, zonefall};
+use crate::support::{Run, cordoned, kubectl, stdout, up, zonefall};
 
 #[test]
 #[ignore = "needs a cluster"]
@@ -28,20 +28,18 @@ fn ctrl_c_heals_writes_the_reports_and_exits_130() {
 #[ignore = "needs a cluster"]
 fn after_kill_9_a_run_is_refused_until_heal_has_restored_what_was_there() {
     let kubeconfig = up();
-    let cordoned =
-        || kubectl(&kubeconfig, "get nodes --field-selector spec.unschedulable=true --output name");
     kubectl(&kubeconfig, "cordon zonefall-worker2");
     let mut run = Run::tagged("@cordon-two");
     run.until("reacted");
     std::thread::sleep(std::time::Duration::from_secs(2));
     run.child.kill().unwrap();
     drop(run);
-    assert_eq!(cordoned(), "node/zonefall-worker\nnode/zonefall-worker2\n");
+    assert_eq!(cordoned(&kubeconfig), "node/zonefall-worker\nnode/zonefall-worker2\n");
 
     let refused = Run::tagged("@cordon").expect(4);
     assert!(refused.result.to_string().contains("run `zonefall heal`"));
     assert!(stdout(zonefall().arg("heal")).contains("uncordon the node zonefall-worker\n"));
-    assert_eq!(cordoned(), "node/zonefall-worker2\n");
+    assert_eq!(cordoned(&kubeconfig), "node/zonefall-worker2\n");
     assert_eq!(stdout(zonefall().arg("heal")), "nothing to heal\n");
     assert_eq!(
         kubectl(&kubeconfig, "get pods,secrets,leases --namespace zonefall --output name"),

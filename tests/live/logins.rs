@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use nkeys::KeyPair;
 use serde_json::{Value, json};
 
-use crate::support::{MARKER, ROOT, kubectl, stdout, up, with};
+use crate::support::{MARKER, ROOT, kubectl, up, with};
 
 const LOGINS: [&str; 4] = ["user", "token", "nkey", "creds"];
 
@@ -139,7 +139,15 @@ targets:
     write("zonefall.yaml", config.clone());
     let traffic = LOGINS.map(|login| format!("    * \"{login}\" takes writes\n")).concat();
     // The last step fails on purpose, so that logs and events are kept as well.
-    let checks = "    * a random node is cordoned\n    * no acknowledged write is lost\n    * \"user\" has 2 ready pods within 1s\n";
+    let checks = format!(
+        r#"    * the stack is upgraded with:
+      | word  | bye       |
+      | token | {MARKER}  |
+      | list  | ["a b"]   |
+    * no acknowledged write is lost
+    * "user" has 2 ready pods within 1s
+"#
+    );
     write("logins.feature", format!("Feature: Logins\n  Scenario: All of them\n{traffic}{checks}"));
     let zonefall = |args: &str| {
         let mut command = with(&kubeconfig);
@@ -150,11 +158,11 @@ targets:
     let (code, deploying, deployers) = zonefall("up --deploy");
     assert_eq!(code, Some(0));
     assert!(deployers.contains("helm upgrade --install login"), "{deployers}");
-    let word = kubectl(
-        &kubeconfig,
-        "get secret greeter --namespace logins --output 'go-template={{base64decode .data.word}}'",
-    );
-    assert_eq!(word, "hello");
+    let greeting = || {
+        let word = "--output 'go-template={{base64decode .data.word}}'";
+        kubectl(&kubeconfig, &format!("get secret greeter --namespace logins {word}"))
+    };
+    assert_eq!(greeting(), "hello");
     let logins = [
         ConnectOptions::with_user_and_password("u".into(), MARKER.into()),
         ConnectOptions::with_token(MARKER.into()),
@@ -165,12 +173,14 @@ targets:
         create_stream(&kubeconfig, server, login);
     }
 
-    let run = "run logins.feature --yes --out out";
+    let run = "run logins.feature --yes --deploy --out out";
     let (code, running, runners) = zonefall(run);
     assert_eq!(code, Some(1));
     for login in LOGINS {
         assert!(running.contains(&format!("{login} lost 0 of ")), "{login}");
     }
+    assert!(runners.contains("--set word=bye"), "{runners}");
+    assert_eq!(greeting(), "hello");
     let reports = every_file(&dir.path().join("out"));
     assert!(reports.contains("Server is ready") && runners.contains("zonefall agent"));
     let everything = [deploying, deployers, running, runners, reports].concat();
@@ -187,11 +197,5 @@ targets:
         assert!(said.contains(message) && !said.contains(MARKER));
         assert!(!every_file(&dir.path().join("out")).contains("fault_started"));
     }
-    stdout(Command::new("kubectl").args([
-        "--kubeconfig",
-        &kubeconfig,
-        "delete",
-        "namespace",
-        "logins",
-    ]));
+    kubectl(&kubeconfig, "delete namespace logins");
 }

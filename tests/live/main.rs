@@ -4,6 +4,7 @@
 mod core;
 mod crash;
 mod foreign;
+mod guards;
 mod lifecycle;
 mod logins;
 mod replay;

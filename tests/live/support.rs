@@ -9,6 +9,8 @@ use serde_json::Value;
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 /// Stands in for a secret, and must turn up nowhere.
 pub const MARKER: &str = "marker-4f1c9b27";
+pub const CONTEXT: &str = "kind-zonefall";
+pub const FOREIGN: &str = "tests/live/configs/foreign.yaml";
 pub const STAGING: &str = "tests/live/configs/staging.yaml";
 
 /// `zonefall`, in the repository's root.
@@ -45,6 +47,15 @@ pub fn kubectl(kubeconfig: &str, args: &str) -> String {
             .args(["--kubeconfig", kubeconfig])
             .args(shlex::split(args).unwrap()),
     )
+}
+
+pub fn cordoned(kubeconfig: &str) -> String {
+    kubectl(kubeconfig, "get nodes --field-selector spec.unschedulable=true --output name")
+}
+
+/// The arguments that run the tests' own scenarios with this tag, on somebody else's cluster.
+pub fn on_staging<'a>(tag: &'a str, config: &'a str) -> [&'a str; 6] {
+    ["tests/live/features", "--tags", tag, "--config", config, "--yes"]
 }
 
 /// A run that has been started.

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::audit::report::{counted, some_of};
+use crate::audit::report::some_of;
 use crate::audit::{Domain, Loss, Report, Severity};
+use crate::text::{count, line};
 
 /// Harmful node losses beyond this many are left to the JSON.
 const NODES_SHOWN: usize = 20;
@@ -19,20 +20,13 @@ impl Report {
         sections.push(self.caveats());
         let errors = self.findings.iter().filter(|one| one.severity == Severity::Error).count();
         let warnings = self.findings.len() - errors;
-        sections.push(vec![format!(
-            "{}, {}",
-            counted(errors, "error"),
-            counted(warnings, "warning")
-        )]);
+        sections.push(vec![format!("{}, {}", count(errors, "error"), count(warnings, "warning"))]);
 
         let mut text = String::new();
         for section in sections.iter().filter(|section| !section.is_empty()) {
             text.extend((!text.is_empty()).then_some('\n'));
-            for line in section {
-                // Names come from the input, and must not be able to steer the terminal.
-                text.extend(
-                    line.trim_end().chars().map(|c| if c.is_control() { '\u{fffd}' } else { c }),
-                );
+            for one in section {
+                text += &line(one.trim_end());
                 text.push('\n');
             }
         }

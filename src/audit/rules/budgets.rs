@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Rule;
 use crate::audit::objects::{Budget, Count};
 use crate::audit::query::Query;
-use crate::audit::report::{Report, counted, some_of};
+use crate::audit::report::{Report, some_of};
 use crate::audit::survey::Survey;
+use crate::text::count;
 
 /// The pods that a budget covers once all are healthy.
 #[derive(Default)]
@@ -82,7 +83,7 @@ fn judge(survey: &Survey, budget: &Budget, cover: &Cover, report: &mut Report) {
     let allowed = healthy.saturating_sub(needed);
     if allowed == 0 && healthy > 0 {
         let message =
-            format!("it needs {needed} of its {}, so a drain never ends", counted(healthy, "pod"));
+            format!("it needs {needed} of its {}, so a drain never ends", count(healthy, "pod"));
         report.add(Rule::PdbBlocksDrain, &id, meta, message);
     }
     for (&at, &covered) in cover.replicas.iter().filter(|(at, _)| survey.quorum[**at]) {

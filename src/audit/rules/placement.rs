@@ -4,8 +4,9 @@ use super::{Rule, Severity};
 use crate::audit::cluster::{Pod, Workload};
 use crate::audit::objects::{CONTROL_PLANE, HELM_RELEASE, Node};
 use crate::audit::query::Query;
-use crate::audit::report::{Report, counted};
+use crate::audit::report::Report;
 use crate::audit::survey::Survey;
+use crate::text::count;
 
 pub fn apply(survey: &Survey, report: &mut Report) {
     let is_control_plane = |node: &&Node| node.label(CONTROL_PLANE).is_some();
@@ -121,7 +122,7 @@ fn webhooks(survey: &Survey, report: &mut Report) {
                 let message = format!(
                     "webhook {} fails closed, and losing {place} takes its {}",
                     webhook.name,
-                    counted(ready.len(), "ready backend")
+                    count(ready.len(), "ready backend")
                 );
                 let meta = &configuration.metadata;
                 report.add(Rule::WebhookSinglePoint, &meta.id(kind), meta, message);

@@ -5,16 +5,17 @@ use std::collections::HashMap;
 use super::Rule;
 use crate::audit::cluster::{Controlled, Workload};
 use crate::audit::objects::Count;
-use crate::audit::report::{Report, counted};
+use crate::audit::report::Report;
 use crate::audit::scheduler::{Filter, Requests, Scheduler};
 use crate::audit::survey::Survey;
+use crate::text::count;
 
 pub fn apply<'a>(survey: &Survey<'a>, scheduler: &mut Scheduler<'a>, report: &mut Report) {
     let cluster = survey.cluster;
     let wants = cluster.replicated().flat_map(|(at, _)| survey.unplaced(at)).collect();
     for (at, (left, obstacle)) in scheduler.settle(wants, Requests::Ignore) {
         let workload = &cluster.workloads[at];
-        let all = counted(workload.replicas, "replica");
+        let all = count(workload.replicas, "replica");
         let message = format!("{left} of its {all} can't be placed: {}", obstacle.cause());
         report.add(Rule::SpreadUnsatisfiable, &workload.id, &workload.meta, message);
     }
@@ -63,15 +64,15 @@ fn choice_of_nodes<'a>(survey: &Survey<'a>, scheduler: &mut Scheduler<'a>, repor
             let message = format!(
                 "its node selector and affinity leave {} of {all} nodes, in {}, for {}",
                 nodes.len(),
-                counted(zones, "zone"),
-                counted(workload.replicas, "replica")
+                count(zones, "zone"),
+                count(workload.replicas, "replica")
             );
             add(Rule::Pinned, message);
         }
         // With no pod to look at, this much is certain: one of two zones holds half the members.
         if survey.quorum[at] && workload.pods.is_empty() {
             if (1..=2).contains(&zones) {
-                let zones = counted(zones, "zone");
+                let zones = count(zones, "zone");
                 add(
                     Rule::QuorumInOneZone,
                     format!("its members can use only {zones}, and need three"),

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Rule;
 use crate::audit::Stores;
 use crate::audit::objects::Meta;
-use crate::audit::report::{Report, counted, some_of};
+use crate::audit::report::{Report, some_of};
 use crate::history::{Keyspace, Member, Peer};
 use crate::judge::{is_system_keyspace, replicas_by_range};
+use crate::text::count;
 
 pub fn apply(stores: &Stores, report: &mut Report) {
     let mut add =
@@ -27,7 +28,7 @@ pub fn apply(stores: &Stores, report: &mut Report) {
     for stream in &stores.streams {
         let object = format!("Stream/{}", stream.name);
         if stream.replicas < 3 {
-            let replicas = counted(stream.replicas, "replica");
+            let replicas = count(stream.replicas, "replica");
             add(
                 Rule::StreamReplication,
                 object,
@@ -43,7 +44,7 @@ pub fn apply(stores: &Stores, report: &mut Report) {
     }
     for (target, voters) in &stores.voters {
         if let Some(loss) = fatal_loss(current(voters), voters.len()) {
-            let all = counted(voters.len(), "voter");
+            let all = count(voters.len(), "voter");
             add(Rule::RaftVoters, format!("Store/{target}"), format!("{loss} of its {all}"));
         }
     }

@@ -8,10 +8,10 @@ mod timeline;
 use indexmap::{IndexMap, IndexSet};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::phrases::{self, FIGURES, REPEATS, block, line};
+use super::phrases::{self, FIGURES, REPEATS};
 use crate::history::{Environment, Record};
-use crate::judge::words::count;
 use crate::judge::{RunResult, ScenarioResult, Totals, Verdict};
+use crate::text::{block, count, line};
 
 /// How much each scenario may show. A long run's scenarios share out what a short run's get each,
 /// which keeps the page small. No failure goes undrawn for it: columns only get wider.

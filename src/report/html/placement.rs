@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use maud::{Markup, html};
 
 use crate::history::{Moment, PodState, Record};
-use crate::report::phrases::line;
+use crate::text::line;
 
 /// More pods than this in one zone are counted, not named. Those that are not ready come first.
 const NAMED: usize = 16;

@@ -6,7 +6,8 @@ use super::{Room, badge, clients_table, mark, placement, timeline};
 use crate::history::Record;
 use crate::judge::words::span;
 use crate::judge::{RunResult, ScenarioResult};
-use crate::report::phrases::{self, block, line};
+use crate::report::phrases;
+use crate::text::{block, line};
 
 pub fn render(
     index: usize,

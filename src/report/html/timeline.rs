@@ -11,7 +11,8 @@ use super::columns::{Axis, Column};
 use crate::history::{Action, ChangeKind, Check, Millis, Record, Series};
 use crate::judge::words::span;
 use crate::judge::{ClientResult, ScenarioResult};
-use crate::report::phrases::{self, line};
+use crate::report::phrases;
+use crate::text::line;
 
 /// A lane's height in SVG units.
 const HEIGHT: u64 = 40;

@@ -1,4 +1,7 @@
 apiVersion: v1
 kind: Secret
 metadata: {name: {{ .Release.Name }}}
-stringData: {{ toJson .Values }}
+stringData:
+  {{- range $key, $value := .Values }}
+  {{ $key }}: {{ toString $value | quote }}
+  {{- end }}

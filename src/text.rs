@@ -1,0 +1,39 @@
+//! Text for people. Names and log lines come from files and clusters, and may hold anything.
+
+use std::fmt::Display;
+
+/// Text on one line. What could steer a terminal, reorder a page, break XML or not show is spelt out.
+pub fn line(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        let steers = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        let hides = matches!(c, '\u{200b}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+        if c.is_control() || steers || hides {
+            safe.extend(c.escape_default());
+        } else {
+            safe.push(c);
+        }
+    }
+    safe
+}
+
+/// Like [`line()`], with spaces for tabs.
+pub fn untabbed(text: &str) -> String {
+    line(&text.replace('\t', "    "))
+}
+
+/// Like [`untabbed`], but it keeps the line breaks of a log or an event list.
+pub fn block(text: &str) -> String {
+    text.lines().map(untabbed).collect::<Vec<_>>().join("\n")
+}
+
+/// `1 zone`, `3 zones`.
+pub fn count(number: impl Display, noun: &str) -> String {
+    let number = number.to_string();
+    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
+}
+
+/// Bytes as hexadecimal digits.
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
