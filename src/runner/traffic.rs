@@ -9,7 +9,7 @@ use super::fleet::Fleet;
 use super::scenario::Scenario;
 use crate::agents::{self, Agent};
 use crate::config::TargetKind;
-use crate::error::NoEvidence;
+use crate::error::{BadInput, NoEvidence};
 use crate::fault::Undo;
 use crate::history::{Event, Millis, Operation, Traffic};
 use crate::host::{clock, progress};
@@ -69,13 +69,10 @@ impl Scenario {
         }
         let access = self.access(target).await?;
         self.ensure_agents().await?;
-        if !matches!(access.target.kind, TargetKind::Http(_)) {
-            self.journal
-                .note_set_up(Undo::RemoveSpace {
-                    target: target.into(),
-                    space: access.space.clone(),
-                })
-                .await?;
+        let undo = Undo::RemoveSpace { target: target.into(), space: access.space.clone() };
+        let is_store = !matches!(access.target.kind, TargetKind::Http(_));
+        if is_store {
+            self.journal.note_set_up(undo.clone()).await?;
         }
         let start = async {
             for (fleet, agent) in self
@@ -87,13 +84,31 @@ impl Scenario {
             }
             anyhow::Ok(())
         };
-        progress::during(&format!("connecting to \"{target}\""), start).await?;
+        let started = progress::during(&format!("connecting to \"{target}\""), start).await;
+        if let Err(refusal) = &started
+            && is_store
+            && self.was_never_let_in(access, refusal).await
+        {
+            self.journal.strike(|entry| entry.undo == undo).await?;
+        }
+        started?;
         self.calm_since = self
             .traffic()
             .iter()
             .map(|traffic| traffic.schedule.start)
             .fold(self.calm_since, Millis::max);
         Ok(())
+    }
+
+    /// Whether a store refuses the login or the certificate itself. Then it has no space of ours,
+    /// and no heal could ever get in to look for one.
+    async fn was_never_let_in(&self, access: Access, refusal: &anyhow::Error) -> bool {
+        let is_new = self.traffic().iter().all(|traffic| traffic.target != access.name);
+        let Some(agent) = self.agent().ok().filter(|_| is_new && refusal.is::<BadInput>()) else {
+            return false;
+        };
+        let removal = agent.call::<()>(&Request::Remove { access, all: false }).await;
+        removal.is_err_and(|again| again.to_string() == refusal.to_string())
     }
 
     /// If any traffic is new, makes sure that all is healthy. If it is not, no fault is done.

@@ -79,7 +79,7 @@ fn the_nvcf_profile_finds_its_targets_and_a_wrong_password_is_no_outage() {
 
     let refused = run("wrong-password", 2);
     assert!(refused.contains("Cassandra refused the username or password"), "{refused}");
-    assert!(refused.contains("a random node is cordoned (not run)"), "{refused}");
+    assert!(!refused.contains("is cordoned"), "{refused}");
     assert_eq!(stdout(with(&kubeconfig).args(["heal", "--config", FOREIGN])), "nothing to heal\n");
     let password = "--output 'go-template={{base64decode .data.password}}'";
     let secret = format!("get secret cassandra --namespace cassandra-system {password}");

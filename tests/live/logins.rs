@@ -177,7 +177,7 @@ targets:
     let (code, running, runners) = zonefall(run);
     assert_eq!(code, Some(1));
     for login in LOGINS {
-        assert!(running.contains(&format!("{login} lost 0 of ")), "{login}");
+        assert!(running.contains(&format!("{login} from zone-a lost 0 of ")), "{login}");
     }
     assert!(runners.contains("--set word=bye"), "{runners}");
     assert_eq!(greeting(), "hello");
