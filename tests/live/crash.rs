@@ -11,6 +11,14 @@ const FOREIGN: &[&str] = &["--config", STAGING];
 const UPGRADE: &str = "the stack is upgraded with:\n      | api.replicas | 3 |";
 
 const FAULTS: [(&[&str], &str); 20] = [
+    (FOREIGN, r#"zone "zone-c" is killed"#),
+    (FOREIGN, r#"zone "zone-b" is partitioned"#),
+    (FOREIGN, r#"the kubelet of zone "zone-a" stops"#),
+    (FOREIGN, r#"zone "zone-a" is cordoned"#),
+    (FOREIGN, r#"zone "zone-b" is drained"#),
+    (FOREIGN, r#"a pod of "openbao" is stopped"#),
+    (FOREIGN, r#""api" is restarted"#),
+    (FOREIGN, UPGRADE),
     (OWN, r#"zone "zone-a" is killed"#),
     (OWN, r#"zone "zone-b" is stopped"#),
     (OWN, r#"zone "zone-c" is frozen"#),
@@ -23,14 +31,6 @@ const FAULTS: [(&[&str], &str); 20] = [
     (OWN, r#"2 pods of "api" are frozen"#),
     (OWN, r#"a pod of "cassandra" is partitioned"#),
     (OWN, r#"all "api" pods share a node"#),
-    (FOREIGN, r#"zone "zone-c" is killed"#),
-    (FOREIGN, r#"zone "zone-b" is partitioned"#),
-    (FOREIGN, r#"the kubelet of zone "zone-a" stops"#),
-    (FOREIGN, r#"zone "zone-a" is cordoned"#),
-    (FOREIGN, r#"zone "zone-b" is drained"#),
-    (FOREIGN, r#"a pod of "openbao" is stopped"#),
-    (FOREIGN, r#""api" is restarted"#),
-    (FOREIGN, UPGRADE),
 ];
 
 /// The application's rows and messages, and every keyspace and stream, as the API's pod sees them.
@@ -105,6 +105,8 @@ fn after_kill_9_at_20_moments_heal_restores_what_was_there() {
     let mut chance = fastrand::Rng::with_seed(SEED);
     for (config, fault) in FAULTS {
         let feature = dir.path().join("crash.feature");
+        // A second fault might reach a second zone, which the guards allow on our own cluster only.
+        let second = if config == OWN { "And a random node is cordoned" } else { "" };
         let text = format!(
             r#"Feature: A crash
   Scenario: It is cut short
@@ -112,7 +114,7 @@ fn after_kill_9_at_20_moments_heal_restores_what_was_there() {
     And "nats" takes writes
     And "openbao" takes writes
     When {fault}
-    And a random node is cordoned
+    {second}
     And everything is healed
     Then "nats" recovers within 1m
 "#
