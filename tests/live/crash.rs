@@ -133,11 +133,13 @@ fn after_kill_9_at_20_moments_heal_restores_what_was_there() {
 
         let healed = stdout(with(&kubeconfig).arg("heal").args(config));
         assert!(healed.contains("remove the agents"), "{healed}");
-        let started = Instant::now();
-        while state(&kubeconfig) != before && started.elapsed() < Duration::from_secs(180) {
+        // Pods restart, and Cassandra's members each take some seconds to see the others again.
+        let (started, mut after) = (Instant::now(), state(&kubeconfig));
+        while after != before && started.elapsed() < Duration::from_secs(180) {
             std::thread::sleep(Duration::from_secs(1));
+            after = state(&kubeconfig);
         }
-        assert_eq!(state(&kubeconfig), before, "{fault}");
+        assert_eq!(after, before, "{fault}");
         assert_eq!(stdout(zonefall().arg("heal")), "nothing to heal\n");
     }
 }
