@@ -1,5 +1,6 @@
 //! `kill -9` at seeded moments of every kind of fault. After `heal`, all must be as it was.
 
+use std::ops::Range;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -30,7 +31,7 @@ const FAULTS: [(&[&str], &str); 20] = [
     (OWN, r#"a pod of "nats" is killed"#),
     (OWN, r#"2 pods of "api" are frozen"#),
     (OWN, r#"a pod of "cassandra" is partitioned"#),
-    (OWN, r#"all "api" pods share a node"#),
+    (OWN, r#"a pod of "api" is stopped"#),
 ];
 
 /// The application's rows and messages, and every keyspace and stream, as the API's pod sees them.
@@ -97,13 +98,33 @@ fn state(kubeconfig: &str) -> Vec<String> {
 
 #[test]
 #[ignore = "needs a cluster"]
-fn after_kill_9_at_20_moments_heal_restores_what_was_there() {
+fn heal_restores_somebody_elses_cluster() {
+    crash_during(0..8);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn heal_restores_our_own_nodes_and_releases() {
+    crash_during(8..16);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn heal_restores_our_own_pods() {
+    crash_during(16..FAULTS.len());
+}
+
+/// Each fault keeps its moment, whichever part it is run in.
+fn crash_during(part: Range<usize>) {
     let (kubeconfig, dir) = (up(), tempfile::tempdir().unwrap());
     assert!(data(&kubeconfig, &["fill"]).contains("kept-49"));
     let before = state(&kubeconfig);
     assert!(before[5].contains("services/all/kv"), "{}", before[5]);
     let mut chance = fastrand::Rng::with_seed(SEED);
-    for (config, fault) in FAULTS {
+    let events = [r#"step_started","step":3}"#, "fault_started", "fault_confirmed", "heal_started"];
+    let moments = FAULTS.map(|_| (events[chance.usize(..events.len())], chance.u64(..1500)));
+    for index in part {
+        let ((config, fault), (moment, delay)) = (FAULTS[index], moments[index]);
         let feature = dir.path().join("crash.feature");
         // A second fault might reach a second zone, which the guards allow on our own cluster only.
         let second = if config == OWN { "And a random node is cordoned" } else { "" };
@@ -120,9 +141,6 @@ fn after_kill_9_at_20_moments_heal_restores_what_was_there() {
 "#
         );
         std::fs::write(&feature, text).unwrap();
-        let moments =
-            [r#"step_started","step":3}"#, "fault_started", "fault_confirmed", "heal_started"];
-        let (moment, delay) = (moments[chance.usize(..moments.len())], chance.u64(..1500));
         eprintln!("{fault}: {delay} ms after {moment}");
         let args = [&[feature.to_str().unwrap(), "--yes", "--deploy"], config].concat();
         let mut run = Run::start_with(with(&kubeconfig), &args);
