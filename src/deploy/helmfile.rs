@@ -15,6 +15,7 @@ struct Listed {
     name: String,
     namespace: String,
     enabled: bool,
+    installed: bool,
 }
 
 /// Deploys its releases, with these values on top of their own.
@@ -34,7 +35,7 @@ pub async fn releases<'a>(cluster: &'a Cluster, file: &Helmfile) -> Result<Vec<R
         "" => Release::named(cluster, &name, cluster.client.default_namespace()),
         namespace => Release::named(cluster, &name, namespace),
     };
-    Ok(all.into_iter().filter(|listed| listed.enabled).map(release).collect())
+    Ok(all.into_iter().filter(|listed| listed.enabled && listed.installed).map(release).collect())
 }
 
 fn program(cluster: &Cluster, file: &Helmfile) -> Program {
