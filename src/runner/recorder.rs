@@ -41,6 +41,8 @@ impl Recorder {
         }
         match &entry.event {
             Event::ScenarioStarted(info) => state.record = Record::new(entry.at, info.clone()),
+            // The reports read the history anew, while aborted tasks may still hold a handle.
+            Event::RunEnded { .. } => state.record = Record::new(entry.at, ScenarioInfo::default()),
             _ => state.record.apply(&entry),
         }
         entry.at
@@ -65,5 +67,23 @@ impl Recorder {
         let result = work.await;
         self.record(Event::Overhead { ms: clock::now() - started });
         result
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_end_of_the_run_frees_the_record_whoever_holds_a_handle() {
+        let dir = tempfile::tempdir().unwrap();
+        let recorder = Recorder::create(&dir.path().join("history")).unwrap();
+        let holder = recorder.clone();
+        let name = || holder.read(|record| record.info.name.clone());
+        let info = ScenarioInfo { name: "long".into(), ..ScenarioInfo::default() };
+        recorder.record(Event::ScenarioStarted(info));
+        assert_eq!(name(), "long");
+        recorder.record(Event::RunEnded { trouble: None });
+        assert_eq!(name(), "");
     }
 }
