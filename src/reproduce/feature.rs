@@ -40,6 +40,8 @@ pub fn write(choice: &Choice, stand_ins: &[StandIn], nodes: &Nodes) -> String {
             };
             steps.push(format!("When {domain} \"{}\" is drained", victim.escape_debug()));
             steps.extend(each("Then", &|one| format!("has {} ready pods", one.pods.len())));
+            // Pods that a budget keeps in place stay ready, which shows nothing.
+            steps.push("And the drain finishes".into());
         }
     }
     format!(

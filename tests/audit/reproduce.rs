@@ -79,7 +79,7 @@ fn flags_narrow_it() {
     assert!(
         folder
             .read("replay/features/replay.feature")
-            .contains("is drained\n    Then \"web\" has 3 ready pods")
+            .contains("is drained\n    Then \"web\" has 3 ready pods\n    And the drain finishes")
     );
     for (flags, error) in [
         ("--workload shop/wbe", "no such workload"),
