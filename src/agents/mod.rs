@@ -12,6 +12,7 @@ pub use pod::{Agent, Link, remove_all};
 use crate::cluster::Cluster;
 use crate::config::Config;
 use crate::error::BadInput;
+use crate::host::progress;
 use crate::probe::protocol::Request;
 
 /// The space to name in a call that creates none.
@@ -24,11 +25,17 @@ pub async fn remove_space(
     target: &str,
     space: &str,
 ) -> Result<()> {
-    if !config.targets.contains_key(target) {
-        return Err(BadInput(format!(
-            "the config has no target `{target}`; pass the run's own with --config"
-        ))
-        .into());
+    let store = config.targets.get(target).ok_or_else(|| {
+        BadInput(format!("the config has no target `{target}`; pass the run's own with --config"))
+    })?;
+    // Otherwise the journal of a stack that has been removed could never be emptied.
+    if let Some(service) = &store.endpoint().service
+        && cluster.service(service).await.is_err_and(|error| error.is::<BadInput>())
+    {
+        progress::say(&format!(
+            "warning: the Service {service} is gone; if its data is not, remove {space} from it"
+        ));
+        return Ok(());
     }
     let access = access(cluster, config, target, space).await?;
     let removed = Agent::launch_one(cluster, config)

@@ -35,6 +35,13 @@ pub struct Entry {
     pub undo: Undo,
 }
 
+impl Entry {
+    /// Whether it stands for the probes' keyspace, stream or mount.
+    pub fn is_space(&self) -> bool {
+        matches!(self.undo, Undo::RemoveSpace { .. })
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 struct Stored<T> {
     format: u32,

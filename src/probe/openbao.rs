@@ -1,6 +1,7 @@
 //! OpenBao and Vault probes: one secret a write, in a KV mount of their own.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -26,6 +27,7 @@ pub(super) struct OpenBao {
     space: String,
     target: Target,
     shares: tokio::sync::OnceCell<Vec<Share>>,
+    is_in: AtomicBool,
 }
 
 /// An answer that is no success.
@@ -119,12 +121,25 @@ impl Store for OpenBao {
             .map_err(|_| bad_input("the token holds characters that no token has"))?;
         let client = Client::new(access, false).await?;
         let (space, target) = (access.space.clone(), access.target.clone());
-        Ok(Self { client, token, space, target, shares: tokio::sync::OnceCell::new() })
+        Ok(Self {
+            client,
+            token,
+            space,
+            target,
+            shares: tokio::sync::OnceCell::new(),
+            is_in: false.into(),
+        })
+    }
+
+    fn is_in(&self) -> bool {
+        self.is_in.load(Ordering::Relaxed)
     }
 
     async fn prepare(&self, _: Operation) -> Result<()> {
         self.shares.get_or_try_init(|| async { self.client.reserve(&self.target) }).await?;
-        if !self.names().await?.contains(&self.space) {
+        let mounts = self.names().await?;
+        self.is_in.store(true, Ordering::Relaxed);
+        if !mounts.contains(&self.space) {
             let mount = json!({"type": "kv", "description": "zonefall's probes"});
             self.put(&format!("sys/mounts/{}", self.space), mount).await?;
         }

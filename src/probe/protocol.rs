@@ -19,6 +19,9 @@ pub const PORT: u16 = 7373;
 /// The name of every keyspace, stream and mount that probes create begins with this.
 pub const SPACE_PREFIX: &str = "zonefall_";
 
+/// A refusal of `Start` says this after the target's name if the store has been asked for no space.
+pub(crate) const NO_ENTRY: &str = "cannot get in";
+
 /// A target with the values of its secrets. It has no `Debug`, so that it cannot be logged.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Access {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use tokio::time::timeout;
 
-use super::protocol::{Access, Description, Found, SPACE_PREFIX};
+use super::protocol::{Access, Description, Found, NO_ENTRY, SPACE_PREFIX};
 use super::refusal::{bad_input, excuse, patiently};
 use super::traffic::{Miss, Prober};
 use crate::history::{Level, Operation};
@@ -36,6 +36,10 @@ pub(super) trait Store: Sized + Send + Sync + 'static {
 
     /// One attempt to connect and log in.
     fn connect(access: &Access, config: &Self::Config) -> impl Answer<Self>;
+    /// Whether the store has let us in, for a client whose `connect` sends nothing.
+    fn is_in(&self) -> bool {
+        true
+    }
     /// One attempt to make the space exist, copy `like`, and be reachable on every member.
     fn prepare(&self, operation: Operation) -> impl Answer<()>;
     /// Writes a row that a read at any level will find.
@@ -85,8 +89,8 @@ pub(super) async fn open<S: Store>(
         Operation::Write(level) => (false, level),
         Operation::Read(level) => (true, level),
     };
-    let store: S = patiently(Duration::from_secs(15), || connect(access, config)).await?;
-    let store = Arc::new(store);
+    let store = patiently(Duration::from_secs(15), || connect::<S>(access, config)).await;
+    let store = Arc::new(store.context(NO_ENTRY)?);
     let seed = |number| Key { traffic: None, number };
     let is_used = patiently(Duration::from_secs(40), || async {
         store.prepare(operation).await?;
@@ -102,8 +106,10 @@ pub(super) async fn open<S: Store>(
         }
         Ok(!store.written(traffic, level).await?.is_empty())
     });
+    let is_used = is_used.await;
+    let is_used = if store.is_in() { is_used } else { is_used.context(NO_ENTRY) };
     // An earlier write with the same number would stand in for one that is lost.
-    ensure!(!is_used.await?, "{} holds writes of an earlier traffic {traffic}", access.space);
+    ensure!(!is_used?, "{} holds writes of an earlier traffic {traffic}", access.space);
 
     let (client, keeper) = (store.client(), store.clone());
     Ok(Prober {

@@ -255,22 +255,20 @@ impl Scenario {
         let (run, site) = (self.run.clone(), self.site.clone());
         let healed = self.heal_quietly().await;
         let uninstalls = self.owns_the_install();
-        // A fresh install takes the probes' spaces with it, and need not be whole to be removed.
-        let whole = if uninstalls {
-            self.journal.strike(|entry| matches!(entry.undo, Undo::RemoveSpace { .. })).await
-        } else {
-            self.remove_spaces().await
-        };
+        // A fresh install need not be whole to be removed, so the spaces wait until it has gone.
+        let whole = if uninstalls { Ok(()) } else { self.remove_spaces().await };
         self.fleet = None;
         // A cluster of ours is deployed again from the config, which also runs the chart's hooks.
         // There, a rollback is only for the heal after a crash.
         let redeploys = |entry: &Entry| {
             site.cluster.kind.is_some() && matches!(entry.undo, Undo::RollBack { .. })
         };
-        let undone = self.journal.undo(&run.config, |entry| !redeploys(entry)).await;
+        let waits = |entry: &Entry| redeploys(entry) || (uninstalls && entry.is_space());
+        let undone = self.journal.undo(&run.config, |entry| !waits(entry)).await;
         healed.and(undone).and(whole)?;
         if uninstalls {
             site.needs_deploying();
+            self.remove_surviving_spaces().await?;
         } else if site.is_deployed() {
             site.settle(&run).await?;
         }

@@ -10,11 +10,11 @@ use super::scenario::Scenario;
 use crate::agents::{self, Agent};
 use crate::config::TargetKind;
 use crate::error::{BadInput, NoEvidence};
-use crate::fault::Undo;
+use crate::fault::{Entry, Undo};
 use crate::history::{Event, Millis, Operation, Traffic};
 use crate::host::{clock, progress};
 use crate::judge::{self, Verdict};
-use crate::probe::protocol::{Access, Request, SPACE_PREFIX};
+use crate::probe::protocol::{Access, NO_ENTRY, Request, SPACE_PREFIX};
 
 /// How long every target must have served without a failure before the first fault.
 const BASELINE: Millis = 3_000;
@@ -100,11 +100,17 @@ impl Scenario {
         Ok(())
     }
 
-    /// Whether a store refuses the login or the certificate itself. Then it has no space of ours,
-    /// and no heal could ever get in to look for one.
+    /// Whether a store is out of reach, or refuses us outright. Then it has no space of ours, and
+    /// no heal could ever get in to look for one.
     async fn was_never_let_in(&self, access: Access, refusal: &anyhow::Error) -> bool {
-        let is_new = self.traffic().iter().all(|traffic| traffic.target != access.name);
-        let Some(agent) = self.agent().ok().filter(|_| is_new && refusal.is::<BadInput>()) else {
+        if self.traffic().iter().any(|traffic| traffic.target == access.name) {
+            return false;
+        }
+        if refusal.to_string().starts_with(&format!("{}: {NO_ENTRY}", access.name)) {
+            return true;
+        }
+        // A login may be good for connecting, and for nothing else.
+        let Some(agent) = self.agent().ok().filter(|_| refusal.is::<BadInput>()) else {
             return false;
         };
         let removal = agent.call::<()>(&Request::Remove { access, all: false }).await;
@@ -173,5 +179,14 @@ impl Scenario {
             .overhead(progress::during("removing the probes' data", removals))
             .await;
         self.journal.strike(|entry| removed.iter().flatten().any(|done| done == entry)).await
+    }
+
+    /// After a release has been removed: a store that was part of it has taken its space along,
+    /// and any other still has one.
+    pub async fn remove_surviving_spaces(&mut self) -> Result<()> {
+        let stores = self.members().stores().await?;
+        let went = |entry: &Entry| matches!(&entry.undo, Undo::RemoveSpace { target, .. } if !stores.contains(target));
+        self.journal.strike(went).await?;
+        self.journal.undo(&self.run.config, Entry::is_space).await
     }
 }

@@ -8,6 +8,7 @@ mod guards;
 mod lifecycle;
 mod logins;
 mod replay;
+mod spaces;
 mod support;
 mod variants;
 mod verdicts;

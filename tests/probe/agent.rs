@@ -219,6 +219,21 @@ async fn a_secret_that_a_server_quotes_is_struck_out() {
 }
 
 #[tokio::test]
+async fn a_refusal_tells_whether_the_store_may_have_been_asked_for_a_space() {
+    const NO_MOUNTS: &str = "HTTP/1.1 200 OK\r\ncontent-length: 11\r\n\r\n{\"data\":{}}";
+    const DENIED: &str = "HTTP/1.1 403 No\r\ncontent-length: 0\r\n\r\n";
+    let shut = Server::start(|_| DENIED).await;
+    let ajar = Server::start(|number| if number == 0 { NO_MOUNTS } else { DENIED }).await;
+    for (server, kept_out) in [(shut, true), (ajar, false)] {
+        let (access, operation) = (openbao(server.port), Operation::Write(None));
+        let start = Request::Start { traffic: 0, access, operation };
+        let refusal = Agent::spawn().call::<Started>(start).await.unwrap_err();
+        assert!(refusal.bad_input, "{refusal}");
+        assert_eq!(refusal.message.contains(": cannot get in"), kept_out, "{refusal}");
+    }
+}
+
+#[tokio::test]
 async fn a_read_back_does_not_believe_a_listing_that_lacks_its_own_mark() {
     const STALE: &str =
         "HTTP/1.1 200 OK\r\ncontent-length: 23\r\n\r\n{\"data\":{\"keys\":[\"0\"]}}";
