@@ -70,6 +70,17 @@ impl Series {
         self.failures.insert(place, Failed { number, unknown, error: error as u32 });
     }
 
+    /// Frees it. Once glibc has seen a large block freed, it grows vectors up to that size by
+    /// copying, and the next series would cost twice as much. So the blocks shrink first.
+    pub(crate) fn release(mut self) {
+        fn shrink<T>(vector: &mut Vec<T>) {
+            vector.truncate(1);
+            vector.shrink_to_fit();
+        }
+        shrink(&mut self.failures);
+        self.runs.values_mut().for_each(shrink);
+    }
+
     /// The numbers of the probes that were due in this time.
     pub fn due_in(&self, during: &Range<Millis>) -> Range<u64> {
         let schedule = self.traffic.schedule;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
 
-use crate::history::{Entry, Event, Millis, Record, ScenarioInfo, Writer};
+use crate::history::{Entry, Event, Millis, Record, ScenarioInfo, Series, Writer};
 use crate::host::clock;
 
 /// A handle that any task may record through.
@@ -18,6 +18,13 @@ struct State {
     record: Record,
     /// The first write that failed. Nothing is written after it, so the file ends where it is whole.
     broken: Option<io::Error>,
+}
+
+impl State {
+    fn begin(&mut self, at: Millis, info: ScenarioInfo) {
+        let old = std::mem::replace(&mut self.record, Record::new(at, info));
+        old.traffic.into_values().for_each(Series::release);
+    }
 }
 
 impl Recorder {
@@ -40,9 +47,9 @@ impl Recorder {
             state.broken = state.writer.append(&entry).err();
         }
         match &entry.event {
-            Event::ScenarioStarted(info) => state.record = Record::new(entry.at, info.clone()),
+            Event::ScenarioStarted(info) => state.begin(entry.at, info.clone()),
             // The reports read the history anew, while aborted tasks may still hold a handle.
-            Event::RunEnded { .. } => state.record = Record::new(entry.at, ScenarioInfo::default()),
+            Event::RunEnded { .. } => state.begin(entry.at, ScenarioInfo::default()),
             _ => state.record.apply(&entry),
         }
         entry.at
