@@ -14,3 +14,5 @@ Feature: A keyspace that was left at one copy
     Given "cassandra" takes writes at LOCAL_QUORUM
     When a pod of "cassandra" is partitioned
     Then "cassandra" recovers within 10s
+    When everything is healed
+    Then no acknowledged write is lost
