@@ -5,9 +5,9 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::{Entry, Environment, Event, FORMAT, Millis, Record, RunInfo, Trouble};
+use super::{Entry, Environment, Event, FORMAT, Millis, Record, RunInfo, Trouble, TroubleKind};
 
 /// The history's name in a run's folder.
 pub const FILE: &str = "history.jsonl";
@@ -16,23 +16,36 @@ const LONGEST_LINE: u64 = 64 << 20;
 /// 1970 to 9999: what a report can print, and far from where sums of times overflow.
 const TIMES: Range<Millis> = 0..253_402_300_800_000;
 
+/// An [`Entry`] as it is stored. Its number `n`, from 1, shows up a line that has gone missing. The
+/// first release wrote none.
+#[derive(Serialize, Deserialize)]
+struct Line<E> {
+    at: Millis,
+    n: Option<u64>,
+    #[serde(flatten)]
+    event: E,
+}
+
 /// Appends to a history.
 #[derive(Debug)]
 pub struct Writer {
     file: File,
     line: Vec<u8>,
+    written: u64,
 }
 
 impl Writer {
     /// Starts an empty history, in place of any that is there.
     pub fn create(path: &Path) -> io::Result<Self> {
-        Ok(Self { file: File::create(path)?, line: Vec::new() })
+        Ok(Self { file: File::create(path)?, line: Vec::new(), written: 0 })
     }
 
     /// Writes the whole line at once and holds nothing back, so a crash costs at most that line.
     pub fn append(&mut self, entry: &Entry) -> io::Result<()> {
         self.line.clear();
-        serde_json::to_writer(&mut self.line, entry)?;
+        self.written += 1;
+        let line = Line { at: entry.at, event: &entry.event, n: Some(self.written) };
+        serde_json::to_writer(&mut self.line, &line)?;
         self.line.push(b'\n');
         self.file.write_all(&self.line)
     }
@@ -71,6 +84,7 @@ impl Run {
         let bad = |line, cause| ReadError::Line { path: path.to_owned(), line, cause };
         let mut file = BufReader::with_capacity(1 << 16, File::open(path).map_err(io)?);
         let (mut run, mut begun, mut bytes) = (Self::default(), false, Vec::new());
+        let (mut latest, mut lacks) = (None, None);
         for line in 1.. {
             bytes.clear();
             match file.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut bytes).map_err(io)? {
@@ -88,7 +102,21 @@ impl Run {
                 check_format(text).map_err(|cause| bad(line, cause))?;
             }
             match serde_json::from_slice(text) {
-                Ok(entry) => run.take(entry, begun).map_err(|cause| bad(line, cause.into()))?,
+                Ok(Line { at, event, n }) => {
+                    if n.zip(latest)
+                        .is_some_and(|(n, latest): (u64, u64)| n.saturating_sub(latest) > 1)
+                    {
+                        let flaw = format!("an event is missing before line {line}");
+                        match run.scenarios.last_mut().filter(|(record, _)| record.ended.is_none())
+                        {
+                            Some((record, _)) => record.flaw.get_or_insert(flaw),
+                            None => lacks.get_or_insert(flaw),
+                        };
+                    }
+                    latest = latest.max(n);
+                    run.take(Entry { at, event }, begun)
+                        .map_err(|cause| bad(line, cause.into()))?;
+                }
                 Err(error) => {
                     // A power cut can also leave zeros where the end of the line should be.
                     let unfinished = error.is_eof() || (begun && text.ends_with(b"\0"));
@@ -100,6 +128,10 @@ impl Run {
             }
             begun = true;
         }
+        run.trouble = run.trouble.or(lacks.map(|flaw| Trouble {
+            kind: TroubleKind::Evidence,
+            message: format!("the history is damaged: {flaw}"),
+        }));
         if begun { Ok(run) } else { Err(bad(1, "the history is empty".into())) }
     }
 

@@ -3,20 +3,29 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use super::down::{Class, LOWEST_RATE};
 use super::outage::{NEAR, Outages};
 use super::words::{client, span};
-use super::{Judgement, Verdict};
-use crate::history::{Availability, Failed, Millis, Record, Series, Window};
+use super::{Judgement, Verdict, inside};
+use crate::history::{Availability, Failed, Millis, Record, Schedule, Series, Window};
 use crate::text::count;
 
 /// A target has recovered only once it has served for this long.
 const SETTLED: Millis = 10_000;
 
 /// Judges whether the stack was healthy before the fault: each traffic that had begun has probes in
-/// this time, and every one of them succeeded.
+/// this time, and every one of them succeeded. An agent that an earlier fault has hit has no say.
 pub fn baseline(record: &Record, during: &Range<Millis>) -> Judgement {
     let begun = record.traffic.values().filter(|series| series.traffic.schedule.start < during.end);
-    Judgement::worst(begun.map(|series| {
+    let outside = |series: &&Series| {
+        inside::since(record, &series.traffic).is_none_or(|hit| hit >= during.end)
+    };
+    let begun: Vec<_> = begun.collect();
+    let witnesses = begun.iter().copied().filter(outside);
+    if !begun.is_empty() && witnesses.clone().next().is_none() {
+        return Judgement::inconclusive("no agent outside an earlier fault saw the stack healthy");
+    }
+    Judgement::worst(witnesses.map(|series| {
         let name = client(record, &series.traffic);
         let due = series.due_in(during);
         let failures = series.failures(&due);
@@ -35,6 +44,7 @@ pub(super) fn check(
     claim: Availability,
     traffic: &[usize],
     window: &Window,
+    down_is_bounded: bool,
 ) -> Judgement {
     if traffic.is_empty() {
         return Judgement::inconclusive("no agent outside the fault was probing the target");
@@ -53,7 +63,7 @@ pub(super) fn check(
         if let Some(gap) = gap(&name, series, &series.due_in(&window.during), "in the window") {
             return gap;
         }
-        each.push(one(&name, series, claim, window));
+        each.push(one(&name, series, claim, window, down_is_bounded));
     }
     let any_suffices = matches!(
         claim,
@@ -78,7 +88,13 @@ pub(super) fn gap(name: &str, series: &Series, due: &Range<u64>, when: &str) -> 
 }
 
 /// Judges a traffic that has probes in the window, all of them recorded.
-fn one(name: &str, series: &Series, claim: Availability, window: &Window) -> Judgement {
+fn one(
+    name: &str,
+    series: &Series,
+    claim: Availability,
+    window: &Window,
+    down_is_bounded: bool,
+) -> Judgement {
     let Window { during, disturbed } = window;
     let due = series.due_in(during);
     let failures = series.failures(&due);
@@ -95,9 +111,21 @@ fn one(name: &str, series: &Series, claim: Availability, window: &Window) -> Jud
     // An outage that the window cuts short could go on for ever, so no bound on it is proven.
     let still_down = last_outage.is_some_and(|outage| {
         let unended = series.missing(&(outage.probes.end..outage.probes.end.saturating_add(1))) > 0;
-        outage.probes.end >= due.end && (outage.is_down() || unended)
+        outage.probes.end >= due.end && (outages.is_down(outage) || unended)
     });
-    let still_degraded = failed_in_last(NEAR) && last_outage.is_some_and(|last| !last.is_down());
+    let still_degraded =
+        failed_in_last(NEAR) && last_outage.is_some_and(|last| !outages.is_down(last));
+    let rate = series.traffic.schedule.rate;
+    let unclear = outages.all.iter().any(|outage| {
+        let in_window = outage.probes.start < due.end && outage.probes.end > due.start;
+        in_window && (rate < LOWEST_RATE || outages.class(outage) == Class::Unclear)
+    });
+    let too_slow = || {
+        Judgement::inconclusive(with(&format!(
+            "and {} a second cannot tell whether it went down: raise the target's `rate`",
+            count(rate, "probe")
+        )))
+    };
     let bounded = |time, limit, unfinished| match time <= limit {
         true if unfinished => Judgement::inconclusive(with(
             "and still failing as the window closed: keep it open longer to learn the total",
@@ -110,9 +138,28 @@ fn one(name: &str, series: &Series, claim: Availability, window: &Window) -> Jud
         Availability::KeepsServing if times.down == 0 && failed_in_last(SETTLED) => {
             Judgement::of(false, with("and still failing in the window's last 10 s"))
         }
+        Availability::KeepsServing | Availability::GoesDown if times.down == 0 && unclear => {
+            too_slow()
+        }
         Availability::KeepsServing => Judgement::of(times.down == 0, figures),
+        // Any of its failures may have been down time.
+        Availability::DownAtMost(limit)
+            if unclear && times.down <= limit && failed_for(failed, rate) > limit =>
+        {
+            too_slow()
+        }
         Availability::DownAtMost(limit) => bounded(times.down, limit, still_down),
-        Availability::DegradedAtMost(limit) => bounded(times.degraded, limit, still_degraded),
+        Availability::DegradedAtMost(limit) if down_is_bounded => {
+            bounded(times.degraded, limit, still_degraded)
+        }
+        Availability::DegradedAtMost(limit)
+            if times.degraded <= limit && times.degraded + times.down > limit =>
+        {
+            Judgement::of(false, with("and down time counts as degraded"))
+        }
+        Availability::DegradedAtMost(limit) => {
+            bounded(times.degraded + times.down, limit, failed_in_last(NEAR))
+        }
         Availability::RecoversWithin(limit) | Availability::DoesNotRecoverWithin(limit) => {
             let expected = matches!(claim, Availability::RecoversWithin(_));
             let watched = during.end.saturating_sub(*disturbed);
@@ -140,6 +187,11 @@ fn one(name: &str, series: &Series, claim: Availability, window: &Window) -> Jud
         Availability::GoesDown => Judgement::of(times.down > 0, figures),
         Availability::IsDegraded => Judgement::of(times.degraded > 0, figures),
     }
+}
+
+/// The time that so many failed probes stand for.
+fn failed_for(probes: u64, rate: u32) -> Millis {
+    Schedule { start: 0, rate }.due(probes)
 }
 
 /// The error that most of these failures had.

@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
+use indexmap::IndexMap;
+
 use super::availability::gap;
-use super::words::client;
-use super::{Judgement, Verdict};
+use super::words::{client, list, probes};
+use super::{Judgement, Verdict, inside};
 use crate::history::{Operation, ReadBack, Record, Series};
 use crate::text::count;
 
@@ -36,6 +38,9 @@ pub(super) fn check(
     if each.is_empty() {
         return Judgement::inconclusive("nothing was written");
     }
+    if each.iter().all(|one| one.verdict == Verdict::Pass) {
+        return Judgement::of(!expect_loss, none_lost(record, read_backs));
+    }
     if !expect_loss {
         return Judgement::worst(each);
     }
@@ -46,6 +51,21 @@ pub(super) fn check(
     })
 }
 
+/// With nothing lost, it does not matter which agent wrote what.
+fn none_lost(record: &Record, read_backs: &[ReadBack]) -> String {
+    let mut sums = IndexMap::<_, u64>::new();
+    for read_back in read_backs {
+        let Some(series) = record.traffic.get(&read_back.traffic) else { continue };
+        let checked = tally(record, series, read_back).map_or(0, |tally| tally.acknowledged);
+        *sums.entry(probes(record, &series.traffic)).or_default() += checked;
+    }
+    let each = sums.iter();
+    list(
+        each.map(|(name, sum)| format!("{name} lost 0 of {}", count(*sum, "acknowledged write"))),
+        "; ",
+    )
+}
+
 /// Passes if nothing was lost.
 fn one(record: &Record, read_back: &ReadBack) -> Judgement {
     let Some(series) = record.traffic.get(&read_back.traffic).filter(|series| writes(series))
@@ -53,7 +73,7 @@ fn one(record: &Record, read_back: &ReadBack) -> Judgement {
         return Judgement::inconclusive(format!("traffic {} wrote nothing", read_back.traffic));
     };
     let name = client(record, &series.traffic);
-    match tally(&name, series, read_back) {
+    match tally(record, series, read_back) {
         Ok(Tally { acknowledged, lost }) => {
             let all = count(acknowledged, "acknowledged write");
             Judgement::of(lost == 0, format!("{name} lost {lost} of {all}"))
@@ -63,17 +83,26 @@ fn one(record: &Record, read_back: &ReadBack) -> Judgement {
 }
 
 /// Counts the losses, or says why they cannot be counted.
-pub(super) fn tally(name: &str, series: &Series, read_back: &ReadBack) -> Result<Tally, Judgement> {
+pub(super) fn tally(
+    record: &Record,
+    series: &Series,
+    read_back: &ReadBack,
+) -> Result<Tally, Judgement> {
+    let name = client(record, &series.traffic);
     let mut found = read_back.found.clone().map_err(|error| {
         Judgement::inconclusive(format!("{name} could not be read back: {error}"))
     })?;
     let written = 0..read_back.writes;
-    if let Some(gap) = gap(name, series, &written, "before the read-back") {
+    let unmade = inside::slept_through(record, series).into_iter();
+    let unmade: u64 =
+        unmade.map(|due| series.missing(&(due.start..due.end.min(written.end)))).sum();
+    if let Some(gap) = gap(&name, series, &written, "before the read-back")
+        && (unmade == 0 || series.missing(&written) > unmade)
+    {
         return Err(gap);
     }
-    let acknowledged_in = |numbers: Range<u64>| {
-        numbers.end.saturating_sub(numbers.start) - series.failures(&numbers).len() as u64
-    };
+    let acknowledged_in =
+        |numbers: Range<u64>| series.recorded(&numbers) - series.failures(&numbers).len() as u64;
     let acknowledged = acknowledged_in(written);
     if acknowledged == 0 {
         return Err(Judgement::inconclusive(format!("{name} acknowledged no write")));

@@ -2,13 +2,18 @@
 
 mod availability;
 mod compare;
+mod dns;
+mod down;
 mod durability;
+mod inside;
 mod outage;
 mod result;
 mod ring;
 mod run;
 mod scenario;
+mod shards;
 mod state;
+mod stored;
 mod target;
 pub(crate) mod words;
 
@@ -16,11 +21,14 @@ use serde::{Deserialize, Serialize};
 
 pub use availability::baseline;
 pub use compare::{Difference, compare};
+pub(crate) use dns::is_dns;
+pub(crate) use down::{LOWEST_RATE, SURE_RATE};
 pub use outage::{Outage, outages};
 pub use result::*;
 pub(crate) use ring::replicas_by_range;
-pub use run::{ShardError, merge, run};
+pub use run::{merge, run};
 pub use scenario::{scenario, step};
+pub use shards::ShardError;
 pub(crate) use state::is_system_keyspace;
 
 use crate::history::{Check, Record};
@@ -68,14 +76,20 @@ impl Judgement {
 
 /// Judges one claim by its evidence and by the probes recorded so far.
 pub fn check(record: &Record, check: &Check) -> Judgement {
-    check_among(record, check, record.traffic.len())
+    check_among(record, check, record.traffic.len(), false)
 }
 
-/// `traffics` is how many had started when the evidence was gathered.
-fn check_among(record: &Record, check: &Check, traffics: usize) -> Judgement {
+/// `traffics` is how many had started when the evidence was gathered. With `down_is_bounded`,
+/// another check of the same row puts a limit on the target's down time.
+fn check_among(
+    record: &Record,
+    check: &Check,
+    traffics: usize,
+    down_is_bounded: bool,
+) -> Judgement {
     match check {
         Check::Availability { claim, traffic, window } => {
-            availability::check(record, *claim, traffic, window)
+            availability::check(record, *claim, traffic, window, down_is_bounded)
         }
         Check::Durability { expect_loss, read_backs } => {
             durability::check(record, *expect_loss, read_backs, traffics)

@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
+use super::down::{self, CROWD, Class};
 use crate::history::{Millis, Schedule, Series};
 
-/// An outage longer than this is down time.
-const DOWN_AFTER: Millis = 1000;
 /// The time between failures that are closer than this is degraded.
 pub(super) const NEAR: Millis = 5000;
 
@@ -16,12 +15,6 @@ pub struct Outage {
     pub probes: Range<u64>,
     /// From when the first was due until the probe after the last was due.
     pub during: Range<Millis>,
-}
-
-impl Outage {
-    pub(super) fn is_down(&self) -> bool {
-        self.during.end - self.during.start > DOWN_AFTER
-    }
 }
 
 /// The outages that these failed probes make. Their numbers must ascend.
@@ -44,6 +37,8 @@ pub fn outages(schedule: Schedule, failed: impl IntoIterator<Item = u64>) -> Vec
 pub(super) struct Outages {
     schedule: Schedule,
     pub all: Vec<Outage>,
+    /// One for each of `all`.
+    classes: Vec<Class>,
 }
 
 /// Time that clients were not served well.
@@ -54,13 +49,28 @@ pub(super) struct Times {
 }
 
 impl Outages {
-    /// Those that bear on this time. Failures twice [`NEAR`] away cannot change how it is classed,
-    /// and leaving them out keeps a long scenario with many windows from taking quadratic time.
+    /// Those that bear on this time. Failures far from it cannot change how it is classed, and
+    /// leaving them out keeps a long scenario with many windows from taking quadratic time.
     pub fn around(series: &Series, during: &Range<Millis>) -> Self {
-        let wider = during.start.saturating_sub(2 * NEAR)..during.end.saturating_add(2 * NEAR);
+        let wider = during.start.saturating_sub(3 * NEAR)..during.end.saturating_add(3 * NEAR);
+        let due = series.due_in(&wider);
+        Self::among(series, &(due.start.saturating_sub(CROWD)..due.end.saturating_add(CROWD)))
+    }
+
+    /// Those of these probes alone.
+    pub fn among(series: &Series, numbers: &Range<u64>) -> Self {
         let schedule = series.traffic.schedule;
-        let failed = series.failures(&series.due_in(&wider)).iter().map(|failed| failed.number);
-        Self { schedule, all: outages(schedule, failed) }
+        let all = outages(schedule, series.failures(numbers).iter().map(|failed| failed.number));
+        Self { schedule, classes: down::classify(&all, schedule.rate), all }
+    }
+
+    /// The class of one of its outages.
+    pub fn class(&self, outage: &Outage) -> Class {
+        self.classes[self.all.partition_point(|other| other.probes.start < outage.probes.start)]
+    }
+
+    pub fn is_down(&self, outage: &Outage) -> bool {
+        self.class(outage) == Class::Down
     }
 
     /// The outages, in groups whose failures are near each other. No group is empty.
@@ -77,7 +87,7 @@ impl Outages {
         let mut times = Times::default();
         for (index, outage) in stretch.iter().enumerate() {
             let mut rest = outage.during.start;
-            if outage.is_down() {
+            if self.is_down(outage) {
                 times.down += inside(outage.during.start, outage.during.end);
                 rest = outage.during.end;
             }

@@ -65,6 +65,8 @@ pub struct RunResult {
     pub scenarios: Vec<ScenarioResult>,
     /// The scenarios that ran more than once.
     pub repeats: Vec<Rounds>,
+    /// Where the cluster's DNS ran, in words.
+    pub(crate) dns: Vec<String>,
 }
 
 impl RunResult {
@@ -81,7 +83,7 @@ impl RunResult {
 
 /// One scenario, in one round.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, remote = "Self")]
 pub struct ScenarioResult {
     pub name: String,
     pub verdict: Verdict,
@@ -101,14 +103,26 @@ pub struct ScenarioResult {
     pub environment: Option<usize>,
     pub steps: Vec<StepResult>,
     pub faults: Vec<FaultResult>,
+    #[serde(skip)]
     pub targets: IndexMap<String, TargetResult>,
     /// The folder with events, pod states and logs.
     pub evidence: Option<String>,
     #[serde(skip)]
     pub(super) forced: Ending,
+    /// For each target that has any, the failed probes that lie in none of its windows.
+    #[serde(skip)]
+    pub(crate) unjudged: IndexMap<String, u64>,
+    /// The traffic of the agents that a fault took out.
+    #[serde(skip)]
+    pub(super) inside: BTreeSet<usize>,
 }
 
 impl ScenarioResult {
+    /// Whether a fault took this client's node out.
+    pub(crate) fn is_inside(&self, client: &ClientResult) -> bool {
+        self.inside.contains(&client.traffic)
+    }
+
     /// What it does to the run's verdict, which differs from its own for a known failure.
     pub fn counts_as(&self) -> Verdict {
         match (self.known_failure, self.verdict) {
@@ -147,6 +161,7 @@ pub struct FaultResult {
 }
 
 /// What a target's clients saw over a whole scenario: their counts added up, and their worst times.
+/// A client inside a fault adds its writes, and otherwise only what a check had from it before.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TargetResult {
     #[serde(flatten)]

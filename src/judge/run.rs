@@ -6,18 +6,10 @@ use indexmap::IndexMap;
 
 use super::scenario::{scenario, troubled};
 use super::{
-    Ending, Judgement, Rounds, RunResult, ScenarioResult, Spread, TargetRounds, Totals, Verdict,
-    words,
+    Ending, Judgement, Rounds, RunResult, ScenarioResult, ShardError, Spread, TargetRounds, Totals,
+    Verdict, dns, shards, words,
 };
 use crate::history::{FORMAT, Millis, Run};
-
-/// Why some runs are not the shards of one. `run` indexes those given.
-#[derive(Debug, PartialEq, thiserror::Error)]
-#[error("{cause}")]
-pub struct ShardError {
-    pub run: usize,
-    pub cause: String,
-}
 
 /// Judges one history. A shard is judged by its own scenarios.
 pub fn run(run: &Run) -> RunResult {
@@ -26,27 +18,14 @@ pub fn run(run: &Run) -> RunResult {
 
 /// Judges the shards of one run together. With a shard missing, the result is not a pass.
 pub fn merge(runs: &[Run]) -> Result<RunResult, ShardError> {
-    let total = match runs {
-        [only] if only.info.shard.is_none() => return Ok(run(only)),
-        _ => runs.iter().find_map(|run| run.info.shard).map_or(0, |(_, total)| total),
-    };
-    let mut present = Vec::new();
-    for (index, run) in runs.iter().enumerate() {
-        let cause = match run.info.shard {
-            None => "it was not run with --shard".into(),
-            Some((i, n)) if n != total || !(1..=n).contains(&i) => {
-                format!("it is shard {i}/{n}, not one of {total}")
-            }
-            Some((i, n)) if present.contains(&i) => format!("shard {i}/{n} is given twice"),
-            Some((i, _)) => {
-                present.push(i);
-                continue;
-            }
-        };
-        return Err(ShardError { run: index, cause });
+    if let [only] = runs
+        && only.info.shard.is_none()
+    {
+        return Ok(run(only));
     }
-    let missing = (1..=total).filter(|shard| !present.contains(shard)).take(1000);
-    let missing = missing.map(|i| Judgement::inconclusive(format!("shard {i}/{total} is missing")));
+    let missing = shards::missing(runs)?.into_iter();
+    let missing =
+        missing.map(|(i, n)| Judgement::inconclusive(format!("shard {i}/{n} is missing")));
     Ok(judge(runs, missing.collect()))
 }
 
@@ -117,6 +96,11 @@ fn add(result: &mut RunResult, run: &Run) {
             })
         })
         .collect();
+    for (record, environment) in &run.scenarios {
+        let environment = environment.and_then(|index| run.environments.get(index));
+        let place = environment.and_then(|environment| dns::place(record, environment));
+        result.dns.extend(place.filter(|place| !result.dns.contains(place)));
+    }
     result.scenarios.extend(run.scenarios.iter().map(|(record, environment)| ScenarioResult {
         environment: environment.and_then(|index| places.get(index).copied()),
         ..scenario(record)

@@ -2,9 +2,13 @@
 
 use super::availability::{baseline, gap};
 use super::{
-    Ending, FaultResult, Judgement, ScenarioResult, StepResult, Verdict, check_among, target, words,
+    Ending, FaultResult, Judgement, ScenarioResult, StepResult, Verdict, check_among, inside,
+    target, words,
 };
-use crate::history::{FaultRecord, Millis, Record, Traffic, Trouble, TroubleKind};
+use crate::history::{
+    Action, Availability, Check, FaultRecord, Millis, Record, Trouble, TroubleKind,
+};
+use crate::steps::{self, Claim, Disturbance, Step};
 
 /// Judges a step by what has been recorded so far.
 pub fn step(record: &Record, step: usize) -> StepResult {
@@ -16,8 +20,11 @@ pub fn step(record: &Record, step: usize) -> StepResult {
             let premises = Judgement::worst(premises(record, Some(step)));
             let trouble = ran.trouble.iter().map(troubled);
             if premises.verdict == Verdict::Pass {
-                let checks = ran.checks.iter().map(|(check, n)| check_among(record, check, *n));
-                Judgement::worst(checks.chain(trouble).chain([premises]))
+                let checks = ran.checks.iter().map(|(check, traffics)| {
+                    check_among(record, check, *traffics, down_is_bounded(record, step, check))
+                });
+                let lack = lack(record, step).filter(|_| ran.trouble.is_none());
+                Judgement::worst(checks.chain(trouble).chain(lack).chain([premises]))
             } else {
                 // The runner's own words may repeat the judge's, or add to them.
                 let more = trouble.filter(|more| !premises.detail.contains(&more.detail));
@@ -34,6 +41,49 @@ pub fn step(record: &Record, step: usize) -> StepResult {
         detail,
         duration_ms: ran.map(|(_, started, ended)| ended.saturating_sub(started).max(0)),
     }
+}
+
+/// A step with no event of its own passes, unless its words promise one.
+fn lack(record: &Record, step: usize) -> Option<Judgement> {
+    let faulted = record.faults.iter().any(|fault| fault.step == Some(step));
+    if faulted || !record.steps[step].checks.is_empty() {
+        return None;
+    }
+    let what = match steps::meaning(&record.info.steps.get(step)?.text)? {
+        Step::Check(_) => "evidence for this check",
+        Step::Disturb(Disturbance::Heal(_) | Disturbance::HealEverything) => return None,
+        Step::Disturb(_) => "record of this fault",
+        Step::SetUp(_) | Step::Traffic { .. } | Step::Wait(_) => return None,
+    };
+    Some(Judgement::inconclusive(format!("the history has no {what}")))
+}
+
+/// Whether the row of a check on degraded time also limits that target's down time.
+fn down_is_bounded(record: &Record, step: usize, check: &Check) -> bool {
+    let Check::Availability { claim: Availability::DegradedAtMost(_), traffic, window } = check
+    else {
+        return false;
+    };
+    let bounds = |claim: &Availability| {
+        use Availability::*;
+        matches!(claim, DownAtMost(_) | KeepsServing | NeverFails)
+    };
+    let recorded = record.steps.iter().flat_map(|step| &step.checks).any(|(other, _)| {
+        matches!(other, Check::Availability { claim, traffic: its, window: same }
+            if bounds(claim) && its == traffic && same == window)
+    });
+    // A step is shown as it ends, when the rest of its row has no evidence yet.
+    let own = traffic.first().and_then(|id| record.traffic.get(id)).map(|one| &one.traffic.target);
+    let later = record.steps.iter().zip(&record.info.steps).skip(step + 1);
+    let mut coming = later.map_while(|(ran, info)| match steps::meaning(&info.text)? {
+        Step::Check(claim) if ran.started.is_none() => Some(claim),
+        _ => None,
+    });
+    recorded
+        || coming.any(|claim| {
+            matches!(claim, Claim::Availability { target, claim }
+                if bounds(&claim) && Some(&target) == own)
+        })
 }
 
 /// Judges a whole scenario.
@@ -69,6 +119,11 @@ pub fn scenario(record: &Record) -> ScenarioResult {
         faults: record.faults.iter().map(fault).collect(),
         targets: target::targets(record),
         evidence: ended.and_then(|ended| ended.evidence.clone()),
+        unjudged: target::unjudged(record),
+        inside: (record.traffic.iter())
+            .filter(|(_, series)| inside::since(record, &series.traffic).is_some())
+            .map(|(id, _)| *id)
+            .collect(),
         forced: forced.unwrap_or(Ending::Pass),
     }
 }
@@ -127,7 +182,7 @@ fn problems(record: &Record, steps: &[StepResult]) -> Vec<Judgement> {
         Some(ended) => {
             all.extend(ended.trouble.iter().map(troubled));
             all.extend(record.traffic.values().filter_map(|series| {
-                let until = ended.traffic_until.min(owed_until(record, &series.traffic));
+                let until = ended.traffic_until.min(inside::owed_until(record, &series.traffic));
                 let due = series.due_in(&(Millis::MIN..until));
                 let name = words::client(record, &series.traffic);
                 gap(&name, series, &due, "in the scenario").filter(|_| !due.is_empty())
@@ -138,23 +193,22 @@ fn problems(record: &Record, steps: &[StepResult]) -> Vec<Judgement> {
     all.extend(flaw.map(|flaw| Judgement::inconclusive(format!("the history is damaged: {flaw}"))));
     all.extend(premises(record, None).into_iter().filter(|one| one.verdict != Verdict::Pass));
     let all_passed = steps.iter().all(|step| step.verdict == Verdict::Pass);
-    if all_passed && record.steps.iter().all(|step| step.checks.is_empty()) {
-        all.push(Judgement::inconclusive("it checks nothing"));
+    if all_passed {
+        match record.steps.iter().rposition(|step| !step.checks.is_empty()) {
+            None => all.push(Judgement::inconclusive("it checks nothing")),
+            Some(last) => all.extend(unanswered(record, last)),
+        }
     }
     all
 }
 
-/// An agent on a node that a fault takes out judges no availability from then on, and may never
-/// hand over its last probes. Its writes are the read-back's business, which allows no gap.
-fn owed_until(record: &Record, traffic: &Traffic) -> Millis {
-    const HANDOVER: Millis = 2_000;
-    let hit = |one: &&FaultRecord| {
-        one.fault.action.is_outage() && one.fault.nodes.contains(&traffic.node)
+/// The first fault after the last check. A closing command is clean-up.
+fn unanswered(record: &Record, last_check: usize) -> Option<Judgement> {
+    let late = |one: &&FaultRecord| {
+        one.step.is_some_and(|step| step > last_check) && one.fault.action != Action::Command
     };
-    let first = record.faults.iter().find(hit);
-    first.map_or(Millis::MAX, |one| {
-        one.started.saturating_sub(Millis::from(traffic.timeout_ms) + HANDOVER)
-    })
+    let fault = &record.faults.iter().find(late)?.fault;
+    Some(Judgement::inconclusive(format!("no check follows {} {}", fault.action, fault.victim)))
 }
 
 fn fault(record: &FaultRecord) -> FaultResult {

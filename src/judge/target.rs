@@ -6,7 +6,9 @@ use indexmap::IndexMap;
 
 use super::availability::commonest_error;
 use super::outage::{Outage, Outages};
-use super::{ClientResult, Happening, Stretch, TargetResult, Totals, Writes, durability, words};
+use super::{
+    ClientResult, Happening, Stretch, TargetResult, Totals, Writes, durability, inside, words,
+};
 use crate::history::{Change, ChangeKind, Check, Millis, Record, Series};
 
 const ALWAYS: Range<Millis> = Millis::MIN..Millis::MAX;
@@ -20,15 +22,57 @@ const TELLING: usize = 6;
 const OWN: u8 = 2;
 
 pub(super) fn targets(record: &Record) -> IndexMap<String, TargetResult> {
-    let mut clients = IndexMap::<_, Vec<_>>::new();
+    let mut targets = IndexMap::<_, TargetResult>::new();
     for series in record.traffic.values() {
-        clients.entry(series.traffic.target.clone()).or_default().push(client(record, series));
+        let whole = client(record, series, &Series::ALL);
+        let counted = match heard(record, series) {
+            Series::ALL => whole.totals,
+            part => Totals { writes: whole.totals.writes, ..client(record, series, &part).totals },
+        };
+        let target = targets.entry(series.traffic.target.clone()).or_default();
+        target.totals = add(target.totals, counted);
+        target.clients.push(whole);
     }
-    let total = |clients: Vec<ClientResult>| {
-        let totals = clients.iter().map(|client| client.totals).reduce(add).unwrap_or_default();
-        TargetResult { totals, clients }
-    };
-    clients.into_iter().map(|(name, clients)| (name, total(clients))).collect()
+    targets
+}
+
+/// For each target that has any, how many of its failed probes no check looked at.
+pub(super) fn unjudged(record: &Record) -> IndexMap<String, u64> {
+    let mut counts = IndexMap::<_, u64>::new();
+    for series in record.traffic.values() {
+        let mut judged: Vec<_> = windows(record, series).collect();
+        judged.sort_by_key(|due| due.start);
+        let (mut next, mut outside) = (0, 0);
+        for due in judged {
+            outside += series.failures(&(next..due.start)).len();
+            next = next.max(due.end);
+        }
+        outside += series.failures(&(next..heard(record, series).end)).len();
+        if outside > 0 {
+            *counts.entry(series.traffic.target.clone()).or_default() += outside as u64;
+        }
+    }
+    counts
+}
+
+/// The probes of this traffic that each check of availability looked at.
+fn windows<'a>(record: &'a Record, series: &'a Series) -> impl Iterator<Item = Range<u64>> {
+    let checks = record.steps.iter().flat_map(|step| &step.checks);
+    checks.filter_map(|(check, _)| match check {
+        Check::Availability { traffic, window, .. } if traffic.contains(&series.traffic.id) => {
+            Some(series.due_in(&window.during))
+        }
+        _ => None,
+    })
+}
+
+/// The probes that count towards the target's figures. For an agent that a fault took out, they end
+/// with the last window that it was a witness of.
+fn heard(record: &Record, series: &Series) -> Range<u64> {
+    match inside::since(record, &series.traffic) {
+        None => Series::ALL,
+        Some(_) => 0..windows(record, series).map(|due| due.end).max().unwrap_or(0),
+    }
 }
 
 fn add(a: Totals, b: Totals) -> Totals {
@@ -53,15 +97,15 @@ fn add(a: Totals, b: Totals) -> Totals {
     }
 }
 
-fn client(record: &Record, series: &Series) -> ClientResult {
+fn client(record: &Record, series: &Series, numbers: &Range<u64>) -> ClientResult {
     let traffic = &series.traffic;
-    let outages = Outages::around(series, &ALWAYS);
+    let outages = Outages::among(series, numbers);
     let stretches: Vec<_> =
         outages.stretches().map(|group| stretch(record, series, &outages, group)).collect();
-    let end = series.spans().last().map(|span| span.end);
+    let end = series.spans().last().map(|span| span.end.min(numbers.end));
     let totals = Totals {
-        probes: series.recorded(&Series::ALL),
-        failed: series.failures(&Series::ALL).len() as u64,
+        probes: series.recorded(numbers),
+        failed: series.failures(numbers).len() as u64,
         down_ms: stretches.iter().map(|stretch| stretch.down_ms).sum(),
         degraded_ms: stretches.iter().map(|stretch| stretch.degraded_ms).sum(),
         recovery_ms: recovery(record, &stretches),
@@ -96,7 +140,7 @@ fn writes(record: &Record, series: &Series) -> Writes {
             _ => &[],
         })
         .filter(|read_back| read_back.traffic == series.traffic.id)
-        .filter_map(|read_back| durability::tally("", series, read_back).ok())
+        .filter_map(|read_back| durability::tally(record, series, read_back).ok())
         .collect();
     let failures = series.failures(&Series::ALL);
     Writes {
@@ -152,7 +196,7 @@ fn stretch(record: &Record, series: &Series, outages: &Outages, group: &[Outage]
         down_ms: times.down,
         degraded_ms: times.degraded,
         error: commonest_error(series, failures).unwrap_or_default().to_owned(),
-        until: until(changes, target, &(start_ms..end_ms), last.is_down()),
+        until: until(changes, target, &(start_ms..end_ms), outages.is_down(last)),
         changes: happenings,
         other_changes: changes.len() - telling.len(),
     }

@@ -33,22 +33,29 @@ pub fn list(items: impl IntoIterator<Item = impl Display>, separator: &str) -> S
     shown.join(separator)
 }
 
-/// The target's name, with what tells this traffic from the target's others.
+fn siblings<'a>(record: &'a Record, traffic: &'a Traffic) -> impl Iterator<Item = &'a Traffic> {
+    let all = record.traffic.values().map(|series| &series.traffic);
+    all.filter(|other| other.target == traffic.target)
+}
+
+/// The target's name, with the kind of probe if it takes several.
+pub fn probes(record: &Record, traffic: &Traffic) -> String {
+    match siblings(record, traffic).any(|other| other.operation != traffic.operation) {
+        true => format!("{} {}", traffic.target, operation(traffic.operation)),
+        false => traffic.target.clone(),
+    }
+}
+
+/// The same, with what tells this traffic's agent from the others. The one agent that is in no zone
+/// needs nothing.
 pub fn client(record: &Record, traffic: &Traffic) -> String {
-    let others = || {
-        let all = record.traffic.values().map(|series| &series.traffic);
-        all.filter(|other| other.target == traffic.target)
-    };
-    let mut name = traffic.target.clone();
-    if others().any(|other| other.operation != traffic.operation) {
-        name += &format!(" {}", operation(traffic.operation));
+    let others = || siblings(record, traffic).filter(|other| other.node != traffic.node);
+    let name = probes(record, traffic);
+    match (&traffic.zone, others().any(|other| other.zone == traffic.zone)) {
+        (_, true) => format!("{name} from {}", traffic.node),
+        (Some(zone), false) if others().next().is_some() => format!("{name} from {zone}"),
+        _ => name,
     }
-    if others().any(|other| other.node != traffic.node) {
-        let shared = others().any(|other| other.node != traffic.node && other.zone == traffic.zone);
-        let zone = traffic.zone.as_ref().filter(|_| !shared);
-        name += &format!(" from {}", zone.unwrap_or(&traffic.node));
-    }
-    name
 }
 
 /// `requests`, `writes at LOCAL_QUORUM`.

@@ -119,3 +119,15 @@ impl Past {
         if has || self.unsure { Ok(()) } else { Err(Flaw::new(kind, message)) }
     }
 }
+
+/// The first fault that no check follows. A closing heal or command is clean-up, and a chart's
+/// refusal of some values says nothing of the cluster.
+pub fn unanswered(steps: &[Step]) -> Option<usize> {
+    let looks = |step: &Step| matches!(step, Step::Check(claim) if !matches!(claim, Claim::ValuesRefused(_)));
+    let is_fault = |step: &Step| {
+        use Disturbance::*;
+        matches!(step, Step::Disturb(Fault { .. } | Restart(_) | Upgrade(_)))
+    };
+    let tail = steps.iter().rposition(looks).map_or(0, |last| last + 1);
+    steps[tail..].iter().position(is_fault).map(|index| tail + index)
+}

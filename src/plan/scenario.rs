@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use super::names::Known;
-use super::order::Past;
+use super::order::{Past, unanswered};
 use super::tags::Tags;
 use super::{Flaw, Scenario};
 use crate::config::Values;
@@ -76,6 +76,16 @@ impl<'a> Reader<'a> {
             );
             let flaw = flaw.with_help("add a check, such as `\"api\" keeps serving`");
             self.problems.push(flaw.locate(self.source, written.line, ""));
+        }
+        if let Some(fault) =
+            unanswered(&steps).filter(|_| past.checked && steps.len() == written.steps.len())
+        {
+            let flaw = Flaw::new(
+                Kind::NoSteps,
+                "no check follows this fault, so nothing would look at it",
+            );
+            let flaw = flaw.with_help("add a check after it, such as `\"api\" keeps serving`");
+            self.report(flaw, &written.steps[fault], written.row);
         }
         Scenario { info: self.info(written), steps, each: tags.each, topology: tags.topology }
     }

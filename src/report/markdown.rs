@@ -20,6 +20,10 @@ pub fn render(run: &RunResult) -> String {
 
     let head = ["verdict", "scenario", "target"].into_iter().chain(FIGURES);
     text += &table(head, scenarios.iter().flat_map(|one| rows(one)).collect());
+    let remarks = scenarios.iter().filter_map(|one| Some((one, phrases::unjudged(one)?)));
+    for (scenario, remark) in remarks.take(EXPLAINED) {
+        text += &format!("In {}, {}.\n\n", escape(&phrases::title(scenario)), escape(&remark));
+    }
     for scenario in scenarios.iter().filter(|one| phrases::reason(one).is_some()).take(EXPLAINED) {
         text += &explain(scenario);
     }

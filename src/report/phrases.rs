@@ -142,7 +142,7 @@ pub fn worst_stretches(
     scenario: &ScenarioResult,
     limit: usize,
 ) -> (Vec<(&ClientResult, &Stretch)>, usize) {
-    let mut all: Vec<_> = clients(scenario)
+    let mut all: Vec<_> = witnesses(scenario)
         .flat_map(|client| client.stretches.iter().map(move |s| (client, s)))
         .collect();
     let left_out = all.len().saturating_sub(limit);
@@ -155,6 +155,27 @@ pub fn worst_stretches(
 /// Every client of every target.
 pub fn clients(scenario: &ScenarioResult) -> impl Iterator<Item = &ClientResult> {
     scenario.targets.values().flat_map(|target| &target.clients)
+}
+
+/// The clients that no fault took out.
+pub fn witnesses(scenario: &ScenarioResult) -> impl Iterator<Item = &ClientResult> {
+    clients(scenario).filter(|client| !scenario.is_inside(client))
+}
+
+/// The others, whose failures are not held against the stack.
+pub fn insiders(scenario: &ScenarioResult) -> impl Iterator<Item = &ClientResult> {
+    clients(scenario).filter(|client| scenario.is_inside(client))
+}
+
+/// What heads the [`insiders`], or follows the name of one.
+pub const INSIDE: &str = "inside the fault";
+
+/// `not judged, being outside every window: 12 failed probes of api`
+pub fn unjudged(scenario: &ScenarioResult) -> Option<String> {
+    let each = scenario.unjudged.iter();
+    let each = each.map(|(name, failed)| format!("{} of {name}", count(*failed, "failed probe")));
+    let all = Some(list(each, ", ")).filter(|all| !all.is_empty())?;
+    Some(format!("not judged, being outside every window: {all}"))
 }
 
 /// The moment from which a scenario's times are counted: its first fault, or else its start.
@@ -178,6 +199,7 @@ pub fn facts(run: &RunResult) -> Vec<(&'static str, String)> {
         let each: Vec<_> = timers.iter().map(|(flag, value)| format!("{flag}={value}")).collect();
         facts.push(("Timers", format!("not Kubernetes' defaults: {}", each.join(", "))));
     }
+    facts.extend(run.dns.iter().map(|place| ("DNS", place.clone())));
     let seeds: BTreeSet<_> = run.runs.iter().map(|info| info.seed).collect();
     facts.push(("Seed", list(seeds, ", ")));
     let commands = run.runs.iter().filter(|info| !info.command.is_empty());

@@ -4,10 +4,10 @@
 
 use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
 
-use super::phrases::{self, FIGURES, REPEATS};
+use super::phrases::{self, FIGURES, INSIDE, REPEATS};
 use crate::history::{ScenarioInfo, StepInfo};
-use crate::judge::words::span;
-use crate::judge::{Difference, RunResult, ScenarioResult, StepResult, Verdict};
+use crate::judge::words::{list, span};
+use crate::judge::{ClientResult, Difference, RunResult, ScenarioResult, StepResult, Verdict};
 use crate::text::{block, count, line};
 
 const STRETCHES: usize = 8;
@@ -65,6 +65,9 @@ pub fn scenario(scenario: &ScenarioResult) -> String {
     for problem in reason.into_iter().chain(problems.map(String::as_str)) {
         text += &indent(&block(problem), 4);
     }
+    if let Some(remark) = phrases::unjudged(scenario) {
+        text += &format!("    {}\n", line(&remark));
+    }
     if let Some(folder) = &scenario.evidence {
         text += &format!("    evidence: {}\n", line(folder));
     }
@@ -77,7 +80,14 @@ pub(super) fn seen(scenario: &ScenarioResult) -> String {
     if clients().next().is_none() {
         return String::new();
     }
-    let rows = clients().map(|client| row([&client.name], phrases::figures(&client.totals)));
+    let figures = |client: &ClientResult| row([&client.name], phrases::figures(&client.totals));
+    let mut rows: Vec<_> = phrases::witnesses(scenario).map(figures).collect();
+    if phrases::insiders(scenario).next().is_some() {
+        rows.push(vec![
+            style(format!("{INSIDE}, and judged for lost writes alone")).dim().to_string(),
+        ]);
+        rows.extend(phrases::insiders(scenario).map(figures));
+    }
     let mut text = format!("\n{}", indent(&table(row(["clients saw"], FIGURES), rows), 2));
     let (stretches, left_out) = phrases::worst_stretches(scenario, STRETCHES);
     for (client, stretch) in stretches {
@@ -96,8 +106,9 @@ pub(super) fn seen(scenario: &ScenarioResult) -> String {
         text += &format!("\n  and {left_out} more in result.json\n");
     }
     text += "\n";
-    for client in clients() {
-        let settings = line(&format!("{}: {}", client.name, client.settings));
+    for alike in Vec::from_iter(clients()).chunk_by(|one, next| one.settings == next.settings) {
+        let names = list(alike.iter().map(|client| &client.name), ", ");
+        let settings = line(&format!("{names}: {}", alike[0].settings));
         text += &format!("  {}\n", style(settings).dim());
     }
     text
@@ -113,6 +124,9 @@ pub fn summary(run: &RunResult) -> String {
         for (name, target) in &scenario.targets {
             rows.push(row([format!("  {name}")], phrases::figures(&target.totals)));
         }
+        rows.extend(
+            phrases::unjudged(scenario).map(|remark| row([format!("  {remark}")], [""; 0])),
+        );
     }
     if !rows.is_empty() {
         let probed = run.scenarios.iter().any(|scenario| !scenario.targets.is_empty());

@@ -39,3 +39,9 @@ pub(crate) fn parse(text: &str, values: Option<Values>, dir: &Path) -> Result<St
     let args = args::Args { words: &words, slots, values, dir, victim: form.victim };
     (form.sentence.build)(&args).map_err(Mistake::Invalid)
 }
+
+/// What a recorded step meant, as far as its words say. A history does not keep its table.
+pub(crate) fn meaning(text: &str) -> Option<Step> {
+    let with = |values| parse(text, values, Path::new("")).ok();
+    with(None).or_else(|| with(Some(Values::new())))
+}

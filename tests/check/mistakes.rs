@@ -235,3 +235,15 @@ error: no sentence matches `zone "日本\u{1b}[2J" is kiled`
 "#;
     assert_eq!(project.complaint(), expected);
 }
+
+#[test]
+fn a_fault_needs_a_check_after_it() {
+    let project = Project::new();
+    let refused = "Then the stack refuses the values:\n| a | b |";
+    for fault in [r#"a pod of "api" is frozen"#, r#""api" is restarted"#, "the stack is upgraded"] {
+        for tail in ["And 5s pass", "And everything is healed", refused] {
+            project.feature(scenario(&format!("{CHECK}\nWhen {fault}\n{tail}")));
+            project.check(&[]).has_only("no-steps", 4, "no check follows this fault");
+        }
+    }
+}

@@ -208,3 +208,32 @@ fn folders_that_are_not_the_shards_of_one_run_are_refused() {
     }
     assert_says(&zonefall("report", &[&one, &one], &[]).stderr, "needs --out");
 }
+
+#[test]
+fn shards_share_their_seed_version_and_command_and_no_scenario() {
+    let started = |i, command: &str, edit: fn(&mut RunInfo)| {
+        let mut entries = run(&[Story::healthy().about(|info| info.line = i)]);
+        if let Event::RunStarted(info) = &mut entries[0].event {
+            (info.shard, info.command) = (Some((i, 2)), format!("zonefall run {command}"));
+            edit(info);
+        }
+        folder(&entries)
+    };
+    let one = started(1, "--tags=@a --shard 1/2 --out 'a b' --seed 7", |_| ());
+    let two = started(2, "--shard=2/2 --tags @a --out=c --keep --seed=7", |_| ());
+    assert_eq!(merge(&[&one, &two]).0.code, 0);
+    let others = [
+        (
+            started(2, "--tags @a", |info| info.seed = 8),
+            "its seed is 8, and that of shard 1/2 is 7",
+        ),
+        (started(2, "--tags @a", |info| info.version = "2".into()), "its version of zonefall is 2"),
+        (started(2, "--tags @b", |_| ()), "its command is `zonefall run --tags @b`"),
+        (started(1, "--tags @a", |info| info.shard = Some((2, 2))), "also ran in shard 1/2"),
+    ];
+    for (other, message) in others {
+        let (output, _) = merge(&[&one, &other]);
+        assert_eq!(output.code, 2);
+        assert_says(&output.stderr, message);
+    }
+}

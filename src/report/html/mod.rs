@@ -10,7 +10,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::phrases::{self, FIGURES, REPEATS};
 use crate::history::{Environment, Record};
-use crate::judge::{RunResult, ScenarioResult, Totals, Verdict};
+use crate::judge::{ClientResult, RunResult, ScenarioResult, Totals, Verdict};
 use crate::text::{block, count, line};
 
 /// How much each scenario may show. A long run's scenarios share out what a short run's get each,
@@ -143,10 +143,15 @@ fn table<'a>(
 }
 
 fn clients_table(scenario: &ScenarioResult) -> Markup {
-    let rows = phrases::clients(scenario).map(|client| {
+    let row = |client: &ClientResult| {
         [client.name.clone()].into_iter().chain(phrases::figures(&client.totals)).collect()
-    });
-    table(["client"].into_iter().chain(FIGURES), rows)
+    };
+    html! {
+        (table(["client"].into_iter().chain(FIGURES), phrases::witnesses(scenario).map(row)))
+        @if phrases::insiders(scenario).next().is_some() {
+            (table([phrases::INSIDE].into_iter().chain(FIGURES), phrases::insiders(scenario).map(row)))
+        }
+    }
 }
 
 fn certified(run: &RunResult) -> Markup {

@@ -30,6 +30,7 @@ pub fn render(
             @for problem in result.problems.iter().filter(|problem| Some(problem.as_str()) != reason) {
                 p.problem.inconclusive { (block(problem)) }
             }
+            @if let Some(remark) = phrases::unjudged(result) { p.meta { (line(&remark)) } }
             div.split {
                 div {
                     @if !(record.traffic.is_empty() && record.faults.is_empty()) {

@@ -37,7 +37,7 @@ pub fn render(result: &ScenarioResult, record: &Record, columns: usize) -> Marku
             div.lanes {
                 (faults(record, &axis))
                 @for client in phrases::clients(result) {
-                    @if let Some(series) = record.traffic.get(&client.traffic) { (lane(client, series, &axis, until)) }
+                    @if let Some(series) = record.traffic.get(&client.traffic) { (lane(client, result.is_inside(client), series, &axis, until)) }
                 }
                 (changes(record, &axis))
                 div.rules { (canvas(&axis, "when faults and heals began", html! { path d=(ticks(&axis, moments)) {} })) }
@@ -99,7 +99,13 @@ fn faults(record: &Record, axis: &Axis) -> Markup {
     }
 }
 
-fn lane(client: &ClientResult, series: &Series, axis: &Axis, until: Millis) -> Markup {
+fn lane(
+    client: &ClientResult,
+    inside: bool,
+    series: &Series,
+    axis: &Axis,
+    until: Millis,
+) -> Markup {
     let columns = axis.gather(series, until);
     let top = (f64::from(series.traffic.timeout_ms) * 1000.0).max(FASTEST_US * 10.0);
     let latency = |column: &Column| {
@@ -115,7 +121,7 @@ fn lane(client: &ClientResult, series: &Series, axis: &Axis, until: Millis) -> M
     let label =
         format!("{name}: {} of {} probes failed", client.totals.failed, client.totals.probes);
     html! {
-        p.label { b { (name) } @if slowest > 0 { small { "slowest " (slowest) "\u{a0}ms" } } }
+        p.label { b { (name) } @if inside { small { (phrases::INSIDE) } } @if slowest > 0 { small { "slowest " (slowest) "\u{a0}ms" } } }
         div.probes { (canvas(axis, &label, html! {
             path.latency d=(bars(&columns, latency)) {}
             path.gap d=(bars(&columns, |column| u64::from(column.gap) * HEIGHT)) {}

@@ -1,0 +1,215 @@
+//! A pass needs evidence, and the reports hide nothing that the verdict left out.
+
+use proptest::prelude::*;
+use zonefall::history::Availability::*;
+use zonefall::history::*;
+use zonefall::judge::Verdict::{Fail, Inconclusive, Pass};
+use zonefall::judge::{self, RunResult};
+
+use crate::story::*;
+use crate::{assert_says, folder, json, read, seeded, zonefall};
+
+/// A kill, and then a row of these checks.
+fn row(fails: impl Fn(Millis) -> bool, checks: &[(&str, Check)]) -> Story {
+    let mut story = Story::new();
+    story.traffic(traffic(0, "api", Operation::Request), END, fails);
+    story.step(FAULT, r#"zone "zone-b" is killed"#, kill());
+    for (text, check) in checks {
+        story.step(CLOSE, text, [Event::Checked(check.clone())]);
+    }
+    story.at(END, Event::ScenarioEnded { traffic_until: T0 + END, evidence: None, trouble: None });
+    story
+}
+
+fn down_24s(at: Millis) -> bool {
+    (FAULT..FAULT + 24_000).contains(&at)
+}
+
+#[test]
+fn down_time_is_degraded_time_unless_the_row_bounds_it() {
+    let degraded = (r#""api" is degraded for at most 1s"#, claim(DegradedAtMost(1000)));
+    let down = (r#""api" is down for at most 30s"#, claim(DownAtMost(30_000)));
+    let alone = row(down_24s, std::slice::from_ref(&degraded)).judged();
+    assert_eq!(alone.verdict, Fail);
+    assert_says(&alone.reason.unwrap(), "down time counts as degraded");
+    assert_eq!(row(down_24s, &[down.clone(), degraded.clone()]).judged().verdict, Pass);
+
+    let mut both = row(down_24s, &[degraded.clone(), down.clone()]);
+    assert_eq!(both.judged().verdict, Pass);
+    // As it is shown while the run goes on.
+    both.entries.truncate(both.entries.len() - 4);
+    assert_eq!(judge::step(&both.record(), 2).verdict, Pass);
+
+    let later = Window { during: T0 + CLOSE..T0 + END, ..window() };
+    let next_row = Check::Availability { claim: DownAtMost(0), traffic: vec![0], window: later };
+    assert_eq!(row(down_24s, &[degraded, (down.0, next_row)]).judged().verdict, Fail);
+}
+
+#[test]
+fn a_fault_after_the_last_check_is_unanswered_but_a_command_is_clean_up() {
+    let closing = |action| {
+        let fault = Fault { id: 1, action, victim: "it".into(), nodes: vec![], pods: vec![] };
+        let landed = Event::FaultConfirmed { fault: 1, landed: true, detail: String::new() };
+        let mut story = Story::healthy();
+        story.step(END, "one more", [Event::FaultStarted(fault), landed]);
+        story.judged()
+    };
+    assert_eq!(closing(Action::Command).verdict, Pass);
+    assert_eq!(closing(Action::Freeze).reason.unwrap(), "no check follows freeze it");
+}
+
+#[test]
+fn a_check_or_a_fault_with_no_line_of_its_own_gets_no_tick() {
+    let checks = [
+        (r#""api" recovers within 30s"#, claim(RecoversWithin(30_000))),
+        (r#""api" never fails"#, claim(NeverFails)),
+    ];
+    let unchecked = row(down_24s, &checks).without(|e| *e == Event::Checked(claim(NeverFails)));
+    assert_eq!(unchecked.judged().steps[3].detail, "the history has no evidence for this check");
+    let unharmed = Story::healthy()
+        .without(|e| matches!(e, Event::FaultStarted(_) | Event::FaultConfirmed { .. }));
+    for story in [unchecked, unharmed] {
+        assert_eq!(story.judged().verdict, Inconclusive);
+    }
+}
+
+#[test]
+fn failures_outside_every_window_are_shown_and_change_nothing() {
+    let dir = folder(&run(&[Story::zone_kill(|at| {
+        (CLOSE - 12_000..CLOSE - 11_900).contains(&at) || (75_000..77_000).contains(&at)
+    })]));
+    let output = zonefall("report", &[&dir], &[]);
+    assert_eq!(output.code, 0);
+    for text in [output.stdout, read(&dir, "summary.md"), read(&dir, "report.html")] {
+        assert_says(&text, "not judged, being outside every window: 100 failed probes of api");
+    }
+    let api = &json(&dir, "result.json")["scenarios"][0]["targets"]["api"];
+    assert_eq!([&api["unjudged"], &api["failed"]], [100, 105]);
+}
+
+/// Its node is the one that is killed.
+fn insider(id: usize, target: &str, operation: Operation) -> Traffic {
+    let (node, zone) = ("worker2".into(), Some("zone-b".into()));
+    Traffic { node, zone, ..traffic(id, target, operation) }
+}
+
+#[test]
+fn an_agent_inside_the_fault_is_shown_apart_from_the_targets_figures() {
+    let mut story = Story::down_for(600);
+    let ended = story.entries.pop().unwrap();
+    story.traffic(insider(1, "api", Operation::Request), END, |at| (FAULT..79_000).contains(&at));
+    story.entries.push(ended);
+    let dir = folder(&run(&[story]));
+    let output = zonefall("report", &[&dir], &[]);
+    assert_eq!(output.code, 0);
+    let (outside, inside) = output.stdout.split_once("inside the fault").unwrap();
+    assert!(!outside.contains("69 s") && inside.contains("69 s"), "{}", output.stdout);
+    let api = &json(&dir, "result.json")["scenarios"][0]["targets"]["api"];
+    assert_eq!([&api["recovery_ms"], &api["failed"], &api["unjudged"]], [600, 30, 0]);
+    assert_eq!([0, 1].map(|n| &api["clients"][n]["inside_fault"]), [false, true]);
+
+    let stored: RunResult = serde_json::from_str(&read(&dir, "result.json")).unwrap();
+    assert_eq!(serde_json::to_value(stored).unwrap(), json(&dir, "result.json"));
+}
+
+#[test]
+fn what_was_acknowledged_inside_a_fault_must_not_be_lost() {
+    let verdict = |action, gap: std::ops::Range<u64>, found| {
+        let mut story = Story::healthy().edit(|event| {
+            if let Event::FaultStarted(fault) = event {
+                fault.action = action;
+            }
+        });
+        story.traffic(insider(1, "nats", Operation::Write(None)), END, |_| false);
+        story.entries.retain(
+            |e| !matches!(&e.event, Event::Probes(p) if p.traffic == 1 && gap.contains(&p.first)),
+        );
+        let read_backs = vec![ReadBack { traffic: 1, writes: 4500, found: Ok(found) }];
+        judge::check(&story.record(), &Check::Durability { expect_loss: false, read_backs }).verdict
+    };
+    assert_eq!(verdict(Action::Partition, 0..0, vec![0..900, 901..4500]), Fail);
+    // A frozen agent makes no writes. One that is cut off does, and must tell of them all.
+    assert_eq!(verdict(Action::Freeze, 500..3500, vec![0..500, 3500..4500]), Pass);
+    assert_eq!(verdict(Action::Freeze, 500..3500, vec![0..499, 3500..4500]), Fail);
+    assert_eq!(verdict(Action::Freeze, 500..4000, vec![0..500, 4000..4500]), Inconclusive);
+    assert_eq!(verdict(Action::Partition, 500..3500, vec![0..500, 3500..4500]), Inconclusive);
+}
+
+#[test]
+fn the_report_says_where_dns_ran() {
+    let said = |homes: &[&str]| {
+        let pods = homes.iter().map(|node| PodState {
+            name: format!("kube-system/coredns-{node}"),
+            node: Some((*node).into()),
+            ready: true,
+            ..PodState::default()
+        });
+        let placement = Event::Placement { moment: Moment::Before, pods: pods.collect() };
+        let mut entries = run(&[Story::healthy().with(FAULT, placement)]);
+        let nodes = ["a", "b"].map(|name| NodeState { name: name.into(), ..NodeState::default() });
+        let event = Event::Environment(Environment { nodes: nodes.into(), ..Default::default() });
+        entries.insert(1, Entry { at: T0, event });
+        zonefall("report", &[&folder(&entries)], &[]).stdout
+    };
+    assert_says(&said(&["a", "b"]), "DNS: a replica on every node");
+    assert_says(&said(&["a"]), "DNS: on a\n");
+}
+
+/// Few enough lines to drop each in turn.
+fn short(stories: Vec<Story>) -> Vec<Entry> {
+    let mut entries = run(&stories);
+    entries.retain(|entry| !matches!(entry.event, Event::Probes(_)));
+    let each = (0..entries.len()).rev();
+    for index in
+        each.filter(|at| matches!(entries[*at].event, Event::TrafficStarted(_))).collect::<Vec<_>>()
+    {
+        entries.insert(index + 1, Entry { at: T0, event: batch(0, 0..4500, |n| n == 600) });
+    }
+    entries
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 8, ..seeded() })]
+
+    #[test]
+    fn dropping_any_line_never_turns_a_fail_into_a_pass(before in 0..3usize, shared: bool, second: bool) {
+        let holds = (r#""api" keeps serving"#, claim(KeepsServing));
+        let mut checks = vec![holds.clone(); before];
+        checks.push((r#""api" never fails"#, claim(NeverFails)));
+        let mut failing = row(|_| false, &checks);
+        if shared {
+            // One step with two pieces of evidence, as where a check asks two stores.
+            let place = failing.entries.len() - 2;
+            failing.entries.insert(place, Entry { at: T0 + CLOSE, event: Event::Checked(holds.1) });
+        }
+        let mut stories = vec![failing, Story::healthy()];
+        stories.rotate_left(second.into());
+        let dir = folder(&short(stories));
+        let verdict = || Run::read(&dir.path().join(FILE)).map(|run| judge::run(&run).verdict).ok();
+        prop_assert_eq!(verdict(), Some(Fail));
+        let whole = read(&dir, FILE);
+        for dropped in 0..whole.lines().count() {
+            let mut lines: Vec<_> = whole.lines().collect();
+            let gone = lines.remove(dropped);
+            std::fs::write(dir.path().join(FILE), lines.join("\n")).unwrap();
+            prop_assert_ne!(verdict(), Some(Pass), "without {}", gone);
+        }
+    }
+
+    #[test]
+    fn a_check_of_one_target_never_changes_the_verdict_on_another(own in 0..3000i64, other in 0..3000i64, which in 0..3usize) {
+        let degraded = (r#""api" is degraded for at most 1s"#, claim(DegradedAtMost(1000)));
+        let (text, bound) = [
+            (r#""web" keeps serving"#, KeepsServing),
+            (r#""web" never fails"#, NeverFails),
+            (r#""web" is down for at most 9s"#, DownAtMost(9000)),
+        ][which];
+        let of_web = (text, Check::Availability { claim: bound, traffic: vec![1], window: window() });
+        let of_api = |checks: &[_]| {
+            let mut story = row(|at| (FAULT..FAULT + own).contains(&at), checks);
+            story.traffic(traffic(1, "web", Operation::Request), END, |at| (FAULT..FAULT + other).contains(&at));
+            judge::step(&story.record(), 2)
+        };
+        prop_assert_eq!(of_api(std::slice::from_ref(&degraded)), of_api(&[degraded, of_web]));
+    }
+}
