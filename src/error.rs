@@ -12,6 +12,11 @@ pub struct BadInput(pub String);
 #[error("{0}")]
 pub struct NoEvidence(pub String);
 
+/// The stack did not come back from a fault, which is a failure and no trouble of ours.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct StaysBroken(pub String);
+
 /// The user asked us to stop.
 #[derive(Debug, thiserror::Error)]
 #[error("interrupted")]
@@ -28,6 +33,8 @@ pub fn trouble(error: &anyhow::Error) -> Trouble {
         TroubleKind::Interrupted
     } else if error.is::<BadInput>() {
         TroubleKind::Input
+    } else if error.is::<StaysBroken>() {
+        TroubleKind::Stack
     } else if error.is::<NoEvidence>() || unreachable {
         TroubleKind::Evidence
     } else {

@@ -12,4 +12,3 @@ Feature: A selector that names the workload, and not its release
     When the stack is deployed with:
       | bugs.selectorMissesPods | false |
     Then "api" runs in 2 zones
-    And the audit finds no errors

@@ -1,6 +1,7 @@
 //! The probe agents as the runner sees them: pods to start, call and remove.
 
 mod access;
+mod door;
 pub mod image;
 mod pod;
 

@@ -11,10 +11,12 @@ use kube::{Api, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::process::Child;
 
-use super::image;
+use super::{door, image};
 use crate::cluster::nodes::{self, Nodes};
-use crate::cluster::{Cluster, NAMESPACE, Timeout, pods};
+use crate::cluster::pods::Lost;
+use crate::cluster::{Cluster, Engine, NAMESPACE, Timeout, pods};
 use crate::config::Config;
 use crate::error::{BadInput, NoEvidence, describe};
 use crate::host::clock;
@@ -33,51 +35,72 @@ pub struct Agent {
     name: String,
     pub node: String,
     pub zone: Option<String>,
+    /// For one on a worker of our own cluster, the engine that runs its node.
+    engine: Option<Engine>,
 }
 
 /// A connection to an agent.
 pub struct Link {
-    forwarder: Portforwarder,
+    carrier: Carrier,
     stream: Box<dyn Duplex>,
+}
+
+enum Carrier {
+    Forward(Portforwarder),
+    Door(Child),
 }
 
 trait Duplex: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Duplex for T {}
 
 impl Agent {
-    /// Starts the agents of a scenario.
-    pub async fn launch(cluster: &Cluster, config: &Config) -> Result<Vec<Self>> {
-        Self::launch_at_most(usize::MAX, cluster, config).await
+    /// Starts the agents of a scenario, on nodes that are not `lost`.
+    pub async fn launch(cluster: &Cluster, config: &Config, lost: &Lost) -> Result<Vec<Self>> {
+        Self::launch_at_most(usize::MAX, cluster, config, lost).await
     }
 
     /// Starts one, to ask a store something.
     pub async fn launch_one(cluster: &Cluster, config: &Config) -> Result<Self> {
-        Self::launch_at_most(1, cluster, config).await?.pop().context("no agent started")
+        Self::launch_at_most(1, cluster, config, &Lost::new())
+            .await?
+            .pop()
+            .context("no agent started")
     }
 
-    async fn launch_at_most(count: usize, cluster: &Cluster, config: &Config) -> Result<Vec<Self>> {
+    async fn launch_at_most(
+        count: usize,
+        cluster: &Cluster,
+        config: &Config,
+        lost: &Lost,
+    ) -> Result<Vec<Self>> {
         let nodes = cluster.nodes().await?;
         let mut hosts = hosts(&nodes, cluster.kind.is_some());
+        // A node stays `Ready` for a while after a fault, and could not start an agent.
+        hosts.retain(|node| !lost.contains(&node.name_any()));
         hosts.truncate(count);
         if hosts.is_empty() {
             bail!(NoEvidence("no node is ready to run an agent".into()));
         }
         let image = image::provide(cluster, config, &hosts).await?;
-        try_join_all(hosts.iter().map(|node| {
-            Self::start(cluster, &image, node.name_any(), nodes.zone_of(&node.name_any()))
-        }))
+        try_join_all(
+            hosts
+                .iter()
+                .map(|node| Self::start(cluster, &image, node, nodes.zone_of(&node.name_any()))),
+        )
         .await
     }
 
     async fn start(
         cluster: &Cluster,
         image: &str,
-        node: String,
+        node: &Node,
         zone: Option<String>,
     ) -> Result<Self> {
+        let own = cluster.kind.as_ref().filter(|_| !nodes::is_control_plane(node));
+        let (engine, node) = (own.map(|kind| kind.engine), node.name_any());
         let api = cluster.api::<Pod>(NAMESPACE);
         let name = api.create(&PostParams::default(), &manifest(image, &node)?).await?.name_any();
-        let agent = Self { api, name, node, zone };
+        let agent = Self { api, name, node, zone, engine };
         let answers = || async {
             // Its status trails its first answer by up to a second, so no watch tells when to try.
             let until = Instant::now() + Duration::from_secs(1);
@@ -111,7 +134,19 @@ impl Agent {
         );
         let mut forwarder = opening.await.context("its node does not answer")??;
         let stream = forwarder.take_stream(PORT).context("the port-forward has no stream")?;
-        Ok(Link { forwarder, stream: Box::new(stream) })
+        Ok(Link { carrier: Carrier::Forward(forwarder), stream: Box::new(stream) })
+    }
+
+    /// A link that goes past a fault on its node if there is one, where the cluster allows that.
+    pub async fn link_past(&self, faulted: bool) -> Result<Link> {
+        let Some(engine) = self.engine.filter(|_| faulted) else { return self.link().await };
+        let (child, stream) = door::open(engine, &self.node, &self.name)?;
+        Ok(Link { carrier: Carrier::Door(child), stream: Box::new(stream) })
+    }
+
+    /// Whether it is a zone's agent beside one on the control plane.
+    pub fn is_extra(&self) -> bool {
+        self.engine.is_some()
     }
 
     /// One call, over a connection of its own.
@@ -148,7 +183,10 @@ impl Link {
 
 impl Drop for Link {
     fn drop(&mut self) {
-        self.forwarder.abort();
+        match &mut self.carrier {
+            Carrier::Forward(forwarder) => forwarder.abort(),
+            Carrier::Door(child) => drop(child.start_kill()),
+        }
     }
 }
 
@@ -156,24 +194,23 @@ fn unreachable(why: &str) -> NoEvidence {
     NoEvidence(format!("the agent cannot be reached: {why}"))
 }
 
-/// On a cluster of ours, the control plane, which no fault touches. On any other, a worker in
-/// each zone, so that one is outside whichever zone goes; with fewer than two zones, two workers.
+/// A worker in each zone, so that each side of a partition has a client. On a cluster of ours the
+/// control plane comes first, which no fault touches. On any other with fewer than two zones, two
+/// workers, so that one is outside a fault.
 fn hosts(nodes: &Nodes, own: bool) -> Vec<&Node> {
-    let fit = |node: &&Node| nodes::is_ready(node) && nodes::is_control_plane(node) == own;
-    let fit: Vec<_> = nodes
-        .all
-        .iter()
-        .filter(fit)
-        .filter(|node| node.labels().get("kubernetes.io/os").is_none_or(|os| os == "linux"))
-        .collect();
-    let by_zone: BTreeMap<_, _> = fit
+    let runs_linux =
+        |node: &&Node| node.labels().get("kubernetes.io/os").is_none_or(|os| os == "linux");
+    let fit = nodes.all.iter().filter(|node| nodes::is_ready(node)).filter(runs_linux);
+    let (control_planes, workers): (Vec<_>, Vec<_>) =
+        fit.partition(|node| nodes::is_control_plane(node));
+    let by_zone: BTreeMap<_, _> = workers
         .iter()
         .rev()
         .filter_map(|node| Some((nodes.zone_of(&node.name_any())?, *node)))
         .collect();
     match (own, by_zone.len()) {
-        (true, _) => fit.into_iter().take(1).collect(),
-        (false, 0 | 1) => fit.into_iter().take(2).collect(),
+        (true, _) => control_planes.into_iter().take(1).chain(by_zone.into_values()).collect(),
+        (false, 0 | 1) => workers.into_iter().take(2).collect(),
         (false, _) => by_zone.into_values().collect(),
     }
 }
@@ -219,12 +256,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_live_cluster_has_an_agent_outside_any_zone() {
+    fn every_zone_has_an_agent_and_one_is_outside_any_zone() {
         let names = |workers: &[(&str, &str)], own| -> Vec<_> {
             hosts(&Nodes::example(workers), own).iter().map(|node| node.name_any()).collect()
         };
         assert_eq!(names(&[("a1", "a"), ("a2", "a"), ("b1", "b")], false), ["a1", "b1"]);
         assert_eq!(names(&[("a1", "a"), ("a2", "a"), ("a3", "a")], false), ["a1", "a2"]);
-        assert_eq!(names(&[("a1", "a"), ("b1", "b")], true), ["cp"]);
+        assert_eq!(names(&[("a1", "a"), ("a2", "a"), ("b1", "b")], true), ["cp", "a1", "b1"]);
     }
 }

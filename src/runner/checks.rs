@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use futures::future::join_all;
 use tokio::task::JoinSet;
 
@@ -11,12 +11,12 @@ use super::disturb::Done;
 use super::scenario::Scenario;
 use crate::cluster::Timeout;
 use crate::config::{TargetKind, Values};
-use crate::error::{BadInput, NoEvidence, describe};
+use crate::error::{BadInput, NoEvidence, describe, listing};
 use crate::history::{Action, Availability, Check, Event, Level, Operation, ReadBack, Traffic};
 use crate::host::{clock, progress};
-use crate::judge::{self, Verdict};
-use crate::probe::protocol::{Description, Request};
-use crate::steps::{Claim, StateClaim};
+use crate::judge;
+use crate::probe::protocol::Request;
+use crate::steps::Claim;
 use crate::{audit, snapshot};
 
 impl Scenario {
@@ -43,10 +43,7 @@ impl Scenario {
                 vec![self.rollout(expect_finish, within).await?]
             }
             Claim::ValuesRefused(values) => vec![self.refusal(&values).await?],
-            Claim::Audit => {
-                let errors = evidence(self.audit(true).await)?.map(|report| report.errors());
-                vec![Check::Audit { errors }]
-            }
+            Claim::Audit => vec![Check::Audit { errors: evidence(self.audit_errors().await)? }],
             Claim::AuditFinds { rule, object } => vec![self.finding(&rule, &object).await?],
         };
         // To a judge, a step that recorded no evidence is no check, and would pass.
@@ -65,29 +62,18 @@ impl Scenario {
     ) -> Result<Check> {
         let hit = self.ever_lost();
         let outside = |traffic: &Traffic| !hit.contains(&traffic.node);
-        let window = match self.windows.current().cloned() {
-            Some(window) => window,
-            None => {
-                let reacted = self.reacted().await?;
-                let window = self.windows.open(
-                    &self.plan.steps[index..],
-                    self.calm_since,
-                    reacted,
-                    clock::now(),
-                );
-                let rest = clock::until(window.during.end);
-                progress::during(
-                    &format!("watching for {} s more", rest.as_secs()),
-                    tokio::time::sleep(rest),
-                )
-                .await;
-                self.expect_faults_to_hold().await?;
-                if let Some(fleet) = &self.fleet {
-                    fleet.catch_up(window.during.end, outside).await;
-                }
-                window
+        if self.windows.current(target).is_none() {
+            let (reacted, row) = (self.reacted().await?, &self.plan.steps[index..]);
+            let end = self.windows.open(row, self.calm_since, reacted, clock::now());
+            let rest = clock::until(end);
+            let what = format!("watching for {} s more", rest.as_secs());
+            progress::during(&what, tokio::time::sleep(rest)).await;
+            self.expect_faults_to_hold().await?;
+            if let Some(fleet) = &self.fleet {
+                fleet.catch_up(end, outside).await;
             }
-        };
+        }
+        let window = self.windows.current(target).context("the row has no such check")?.clone();
         let witnesses = self
             .traffic()
             .into_iter()
@@ -100,12 +86,18 @@ impl Scenario {
     }
 
     async fn durability(&self, expect_loss: bool, level: Option<Level>) -> Check {
-        let (now, lost) = (clock::now(), self.lost());
+        let (now, silent, unheard) = (clock::now(), self.silenced(), self.out_of_reach());
         if let Some(fleet) = &self.fleet {
-            fleet.catch_up(now, |traffic| !lost.contains(&traffic.node)).await;
+            fleet.catch_up(now, |traffic| !unheard.contains(&traffic.node)).await;
         }
         let read_back = async |traffic: Traffic| {
             let Operation::Write(written_at) = traffic.operation else { return None };
+            // An agent that has stopped took its last moments with it. One that is only cut off may
+            // be getting acknowledgements, and nothing short of its whole record will do.
+            let writes = match &self.fleet {
+                Some(fleet) if silent.contains(&traffic.node) => fleet.recorded(traffic.id),
+                _ => traffic.schedule.count_before(now),
+            };
             let found = async {
                 let request = Request::ReadBack {
                     traffic: traffic.id,
@@ -115,15 +107,6 @@ impl Scenario {
                 self.agent()?.call(&request).await
             };
             let found = found.await.map_err(|error| describe(&error));
-            // An agent whose node lost power took its last moments with it. One that is only cut off
-            // may be getting acknowledgements, and nothing short of its whole record will do.
-            let died = self.faults.iter().any(|done| {
-                done.fault.action == Action::Kill && done.fault.nodes.contains(&traffic.node)
-            });
-            let writes = match &self.fleet {
-                Some(fleet) if died => fleet.recorded(traffic.id),
-                _ => traffic.schedule.count_before(now),
-            };
             Some(ReadBack { traffic: traffic.id, writes, found })
         };
         let read_backs = progress::during(
@@ -132,80 +115,6 @@ impl Scenario {
         )
         .await;
         Check::Durability { expect_loss, read_backs: read_backs.into_iter().flatten().collect() }
-    }
-
-    /// Looks until the claim is true or the time is up, and returns the last evidence.
-    async fn state(&mut self, claim: &StateClaim, within: Duration) -> Result<Vec<Check>> {
-        if !matches!(claim, StateClaim::Workload(..)) {
-            self.ensure_agents().await?;
-        }
-        let last = RefCell::new(Vec::new());
-        let holds = || async {
-            let checks = self.observe(claim).await?;
-            let mut judged = checks
-                .iter()
-                .map(|check| self.run.recorder.read(|record| judge::check(record, check)));
-            let objection = judged.find(|judgement| judgement.verdict != Verdict::Pass);
-            last.replace(checks);
-            Ok(objection.map_or(Ok(()), |judgement| Err(judgement.detail)))
-        };
-        match self.cluster().until("it to come true", within, holds).await {
-            Err(error) if !error.is::<Timeout>() => Err(error),
-            _ => Ok(last.take()),
-        }
-    }
-
-    async fn observe(&self, claim: &StateClaim) -> Result<Vec<Check>> {
-        let wrong_kind = || "the target is another kind of store".to_owned();
-        let mut checks = Vec::new();
-        match claim {
-            StateClaim::Keyspaces(which, claim) => {
-                for target in self.targets(|kind| matches!(kind, TargetKind::Cassandra(_))) {
-                    let seen =
-                        evidence(self.describe(&target).await)?.and_then(|seen| match seen {
-                            Description::Cassandra(ring) => Ok(ring),
-                            _ => Err(wrong_kind()),
-                        });
-                    checks.push(Check::Keyspaces {
-                        which: which.clone(),
-                        claim: claim.clone(),
-                        seen,
-                    });
-                }
-            }
-            StateClaim::Streams(which, claim) => {
-                for target in self.targets(|kind| matches!(kind, TargetKind::Nats(_))) {
-                    let seen =
-                        evidence(self.describe(&target).await)?.and_then(|seen| match seen {
-                            Description::Nats { streams, .. } => Ok(streams),
-                            _ => Err(wrong_kind()),
-                        });
-                    checks.push(Check::Streams {
-                        which: which.clone(),
-                        claim: claim.clone(),
-                        seen,
-                    });
-                }
-            }
-            StateClaim::Voters { target, voters } => {
-                let seen = evidence(self.describe(target).await)?.and_then(|seen| match seen {
-                    Description::OpenBao(voters) => Ok(voters),
-                    _ => Err(wrong_kind()),
-                });
-                checks.push(Check::Voters { expected: *voters, seen });
-            }
-            StateClaim::Workload(subject, claim) => {
-                let seen = evidence(
-                    self.cluster().observe(&self.run.config, subject, &self.lost()).await,
-                )?;
-                checks.push(Check::Workload { claim: claim.clone(), seen });
-            }
-        }
-        // With several stores of a kind, a name speaks of those that have it, if any does.
-        if checks.iter().any(|check| !lacks_the_name(check)) {
-            checks.retain(|check| !lacks_the_name(check));
-        }
-        Ok(checks)
     }
 
     /// The time allowed counts from the restart or upgrade, not from this step.
@@ -271,8 +180,27 @@ impl Scenario {
         Ok(Check::AuditFinds { findings })
     }
 
+    /// An error is one whatever else could be asked, but a store that was skipped is not clean.
+    async fn audit_errors(&mut self) -> Result<Vec<String>> {
+        let errors = self.audit(true).await?.errors();
+        let asked = self.members().stores().await?;
+        let mut skipped = Vec::new();
+        for store in self.targets(|kind| !matches!(kind, TargetKind::Http(_))) {
+            if !asked.contains(&store) {
+                let why = self.members().pods(&store).await.err();
+                let why = why.map_or("it has only just appeared".into(), |why| describe(&why));
+                skipped.push(format!("\"{store}\" could not be asked: {why}"));
+            }
+        }
+        anyhow::ensure!(skipped.is_empty() || !errors.is_empty(), NoEvidence(listing(skipped)));
+        Ok(errors)
+    }
+
     async fn audit(&mut self, ask_stores: bool) -> Result<audit::Report> {
         let mut stores = None;
+        if !self.windows.is_undisturbed() {
+            self.reacted_to_faults().await?;
+        }
         if ask_stores && !self.members().stores().await?.is_empty() {
             self.ensure_agents().await?;
             stores = Some(self.members().for_audit(self.agent()?, &self.lost()).await?);
@@ -283,21 +211,8 @@ impl Scenario {
     }
 }
 
-fn lacks_the_name(check: &Check) -> bool {
-    use crate::history::Which::Named;
-    match check {
-        Check::Keyspaces { which: Named(name), seen: Ok(ring), .. } => {
-            !ring.keyspaces.iter().any(|keyspace| keyspace.name == *name)
-        }
-        Check::Streams { which: Named(name), seen: Ok(streams), .. } => {
-            !streams.iter().any(|stream| stream.name == *name)
-        }
-        _ => false,
-    }
-}
-
 /// Bad input ends the step. Any other error is evidence that could not be had.
-fn evidence<T>(result: Result<T>) -> Result<Result<T, String>> {
+pub fn evidence<T>(result: Result<T>) -> Result<Result<T, String>> {
     match result {
         Err(error) if error.is::<BadInput>() => Err(error),
         other => Ok(other.map_err(|error| describe(&error))),

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use tokio::task::JoinSet;
+use tokio::time::sleep;
 
 use super::scenario::Scenario;
 use super::set_up::not_deployed;
@@ -17,7 +18,10 @@ use crate::fault::victims::{Field, Victims};
 use crate::fault::{Landing, Reaction, in_effect, recovery};
 use crate::history::{Action, Event, Fault, Millis, Moment};
 use crate::host::{clock, progress};
-use crate::steps::{Disturbance, Pick, Subject, Victim};
+use crate::steps::{Claim, Disturbance, Pick, Step, Subject, Victim};
+
+/// A rollout that has not moved for this long has done what it can for now.
+const STALLED: Duration = Duration::from_secs(5);
 
 /// A fault that the scenario has done.
 pub struct Done {
@@ -43,13 +47,18 @@ impl Done {
         self.reacted
     }
 
+    fn is_rolling(&mut self) -> bool {
+        self.is_rollout() && self.reaction_so_far().is_none() && !self.reaction.is_empty()
+    }
+
     fn names(&self) -> impl Iterator<Item = &String> {
         self.fault.nodes.iter().chain(&self.fault.pods)
     }
 }
 
 impl Scenario {
-    pub async fn disturb(&mut self, disturbance: Disturbance) -> Result<()> {
+    /// Does the fault or heal that is step `index`.
+    pub async fn disturb(&mut self, disturbance: Disturbance, index: usize) -> Result<()> {
         if self.windows.is_undisturbed() {
             self.record_placement(Moment::Before).await;
         }
@@ -57,7 +66,7 @@ impl Scenario {
             self.take_baseline().await?;
         }
         match disturbance {
-            Disturbance::Fault { victim, action } => self.fault(victim, action).await,
+            Disturbance::Fault { victim, action } => self.fault(victim, action, index).await,
             Disturbance::Heal(victim) => {
                 let names = self.healed_by(&victim).await?;
                 self.heal(names).await
@@ -75,6 +84,27 @@ impl Scenario {
         outages.flat_map(|done| done.fault.nodes.clone()).collect()
     }
 
+    /// The nodes whose agents make no probes: they ended with their node, or are frozen now.
+    pub fn silenced(&self) -> BTreeSet<String> {
+        let lost = self.lost();
+        let stops = |done: &Done, node: &String| match done.fault.action {
+            Action::Kill | Action::Stop | Action::Remove => true,
+            Action::Freeze => lost.contains(node),
+            _ => false,
+        };
+        let each = self.faults.iter().flat_map(|done| {
+            done.fault.nodes.iter().filter(move |node| stops(done, node)).cloned()
+        });
+        each.collect()
+    }
+
+    /// The nodes whose agents cannot be heard now. On a cluster of ours, one that is cut off can.
+    pub fn out_of_reach(&self) -> BTreeSet<String> {
+        let mut nodes = self.silenced();
+        nodes.extend(self.lost().into_iter().filter(|_| self.cluster().kind.is_none()));
+        nodes
+    }
+
     async fn choose(&mut self, victim: &Victim) -> Result<Victims> {
         let pods = match &victim.pick {
             Pick::Leader(target) | Pick::Follower(target) => {
@@ -89,7 +119,7 @@ impl Scenario {
             .choose(victim, &mut self.rng)
     }
 
-    async fn fault(&mut self, victim: Victim, action: Action) -> Result<()> {
+    async fn fault(&mut self, victim: Victim, action: Action, index: usize) -> Result<()> {
         let victims = self.choose(&victim).await?;
         let agents: Vec<_> = self
             .fleet
@@ -108,7 +138,12 @@ impl Scenario {
         let pods = victims.pods.iter().map(full_name).collect();
         let id = self.begin_fault(action, victims.label.clone(), victims.nodes.clone(), pods);
         self.faults[id].victim = Some(victim);
-        let landing = self.injector().inject(id, &victims, action).await?;
+        let mut landing = self.injector().inject(id, &victims, action).await?;
+        if !landing.refusals.is_empty() && !drain_is_checked(&self.plan.steps[index + 1..]) {
+            landing.seen = landing.seen.and_then(|seen| {
+                Err(format!("{seen}; if that is the point, say `the drain is refused`"))
+            });
+        }
         self.landed(id, landing)
     }
 
@@ -121,6 +156,9 @@ impl Scenario {
     ) -> usize {
         let fault = Fault { id: self.faults.len(), action, victim, nodes, pods };
         let at = self.record(Event::FaultStarted(fault.clone()));
+        if let Some(fleet) = self.fleet.as_ref().filter(|_| action.is_outage()) {
+            fleet.note_inside(&fault.nodes);
+        }
         self.windows.disturbed(at);
         self.unsettled = true;
         self.faults.push(Done {
@@ -157,16 +195,35 @@ impl Scenario {
 
     /// Waits for Kubernetes to react to every fault that still stands, and returns when it last did.
     pub async fn reacted(&mut self) -> Result<Option<Millis>> {
-        for Done { fault, reaction, reacted: known, .. } in &mut self.faults {
+        self.reacted_to(|_| true).await
+    }
+
+    /// The same, but a rollout may also stand still, since a check of state may be about one that is
+    /// stuck.
+    pub async fn reacted_to_faults(&mut self) -> Result<()> {
+        self.reacted_to(|done| !done.is_rollout()).await?;
+        let mut seen = None;
+        while self.faults.iter_mut().any(Done::is_rolling) {
+            let lacking = Some(self.cluster().unfinished().await?);
+            if std::mem::replace(&mut seen, lacking) == seen {
+                break;
+            }
+            progress::during("waiting for the rollout to end or stall", sleep(STALLED)).await;
+        }
+        Ok(())
+    }
+
+    async fn reacted_to(&mut self, chosen: fn(&Done) -> bool) -> Result<Option<Millis>> {
+        let faults = self.faults.iter_mut().filter(|done| chosen(done));
+        for Done { fault, reaction, reacted: known, .. } in faults {
             let what = format!(
                 "waiting for Kubernetes to react to the {} of {}",
                 fault.action, fault.victim
             );
             if let Some(reacted) = progress::during(&what, reaction.join_next()).await {
-                let at = reacted?.map_err(Timeout::as_no_evidence)?;
-                *known = Some(at);
-                self.reacted_at = self.reacted_at.max(Some(at));
+                *known = Some(reacted?.map_err(Timeout::as_no_evidence)?);
             }
+            self.reacted_at = self.reacted_at.max(*known);
         }
         Ok(self.reacted_at)
     }
@@ -216,7 +273,8 @@ impl Scenario {
         .await?;
         // If it fails here, waiting again when the scenario ends would only double the wait.
         self.unsettled = false;
-        self.until_stores_are_whole().await.context("the heal failed")?;
+        let whole = self.until_stores_are_whole().await;
+        self.blame_the_stack(whole).await?;
         self.unsettled = !self.victims_of(|_| true).is_empty();
         self.reacted_at = Some(self.record(Event::Healed { faults }));
         Ok(())
@@ -297,4 +355,31 @@ impl Scenario {
 
 fn landing(seen: Look<String>, reaction: Reaction) -> Landing {
     Landing { seen, reaction, refusals: Vec::new() }
+}
+
+/// Whether one of these steps says what became of the drain before them. Otherwise a drain that was
+/// refused has tested nothing.
+fn drain_is_checked(steps: &[Step]) -> bool {
+    let is_drain = |step: &Step| {
+        matches!(step, Step::Disturb(Disturbance::Fault { action: Action::Drain, .. }))
+    };
+    let mut own = steps.iter().take_while(|step| !is_drain(step));
+    own.any(|step| matches!(step, Step::Check(Claim::Drain { .. })))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_check_of_a_later_drain_does_not_answer_for_this_one() {
+        let checked = |texts: &[&str]| {
+            drain_is_checked(&Vec::from_iter(
+                texts.iter().map(|text| crate::steps::meaning(text).unwrap()),
+            ))
+        };
+        assert!(checked(&[r#""api" never fails"#, "the drain is refused"]));
+        assert!(!checked(&[r#""api" never fails"#]));
+        assert!(!checked(&["a random node is drained", "the drain is refused"]));
+    }
 }

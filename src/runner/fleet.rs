@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use futures::future::try_join_all;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -14,9 +15,12 @@ use crate::agents::{Agent, Link};
 use crate::config::Config;
 use crate::history::{Change, ChangeKind, Event, Millis, Operation, Probes, Traffic};
 use crate::host::{clock, progress};
+use crate::judge::{LOWEST_RATE, SURE_RATE};
 use crate::probe::protocol::{Access, Fetched, Request, Started};
 
 const FETCH_EVERY: Duration = Duration::from_millis(400);
+/// A node that is off or frozen stays so for a while, and each try runs a program.
+const RETRY_INSIDE: Duration = Duration::from_secs(3);
 /// How long a record may be late, on top of a probe's timeout: an API server can restart in it.
 const CATCH_UP: Duration = Duration::from_secs(90);
 
@@ -37,6 +41,8 @@ struct Ledger {
     lines: Vec<Line>,
     /// The nodes whose agents will say no more.
     gone: Vec<String>,
+    /// The nodes that a fault has taken out, at any time.
+    inside: Vec<String>,
     /// Why the config's abort condition is met.
     abort: Option<String>,
 }
@@ -76,26 +82,35 @@ impl Fleet {
         self.ledger.borrow().lines.get(traffic).map_or(0, |line| line.next)
     }
 
-    /// Starts traffic from one agent.
-    pub async fn start(&self, agent: &Agent, access: Access, operation: Operation) -> Result<()> {
-        let id = self.ledger.borrow().lines.len();
-        let (target, timeout_ms) =
-            (access.name.clone(), access.target.timeout.as_millis().try_into()?);
-        let Started { schedule, client } =
-            agent.call(&Request::Start { traffic: id, access, operation }).await?;
-        let traffic = Traffic {
-            id,
-            target,
-            operation,
-            node: agent.node.clone(),
-            zone: agent.zone.clone(),
-            schedule,
-            timeout_ms,
-            client,
+    /// A fault is taking these nodes out.
+    pub fn note_inside(&self, nodes: &[String]) {
+        self.ledger.send_modify(|ledger| ledger.inside.extend_from_slice(nodes));
+    }
+
+    /// Starts traffic from these agents, all at once.
+    pub async fn start(
+        &self,
+        agents: &[&Agent],
+        access: &Access,
+        operation: Operation,
+    ) -> Result<()> {
+        let first = self.ledger.borrow().lines.len();
+        let timeout_ms = access.target.timeout.as_millis().try_into()?;
+        let start = async |(id, agent): (usize, &&Agent)| {
+            let (target, mut access) = (access.name.clone(), access.clone());
+            if agent.is_extra() {
+                access.target.rate = extra_rate(access.target.rate, operation);
+            }
+            let Started { schedule, client } =
+                agent.call(&Request::Start { traffic: id, access, operation }).await?;
+            let (node, zone) = (agent.node.clone(), agent.zone.clone());
+            anyhow::Ok(Traffic { id, target, operation, node, zone, schedule, timeout_ms, client })
         };
-        self.recorder.record(Event::TrafficStarted(traffic.clone()));
-        self.ledger
-            .send_modify(|ledger| ledger.lines.push(Line { traffic, next: 0, failing_since: 0 }));
+        for traffic in try_join_all((first..).zip(agents).map(start)).await? {
+            self.recorder.record(Event::TrafficStarted(traffic.clone()));
+            let line = Line { traffic, next: 0, failing_since: 0 };
+            self.ledger.send_modify(|ledger| ledger.lines.push(line));
+        }
         Ok(())
     }
 
@@ -133,6 +148,13 @@ impl Fleet {
     }
 }
 
+/// The rate of a zone's agent on a cluster of ours, where all nodes share one machine and the
+/// control plane's agent has the full rate. Requests fail at random while one of several pods is
+/// dead, and need a rate at which chance cannot pass for an outage.
+fn extra_rate(rate: u32, operation: Operation) -> u32 {
+    rate.min(if operation == Operation::Request { SURE_RATE } else { LOWEST_RATE })
+}
+
 /// Fetches from one agent. The agent keeps its record, so a broken connection loses nothing.
 struct Collector {
     agent: Agent,
@@ -147,12 +169,13 @@ struct Collector {
 impl Collector {
     async fn run(mut self) {
         while !self.agent.is_gone().await {
-            if let Ok(mut link) = self.agent.link().await {
+            let inside = self.ledger.borrow().inside.contains(&self.agent.node);
+            if let Ok(mut link) = self.agent.link_past(inside).await {
                 while self.fetch(&mut link).await.is_ok() {
                     let _ = timeout(FETCH_EVERY, self.hurry.changed()).await;
                 }
             }
-            sleep(FETCH_EVERY).await;
+            sleep(if inside { RETRY_INSIDE } else { FETCH_EVERY }).await;
         }
         self.ledger.send_modify(|ledger| ledger.gone.push(self.agent.node.clone()));
     }
@@ -205,10 +228,11 @@ impl Collector {
         if failed_last < batch.latency_us.len() {
             line.failing_since = line.next - failed_last as u64;
         }
-        let Traffic { target, schedule, timeout_ms, .. } = &line.traffic;
+        let Traffic { target, node, schedule, timeout_ms, .. } = &line.traffic;
         let until = schedule.due(line.next);
-        // What an agent saw while it was cut off arrives late, and is no reason to abort.
-        let recent = clock::now() - until < Millis::from(*timeout_ms) + 2_000;
+        // What an agent sees inside a fault, or hands over late, is no reason to abort.
+        let recent = clock::now() - until < Millis::from(*timeout_ms) + 2_000
+            && !ledger.inside.contains(node);
         let limit = self.config.guards.abort_if_down_for.get(target).filter(|_| recent);
         if let Some(limit) = limit.filter(|limit| {
             until - schedule.due(line.failing_since) >= clock::millis(**limit).max(1)

@@ -9,6 +9,7 @@ mod recorder;
 mod scenario;
 mod set_up;
 pub mod site;
+mod state;
 mod stores;
 mod traffic;
 mod window;

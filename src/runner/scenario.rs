@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use anyhow::{Result, anyhow, bail};
 use fastrand::Rng;
+use kube::ResourceExt;
 
 use super::disturb::Done;
 use super::fleet::Fleet;
@@ -12,10 +13,10 @@ use super::site::Site;
 use super::window::Windows;
 use super::{Run, Update};
 use crate::agents;
-use crate::cluster::{Cluster, pods};
+use crate::cluster::{Cluster, Timeout, nodes, pods};
 use crate::config::Values;
 use crate::deploy::Stack;
-use crate::error::{NoEvidence, trouble};
+use crate::error::{Interrupted, NoEvidence, StaysBroken, describe, trouble};
 use crate::fault::placement::{self, Layout};
 use crate::fault::{Entry, Injector, Journal, Undo, keep_holding};
 use crate::history::{Event, Millis, Moment, Trouble, TroubleKind};
@@ -154,7 +155,7 @@ impl Scenario {
         match step {
             Step::SetUp(set_up) => self.set_up(set_up).await,
             Step::Traffic { target, operation } => self.start_traffic(&target, operation).await,
-            Step::Disturb(disturbance) => self.disturb(disturbance).await,
+            Step::Disturb(disturbance) => self.disturb(disturbance, index).await,
             Step::Wait(duration) => {
                 progress::during("letting time pass", tokio::time::sleep(duration)).await;
                 Ok(())
@@ -191,7 +192,7 @@ impl Scenario {
             let (lost, all) = (self.lost(), all.iter().filter(of_stack));
             let states = all
                 .map(|pod| pods::state(pod, &nodes, &lost))
-                .filter(|pod| !pod.name.starts_with("kube-system/"));
+                .filter(|pod| !pod.name.starts_with("kube-system/") || judge::is_dns(&pod.name));
             self.record(Event::Placement { moment, pods: states.collect() });
         }
     }
@@ -217,12 +218,19 @@ impl Scenario {
         let cleaned = early.and(self.clean_up().await);
         let trouble = match &cleaned {
             Ok(()) => None,
+            Err(error) if error.is::<StaysBroken>() => Some(self.trouble_of(error).await),
             Err(error) => {
                 Some(Trouble { kind: TroubleKind::Harness, ..self.trouble_of(error).await })
             }
         };
         self.record(Event::ScenarioEnded { traffic_until, evidence, trouble: trouble.clone() });
         (run.listener)(Update::Ended(&run.recorder.read(judge::scenario)));
+        if trouble.as_ref().is_some_and(|trouble| trouble.kind == TroubleKind::Stack) {
+            let name = &self.plan.info.name;
+            bail!(StaysBroken(format!(
+                "the run stopped at \"{name}\", because the stack stays broken"
+            )));
+        }
         if trouble.or(self.trouble).is_some_and(|trouble| trouble.kind == TroubleKind::Harness) {
             bail!(
                 "the run stopped at \"{}\", because the harness or its environment broke",
@@ -251,12 +259,31 @@ impl Scenario {
         }
     }
 
+    /// Turns an error after a heal into the stack's own failure, if the cluster is sound and the
+    /// stack is not: a wait for it ran out, or it has workloads that are not back.
+    pub async fn blame_the_stack(&self, result: Result<()>) -> Result<()> {
+        let Err(error) = result else { return Ok(()) };
+        let cluster = self.cluster();
+        let Ok((nodes, lacking)) = tokio::try_join!(cluster.nodes(), cluster.unfinished()) else {
+            return Err(error);
+        };
+        let lost = self.lost();
+        let sound =
+            nodes.all.iter().all(|node| nodes::is_ready(node) || lost.contains(&node.name_any()));
+        let broken = error.is::<Timeout>() || (lost.is_empty() && !lacking.is_empty());
+        if self.faults.is_empty() || !sound || !broken || error.is::<Interrupted>() {
+            return Err(error);
+        }
+        bail!(StaysBroken(format!("the stack did not come back: {}", describe(&error))))
+    }
+
     async fn clean_up(&mut self) -> Result<()> {
         let (run, site) = (self.run.clone(), self.site.clone());
         let healed = self.heal_quietly().await;
         let uninstalls = self.owns_the_install();
         // A fresh install need not be whole to be removed, so the spaces wait until it has gone.
         let whole = if uninstalls { Ok(()) } else { self.remove_spaces().await };
+        let whole = self.blame_the_stack(whole).await;
         self.fleet = None;
         // A cluster of ours is deployed again from the config, which also runs the chart's hooks.
         // There, a rollback is only for the heal after a crash.
@@ -265,12 +292,13 @@ impl Scenario {
         };
         let waits = |entry: &Entry| redeploys(entry) || (uninstalls && entry.is_space());
         let undone = self.journal.undo(&run.config, |entry| !waits(entry)).await;
-        healed.and(undone).and(whole)?;
+        healed.and(whole)?;
+        self.blame_the_stack(undone).await?;
         if uninstalls {
             site.needs_deploying();
             self.remove_surviving_spaces().await?;
         } else if site.is_deployed() {
-            site.settle(&run).await?;
+            self.blame_the_stack(site.settle(&run).await).await?;
         }
         self.journal.strike(redeploys).await?;
         // On anybody else's cluster, pods that are left bunched may be just what they need to see.

@@ -114,6 +114,12 @@ impl Site {
             lease.release(false).await?;
             return Err(error);
         }
+        if cluster.kind.is_some()
+            && let Err(error) = run.interrupt.or(cluster.spread_dns()).await
+        {
+            lease.release(true).await?;
+            return Err(error);
+        }
         let recorder = run.recorder.clone();
         let watch = cluster.watch(move |change| {
             recorder.record(Event::Changed(change));

@@ -24,8 +24,9 @@ impl Scenario {
     pub async fn ensure_agents(&mut self) -> Result<()> {
         if self.fleet.is_none() {
             self.journal.note_set_up(Undo::RemoveAgents).await?;
-            let run = &self.run;
-            let agents = run.recorder.overhead(Agent::launch(self.cluster(), &run.config)).await?;
+            let (run, lost) = (&self.run, self.lost());
+            let launch = Agent::launch(self.cluster(), &run.config, &lost);
+            let agents = run.recorder.overhead(launch).await?;
             self.fleet = Some(Fleet::new(agents, &run.recorder, &run.config));
         }
         Ok(())
@@ -74,15 +75,16 @@ impl Scenario {
         if is_store {
             self.journal.note_set_up(undo.clone()).await?;
         }
+        let hit = self.ever_lost();
         let start = async {
-            for (fleet, agent) in self
-                .fleet
-                .iter()
-                .flat_map(|fleet| fleet.agents.iter().map(move |agent| (fleet, agent)))
-            {
-                fleet.start(agent, access.clone(), operation).await?;
-            }
-            anyhow::Ok(())
+            let fleet = self.fleet.as_ref().context("no agent runs")?;
+            let outside = fleet.agents.iter().filter(|agent| !hit.contains(&agent.node));
+            let outside: Vec<_> = outside.collect();
+            let (first, rest) = (outside.split_at_checked(1))
+                .context(NoEvidence("no agent is outside the fault".into()))?;
+            // The first one makes the space that the others find.
+            fleet.start(first, &access, operation).await?;
+            fleet.start(rest, &access, operation).await
         };
         let started = progress::during(&format!("connecting to \"{target}\""), start).await;
         if let Err(refusal) = &started
@@ -92,6 +94,7 @@ impl Scenario {
             self.journal.strike(|entry| entry.undo == undo).await?;
         }
         started?;
+        self.windows.probed(target);
         self.calm_since = self
             .traffic()
             .iter()
@@ -124,7 +127,8 @@ impl Scenario {
         let Some(fleet) = self.fleet.as_ref().filter(|_| is_new) else { return Ok(()) };
         let during = self.calm_since..clock::now().max(self.calm_since + BASELINE);
         tokio::time::sleep(clock::until(during.end)).await;
-        fleet.catch_up(during.end, |_| true).await;
+        let hit = self.ever_lost();
+        fleet.catch_up(during.end, |traffic| !hit.contains(&traffic.node)).await;
         let judgement = self.run.recorder.read(|record| judge::baseline(record, &during));
         self.record(Event::Baseline { during });
         if judgement.verdict != Verdict::Pass {
@@ -137,17 +141,18 @@ impl Scenario {
         let Some(fleet) = self.fleet.as_ref().filter(|fleet| !fleet.traffic().is_empty()) else {
             return;
         };
-        let lost = self.lost();
+        let (lost, unheard) = (self.lost(), self.out_of_reach());
         let stop = Request::Stop { at };
-        let reachable = fleet.agents.iter().filter(|agent| !lost.contains(&agent.node));
+        let reachable = fleet.agents.iter().filter(|agent| !unheard.contains(&agent.node));
         // One that does not answer leaves a gap, which the judges report.
-        join_all(
-            reachable.map(|agent| {
-                tokio::time::timeout(Duration::from_secs(15), agent.call::<()>(&stop))
-            }),
-        )
+        join_all(reachable.map(|agent| {
+            let call = async {
+                agent.link_past(lost.contains(&agent.node)).await?.call::<()>(&stop).await
+            };
+            tokio::time::timeout(Duration::from_secs(15), call)
+        }))
         .await;
-        fleet.catch_up(at, |traffic| !lost.contains(&traffic.node)).await;
+        fleet.catch_up(at, |traffic| !unheard.contains(&traffic.node)).await;
     }
 
     /// Waits for the stores to be whole after a fault, and removes the probes' spaces from them.
@@ -157,6 +162,15 @@ impl Scenario {
         {
             self.fleet = None;
         }
+        // One that was frozen has missed the end of the traffic, and would write on.
+        let (hit, stop) = (self.ever_lost(), Request::Stop { at: clock::now() });
+        let woken = self.fleet.iter().flat_map(|fleet| &fleet.agents);
+        let woken = woken.filter(|agent| hit.contains(&agent.node));
+        join_all(
+            woken
+                .map(|agent| tokio::time::timeout(Duration::from_secs(5), agent.call::<()>(&stop))),
+        )
+        .await;
         if self.unsettled {
             self.until_stores_are_whole().await?;
         }

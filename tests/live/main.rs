@@ -10,5 +10,6 @@ mod logins;
 mod replay;
 mod spaces;
 mod support;
+mod unearned;
 mod variants;
 mod verdicts;

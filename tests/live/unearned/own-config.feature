@@ -1,0 +1,26 @@
+Feature: Passes that would not be earned, with a config of their own
+
+  @skipped-store
+  Scenario: A store that was never asked is not clean
+    Then the audit finds no errors
+
+  @no-dns
+  Scenario: No new client finds the API without DNS
+    Given "api" takes requests
+    When the command "stop-dns" is run
+    And 45s pass
+    And the command "start-dns" is run
+    Then "api" never fails
+
+  @seeding
+  Scenario: The stack is not ready before its Job is done
+    Given the manifests in "seed.yaml" are applied
+    And the stack is ready
+    Then "api" has 2 ready pods
+
+  @on-delete
+  Scenario: A rollout that replaces no pod has not finished
+    Given the manifests in "on-delete.yaml" are applied
+    And the stack is ready
+    When the command "change-manual" is run
+    Then the rollout finishes within 10s
