@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::Cluster;
 use crate::error::{BadInput, NoEvidence, describe};
 use crate::host::progress::Activity;
+use crate::host::{ProgramError, WaitLog};
 
 /// Looks are this far apart at least, so that a burst of changes is not a burst of lists.
 const SPACING: Duration = Duration::from_millis(200);
@@ -56,17 +57,31 @@ impl Cluster {
         F: Future<Output = Result<Look<T>>>,
     {
         let started = Instant::now();
+        let mut log = WaitLog::begin(&format!("waiting for {what}"));
         let mut changes = self.changes.subscribe();
         loop {
             changes.mark_unchanged();
             let asked = Instant::now();
             let lacking = match look().await {
-                Ok(Ok(found)) => return Ok(found),
-                Ok(Err(lacking)) => lacking,
-                Err(error) if is_final(&error) => return Err(error),
-                Err(error) => describe(&error),
+                Ok(Ok(found)) => {
+                    log.end("done");
+                    return Ok(found);
+                }
+                Ok(Err(lacking)) => {
+                    log.lacks(&lacking);
+                    lacking
+                }
+                Err(error) => {
+                    log.lacks(&failure(&error));
+                    if is_final(&error) {
+                        log.end("failed");
+                        return Err(error);
+                    }
+                    describe(&error)
+                }
             };
             if started.elapsed() >= limit {
+                log.end("ran out");
                 return Err(Timeout { what: what.into(), limit, lacking }.into());
             }
             report(&lacking);
@@ -74,6 +89,18 @@ impl Cluster {
             sleep((asked.elapsed() * 2).clamp(SPACING, PATIENCE * 2)).await;
             let _ = timeout(PATIENCE, changes.changed()).await;
         }
+    }
+}
+
+/// An error for the log. Its own text may quote a manifest, a program's output or a pod's log.
+fn failure(error: &anyhow::Error) -> String {
+    match (error.downcast_ref::<kube::Error>(), error.downcast_ref::<ProgramError>()) {
+        (Some(kube::Error::Api(status)), _) => {
+            format!("the API server answered {} {}", status.code, status.reason)
+        }
+        (Some(_), _) => "the API server gave no usable answer".into(),
+        (_, Some(program)) => format!("a program failed ({})", program.end()),
+        _ => "the attempt failed".into(),
     }
 }
 
@@ -85,4 +112,57 @@ fn is_final(error: &anyhow::Error) -> bool {
 /// A look that is content when nothing is lacking.
 pub fn nothing_in(lacking: Vec<String>) -> Look {
     if lacking.is_empty() { Ok(()) } else { Err(lacking.join("; ")) }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use super::*;
+    use crate::host::{Program, log};
+
+    /// One that is never called.
+    fn cluster() -> Cluster {
+        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        let config = kube::Config::new("http://cluster.invalid".parse().unwrap());
+        Cluster {
+            client: config.try_into().unwrap(),
+            context: String::new(),
+            kind: None,
+            zone_label: String::new(),
+            namespaces: Default::default(),
+            kubeconfig: Default::default(),
+            _chooser: None,
+            changes: Default::default(),
+        }
+    }
+
+    #[tokio::test]
+    async fn the_log_tells_each_change_in_what_is_lacking_and_quotes_no_error() {
+        let cluster = cluster();
+        let failed = Program::new("sh").args(["-c", "echo hunter2; exit 3"]).run().await;
+        let looks = RefCell::new(
+            vec![
+                Ok(Err("a; b".into())),
+                Ok(Err("a; b".into())),
+                Err(failed.unwrap_err().into()),
+                Err(anyhow::anyhow!("log: the password is hunter2")),
+                Ok(Ok(())),
+            ]
+            .into_iter(),
+        );
+        let look = || {
+            cluster.changes.send_replace(());
+            std::future::ready(looks.borrow_mut().next().unwrap())
+        };
+        let log = log::captured(cluster.poll("it", Duration::from_secs(60), look, |_| ())).await;
+        let said: Vec<_> = log
+            .lines()
+            .filter_map(|line| line.split_once("waiting for it"))
+            .map(|(_, rest)| rest)
+            .collect();
+        let lacked = ["", ": a; b", ": a program failed (exit status: 3)", ": the attempt failed"];
+        assert_eq!(said[..4], lacked);
+        assert!(said[4].starts_with(": done after") && !log.contains("hunter2"), "{log}");
+    }
 }

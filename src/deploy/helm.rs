@@ -15,7 +15,7 @@ use super::{READY, values};
 use crate::cluster::{Cluster, full_name, nothing_in, unless_gone};
 use crate::config::Helm;
 use crate::host::progress::{self, Activity};
-use crate::host::{Program, ProgramError, fingerprint};
+use crate::host::{Program, ProgramError, WaitLog, fingerprint};
 
 /// How to deploy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -216,11 +216,14 @@ impl<'a> Release<'a> {
         } else {
             &[]
         });
-        let activity = Activity::new(&format!("helm is deploying `{}`", self.helm.release));
+        let what = format!("helm is deploying `{}`", self.helm.release);
+        let (activity, mut log) = (Activity::new(&what), WaitLog::begin(&what));
         let narrate = async {
             loop {
                 tokio::time::sleep(Duration::from_millis(2500)).await;
-                activity.update(&self.cluster.unfinished().await.unwrap_or_default().join("; "));
+                let lacking = self.cluster.unfinished().await.unwrap_or_default().join("; ");
+                activity.update(&lacking);
+                log.lacks(&lacking);
                 tokio::time::sleep(Duration::from_millis(2500)).await;
             }
         };
@@ -228,6 +231,7 @@ impl<'a> Release<'a> {
             result = activity.show(helm.run()) => result,
             never = narrate => never,
         };
+        log.end(if result.is_ok() { "done" } else { "failed" });
         match result {
             Ok(_) => Ok(()),
             Err(error) => Err(anyhow!("{error}{}", self.cluster.why_unready().await)),

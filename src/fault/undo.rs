@@ -88,6 +88,14 @@ pub enum Undo {
 
 impl Undo {
     pub(super) async fn apply(&self, cluster: &Cluster, config: &Config) -> Result<()> {
+        // Never its fields, which may hold a copy of a Secret, nor an error, which may quote one.
+        tracing::info!("undo: {self}");
+        let result = self.perform(cluster, config).await;
+        tracing::info!("undo {}: {self}", if result.is_ok() { "done" } else { "failed" });
+        result
+    }
+
+    async fn perform(&self, cluster: &Cluster, config: &Config) -> Result<()> {
         match self {
             Self::Uncordon { node } => Ok(unless_gone(cluster.set_cordon(node, false).await)?),
             Self::StartContainer { node, address } => {

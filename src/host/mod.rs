@@ -1,14 +1,19 @@
-//! The machine that zonefall runs on: its clock, its programs, its terminal and its signals.
+//! The machine that zonefall runs on: its clock, its programs, its terminal, log and signals.
 
 pub mod clock;
 mod interrupt;
+pub mod log;
 mod program;
 pub mod progress;
+mod secret;
+mod wait_log;
 
 use sha2::{Digest, Sha256};
 
 pub use interrupt::Interrupt;
-pub use program::{Program, ProgramError, command_line, looks_secret};
+pub use program::{Program, ProgramError, command_line};
+pub use secret::looks_secret;
+pub use wait_log::WaitLog;
 
 /// A short name for some content, which tells whether it has changed.
 pub fn fingerprint(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {

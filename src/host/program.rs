@@ -4,13 +4,19 @@ use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
+use std::time::Instant;
 
 use tempfile::TempPath;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
+use super::secret::{looks_secret, without_logins};
+
 /// How many of a failed program's last lines are shown.
 const TAIL: usize = 20;
+
+/// The programs whose arguments we write, so that we know where in them a secret can be.
+const TOOLS: [&str; 6] = ["docker", "helm", "helmfile", "kind", "kubectl", "podman"];
 
 /// A program and its arguments.
 pub struct Program {
@@ -29,6 +35,17 @@ pub enum ProgramError {
     Io { command: String, source: io::Error },
     #[error("a command failed ({status})\n  command: {command}\n   output: {}", .said.replace('\n', "\n           "))]
     Failed { command: String, status: ExitStatus, said: String },
+}
+
+impl ProgramError {
+    /// How it ended, without its arguments or its output.
+    pub fn end(&self) -> String {
+        match self {
+            Self::Missing { .. } => "not installed".into(),
+            Self::Io { source, .. } => source.kind().to_string(),
+            Self::Failed { status, .. } => status.to_string(),
+        }
+    }
 }
 
 fn where_to_get(program: &str) -> &'static str {
@@ -64,6 +81,8 @@ impl Program {
         self
     }
 
+    /// Runs it in a folder, as the config's commands are. Their arguments may hold anything, even
+    /// where the program is one of our tools, so the log leaves them out.
     pub fn dir(mut self, dir: &Path) -> Self {
         self.command.current_dir(dir);
         self
@@ -82,7 +101,39 @@ impl Program {
     }
 
     /// Runs it to its end, and returns its stdout without the last line break.
-    pub async fn run(mut self) -> Result<String, ProgramError> {
+    pub async fn run(self) -> Result<String, ProgramError> {
+        let (logged, started) = (self.for_log(), Instant::now());
+        tracing::debug!("running {logged}");
+        let result = self.output().await;
+        let end = result.as_ref().map_or_else(ProgramError::end, |_| "ok".into());
+        tracing::info!("ran {logged} ({end}, {:.1?})", started.elapsed());
+        result
+    }
+
+    /// The command line with no Helm value at all, since a harmless key may have a secret value.
+    fn for_log(&self) -> String {
+        let command = self.command.as_std();
+        let program = command.get_program().to_string_lossy().into_owned();
+        let args = command.get_args().map(|arg| arg.to_string_lossy().into_owned());
+        if command.get_current_dir().is_some() || !TOOLS.contains(&program.as_str()) {
+            let count = crate::text::count(args.len(), "argument");
+            return format!("{} with {count}", command_line([program]));
+        }
+        let mut follows_set = false;
+        let args = args.map(|arg| {
+            let is_set = arg.starts_with("--set") || arg.starts_with("--sync-args");
+            // The value comes after `--set=key=`, or after `key=` in a word of its own.
+            let before = if follows_set { Some(0) } else { is_set.then_some(1) };
+            follows_set = is_set && !arg.contains('=');
+            match before.and_then(|before| arg.match_indices('=').nth(before)) {
+                Some((at, _)) => format!("{}=…", &arg[..at]),
+                None => arg,
+            }
+        });
+        command_line([program].into_iter().chain(args))
+    }
+
+    async fn output(mut self) -> Result<String, ProgramError> {
         let command = self.to_string();
         let piped = self.command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = piped.stderr(Stdio::piped()).spawn().map_err(|source| {
@@ -124,7 +175,7 @@ impl std::fmt::Display for Program {
     }
 }
 
-/// Quotes words for a shell, and leaves out the value of a `--set` that looks like a secret.
+/// Quotes words for a shell, without URLs' logins or a `--set` value that looks like a secret.
 pub fn command_line(words: impl IntoIterator<Item = String>) -> String {
     let shown = words.into_iter().map(|word| {
         let setting = word.trim_start_matches("--set=").trim_start_matches("--set-json=");
@@ -132,21 +183,11 @@ pub fn command_line(words: impl IntoIterator<Item = String>) -> String {
             Some((key, value)) if looks_secret(key) => {
                 format!("{}…", &word[..word.len() - value.len()])
             }
-            _ => word,
+            _ => without_logins(&word),
         };
         shlex::try_quote(&word).map_or_else(|_| "…".into(), String::from)
     });
     shown.collect::<Vec<_>>().join(" ")
-}
-
-/// Whether a Helm value's key suggests a password or the like.
-pub fn looks_secret(key: &str) -> bool {
-    let key = key.to_lowercase();
-    !key.contains(' ')
-        && ["pass", "secret", "token", "cred", "apikey", "seed", "private"]
-            .iter()
-            .any(|word| key.contains(word))
-        && !key.starts_with("--")
 }
 
 #[cfg(test)]
@@ -168,5 +209,33 @@ mod tests {
             ["helm", "--set", "db.password=hunter2", "--set=a.token=x=y", "--set", "mode=none"];
         let line = command_line(words.map(String::from));
         assert_eq!(line, "helm --set 'db.password=…' '--set=a.token=…' --set 'mode=none'");
+    }
+
+    #[test]
+    fn the_log_has_no_helm_value_and_no_login() {
+        let helm = Program::new("helm").args([
+            "--repo=https://me:hunter2@charts.example/x",
+            "--set=db.dsn=hunter2",
+            r#"--set-json=db={"a":"hunter2"}"#,
+            "--set",
+            "pin=hunter2",
+            "--sync-args=--set-json=a=[1] --set-json=b=[hunter2]",
+            "--timeout=5s",
+        ]);
+        assert_eq!(
+            helm.for_log(),
+            "helm '--repo=https://…@charts.example/x' '--set=db.dsn=…' '--set-json=db=…' \
+             --set 'pin=…' '--sync-args=--set-json=…' '--timeout=5s'"
+        );
+    }
+
+    #[tokio::test]
+    async fn the_log_has_no_argument_input_or_output_of_a_command() {
+        let kubectl = Program::new("kubectl").args(["--token", "hunter2"]).dir("/".as_ref());
+        assert_eq!(kubectl.for_log(), "kubectl with 2 arguments");
+        let sh = Program::new("sh").args(["-c", "cat; echo hunter2 >&2; exit 3"]);
+        let log = crate::host::log::captured(sh.env("A", "hunter2").input("hunter2").run()).await;
+        assert!(log.contains("ran sh with 2 arguments (exit status: 3, "), "{log}");
+        assert!(!log.contains("hunter2"), "{log}");
     }
 }

@@ -5,8 +5,9 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
+use tracing::{debug, info};
 
-use crate::history::{Entry, Event, Millis, Record, ScenarioInfo, Series, Writer};
+use crate::history::{Entry, Event, Millis, Record, ScenarioInfo, Series, Trouble, Writer};
 use crate::host::clock;
 
 /// A handle that any task may record through.
@@ -43,6 +44,7 @@ impl Recorder {
     pub fn record(&self, event: Event) -> Millis {
         let mut state = self.state();
         let entry = Entry { at: clock::now(), event };
+        log(&entry.event, &state.record);
         if state.broken.is_none() {
             state.broken = state.writer.append(&entry).err();
         }
@@ -77,6 +79,42 @@ impl Recorder {
     }
 }
 
+/// Leaves out a trouble's message and a fault's detail, which may quote a program or a pod's log.
+fn log(event: &Event, record: &Record) {
+    let end = |trouble: &Option<Trouble>| match trouble {
+        Some(trouble) => format!("ended in trouble ({:?})", trouble.kind).to_lowercase(),
+        None => "ended".into(),
+    };
+    let named = |ids: &[usize]| {
+        let faults = record.faults.iter().map(|one| &one.fault);
+        let chosen = faults.filter(|fault| ids.contains(&fault.id));
+        crate::error::listing(chosen.map(|fault| format!("{} {}", fault.action, fault.victim)))
+    };
+    match event {
+        Event::RunStarted(run) => info!("run started: zonefall {}, seed {}", run.version, run.seed),
+        Event::RunEnded { trouble } => info!("run {}", end(trouble)),
+        Event::ScenarioStarted(one) => info!("scenario: {} ({}:{})", one.name, one.file, one.line),
+        Event::ScenarioEnded { trouble, .. } => info!("scenario {}", end(trouble)),
+        Event::StepStarted { step } => {
+            if let Some(step) = record.info.steps.get(*step) {
+                info!("step: {} {}", step.keyword.trim_end(), step.text);
+            }
+        }
+        Event::StepEnded { trouble } => info!("step {}", end(trouble)),
+        Event::TrafficStarted(one) => info!("traffic: \"{}\" from {}", one.target, one.node),
+        Event::FaultStarted(fault) => info!("fault: {} {}", fault.action, fault.victim),
+        Event::FaultConfirmed { fault, landed, .. } => {
+            let how = if *landed { "landed" } else { "did not land" };
+            info!("fault {how}: {}", named(&[*fault]));
+        }
+        Event::Reacted { fault } => info!("Kubernetes has reacted to: {}", named(&[*fault])),
+        Event::HealStarted { faults } => info!("healing: {}", named(faults)),
+        Event::Healed { faults } => info!("healed: {}", named(faults)),
+        Event::Changed(change) => debug!("{}", change.text),
+        _ => {}
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -92,5 +130,42 @@ mod tests {
         assert_eq!(name(), "long");
         recorder.record(Event::RunEnded { trouble: None });
         assert_eq!(name(), "");
+    }
+
+    #[tokio::test]
+    async fn steps_faults_and_heals_are_logged_without_what_they_quote() {
+        use crate::history::{Action, Fault, StepInfo, TroubleKind};
+        let dir = tempfile::tempdir().unwrap();
+        let recorder = Recorder::create(&dir.path().join("history")).unwrap();
+        let step = StepInfo { keyword: "When ".into(), text: "it is killed".into(), line: 3 };
+        let (victim, quote) = ("zone a".into(), || "log: hunter2".to_owned());
+        let events = [
+            Event::ScenarioStarted(ScenarioInfo { steps: vec![step], ..ScenarioInfo::default() }),
+            Event::StepStarted { step: 0 },
+            Event::FaultStarted(Fault {
+                id: 0,
+                action: Action::Kill,
+                victim,
+                nodes: vec![],
+                pods: vec![],
+            }),
+            Event::FaultConfirmed { fault: 0, landed: false, detail: quote() },
+            Event::StepEnded {
+                trouble: Some(Trouble { kind: TroubleKind::Evidence, message: quote() }),
+            },
+            Event::Healed { faults: vec![0] },
+        ];
+        let log =
+            crate::host::log::captured(async { events.map(|event| recorder.record(event)) }).await;
+        for line in [
+            "step: When it is killed",
+            "fault: kill zone a",
+            "fault did not land: kill zone a",
+            "step ended in trouble (evidence)",
+            "healed: kill zone a",
+        ] {
+            assert!(log.contains(line), "{line}: {log}");
+        }
+        assert!(!log.contains("hunter2"), "{log}");
     }
 }
