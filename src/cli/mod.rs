@@ -7,6 +7,7 @@ mod compare;
 mod doctor;
 mod down;
 mod exit;
+mod folder;
 mod heal;
 mod init;
 mod place;
@@ -27,7 +28,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::error::describe;
-use crate::host::progress;
+use crate::host::{log, progress};
 use exit::{Exit, Outcome, Stop};
 
 /// Proves whether a Kubernetes stack survives losing a node or a zone.
@@ -36,6 +37,9 @@ use exit::{Exit, Outcome, Stop};
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Log each step, fault, wait and program on stderr; -vv adds what each wait lacks
+    #[arg(short, long, global = true, action = clap::ArgAction::Count, display_order = 900)]
+    verbose: u8,
 }
 
 const EXIT_CODES: &str = "Exit codes: 0 pass, 1 failed, 2 bad input, 3 inconclusive, \
@@ -95,7 +99,9 @@ enum Format {
 pub fn main() -> ExitCode {
     // Fails only if the program that embeds us has chosen a provider already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    let outcome = match Cli::parse().command {
+    let Cli { command, verbose } = Cli::parse();
+    log::start(verbose, matches!(command, Command::Run(_)));
+    let outcome = match command {
         Command::Run(args) => block_on(run::run(args)),
         Command::Up(args) => block_on(up::run(args)),
         Command::Down(place) => block_on(down::run(place)),
@@ -122,6 +128,7 @@ pub fn main() -> ExitCode {
         progress::say(&format!("error: {}", describe(&error)));
         exit
     });
+    tracing::debug!("exit code {}", exit as u8);
     ExitCode::from(exit as u8)
 }
 

@@ -3,10 +3,10 @@
 use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::time::SystemTime;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
+use super::folder::Folder;
 use super::place::{Overrides, Place};
 use super::{Exit, Outcome, Stop, print};
 use crate::cluster::{Cluster, no_cluster};
@@ -35,6 +35,9 @@ pub struct Args {
     /// Leave a kind cluster that this run created
     #[arg(long)]
     keep: bool,
+    /// At a step that does not pass, keep the fault and the traffic until Enter or Ctrl-C
+    #[arg(long)]
+    hold: bool,
     /// Picks the random victims [default: a random one, which the reports give]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
@@ -44,7 +47,7 @@ pub struct Args {
     /// Run every Nth scenario, from the Ith
     #[arg(long, value_name = "I/N", value_parser = shard)]
     shard: Option<(usize, usize)>,
-    /// Where the reports go [default: reports/<start time>/]
+    /// Where the reports go; a run that is there moves to DIR/earlier/N/ [default: reports/<start time>/]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// Print each victim and each change, and touch nothing
@@ -63,6 +66,11 @@ fn shard(text: &str) -> Result<(usize, usize), &'static str> {
 }
 
 pub async fn run(args: Args) -> Outcome {
+    if args.hold && !io::stdin().is_terminal() {
+        let why = "--hold needs a terminal: standard input is not one, so nobody could press \
+                   Enter, and the fault would stay in place";
+        return Err(BadInput(why.into()).into());
+    }
     let plan = load(&args)?;
     let seed = args.seed.unwrap_or_else(|| fastrand::u32(..).into());
     let context = args.place.context.as_deref().or(plan.config.cluster.context.as_deref());
@@ -96,22 +104,13 @@ pub async fn run(args: Args) -> Outcome {
         }
     }
 
-    let started =
-        humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(':', "-");
-    let out = args.out.unwrap_or_else(|| PathBuf::from("reports").join(started));
-    std::fs::create_dir_all(&out)
-        .with_context(|| format!("cannot create {}", out.display()))
-        .map_err(Stop::bad_input)?;
-    let given = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
-    let words = ["zonefall".into()]
-        .into_iter()
-        .chain(given)
-        .chain(args.seed.is_none().then(|| format!("--seed={seed}")));
+    let folder = Folder::take(args.out).map_err(Stop::bad_input)?;
+    let out = &folder.path;
     let info = RunInfo {
         format: FORMAT,
         version: env!("CARGO_PKG_VERSION").into(),
         seed,
-        command: command_line(words),
+        command: repeat_command(args.seed.is_none().then_some(seed)),
         shard: args.shard,
     };
     let options = runner::Options {
@@ -121,14 +120,28 @@ pub async fn run(args: Args) -> Outcome {
         overrides: args.overrides.values(),
         deploy: args.overrides.deploy,
         keep: args.keep,
+        hold: args.hold,
         repeat: args.repeat.get(),
     };
     let recorded = runner::run(plan, options, show).await;
-    let result = report::rewrite(&out);
+    let result = report::rewrite(out);
     let result = recorded.and(result)?;
     print(&terminal::summary(&result))?;
     progress::say(&format!("the reports are in {}", out.display()));
     Ok(result.ending().into())
+}
+
+/// The command that repeats this run anywhere, so without the flags that are only for watching it.
+fn repeat_command(drawn_seed: Option<u64>) -> String {
+    let given = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+    let mut flags: Vec<_> = given.collect();
+    let paths = flags.split_off(flags.iter().position(|word| word == "--").unwrap_or(flags.len()));
+    flags.retain(|word| {
+        let is_v = word.starts_with("-v") && word[1..].bytes().all(|letter| letter == b'v');
+        !is_v && word != "--verbose" && word != "--hold"
+    });
+    flags.extend(drawn_seed.map(|seed| format!("--seed={seed}")));
+    command_line(["zonefall".into()].into_iter().chain(flags).chain(paths))
 }
 
 fn load(args: &Args) -> Result<Plan, Stop> {
@@ -160,7 +173,10 @@ fn load(args: &Args) -> Result<Plan, Stop> {
 fn show(update: Update) {
     let text = match update {
         Update::Started(info) => terminal::heading(info),
-        Update::Step(info, result) => terminal::step(info, result),
+        Update::Step(info, result) => {
+            tracing::info!("the step's verdict: {:?}", result.verdict);
+            terminal::step(info, result)
+        }
         Update::Ended(result) => terminal::scenario(result),
     };
     // The run must go on to its heal even if nobody reads its output any more.

@@ -3,6 +3,7 @@
 mod checks;
 mod disturb;
 mod fleet;
+mod hold;
 pub mod members;
 pub mod preflight;
 mod recorder;
@@ -20,13 +21,14 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
+use futures::FutureExt;
 
 use crate::cluster::{Cluster, no_cluster};
 use crate::config::{Config, Values};
 use crate::deploy::Stack;
 use crate::error::{NoEvidence, trouble};
 use crate::history::{Event, RunInfo, ScenarioInfo, StepInfo};
-use crate::host::{Interrupt, progress};
+use crate::host::{Interrupt, log, progress};
 use crate::judge::{ScenarioResult, StepResult};
 use crate::plan;
 use crate::steps::{SetUp, Step};
@@ -47,6 +49,8 @@ pub struct Options {
     pub deploy: bool,
     /// Leave a kind cluster that this run created.
     pub keep: bool,
+    /// Wait for Enter at the first step of a scenario that does not pass.
+    pub hold: bool,
     pub repeat: usize,
 }
 
@@ -67,12 +71,13 @@ pub struct Run {
     out: PathBuf,
     overrides: Values,
     deploy: bool,
+    hold: bool,
 }
 
 /// Runs the plan, and leaves `history.jsonl` in `options.out`. Whatever goes wrong once that file
 /// exists is written in it, and is no error here.
 pub async fn run(plan: plan::Plan, options: Options, listener: fn(Update)) -> Result<()> {
-    let Options { info, out, cluster, overrides, deploy, keep, repeat } = options;
+    let Options { info, out, cluster, overrides, deploy, keep, hold, repeat } = options;
     let recorder = Recorder::create(&out.join(crate::history::FILE))?;
     let run = Rc::new(Run {
         config: Arc::new(plan.config),
@@ -83,6 +88,7 @@ pub async fn run(plan: plan::Plan, options: Options, listener: fn(Update)) -> Re
         out,
         overrides,
         deploy,
+        hold,
     });
     run.recorder.record(Event::RunStarted(info));
     // If we crash, the folder must say "inconclusive", and not what its last run said.
@@ -188,10 +194,15 @@ impl Run {
         if site.is_deployed() || !brings_its_own_stack(&scenario, &self.config) {
             self.interrupt.or(site.prepare(self)).await?;
         }
+        let redactor = crate::agents::redactor(&site.cluster, &self.config);
+        log::redact_with(self.interrupt.or(redactor.map(Ok)).await?);
         let scenario = Scenario::begin(self.clone(), site.clone(), scenario, this).await?;
         wiring::play(scenario).await?.finish().await?;
         if site.is_halted() {
             bail!(NoEvidence("the run was aborted by `guards.abort_if_down_for`".into()));
+        }
+        if site.lease.lost().now_or_never().is_some() {
+            bail!("another run has taken over the cluster's lease");
         }
         Ok(())
     }

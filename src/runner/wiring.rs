@@ -18,6 +18,7 @@ use futures::future::LocalBoxFuture;
 use futures::{FutureExt, StreamExt, stream};
 use regex::Regex;
 
+use super::hold;
 use super::scenario::Scenario;
 use crate::history::ScenarioInfo;
 
@@ -62,9 +63,11 @@ pub async fn play(scenario: Scenario) -> Result<Scenario> {
 
 fn step(world: &mut World, context: step::Context) -> LocalBoxFuture<'_, ()> {
     Box::pin(async move {
-        if let Some(scenario) = &mut world.0
-            && !scenario.step(context.step.span.start).await
-        {
+        let Some(scenario) = &mut world.0 else { return };
+        let index = context.step.span.start;
+        let goes_on = scenario.step(index).await;
+        // Later steps would judge the time that was held, and whatever the person did in it.
+        if hold::after_step(scenario, index).await || !goes_on {
             std::panic::resume_unwind(Box::new(Ended));
         }
     })
