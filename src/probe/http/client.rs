@@ -2,11 +2,10 @@
 
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use bytes::Bytes;
 use http::header::{CONNECTION, HOST, USER_AGENT};
 use http::{HeaderValue, Request, StatusCode};
@@ -15,12 +14,12 @@ use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpSocket, TcpStream, lookup_host};
-use tokio::sync::watch;
+use tokio::net::{TcpSocket, TcpStream};
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
+use super::name::{Name, resolve};
 use super::ports::{Lease, Share};
 use crate::config::{Endpoint, Target};
 use crate::probe::protocol::Access;
@@ -30,11 +29,8 @@ use crate::probe::traffic::Miss;
 
 /// A client of one endpoint.
 pub(in crate::probe) struct Client {
-    endpoint: Endpoint,
+    name: Name,
     host: HeaderValue,
-    /// Never empty. Connections go to each in turn.
-    addresses: watch::Sender<Vec<SocketAddr>>,
-    turn: AtomicUsize,
     tls: Option<(TlsConnector, ServerName<'static>)>,
     keep_alive: bool,
     idle: Mutex<Vec<Connection>>,
@@ -51,18 +47,17 @@ impl Client {
     pub async fn new(access: &Access, keep_alive: bool) -> Result<Self> {
         let endpoint = access.target.endpoint().clone();
         let tls = tls::config(access)?.map(|(config, name)| (Arc::new(config).into(), name));
+        let look_up = || resolve(&endpoint.host, endpoint.port);
         let mut addresses = match endpoint.service {
-            Some(_) => patiently(Duration::from_secs(10), || resolve(&endpoint)).await?,
-            None => resolve(&endpoint).await.map_err(|error| bad_input(format!("{error:#}")))?,
+            Some(_) => patiently(Duration::from_secs(10), look_up).await?,
+            None => look_up().await.map_err(|error| bad_input(format!("{error:#}")))?,
         };
         keep_one_family(&mut addresses).await;
         let host = authority(&endpoint);
         let usual_port = if tls.is_some() { ":443" } else { ":80" };
         Ok(Self {
             host: host.strip_suffix(usual_port).unwrap_or(&host).try_into()?,
-            endpoint,
-            addresses: watch::Sender::new(addresses),
-            turn: AtomicUsize::new(0),
+            name: Name::new(endpoint, addresses),
             tls,
             keep_alive,
             idle: Mutex::default(),
@@ -71,22 +66,14 @@ impl Client {
 
     /// Claims the source ports that the target's rate needs.
     pub fn reserve(&self, target: &Target) -> Result<Vec<Share>> {
-        let addresses = self.addresses.borrow();
+        let addresses = self.name.addresses();
         let fresh = addresses.iter().filter(|_| !self.keep_alive);
         fresh.map(|&to| Share::reserve(to, target.rate, target.timeout)).collect()
     }
 
-    /// Keeps the addresses up to date, for a headless Service's change with its pods.
+    /// While this runs, no connection is opened to a name that has stopped resolving.
     pub async fn follow_dns(&self) {
-        loop {
-            sleep(Duration::from_secs(2)).await;
-            let ipv4 = self.addresses.borrow()[0].is_ipv4();
-            let mut found = resolve(&self.endpoint).await.unwrap_or_default();
-            found.retain(|address| address.is_ipv4() == ipv4);
-            if !found.is_empty() {
-                self.addresses.send_replace(found);
-            }
-        }
+        self.name.follow().await;
     }
 
     /// Sends the request once, and hands the whole body to `sink` piece by piece.
@@ -124,10 +111,7 @@ impl Client {
                 return Ok(connection);
             }
         }
-        let to = {
-            let addresses = self.addresses.borrow();
-            addresses[self.turn.fetch_add(1, Relaxed) % addresses.len()]
-        };
+        let to = self.name.next().map_err(Miss::Failed)?;
         let (stream, lease) = connect(to).await?;
         match &self.tls {
             None => handshake(stream, lease).await,
@@ -145,16 +129,6 @@ pub(in crate::probe) fn authority(Endpoint { host, port, .. }: &Endpoint) -> Str
         Ok(_) => format!("[{host}]:{port}"),
         Err(_) => format!("{host}:{port}"),
     }
-}
-
-async fn resolve(endpoint: &Endpoint) -> Result<Vec<SocketAddr>> {
-    let found = lookup_host(authority(endpoint)).await;
-    let mut found: Vec<_> =
-        found.with_context(|| format!("cannot resolve {:?}", endpoint.host))?.collect();
-    ensure!(!found.is_empty(), "{:?} has no address", endpoint.host);
-    found.sort();
-    found.dedup();
-    Ok(found)
 }
 
 /// Of a name with both IPv4 and IPv6 addresses, keeps IPv4 unless only IPv6 answers.

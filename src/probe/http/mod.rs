@@ -1,6 +1,7 @@
 //! HTTP probes.
 
 mod client;
+mod name;
 mod ports;
 
 use std::sync::Arc;
