@@ -136,7 +136,7 @@ impl Agent {
                 let all = || cells.iter().filter_map(|cell| cell.get());
                 all().for_each(|traffic| traffic.stop(at));
                 join_all(all().map(Traffic::finished)).await;
-                json(())
+                all().find_map(Traffic::flaw).map_or_else(|| json(()), Err)
             }
             Request::ReadBack { traffic, access, level } => {
                 answer(&access, async { on_store!(read_back(&access, traffic, level)) }).await

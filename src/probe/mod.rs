@@ -2,6 +2,7 @@
 
 pub(crate) mod agent;
 mod cassandra;
+mod copy;
 pub(crate) mod http;
 pub mod image;
 mod nats;

@@ -12,6 +12,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
+use super::copy::Drift;
 use super::http::{Client, Share};
 use super::protocol::{Access, Description};
 use super::refusal::bad_input;
@@ -161,7 +162,7 @@ impl Store for OpenBao {
         }
     }
 
-    async fn upkeep(&self, on_leader: OnLeader) {
+    async fn upkeep(&self, on_leader: OnLeader, _: &Drift) {
         let watch = async {
             loop {
                 // Under a fault this fails, which the probes tell of.

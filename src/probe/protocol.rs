@@ -43,6 +43,7 @@ pub enum Request {
     /// ended along with all before them, and forgets those below.
     Fetch { have: Vec<u64> },
     /// Starts no probe that is due at `at` or later, and waits for the others. Answers `()`.
+    /// It stops them too if it refuses, which says that a copy of `like` was not kept in step.
     Stop { at: Millis },
     /// Reads what `traffic` wrote, over a new connection. Answers [`Found`].
     ReadBack { traffic: usize, access: Access, level: Option<Level> },

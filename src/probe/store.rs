@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use tokio::time::timeout;
 
+use super::copy::Drift;
 use super::protocol::{Access, Description, Found, NO_ENTRY, SPACE_PREFIX};
 use super::refusal::{bad_input, excuse, patiently};
 use super::traffic::{Miss, Prober};
@@ -47,8 +48,8 @@ pub(super) trait Store: Sized + Send + Sync + 'static {
     fn write(&self, key: Key, level: Option<Level>) -> impl Answer<(), Miss>;
     /// Whether a seeded row is there.
     fn read(&self, key: Key, level: Option<Level>) -> impl Answer<bool, Miss>;
-    /// Follows `like` and the leader, for ever.
-    fn upkeep(&self, on_leader: OnLeader) -> impl Future<Output = ()> + Send;
+    /// Follows `like` and the leader, for ever, and tells `drift` of each comparison.
+    fn upkeep(&self, on_leader: OnLeader, drift: &Drift) -> impl Future<Output = ()> + Send;
     /// The number of every write of this traffic, or an error if any could have been missed.
     fn written(&self, traffic: usize, level: Option<Level>) -> impl Answer<Vec<u64>>;
     fn describe(&self) -> impl Answer<Description>;
@@ -112,11 +113,15 @@ pub(super) async fn open<S: Store>(
     ensure!(!is_used?, "{} holds writes of an earlier traffic {traffic}", access.space);
 
     let (client, keeper) = (store.client(), store.clone());
+    let drift = Arc::<Drift>::default();
+    let (watched, noted) = (drift.clone(), drift.clone());
     Ok(Prober {
         probe: Box::new(move |number| {
-            let store = store.clone();
+            let (store, given_up) = (store.clone(), watched.given_up());
             async move {
-                if reads {
+                if let Some(why) = given_up {
+                    Err(Miss::Skipped(why))
+                } else if reads {
                     read(&*store, seed(number % SEEDS), level).await
                 } else {
                     store.write(Key { traffic: Some(traffic), number }, level).await
@@ -124,7 +129,8 @@ pub(super) async fn open<S: Store>(
             }
             .boxed()
         }),
-        upkeep: Box::pin(async move { keeper.upkeep(on_leader).await }),
+        upkeep: Box::pin(async move { keeper.upkeep(on_leader, &noted).await }),
+        drift,
         client,
     })
 }

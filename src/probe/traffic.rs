@@ -1,6 +1,7 @@
 //! Runs probes on a fixed schedule, and keeps their record.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -12,7 +13,8 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::protocol::{Access, Started};
+use super::copy::Drift;
+use super::protocol::{Access, Refusal, Started};
 use crate::history::{Failure, Millis, Operation, Probes, Schedule};
 use crate::host::clock::Clock;
 
@@ -41,6 +43,8 @@ pub(crate) struct Prober {
     pub(super) probe: Box<dyn Fn(u64) -> BoxFuture<'static, Result<(), Miss>> + Send + Sync>,
     /// Runs beside the probes for as long as they do.
     pub(super) upkeep: BoxFuture<'static, ()>,
+    /// What the upkeep has seen of the copy of `like`, if there is one.
+    pub(super) drift: Arc<Drift>,
     pub(super) client: String,
 }
 
@@ -50,6 +54,8 @@ pub(crate) struct Traffic {
     /// The number of the first probe that is not to start.
     end: watch::Sender<u64>,
     record: watch::Sender<Record>,
+    access: Access,
+    drift: Arc<Drift>,
     _tasks: JoinSet<()>,
 }
 
@@ -68,7 +74,7 @@ struct Ended {
 impl Traffic {
     /// Starts now, and goes on until it is stopped or `limit` probes were due.
     pub(crate) fn start(
-        Prober { probe, upkeep, client }: Prober,
+        Prober { probe, upkeep, drift, client }: Prober,
         access: Access,
         operation: Operation,
         clock: Clock,
@@ -79,7 +85,7 @@ impl Traffic {
         let run = Run {
             origin: Instant::now(),
             schedule,
-            access,
+            access: access.clone(),
             writes: matches!(operation, Operation::Write(_)),
             stalls: AtomicU64::new(0),
         };
@@ -93,7 +99,7 @@ impl Traffic {
             }
             records.send_modify(|record| record.finished = true);
         });
-        Self { started: Started { schedule, client }, end, record, _tasks: tasks }
+        Self { started: Started { schedule, client }, end, record, access, drift, _tasks: tasks }
     }
 
     /// Starts no probe that is due at `at` or later.
@@ -108,6 +114,11 @@ impl Traffic {
     /// Waits for the last probe to end.
     pub(crate) async fn finished(&self) {
         let _ = self.record.subscribe().wait_for(|record| record.finished).await;
+    }
+
+    /// Why the record, once it has ended, says nothing about the application's data.
+    pub(super) fn flaw(&self) -> Option<Refusal> {
+        self.drift.at_the_end().map(|why| self.access.refusal(&why))
     }
 
     /// The probes from number `have` on, in one batch between gaps. Forgets the earlier ones.

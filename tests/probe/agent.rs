@@ -28,7 +28,7 @@ impl Agent {
         Self { process, address }
     }
 
-    async fn call<T: DeserializeOwned>(&self, request: Request) -> Response<T> {
+    pub async fn call<T: DeserializeOwned>(&self, request: Request) -> Response<T> {
         call(TcpStream::connect(&self.address).await.unwrap(), &request).await.unwrap()
     }
 

@@ -3,6 +3,7 @@
 mod agent;
 mod command;
 mod image;
+mod like;
 mod server;
 mod tls;
 

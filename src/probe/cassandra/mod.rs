@@ -6,7 +6,7 @@ mod session;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use futures::future::join_all;
 use futures::{TryStreamExt, join};
 use humantime::format_duration;
@@ -15,9 +15,10 @@ use scylla::client::session_builder::SessionBuilder;
 use scylla::errors::{DbError, ExecutionError, RequestAttemptError};
 use scylla::response::query_result::QueryResult;
 use scylla::statement::prepared::PreparedStatement;
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 use tokio::time::{Instant, sleep, timeout};
 
+use super::copy::{Drift, Seen, Turn};
 use super::protocol::{Access, Description};
 use super::refusal::bad_input;
 use super::store::{Key, OnLeader, POLL, Store};
@@ -37,6 +38,7 @@ pub(super) struct Cassandra {
     connected_at: Instant,
     /// The replication that the driver knows of.
     routed_by: watch::Sender<Option<schema::Settings>>,
+    turn: Mutex<Turn<schema::Settings>>,
     insert: OnceLock<PreparedStatement>,
     select: OnceLock<PreparedStatement>,
 }
@@ -68,18 +70,36 @@ impl Cassandra {
         handle.map_to_another_profile(session::profile(local));
     }
 
-    async fn follow(&self) -> Result<()> {
-        let (like, own) = self.settings().await?;
-        let own = own.context("the probes' keyspace is gone")?;
-        if own != like {
+    /// Compares the space with `like`, and mends it if that is this traffic's to do.
+    async fn follow(&self) -> Result<Seen> {
+        let mut all = schema::keyspaces(&self.session()).await?;
+        // Without it the probes fail, and so nothing safer than `like` is tested.
+        let own = all.remove(&self.space).context("the probes' keyspace is gone")?;
+        let name = &self.config.like;
+        let Some(like) = all.remove(name) else {
+            return Ok(Seen::Astray(anyhow!("the keyspace {name:?} is gone")));
+        };
+        let followed = timeout(Duration::from_secs(20), self.copy(&like, own)).await;
+        Ok(match followed.unwrap_or_else(|_| Err(anyhow!("no answer"))) {
+            Ok(()) => Seen::InStep,
+            Err(why) => Seen::Astray(why.context(format!("{name} has {}", like.cql()))),
+        })
+    }
+
+    /// Brings the space, and then the driver, to these settings.
+    async fn copy(&self, like: &schema::Settings, own: schema::Settings) -> Result<()> {
+        let mut turn = self.turn.lock().await;
+        if own != *like {
+            ensure!(turn.is_ours(own, Instant::now().into()), "the copy has not followed");
             let alter = format!("ALTER KEYSPACE {} WITH {}", self.space, like.cql());
             schema::change(&self.session(), alter).await?;
         }
+        turn.rest();
         // Whoever made the change: a driver that sent to the old replicas only would never meet
         // a new one that lacks the old rows.
-        if self.routed_by.borrow().as_ref() != Some(&like) {
+        if self.routed_by.borrow().as_ref() != Some(like) {
             self.session().refresh_metadata().await?;
-            self.routed_by.send_replace(Some(like));
+            self.routed_by.send_replace(Some(like.clone()));
         }
         Ok(())
     }
@@ -138,6 +158,7 @@ impl Store for Cassandra {
             builder,
             connected_at: Instant::now(),
             routed_by: watch::Sender::default(),
+            turn: Mutex::new(Turn::new()),
             insert: OnceLock::new(),
             select: OnceLock::new(),
         })
@@ -150,7 +171,10 @@ impl Store for Cassandra {
             return Err(bad_input(format!("Cassandra does not allow {level} for this traffic")));
         }
         let (session, space) = (self.session(), &self.space);
-        let (like, _) = self.settings().await?;
+        let (like, own) = self.settings().await?;
+        if own.is_none() {
+            self.turn.lock().await.made_it();
+        }
         self.choose_datacenter(&like);
 
         let state = session.get_cluster_state();
@@ -160,7 +184,9 @@ impl Store for Cassandra {
 
         let keyspace = format!("CREATE KEYSPACE IF NOT EXISTS {space} WITH {}", like.cql());
         schema::change(&session, keyspace).await?;
-        self.follow().await?;
+        if let Seen::Astray(why) = self.follow().await? {
+            return Err(why);
+        }
         let table = format!(
             "CREATE TABLE IF NOT EXISTS {space}.probes \
              (traffic bigint, number bigint, PRIMARY KEY ((traffic, number)))"
@@ -194,12 +220,12 @@ impl Store for Cassandra {
         Ok(rows.map_err(|error| Miss::Failed(error.into()))?.rows_num() > 0)
     }
 
-    async fn upkeep(&self, _: OnLeader) {
-        // Under a fault either may fail or hang, which the probes tell of. The next round tries anew.
+    async fn upkeep(&self, _: OnLeader, drift: &Drift) {
+        // Under a fault either may get no answer, which the probes tell of. The next round tries anew.
         let follow = async {
             loop {
                 sleep(POLL).await;
-                let _ = timeout(Duration::from_secs(20), self.follow()).await;
+                drift.note(self.follow().await.unwrap_or(Seen::Nothing), Instant::now().into());
             }
         };
         let reconnect = async {

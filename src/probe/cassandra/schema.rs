@@ -19,7 +19,7 @@ const KEYSPACES: &str =
     "SELECT keyspace_name, replication, durable_writes FROM system_schema.keyspaces";
 
 /// All that `CREATE KEYSPACE` can say.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Settings {
     replication: BTreeMap<String, String>,
     durable_writes: bool,

@@ -65,6 +65,7 @@ pub(crate) async fn open(access: &Access, http: &Http) -> Result<Prober> {
             let _shares = shares;
             follower.follow_dns().await;
         }),
+        drift: Arc::default(),
         client: if http.keep_alive { "kept-alive connections" } else { "fresh connections" }.into(),
     })
 }

@@ -14,6 +14,7 @@ use crate::history::Peer;
 const MOST_REPLICAS: usize = 5;
 
 /// A stream's settings, and where it is.
+#[derive(Clone, PartialEq)]
 pub struct Placed {
     pub config: Config,
     pub peers: Vec<Peer>,
@@ -24,6 +25,16 @@ pub struct Placed {
 impl Placed {
     fn is_on(&self, server: &str) -> bool {
         self.peers.iter().any(|peer| peer.name == server)
+    }
+
+    /// Whether the two are known to differ. A fault alone never makes it so: a stream with no
+    /// leader does not list all its peers, and a server may not know the name of one that is away.
+    pub fn differs_from(&self, other: &Self) -> bool {
+        let renamed = Config { name: other.config.name.clone(), ..self.config.clone() };
+        let is_led = |stream: &Self| stream.peers.iter().any(|peer| peer.leader);
+        let strays = |a: &Self, b: &Self| a.peers.iter().any(|p| p.current && !b.is_on(&p.name));
+        renamed != other.config
+            || is_led(self) && is_led(other) && (strays(self, other) || strays(other, self))
     }
 }
 
@@ -38,7 +49,7 @@ pub enum Step {
 }
 
 /// What the steps so far have shown.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Mirror {
     /// The probes' peers, oldest first.
     ages: Vec<String>,
@@ -170,6 +181,18 @@ mod tests {
             own.sort_unstable();
             prop_assert_eq!(own, wanted);
         }
+    }
+
+    #[test]
+    fn a_fault_alone_is_no_difference() {
+        let like = on(&[0, 1, 2], 0);
+        assert!(like.differs_from(&on(&[0, 1], 0)) && like.differs_from(&on(&[0, 1, 3], 0)));
+        let mut leaderless = on(&[0, 1, 2], 9);
+        leaderless.peers.pop();
+        assert!(!like.differs_from(&leaderless));
+        let [mut named, mut nameless] = [like, on(&[0, 1, 9], 1)];
+        (named.peers[2].current, nameless.peers[2].current) = (false, false);
+        assert!(!named.differs_from(&nameless));
     }
 
     #[test]

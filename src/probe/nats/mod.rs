@@ -4,19 +4,20 @@ mod api;
 mod mirror;
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use async_nats::jetstream::stream::RawMessageErrorKind;
-use async_nats::{Client, ConnectErrorKind, ConnectOptions, RequestErrorKind, jetstream};
+use async_nats::{Client, ConnectErrorKind, ConnectOptions, Event, RequestErrorKind, jetstream};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, watch};
 use tokio::time::{sleep, timeout};
 
+use super::copy::{Drift, Seen, Turn};
 use super::http::authority;
 use super::protocol::{Access, Description, SPACE_PREFIX};
 use super::refusal::bad_input;
@@ -36,6 +37,9 @@ pub(super) struct Nats {
     /// Each seed's sequence.
     seeds: Mutex<BTreeMap<u64, u64>>,
     mirror: Mutex<Mirror>,
+    turn: Mutex<Turn<Placed>>,
+    /// The server's last word on a missing permission. The request itself just gets no answer.
+    denied: watch::Sender<Option<String>>,
 }
 
 fn options(access: &Access, config: &config::Nats) -> Result<ConnectOptions> {
@@ -69,6 +73,14 @@ fn options(access: &Access, config: &config::Nats) -> Result<ConnectOptions> {
         options = parsed.map_err(|_| bad_input("`creds` does not hold a NATS credentials file"))?;
     }
     Ok(options)
+}
+
+/// Reads use the same API, and a denial of theirs fails them.
+fn is_denial_of_upkeep(error: &str) -> bool {
+    let error = error.to_lowercase();
+    error.contains("permissions violation")
+        && error.contains("$js.api.stream.")
+        && !error.contains(".msg.get.")
 }
 
 fn payload(key: Key) -> Vec<u8> {
@@ -119,7 +131,19 @@ impl Nats {
 
     /// Takes a step towards `like`, unless the stream is a true copy already.
     async fn approach(&self, like: &Placed, own: &Placed) -> Result<bool> {
-        let mut mirror = self.mirror.lock().await;
+        let (mut mirror, mut turn) = (self.mirror.lock().await, self.turn.lock().await);
+        // A step that is not taken must not count as tried.
+        let needed = mirror.clone().next(like, own);
+        if !matches!(needed, Ok(Some(_))) {
+            // A stand-in sees its own move through.
+            if !own.is_moving {
+                turn.rest();
+            }
+            return needed.map(|_| false);
+        }
+        if !turn.is_ours(own.clone(), Instant::now()) {
+            return Ok(true);
+        }
         let Some(step) = mirror.next(like, own)? else { return Ok(false) };
         match step {
             Step::Recreate => {
@@ -138,11 +162,26 @@ impl Nats {
         Ok(true)
     }
 
-    async fn follow(&self, on_leader: &OnLeader) -> Result<()> {
-        let own = self.own().await?;
-        own.peers.iter().filter(|peer| peer.leader).for_each(|peer| on_leader(&peer.name));
-        let like = self.placed(&self.config.like).await?.context("`like` is gone")?;
-        self.approach(&like, &own).await.map(drop)
+    /// Compares the stream with `like`, and takes a step if that is this traffic's to do.
+    async fn follow(&self, on_leader: &OnLeader) -> Result<Seen> {
+        let name = &self.config.like;
+        let look = async {
+            // Without it the probes fail, and so nothing safer than `like` is tested.
+            let own = self.own().await?;
+            own.peers.iter().filter(|peer| peer.leader).for_each(|peer| on_leader(&peer.name));
+            anyhow::Ok((self.placed(name).await?, own))
+        };
+        let (Some(like), own) = timeout(2 * POLL, look).await?? else {
+            return Ok(Seen::Astray(anyhow!("the stream {name:?} is gone")));
+        };
+        let stepped = timeout(2 * POLL, self.approach(&like, &own)).await;
+        let why = match stepped.unwrap_or_else(|_| Err(anyhow!("JetStream does not answer"))) {
+            Ok(false) => return Ok(Seen::InStep),
+            Ok(true) => anyhow!("the copy has not followed"),
+            Err(error) if like.differs_from(&own) => error,
+            Err(error) => return Err(error),
+        };
+        Ok(Seen::Astray(why.context(format!("the stream {name:?} has changed"))))
     }
 
     /// Gives the sequence that the stream has acknowledged.
@@ -178,7 +217,17 @@ impl Store for Nats {
     type Config = config::Nats;
 
     async fn connect(access: &Access, config: &Self::Config) -> Result<Self> {
-        let connected = options(access, config)?.connect(authority(&config.endpoint)).await;
+        let denied = watch::Sender::default();
+        let heard = denied.clone();
+        let options = options(access, config)?.event_callback(move |event| {
+            if let Event::ServerError(error) = event
+                && is_denial_of_upkeep(&error.to_string())
+            {
+                heard.send_replace(Some(error.to_string()));
+            }
+            std::future::ready(())
+        });
+        let connected = options.connect(authority(&config.endpoint)).await;
         let client = connected.map_err(|error| match error.kind() {
             ConnectErrorKind::AuthorizationViolation => bad_input("NATS refused the login"),
             ConnectErrorKind::Authentication => bad_input("the nkey or creds cannot sign"),
@@ -198,12 +247,15 @@ impl Store for Nats {
             reader,
             seeds: Mutex::default(),
             mirror: Mutex::default(),
+            turn: Mutex::new(Turn::new()),
+            denied,
         })
     }
 
     async fn prepare(&self, _: Operation) -> Result<()> {
         let like = self.like().await?;
         if self.placed(&self.space).await?.is_none() {
+            self.turn.lock().await.made_it();
             self.configure("CREATE", &like.config).await?;
         }
         let own = self.own().await?;
@@ -232,10 +284,15 @@ impl Store for Nats {
         Ok(found.is_some_and(|found| found == payload(key)))
     }
 
-    async fn upkeep(&self, on_leader: OnLeader) {
+    async fn upkeep(&self, on_leader: OnLeader, drift: &Drift) {
         loop {
-            // Under a fault this fails or hangs, which the probes tell of.
-            let _ = timeout(2 * POLL, self.follow(&on_leader)).await;
+            let seen = match (self.follow(&on_leader).await, self.denied.send_replace(None)) {
+                (Ok(Seen::InStep), _) => Seen::InStep,
+                (_, Some(denial)) => Seen::Astray(anyhow!(denial)),
+                // Under a fault it fails or hangs, which the probes tell of.
+                (seen, None) => seen.unwrap_or(Seen::Nothing),
+            };
+            drift.note(seen, Instant::now());
             sleep(POLL).await;
         }
     }
