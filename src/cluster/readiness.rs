@@ -5,16 +5,30 @@ use std::time::Duration;
 use anyhow::Result;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
-use kube::ResourceExt;
+use kube::api::{ListParams, Patch, PatchParams};
+use kube::{Api, ResourceExt};
 
-use super::{Cluster, Timeout, full_name, nodes, nothing_in, pods};
+use super::workloads::Controller;
+use super::{Cluster, Timeout, full_name, nodes, nothing_in, pods, unless_gone};
+
+/// Tells a Job that manifests brought from a stranger's, for any later run to see.
+const STACK_LABEL: &str = "zonefall/stack";
 
 impl Cluster {
-    /// What each workload that has not rolled out still lacks.
+    /// What each workload still lacks of all that Kubernetes will do for it by itself.
     pub async fn unfinished(&self) -> Result<Vec<String>> {
+        self.lacking(|controller| controller.unfinished.clone()).await
+    }
+
+    /// As [`Cluster::unfinished`], and also the workloads that keep old pods until someone steps in.
+    pub async fn not_rolled_out(&self) -> Result<Vec<String>> {
+        self.lacking(Controller::not_rolled_out).await
+    }
+
+    async fn lacking(&self, lack: fn(&Controller) -> Option<String>) -> Result<Vec<String>> {
         let (controllers, pods, mut jobs) =
             tokio::try_join!(self.controllers(), self.list::<Pod>(), self.list::<Job>())?;
-        let mut lacking: Vec<_> = controllers.iter().filter_map(|c| c.unfinished.clone()).collect();
+        let mut lacking: Vec<_> = controllers.iter().filter_map(lack).collect();
         // A controller's counts lag behind its pods, and leave out those that are shutting down.
         let stragglers = pods.iter().filter(|pod| !pods::is_ready(pod) && !pods::is_finished(pod));
         let stragglers = stragglers.filter(|pod| controllers.iter().any(|c| c.owns(pod)));
@@ -23,20 +37,45 @@ impl Cluster {
         );
         // A release's own jobs, such as a migration, are part of its rollout. Other jobs are not.
         jobs.retain(|job| job.annotations().contains_key("meta.helm.sh/release-name"));
-        jobs.retain(|job| {
-            job.status.as_ref().is_none_or(|status| status.completion_time.is_none())
-        });
-        lacking.extend(jobs.iter().map(|job| format!("job {} is not complete", full_name(job))));
+        lacking.extend(jobs.iter().filter_map(outstanding));
         Ok(lacking)
     }
 
-    /// Waits until every node is ready and every workload has rolled out. A wait that runs out
-    /// tells the events and last log lines of the pods that held it up.
+    /// Makes [`Cluster::until_ready`] wait for this Job.
+    pub async fn expect_job(&self, namespace: &str, name: &str) -> Result<()> {
+        let label = serde_json::json!({"metadata": {"labels": {STACK_LABEL: self.stack_name()}}});
+        let (api, how) = (self.api::<Job>(namespace), PatchParams::default());
+        Ok(unless_gone(api.patch(name, &how, &Patch::Merge(label)).await)?)
+    }
+
+    /// Keeps apart the stacks that share a cluster.
+    fn stack_name(&self) -> &str {
+        self.namespaces.first().map_or("all", String::as_str)
+    }
+
+    /// Manifests may put a Job in any namespace, and a user may not be allowed to look in all.
+    async fn expected_jobs(&self) -> Result<Vec<Job>> {
+        let ours = ListParams::default().labels(&format!("{STACK_LABEL}={}", self.stack_name()));
+        match Api::<Job>::all(self.client.clone()).list(&ours).await {
+            Err(kube::Error::Api(status)) if status.is_forbidden() => {
+                let mut jobs = self.list::<Job>().await?;
+                jobs.retain(|job| job.labels().contains_key(STACK_LABEL));
+                Ok(jobs)
+            }
+            everywhere => Ok(everywhere?.items),
+        }
+    }
+
+    /// Waits until every node is ready, every workload has rolled out and the stack's Jobs are
+    /// complete. A wait that runs out tells the events and last log lines of the pods that held
+    /// it up.
     pub async fn until_ready(&self, limit: Duration) -> Result<()> {
         let look = || async {
-            let (nodes, mut lacking) = tokio::try_join!(self.nodes(), self.unfinished())?;
+            let (nodes, mut lacking, jobs) =
+                tokio::try_join!(self.nodes(), self.unfinished(), self.expected_jobs())?;
             let down = nodes.all.iter().filter(|node| !nodes::is_ready(node));
             lacking.splice(..0, down.map(|node| format!("node {} is not ready", node.name_any())));
+            lacking.extend(jobs.iter().filter_map(outstanding));
             Ok(nothing_in(lacking))
         };
         self.explained(self.until("the stack to be ready", limit, look).await).await
@@ -50,5 +89,96 @@ impl Cluster {
             timeout.lacking += &self.why_unready().await;
         }
         result
+    }
+}
+
+/// What is wrong with a Job that should run once, now.
+fn outstanding(job: &Job) -> Option<String> {
+    let status = job.status.clone().unwrap_or_default();
+    let is_suspended = job.spec.as_ref().is_some_and(|spec| spec.suspend == Some(true));
+    let recurs = job.owner_references().iter().any(|owner| owner.kind == "CronJob");
+    if is_suspended || recurs || status.completion_time.is_some() {
+        return None;
+    }
+    let mut conditions = status.conditions.into_iter().flatten();
+    Some(match conditions.find(|it| it.type_ == "Failed" && it.status == "True") {
+        Some(failed) => {
+            let why = failed.message.or(failed.reason).unwrap_or_else(|| "no reason given".into());
+            format!("job {} has failed: {why}", full_name(job))
+        }
+        None => format!("job {} is not complete", full_name(job)),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::SocketAddr;
+
+    use serde_json::{Value, json};
+    use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    /// An API server that has these Jobs and nothing else.
+    async fn serve(jobs: Vec<Value>, forbids_everywhere: bool) -> SocketAddr {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        tokio::spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                let (mut stream, mut head) = (BufReader::new(stream), String::new());
+                while !head.ends_with("\r\n\r\n") && stream.read_line(&mut head).await.unwrap() > 0
+                {
+                }
+                let everywhere = head.contains("/batch/v1/jobs");
+                let wanted = |job: &&Value| match everywhere {
+                    true => {
+                        job["metadata"]["labels"][STACK_LABEL] == "shop" && head.contains("shop")
+                    }
+                    false => head.contains("/shop/jobs") && job["metadata"]["namespace"] == "shop",
+                };
+                let body =
+                    json!({"metadata": {}, "items": Vec::from_iter(jobs.iter().filter(wanted))});
+                let (code, body) = match everywhere && forbids_everywhere {
+                    true => (403, json!({"code": 403, "reason": "Forbidden"})),
+                    false => (200, body),
+                };
+                let answer = format!("HTTP/1.1 {code} -\r\nconnection: close\r\n\r\n{body}");
+                let _ = stream.write_all(answer.as_bytes()).await;
+            }
+        });
+        address
+    }
+
+    async fn awaited(jobs: &[Value], forbids_everywhere: bool) -> String {
+        let url = format!("http://{}", serve(jobs.into(), forbids_everywhere).await);
+        let cluster = Cluster {
+            client: kube::Config::new(url.parse().unwrap()).try_into().unwrap(),
+            context: "test".into(),
+            kind: None,
+            zone_label: "zone".into(),
+            namespaces: ["shop".into()].into(),
+            kubeconfig: Default::default(),
+            _chooser: None,
+            changes: Default::default(),
+        };
+        let error = cluster.until_ready(Duration::ZERO).await.unwrap_err();
+        error.downcast::<Timeout>().unwrap().lacking
+    }
+
+    #[tokio::test]
+    async fn the_stack_waits_for_its_own_jobs_that_should_run_now() {
+        let job = |namespace: &str, name: &str| json!({"metadata": {"namespace": namespace, "name": name, "labels": {STACK_LABEL: "shop"}}});
+        let mut jobs = ["seed", "broken", "done", "suspended", "nightly", "stranger", "afar"]
+            .map(|name| job(if name == "afar" { "tools" } else { "shop" }, name));
+        jobs[1]["status"] = json!({"conditions": [{"type": "Failed", "status": "True", "reason": "DeadlineExceeded"}]});
+        jobs[2]["status"] = json!({"completionTime": "2026-01-01T00:00:00Z"});
+        jobs[3]["spec"] = json!({"suspend": true, "template": {}});
+        jobs[4]["metadata"]["ownerReferences"] =
+            json!([{"apiVersion": "batch/v1", "kind": "CronJob", "name": "c", "uid": "u"}]);
+        jobs[5]["metadata"]["labels"] = json!({});
+        let near = "job shop/seed is not complete; job shop/broken has failed: DeadlineExceeded";
+        assert_eq!(awaited(&jobs, false).await, format!("{near}; job tools/afar is not complete"));
+        assert_eq!(awaited(&jobs, true).await, near);
     }
 }

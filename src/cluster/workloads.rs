@@ -25,8 +25,10 @@ pub struct Controller {
     selector: LabelSelector,
     pub template: PodTemplateSpec,
     pub desired: i32,
-    /// What it still lacks before all its pods are new and ready.
+    /// What it still lacks of all that Kubernetes will do for it by itself.
     pub unfinished: Option<String>,
+    /// Why it keeps old pods until someone steps in.
+    held_back: Option<String>,
     /// Some of its pods are of an older revision.
     pub rolling_out: bool,
     /// `maxSurge` and `maxUnavailable`, in pods.
@@ -39,6 +41,19 @@ struct Progress {
     existing: i32,
     updated: i32,
     ready: i32,
+    hold: Option<Hold>,
+}
+
+/// A setting by which Kubernetes leaves pods as they are.
+struct Hold {
+    pods: i32,
+    why: String,
+}
+
+impl Hold {
+    fn on_delete(pods: i32) -> Self {
+        Self { pods, why: "its update strategy is OnDelete".into() }
+    }
 }
 
 impl Controller {
@@ -50,12 +65,13 @@ impl Controller {
         desired: i32,
         progress: Progress,
     ) -> Self {
-        let Progress { observed, existing, updated, ready } = progress;
+        let Progress { observed, existing, updated, ready, hold } = progress;
+        let held = hold.as_ref().map_or(0, |hold| hold.pods);
         let lack = if observed < meta.generation {
             Some("has not seen its latest change".into())
-        } else if updated < desired {
+        } else if updated.saturating_add(held) < desired {
             Some(format!("has {updated} of {desired} pods up to date"))
-        } else if existing > desired {
+        } else if existing > desired.max(held) {
             Some(format!("has {existing} pods, and should have {desired}"))
         } else {
             (ready < desired).then(|| format!("has {ready} of {desired} pods ready"))
@@ -66,7 +82,25 @@ impl Controller {
         };
         let unfinished = lack.map(|lack: String| format!("{name} {lack}"));
         let rolling_out = observed < meta.generation || updated < existing;
-        Self { kind, name, selector, template, desired, unfinished, rolling_out, rolling: None }
+        let held_back = hold.filter(|_| updated < existing).map(|Hold { why, .. }| {
+            format!("{name} has {updated} of {existing} pods up to date, since {why}")
+        });
+        Self {
+            kind,
+            name,
+            selector,
+            template,
+            desired,
+            unfinished,
+            held_back,
+            rolling_out,
+            rolling: None,
+        }
+    }
+
+    /// What it lacks before all its pods are new and ready, whoever has to see to that.
+    pub fn not_rolled_out(&self) -> Option<String> {
+        self.held_back.clone().or_else(|| self.unfinished.clone())
     }
 
     pub fn owns(&self, pod: &Pod) -> bool {
@@ -83,9 +117,12 @@ impl Controller {
 impl From<Deployment> for Controller {
     fn from(object: Deployment) -> Self {
         let (spec, status) = (object.spec.unwrap_or_default(), object.status.unwrap_or_default());
+        let existing = status.replicas.unwrap_or(0);
+        let paused = || Hold { pods: existing, why: "it is paused".into() };
         let progress = Progress {
             observed: status.observed_generation,
-            existing: status.replicas.unwrap_or(0),
+            existing,
+            hold: (spec.paused == Some(true)).then(paused),
             updated: status.updated_replicas.unwrap_or(0),
             ready: status.available_replicas.unwrap_or(0),
         };
@@ -115,26 +152,24 @@ impl From<Deployment> for Controller {
 impl From<StatefulSet> for Controller {
     fn from(object: StatefulSet) -> Self {
         let (spec, status) = (object.spec.unwrap_or_default(), object.status.unwrap_or_default());
+        let desired = spec.replicas.unwrap_or(1);
         let strategy = spec.update_strategy.unwrap_or_default();
-        // These pods are not meant to be updated by themselves.
-        let held_back = match strategy.type_.as_deref() {
-            Some("OnDelete") => status.replicas,
-            _ => strategy.rolling_update.and_then(|rolling| rolling.partition).unwrap_or(0),
+        let partition = strategy.rolling_update.and_then(|rolling| rolling.partition);
+        let hold = match strategy.type_.as_deref() {
+            Some("OnDelete") => Some(Hold::on_delete(status.replicas.min(desired))),
+            _ => partition.filter(|&pods| pods > 0).map(|partition| Hold {
+                pods: partition.min(desired),
+                why: format!("its partition is {partition}"),
+            }),
         };
         let progress = Progress {
             observed: status.observed_generation,
             existing: status.replicas,
-            updated: status.updated_replicas.unwrap_or(0) + held_back,
+            updated: status.updated_replicas.unwrap_or(0),
+            hold,
             ready: status.ready_replicas.unwrap_or(0),
         };
-        Self::new(
-            "StatefulSet",
-            object.metadata,
-            spec.selector,
-            spec.template,
-            spec.replicas.unwrap_or(1),
-            progress,
-        )
+        Self::new("StatefulSet", object.metadata, spec.selector, spec.template, desired, progress)
     }
 }
 
@@ -146,11 +181,8 @@ impl From<DaemonSet> for Controller {
         let progress = Progress {
             observed: status.observed_generation,
             existing,
-            updated: if on_delete {
-                existing
-            } else {
-                status.updated_number_scheduled.unwrap_or(0)
-            },
+            updated: status.updated_number_scheduled.unwrap_or(0),
+            hold: on_delete.then(|| Hold::on_delete(existing.min(status.desired_number_scheduled))),
             ready: status.number_ready,
         };
         Self::new(
@@ -354,6 +386,47 @@ mod tests {
         assert_eq!(lack(2, 3, 1, 2).unwrap(), "ns/api has 1 of 2 pods up to date");
         assert_eq!(lack(2, 3, 2, 2).unwrap(), "ns/api has 3 pods, and should have 2");
         assert_eq!(lack(2, 2, 2, 1).unwrap(), "ns/api has 1 of 2 pods ready");
+    }
+
+    #[test]
+    fn old_pods_that_are_held_back_are_ready_but_have_not_rolled_out() {
+        let object = |key: &str, value: Value, existing: i32, updated: i32| {
+            let spec = json!({"replicas": 3, "selector": {}, "template": {}, key: value});
+            let status = json!({
+                "replicas": existing, "readyReplicas": 3, "availableReplicas": 3, "updatedReplicas": updated,
+                "currentNumberScheduled": existing, "desiredNumberScheduled": 3, "numberMisscheduled": 0,
+                "numberReady": 3, "updatedNumberScheduled": updated,
+            });
+            json!({"metadata": {"namespace": "ns", "name": "db"}, "spec": spec, "status": status})
+        };
+        let on_delete = |updated| object("updateStrategy", json!({"type": "OnDelete"}), 3, updated);
+        let partition = |updated| {
+            object("updateStrategy", json!({"rollingUpdate": {"partition": 2}}), 3, updated)
+        };
+        let set = |object| Controller::from(from_value::<StatefulSet>(object).unwrap());
+        let daemons = |object| Controller::from(from_value::<DaemonSet>(object).unwrap());
+        let paused = |existing, updated| {
+            let object = object("paused", json!(true), existing, updated);
+            Controller::from(from_value::<Deployment>(object).unwrap())
+        };
+        let held = [
+            (set(on_delete(0)), "0 of 3 pods up to date, since its update strategy is OnDelete"),
+            (
+                daemons(on_delete(2)),
+                "2 of 3 pods up to date, since its update strategy is OnDelete",
+            ),
+            (set(partition(1)), "1 of 3 pods up to date, since its partition is 2"),
+            (paused(3, 0), "0 of 3 pods up to date, since it is paused"),
+            (paused(4, 1), "1 of 4 pods up to date, since it is paused"),
+        ];
+        for (controller, lack) in held {
+            assert_eq!(controller.not_rolled_out(), Some(format!("ns/db has {lack}")));
+            assert_eq!((controller.unfinished, controller.rolling_out), (None, true), "{lack}");
+        }
+        for done in [set(on_delete(3)), daemons(on_delete(3)), set(partition(3)), paused(3, 3)] {
+            assert_eq!(done.not_rolled_out(), None);
+        }
+        assert!(set(partition(0)).unfinished.is_some());
     }
 
     #[test]

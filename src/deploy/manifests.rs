@@ -9,6 +9,10 @@ use serde_json::{Value, json};
 use crate::cluster::Cluster;
 use crate::host::Program;
 
+/// Only what names an object, since a file may hold Secrets.
+const COLUMNS: &str =
+    "--output=custom-columns=A:.apiVersion,K:.kind,S:.metadata.namespace,N:.metadata.name";
+
 /// What applying a file will change, in the form that undoes it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Before {
@@ -22,11 +26,25 @@ fn kubectl(cluster: &Cluster, command: &str) -> Program {
     cluster.program("kubectl").args(["--context", &cluster.context, command])
 }
 
+/// Applies the files, and has the stack's readiness wait for the Jobs among them.
 pub async fn apply(cluster: &Cluster, files: &[PathBuf]) -> Result<()> {
     for file in files {
         kubectl(cluster, "apply").arg("--filename").arg(file).run().await?;
+        let list = kubectl(cluster, "get").args(["--ignore-not-found", "--no-headers", COLUMNS]);
+        for (namespace, name) in jobs(&list.arg("--filename").arg(file).run().await?) {
+            cluster.expect_job(namespace, name).await?;
+        }
     }
     Ok(())
+}
+
+/// The namespace and name of each Job in a table of [`COLUMNS`].
+fn jobs(table: &str) -> Vec<(&str, &str)> {
+    let job = |row| match Vec::from_iter(str::split_whitespace(row))[..] {
+        ["batch/v1", "Job", namespace, name] => Some((namespace, name)),
+        _ => None,
+    };
+    table.lines().filter_map(job).collect()
 }
 
 impl Before {
@@ -79,4 +97,16 @@ fn objects(output: &str) -> Result<Vec<Value>> {
 
 fn identity(object: &Value) -> [&Value; 3] {
     [&object["kind"], &object["metadata"]["namespace"], &object["metadata"]["name"]]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_jobs_of_kubernetes_itself_are_picked_out() {
+        let table = "v1   Namespace   <none>   shop\nbatch/v1   Job   shop   seed\n\n\
+            batch/v1   CronJob   shop   nightly\nbatch.volcano.sh/v1alpha1   Job   shop   train\n";
+        assert_eq!(jobs(table), [("shop", "seed")]);
+    }
 }
