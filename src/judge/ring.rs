@@ -6,13 +6,16 @@ use crate::history::{Keyspace, Member};
 
 pub(super) const BY_TOPOLOGY: &str = "NetworkTopologyStrategy";
 
-/// The replicas of the token range that reaches the fewest zones.
+/// The replicas of the token range that reaches the fewest zones. Of several, one whose zones are
+/// all known, since that settles the figure.
 pub(super) fn worst_placed<'a>(
     keyspace: &Keyspace,
     members: &'a [Member],
 ) -> Result<Vec<&'a Member>, String> {
     let zones = |replicas: &Vec<&Member>| {
-        replicas.iter().filter_map(|member| member.zone.as_ref()).collect::<BTreeSet<_>>().len()
+        let known: BTreeSet<_> =
+            replicas.iter().filter_map(|member| member.zone.as_ref()).collect();
+        (known.len(), replicas.iter().any(|member| member.zone.is_none()))
     };
     Ok(replicas_by_range(keyspace, members)?.into_iter().min_by_key(zones).unwrap_or_default())
 }

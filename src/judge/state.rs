@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::Judgement;
 use super::ring::{BY_TOPOLOGY, worst_placed};
 use super::words::list;
+use super::{Judgement, Verdict};
 use crate::history::{
     Keyspace, KeyspaceClaim, Peer, Ring, Stream, StreamClaim, Which, Workload, WorkloadClaim,
 };
@@ -43,7 +43,12 @@ pub(super) fn keyspaces(which: &Which, claim: &KeyspaceClaim, ring: &Ring) -> Ju
             let has =
                 list(factors.iter().map(|(place, factor)| format!("{place}: {factor}")), ", ");
             let holds = strategy == BY_TOPOLOGY && factors.get(datacenter) == Some(factor);
-            Judgement::of(holds, format!("{name} has {strategy} {{{has}}}"))
+            let has = format!("{name} has {strategy} {{{has}}}");
+            let elsewhere = ring.members.iter().all(|member| member.datacenter != *datacenter);
+            if holds && elsewhere && !ring.members.is_empty() {
+                return Judgement::of(false, format!("{has}, but no member is in {datacenter}"));
+            }
+            Judgement::of(holds, has)
         }
         KeyspaceClaim::Zones(expected) => match worst_placed(whole, &ring.members) {
             Err(why) => Judgement::inconclusive(format!("{name}: {why}")),
@@ -53,8 +58,12 @@ pub(super) fn keyspaces(which: &Which, claim: &KeyspaceClaim, ring: &Ring) -> Ju
                     let state = if member.up { "" } else { " (down)" };
                     placed(member.pod.as_ref().unwrap_or(&member.address), &member.zone) + state
                 });
-                let has = format!("{name} has its worst-placed rows in {}", count(zones, "zone"));
-                Judgement::of(zones == *expected, naming(has, holders))
+                let has = format!(
+                    "by tokens and racks, with no row read, {name} has its worst-placed rows in {}",
+                    count(zones, "zone")
+                );
+                let judged = Judgement::of(zones == *expected, naming(has, holders));
+                if_all_placed(judged, replicas.iter().map(|member| &member.zone))
             }
         },
     })
@@ -65,6 +74,10 @@ pub(super) fn streams(which: &Which, claim: &StreamClaim, streams: &[Stream]) ->
     each(which, "stream", &named, |stream| {
         let Stream { name, replicas, storage, peers } = stream;
         match claim {
+            // That is how a stream which does not answer is described.
+            StreamClaim::Replicas(0) if *replicas == 0 => {
+                Judgement::inconclusive(format!("{name} does not answer"))
+            }
             StreamClaim::Replicas(expected) => Judgement::of(
                 replicas == expected,
                 format!("{name} has {} with {storage} storage", count(replicas, "replica")),
@@ -72,28 +85,36 @@ pub(super) fn streams(which: &Which, claim: &StreamClaim, streams: &[Stream]) ->
             StreamClaim::Current { replicas, zones } => {
                 let current = || peers.iter().filter(|peer| peer.current);
                 let seen = (current().count(), distinct(current().map(|peer| &peer.zone)));
-                let led = peers.iter().any(|peer| peer.leader);
+                let led = is_led(peers);
                 let has = format!(
                     "{name} has {}{} in {}",
                     if led { "" } else { "no leader, and " },
                     count(seen.0, "current replica"),
                     count(seen.1, "zone"),
                 );
-                Judgement::of(
-                    led && seen == (*replicas, *zones),
-                    naming(has, peers.iter().map(peer)),
-                )
+                let holds = led && seen == (*replicas, *zones);
+                let judged = Judgement::of(holds, naming(has, peers.iter().map(peer)));
+                if_all_placed(judged, current().map(|peer| &peer.zone))
             }
         }
     })
 }
 
 pub(super) fn voters(expected: usize, peers: &[Peer]) -> Judgement {
+    if peers.is_empty() {
+        return Judgement::inconclusive("the store names no member");
+    }
     let voters = peers.iter().filter(|peer| peer.current).count();
-    Judgement::of(
-        voters == expected,
-        naming(count(voters, "healthy voter"), peers.iter().map(peer)),
-    )
+    // Their health is the leader's word, which is stale once it has gone.
+    let led = voters == 0 || is_led(peers);
+    let has =
+        format!("{}{}", if led { "" } else { "no leader, and " }, count(voters, "healthy voter"));
+    Judgement::of(led && voters == expected, naming(has, peers.iter().map(peer)))
+}
+
+/// A leader that is not current is one whose pod is under a fault.
+fn is_led(peers: &[Peer]) -> bool {
+    peers.iter().any(|peer| peer.leader && peer.current)
 }
 
 pub(super) fn workload(claim: &WorkloadClaim, workload: &Workload) -> Judgement {
@@ -118,13 +139,19 @@ pub(super) fn workload(claim: &WorkloadClaim, workload: &Workload) -> Judgement 
     };
     match claim {
         WorkloadClaim::ReadyPods(expected) => counted(ready().count(), expected, "ready pod"),
+        WorkloadClaim::PendingPods(0) if pods.is_empty() => {
+            Judgement::inconclusive("it has no pod that could be pending")
+        }
         WorkloadClaim::PendingPods(expected) => counted(
             pods.iter().filter(|pod| pod.pending.is_some()).count(),
             expected,
             "pending pod",
         ),
         WorkloadClaim::Nodes(n) => counted(distinct(ready().map(|pod| &pod.node)), n, "node"),
-        WorkloadClaim::Zones(n) => counted(distinct(ready().map(|pod| &pod.zone)), n, "zone"),
+        WorkloadClaim::Zones(n) => {
+            let zones = || ready().map(|pod| &pod.zone);
+            if_all_placed(counted(distinct(zones()), n, "zone"), zones())
+        }
         WorkloadClaim::MayLose(allowed) => Judgement::of(budgets.values().eq([allowed]), covered()),
         WorkloadClaim::NoBudget if pods.is_empty() && budgets.is_empty() => {
             Judgement::inconclusive("it has no pod that a budget could cover")
@@ -170,6 +197,17 @@ fn each<T>(
 /// An unknown place never counts as one.
 fn distinct<'a>(places: impl Iterator<Item = &'a Option<String>>) -> usize {
     places.flatten().collect::<BTreeSet<_>>().len()
+}
+
+/// An exact count of zones is not proven while something may be in one more.
+fn if_all_placed<'a>(
+    judged: Judgement,
+    mut zones: impl Iterator<Item = &'a Option<String>>,
+) -> Judgement {
+    if judged.verdict == Verdict::Pass && zones.any(Option::is_none) {
+        return Judgement::inconclusive(format!("a zone is not known: {}", judged.detail));
+    }
+    judged
 }
 
 fn placed(name: &str, zone: &Option<String>) -> String {

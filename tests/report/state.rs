@@ -60,7 +60,8 @@ fn replicas_are_placed_as_cassandra_places_them() {
         (by_topology(3), "n1a n2b n3c n1b n2a", 2),
         // With two racks for three replicas, the second rack is reached however far away it is.
         (by_topology(3), "n1a n1a n1a n1a n2b", 2),
-        (by_topology(3), "n1a n2b n3?", 2),
+        // One range is known to be in one zone, wherever the last member is.
+        (by_topology(2), "n1? n1a n1a n1b", 1),
         (by_topology(2), "n1a m1c n2b m2d", 2),
         (keyspace("k", NTS, &[("n", 2), ("m", 1)]), "n1a m1c n2b m2d", 3),
         (keyspace("k", NTS, &[("typo", 3)]), "n1a n2b n3c", 0),
@@ -145,6 +146,39 @@ fn streams_and_voters_count_only_current_peers() {
 }
 
 #[test]
+fn a_ring_proves_where_rows_belong_and_no_more() {
+    let judge = |claim, datacenter, members| {
+        let keyspaces = vec![keyspace("k", NTS, &[(datacenter, 3)])];
+        let seen = Ok(Ring { keyspaces, members: ring(members) });
+        judged(Check::Keyspaces { which: Which::Every, claim, seen })
+    };
+    assert_says(&judge(KeyspaceClaim::Zones(3), "n", "n1a n2b n3c").detail, "with no row read");
+    let unknown = [2, 3].map(|n| judge(KeyspaceClaim::Zones(n), "n", "n1a n2b n3?").verdict);
+    assert_eq!(unknown, [Inconclusive, Fail]);
+    let factor = |name| {
+        let claim = KeyspaceClaim::Factor { factor: 3, datacenter: String::from(name) };
+        judge(claim, name, "n1a n2b n3c").verdict
+    };
+    assert_eq!(["n", "typo"].map(factor), [Pass, Fail]);
+}
+
+#[test]
+fn a_dead_leader_an_unknown_zone_and_silence_prove_nothing() {
+    let stream = |claim, peers| {
+        let seen = Ok(vec![Stream { peers, ..Stream::default() }]);
+        judged(Check::Streams { which: Which::Every, claim, seen }).verdict
+    };
+    let voters = |expected, peers| judged(Check::Voters { expected, seen: Ok(peers) }).verdict;
+    let current = |replicas| StreamClaim::Current { replicas, zones: 2 };
+    let mut beheaded = peers("aL b+ c+");
+    beheaded[0].current = false;
+    assert_eq!([stream(current(2), beheaded.clone()), voters(2, beheaded)], [Fail; 2]);
+    assert_eq!(stream(current(3), peers("aL b+ ?+")), Inconclusive);
+    assert_eq!(stream(current(2), peers("aL b+ ?-")), Pass);
+    assert_eq!([stream(StreamClaim::Replicas(0), vec![]), voters(0, vec![])], [Inconclusive; 2]);
+}
+
+#[test]
 fn placement_counts_are_exact_and_of_ready_pods() {
     use WorkloadClaim::*;
     let pod = |node: &str, zone: Option<&str>, ready| PodState {
@@ -168,8 +202,8 @@ fn placement_counts_are_exact_and_of_ready_pods() {
     };
     let judge =
         |claim, seen: &Workload| judged(Check::Workload { claim, seen: Ok(seen.clone()) }).verdict;
-    let counts: [(fn(usize) -> _, _); 5] =
-        [(ReadyPods, 3), (PendingPods, 1), (Nodes, 2), (Zones, 1), (MayLose, 1)];
+    let counts: [(fn(usize) -> _, _); 4] =
+        [(ReadyPods, 3), (PendingPods, 1), (Nodes, 2), (MayLose, 1)];
     for (claim, n) in counts {
         assert_eq!(
             [n - 1, n, n + 1].map(|n| judge(claim(n), &whole)),
@@ -178,6 +212,11 @@ fn placement_counts_are_exact_and_of_ready_pods() {
             claim(n)
         );
     }
+    assert_eq!([0, 1, 2].map(|n| judge(Zones(n), &whole)), [Fail, Inconclusive, Fail]);
+    let placed = Workload { pods: whole.pods[..2].into(), ..whole.clone() };
+    assert_eq!([0, 1, 2].map(|n| judge(Zones(n), &placed)), [Fail, Pass, Fail]);
+    assert_eq!(judge(PendingPods(0), &placed), Pass);
+    assert_eq!(judge(PendingPods(0), &Workload::default()), Inconclusive);
     let bare = Workload { pods: whole.pods.clone(), ..Workload::default() };
     let web = || OnNodesLabelled { key: "pool".into(), value: "web".into() };
     let rolls = |surge| RollsOut { surge, unavailable: 0 };

@@ -92,12 +92,13 @@ pub const DURABILITY: Group = Group {
 pub const REPLICATION: Group = Group {
     title: "Replication",
     intro: "Counts are exact. A check waits up to 60 s, or as long as `within` says, to come \
-        true. `every` fails if there is none.",
+        true. `every` fails if there is none. A count of zones does not pass while the zone of \
+        something that it counts is unknown.",
     sentences: &[
         Sentence {
             pattern: r#"keyspace "{keyspace}" has replication factor {factor} in datacenter "{datacenter}" [within {duration}]"#,
             example: r#"keyspace "nvcf_api" has replication factor 3 in datacenter "ncp""#,
-            meaning: "As Cassandra reports it.",
+            meaning: "As Cassandra reports it. The datacenter must have a member.",
             build: keyspace_factor,
         },
         Sentence {
@@ -109,7 +110,9 @@ pub const REPLICATION: Group = Group {
         Sentence {
             pattern: r#"keyspace "{keyspace}" has a replica of every row in {zones} zones|zone [within {duration}]"#,
             example: r#"keyspace "nvcf_api" has a replica of every row in 3 zones"#,
-            meaning: "The worst-placed row is in this many zones.",
+            meaning: "Tokens and racks assign the worst-placed row to members in this many zones, \
+                up or not. No row is read, so a replica that lacks its rows still counts: \
+                `takes reads` and `no acknowledged write is lost` find that.",
             build: keyspace_zones,
         },
         Sentence {
@@ -133,7 +136,7 @@ pub const REPLICATION: Group = Group {
         Sentence {
             pattern: r#"stream "{stream}" has {replicas} current replicas|replica in {zones} zones|zone [within {duration}]"#,
             example: r#"stream "orders" has 3 current replicas in 3 zones within 2m"#,
-            meaning: "Counts the replicas that have caught up.",
+            meaning: "Counts the replicas that have caught up. One must lead.",
             build: stream_current,
         },
         Sentence {
@@ -145,7 +148,7 @@ pub const REPLICATION: Group = Group {
         Sentence {
             pattern: r#""{target}" has {voters} voters|voter [within {duration}]"#,
             example: r#""openbao" has 3 voters"#,
-            meaning: "Counts OpenBao's Raft voters.",
+            meaning: "Counts OpenBao's healthy Raft voters. One must lead.",
             build: |a| {
                 state(
                     a,
@@ -236,7 +239,8 @@ pub const OPERATIONS: Group = Group {
         Sentence {
             pattern: "the rollout finishes within {duration}",
             example: "the rollout finishes within 2m",
-            meaning: "Every workload has rolled out by then.",
+            meaning: "Every pod of every workload is new and ready by then. Old pods that \
+                `OnDelete`, a `partition` or a pause holds back fail it.",
             build: |a| {
                 Ok(Step::Check(Claim::Rollout { expect_finish: true, within: a.duration()? }))
             },
