@@ -16,6 +16,7 @@ mod host;
 mod init;
 mod input;
 pub mod judge;
+mod output;
 pub mod plan;
 pub mod probe;
 pub mod report;

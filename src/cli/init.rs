@@ -29,7 +29,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Outcome {
-    init::expect_free(&args.out, [Path::new("zonefall.yaml")].into_iter())?;
+    init::expect_free(&args.out, [Path::new(init::CONFIG)].into_iter())?;
     let (files, next) = match &args.context {
         None => (init::example(), "zonefall run --tags @demo"),
         Some(context) => {

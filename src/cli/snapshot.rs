@@ -1,13 +1,15 @@
 //! `zonefall snapshot`
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow};
+use anyhow::{Result, anyhow, bail};
 
 use super::audit::Source;
 use super::{Exit, Outcome, Stop, print};
-use crate::plan;
-use crate::snapshot::{Snapshot, list_all, read_all};
+use crate::snapshot::{self, Snapshot, list_all, read_all};
+use crate::{init, output, plan};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,6 +21,9 @@ pub struct Args {
 }
 
 pub async fn run(Args { source, out }: Args) -> Outcome {
+    if let Some(out) = &out {
+        expect_no_input(out, &source).map_err(Stop::bad_input)?;
+    }
     let mut snapshot = Snapshot::default();
     let mut add = |object| snapshot.add(object);
     if source.files.is_empty() {
@@ -35,9 +40,30 @@ pub async fn run(Args { source, out }: Args) -> Outcome {
     let text = snapshot.finish()?;
     match out {
         None => print(&text)?,
-        Some(path) => std::fs::write(&path, text)
-            .with_context(|| format!("could not write {}", path.display()))
-            .map_err(Stop::bad_input)?,
+        Some(path) => output::write(&path, text).map_err(Stop::bad_input)?,
     }
     Ok(Exit::Pass)
+}
+
+/// Fails if `out` is a file that the command reads. A snapshot drops most of what it is given.
+fn expect_no_input(out: &Path, source: &Source) -> Result<()> {
+    let Ok(existing) = out.metadata() else { return Ok(()) };
+    let mut inputs = snapshot::find(&source.files)?;
+    inputs.push(source.config.clone().unwrap_or_else(|| init::CONFIG.into()));
+    inputs.extend(std::env::split_paths(&std::env::var_os("KUBECONFIG").unwrap_or_default()));
+    inputs.extend(std::env::home_dir().map(|home| home.join(".kube/config")));
+    for input in inputs {
+        let metadata = if input.as_os_str() == "-" {
+            std::io::stdin().as_fd().try_clone_to_owned().and_then(|fd| File::from(fd).metadata())
+        } else {
+            input.metadata()
+        };
+        if metadata.is_ok_and(|input| output::is_same_file(&input, &existing)) {
+            bail!(
+                "refusing to overwrite {}, which is an input; choose another file with --out",
+                out.display()
+            );
+        }
+    }
+    Ok(())
 }

@@ -5,9 +5,6 @@ mod example;
 mod starter;
 mod stores;
 
-use std::fs::OpenOptions;
-use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -16,6 +13,10 @@ pub use example::example;
 pub use starter::starter;
 
 use crate::error::BadInput;
+use crate::output::{Draft, cannot_write};
+
+/// The config's name in a project.
+pub const CONFIG: &str = "zonefall.yaml";
 
 /// Files to write, by their paths in the project.
 pub type Files = Vec<(PathBuf, Vec<u8>)>;
@@ -33,15 +34,29 @@ pub fn expect_free<'a>(dir: &Path, paths: impl Iterator<Item = &'a Path>) -> Res
     Ok(())
 }
 
-/// Writes all of the files, or none if one of them exists.
+/// Writes all of the files, or none if one would overwrite something. A file that is there already,
+/// byte for byte, is left by an attempt that was cut short, and this one finishes the job.
 pub fn write(dir: &Path, files: &Files) -> Result<()> {
-    expect_free(dir, files.iter().map(|(path, _)| path.as_path()))?;
-    for (path, bytes) in files {
+    let is_there = |path: &Path, bytes: &[u8]| {
+        path.is_file() && std::fs::read(path).is_ok_and(|found| found == bytes)
+    };
+    let mut missing: Vec<_> =
+        files.iter().filter(|(path, bytes)| !is_there(&dir.join(path), bytes)).collect();
+    if missing.is_empty() {
+        return expect_free(dir, files.iter().map(|(path, _)| path.as_path()));
+    }
+    expect_free(dir, missing.iter().map(|(path, _)| path.as_path()))?;
+    // The config marks a folder as taken, so it comes last.
+    missing.sort_by_key(|(path, _)| path == Path::new(CONFIG));
+    let mut drafts = Vec::new();
+    for (path, bytes) in missing {
         let (path, mode) = (dir.join(path), if bytes.starts_with(b"#!") { 0o777 } else { 0o666 });
-        let written = std::fs::create_dir_all(path.parent().unwrap_or(dir)).and_then(|()| {
-            OpenOptions::new().write(true).create_new(true).mode(mode).open(&path)?.write_all(bytes)
-        });
-        written.with_context(|| BadInput(format!("cannot write {}", path.display())))?;
+        let draft = std::fs::create_dir_all(path.parent().unwrap_or(dir))
+            .and_then(|()| Draft::new(path.clone(), bytes, mode));
+        drafts.push((draft.with_context(|| BadInput(cannot_write(&path)))?, path));
+    }
+    for (draft, path) in drafts {
+        draft.create().with_context(|| BadInput(cannot_write(&path)))?;
     }
     Ok(())
 }

@@ -13,6 +13,7 @@ use anyhow::{Context, ensure};
 
 use crate::history::{self, Run};
 use crate::judge::{self, RunResult};
+use crate::output;
 
 /// The result's name in a run's folder.
 const RESULT: &str = "result.json";
@@ -87,11 +88,7 @@ impl Reports {
             ("report.html", html::render(&result, &records)),
         ];
         std::fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))?;
-        for (name, text) in files {
-            let path = dir.join(name);
-            std::fs::write(&path, text)
-                .with_context(|| format!("cannot write {}", path.display()))?;
-        }
+        output::write_all(&files.map(|(name, text)| (dir.join(name), text)))?;
         Ok(result)
     }
 }

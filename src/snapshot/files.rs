@@ -14,9 +14,15 @@ const MOST_YAML: u64 = 64 << 20;
 
 /// Hands over the objects in files and folders. `-` is standard input.
 pub fn read_all(paths: &[PathBuf], sink: &mut impl Sink) -> Result<(), ReadError> {
+    find(paths)?.iter().try_for_each(|path| read(path, sink))
+}
+
+/// The files that were named, and those in the folders that were.
+pub fn find(paths: &[PathBuf]) -> Result<Vec<PathBuf>, ReadError> {
+    let mut files = Vec::new();
     for path in paths {
         if path.as_os_str() == "-" || !path.is_dir() {
-            read(path, sink)?;
+            files.push(path.clone());
             continue;
         }
         let walk = walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
@@ -29,11 +35,11 @@ pub fn read_all(paths: &[PathBuf], sink: &mut impl Sink) -> Result<(), ReadError
             let known =
                 ["yaml", "yml", "json"].iter().any(|one| extension.eq_ignore_ascii_case(one));
             if known && entry.file_type().is_file() {
-                read(entry.path(), sink)?;
+                files.push(entry.into_path());
             }
         }
     }
-    Ok(())
+    Ok(files)
 }
 
 /// What to call a file in a message.

@@ -10,7 +10,7 @@ mod yaml;
 use std::path::{Path, PathBuf};
 
 pub(crate) use api::list_all;
-pub(crate) use files::read_all;
+pub(crate) use files::{find, read_all};
 pub(crate) use save::Snapshot;
 
 use crate::audit::{Builder, Cluster};

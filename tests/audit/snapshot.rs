@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::sync::mpsc;
 
 use super::*;
@@ -43,6 +44,67 @@ fn a_snapshot_keeps_the_audits_result_and_no_secret() {
     assert!(report.contains("kubectl-edit set its affinity"));
     assert_eq!(report, world.audit().json().unwrap());
     assert_eq!(folder.run("snapshot -f out.json", 0), folder.read("out.json"));
+}
+
+#[test]
+fn a_snapshot_never_overwrites_its_input() {
+    let input = colocated().json();
+    let folder = Folder::with("all/in.json", &input);
+    let path = |name| folder.0.path().join(name);
+    symlink("all/in.json", path("soft.json")).unwrap();
+    fs::hard_link(path("all/in.json"), path("hard.json")).unwrap();
+    folder.write("zonefall.yaml", "targets: {}\n");
+    folder.write("kubeconfig", "contexts: []\n");
+    for arguments in [
+        "-f all/in.json --out all/in.json",
+        "-f all/in.json --out ./all/../all/in.json",
+        "-f all/in.json --out soft.json",
+        "-f soft.json --out hard.json",
+        "-f all --out all/in.json",
+        "--context mock --out zonefall.yaml",
+        "--context mock --out kubeconfig",
+    ] {
+        assert!(folder.run(&format!("snapshot {arguments}"), 2).contains("which is an input"));
+    }
+    let mut redirected = folder.command("snapshot -f - --out all/in.json");
+    redirected.stdin(fs::File::open(path("all/in.json")).unwrap());
+    assert_eq!(redirected.output().unwrap().status.code(), Some(2));
+    assert_eq!(folder.read("all/in.json"), input);
+}
+
+#[test]
+fn a_snapshot_that_cannot_be_written_leaves_the_earlier_one_whole() {
+    let folder = Folder::with("in.json", colocated().json());
+    folder.write("out.json", "earlier");
+    let script = r#"trap '' XFSZ; ulimit -f 1; exec "$0" snapshot -f in.json --out out.json"#;
+    let mut command = Command::new("sh");
+    command.args(["-c", script, env!("CARGO_BIN_EXE_zonefall")]).current_dir(folder.0.path());
+    assert_eq!(command.output().unwrap().status.code(), Some(2));
+    assert_eq!(folder.read("out.json"), "earlier");
+    assert_eq!(fs::read_dir(folder.0.path()).unwrap().count(), 2);
+}
+
+#[test]
+fn a_snapshot_keeps_links_and_modes_and_can_go_to_a_descriptor() {
+    let folder = Folder::with("in.json", colocated().json());
+    let path = |name| folder.0.path().join(name);
+    let mode = |name| path(name).metadata().unwrap().permissions().mode() & 0o777;
+    let snapshot = folder.run("snapshot -f in.json", 0);
+    symlink("real.json", path("link.json")).unwrap();
+    folder.run("snapshot -f in.json --out link.json", 0);
+    assert_eq!(mode("real.json"), mode("in.json"));
+
+    folder.write("real.json", "earlier");
+    fs::set_permissions(path("real.json"), fs::Permissions::from_mode(0o660)).unwrap();
+    folder.run("snapshot -f in.json --out link.json", 0);
+    assert!(path("link.json").is_symlink());
+    assert_eq!((folder.read("real.json"), mode("real.json")), (snapshot.clone(), 0o660));
+
+    assert_eq!(folder.run("snapshot -f in.json --out /dev/stdout", 0), snapshot);
+    let held = fs::File::create(path("held")).unwrap();
+    let mut command = folder.command("snapshot -f in.json --out /dev/stdout");
+    assert!(command.stdout(held.try_clone().unwrap()).status().unwrap().success());
+    assert_eq!(held.metadata().unwrap().len(), snapshot.len() as u64);
 }
 
 /// Serves a world's lists, two objects a page. Returns a folder whose context `mock` points at it.
