@@ -1,8 +1,11 @@
-//! What the commands that need a cluster do before they have one.
+//! What the commands that need a cluster do before they have one, or with a mock of one.
+
+mod mock;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
+use std::sync::{Arc, Mutex};
 
 use tempfile::TempDir;
 
@@ -47,6 +50,26 @@ impl Machine {
             output.status.code().unwrap(),
             String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
         )
+    }
+
+    /// Runs the program where no file can grow past 4 KiB. With `survives`, a write fails as on a
+    /// full disk; without, it kills the program.
+    fn run_short_of_room(&self, args: &str, survives: bool) {
+        let trap = if survives { "trap '' XFSZ;" } else { "" };
+        let script = format!(r#"{trap} ulimit -c 0; ulimit -f 8; exec "$0" {args}"#);
+        let mut command = Command::new("sh");
+        command.args(["-c", &script, env!("CARGO_BIN_EXE_zonefall")]).current_dir(self.0.path());
+        let output = command.output().unwrap();
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(!output.status.success() && said.contains("cannot write") == survives, "{said}");
+    }
+
+    /// Points the config at a mock cluster whose journal has these entries.
+    fn with_journal(&self, entries: &[&str]) -> Arc<Mutex<mock::State>> {
+        let (kubeconfig, state) = mock::serve(&journal(entries));
+        self.write("kubeconfig", &kubeconfig);
+        self.write("zonefall.yaml", "cluster: {context: mock}\n");
+        state
     }
 
     #[track_caller]
@@ -140,4 +163,144 @@ fn a_run_that_breaks_leaves_no_earlier_pass_in_its_folder() {
     let result: serde_json::Value = serde_json::from_str(&machine.read("out/result.json")).unwrap();
     assert_eq!(result["verdict"], "inconclusive");
     assert_eq!(machine.read("kubeconfig"), "");
+}
+
+#[test]
+fn an_example_that_was_cut_short_can_be_written_again() {
+    let machine = Machine::new();
+    let same = |path| machine.read(format!("new/{path}")) == machine.read(path);
+    for survives in [true, false] {
+        machine.run_short_of_room("init --example --out new", survives);
+    }
+    machine.expect("init --example --out new", 0, "new/zonefall.yaml");
+    assert!(same("docs/zonefall.schema.json"));
+
+    // As after a crash between two renames.
+    for path in ["new/zonefall.yaml", "new/stack/values.yaml"] {
+        std::fs::remove_file(machine.0.path().join(path)).unwrap();
+    }
+    machine.write("new/stack/Chart.yaml", "# mine\n");
+    machine.expect("init --example --out new", 2, "refusing to overwrite new/stack/Chart.yaml");
+    machine.write("new/stack/Chart.yaml", &machine.read("stack/Chart.yaml"));
+    machine.expect("init --example --out new", 0, "new/zonefall.yaml");
+    assert!(same("zonefall.yaml") && same("stack/values.yaml"));
+    let script = machine.0.path().join("new/scripts/raise-and-repair").metadata().unwrap();
+    assert_ne!(script.permissions().mode() & 0o100, 0);
+}
+
+#[test]
+fn reports_that_cannot_be_written_leave_the_earlier_ones_whole() {
+    let machine = Machine::new();
+    std::fs::create_dir(machine.0.path().join("out")).unwrap();
+    machine.write("out/history.jsonl", include_str!("fixtures/released/run/history.jsonl"));
+    machine.expect("report out", 0, "1 scenario");
+    let files = || {
+        let all = std::fs::read_dir(machine.0.path().join("out")).unwrap();
+        let paths = all.map(|file| file.unwrap().path());
+        paths.map(|path| (machine.read(&path), path)).collect::<std::collections::BTreeSet<_>>()
+    };
+    let before = files();
+    machine.run_short_of_room("report out", true);
+    assert!(files() == before);
+    machine.run_short_of_room("report out", false);
+    assert!(files().is_superset(&before));
+}
+
+const UNCORDON_1: &str = r#"{"victim":"w1","undo":{"do":"uncordon","node":"w1"}}"#;
+const UNCORDON_2: &str = r#"{"victim":"w2","undo":{"do":"uncordon","node":"w2"}}"#;
+const AGENTS: &str = r#"{"victim":null,"undo":{"do":"remove_agents"}}"#;
+const UNKNOWN: &str = r#"{"victim": "w3",  "undo": {"do": "unskew_clock", "key": "hunter2"}}"#;
+const GARBLED: &str = r#"{"undo": {"do": "Key: hunter2"}}"#;
+
+fn journal(entries: &[&str]) -> String {
+    format!(r#"{{"format":1,"entries":[{}]}}"#, entries.join(","))
+}
+
+impl mock::State {
+    fn did(&self, request: &str) -> bool {
+        self.granted.iter().any(|granted| granted == request)
+    }
+}
+
+#[test]
+fn heal_undoes_what_it_can_read_and_keeps_the_rest_as_it_is() {
+    let machine = Machine::new();
+    let state = machine.with_journal(&[AGENTS, UNKNOWN, UNCORDON_1, GARBLED, UNCORDON_2]);
+    let (exit, said) = machine.run("heal");
+    assert_eq!(exit, 4, "{said}");
+    for part in [
+        "done: uncordon the node w1",
+        "done: remove the agents",
+        "entry 1: `unskew_clock` on w3",
+        "entry 2: garbled",
+        "kubectl --context mock --namespace zonefall delete secret zonefall-journal",
+    ] {
+        assert!(said.contains(part) && !said.contains("hunter2"), "{part}: {said}");
+    }
+    machine.write("f.feature", "Feature: f\n Scenario: s\n  Then the audit finds no errors\n");
+    for command in ["run f.feature --yes", "up --deploy", "heal"] {
+        machine.expect(command, 4, "`unskew_clock` on w3");
+    }
+    let state = state.lock().unwrap();
+    assert!(state.did("PATCH /api/v1/nodes/w1") && state.did("PATCH /api/v1/nodes/w2"));
+    assert_eq!(state.journal, Some(journal(&[UNKNOWN, GARBLED])));
+    assert!(!state.did("DELETE /api/v1/namespaces/zonefall"));
+}
+
+#[test]
+fn a_journal_that_is_garbled_as_a_whole_is_kept_and_not_quoted() {
+    let machine = Machine::new();
+    let state = machine.with_journal(&[]);
+    for text in [r#"{"format": 1, "entries": "hunter2"}"#, r#"{"format": "hunter2"#] {
+        state.lock().unwrap().journal = Some(text.into());
+        let (exit, said) = machine.run("heal");
+        assert!(exit == 4 && said.contains("delete secret") && !said.contains("hunter2"), "{said}");
+        assert_eq!(state.lock().unwrap().journal.as_deref(), Some(text));
+    }
+}
+
+#[test]
+fn an_undo_that_fails_does_not_stop_the_others() {
+    let machine = Machine::new();
+    let state = machine.with_journal(&[AGENTS, UNKNOWN, UNCORDON_1, UNCORDON_2, GARBLED]);
+    state.lock().unwrap().forbidden.push("PATCH /api/v1/nodes/w2");
+    machine.expect("heal", 4, "uncordon the node w2: Forbidden");
+    assert_eq!(state.lock().unwrap().journal, Some(journal(&[UNKNOWN, UNCORDON_2, GARBLED])));
+}
+
+#[test]
+fn a_journal_that_cannot_be_written_does_not_stop_the_undos() {
+    let machine = Machine::new();
+    let state = machine.with_journal(&[AGENTS, UNCORDON_1, UNCORDON_2]);
+    let writes =
+        ["PATCH /api/v1/namespaces/zonefall/secrets", "DELETE /api/v1/namespaces/zonefall/secrets"];
+    state.lock().unwrap().forbidden.extend(writes);
+    machine.expect("heal", 4, "strike what is done from the journal: Forbidden");
+    let state = state.lock().unwrap();
+    assert!(state.did("PATCH /api/v1/nodes/w1") && state.did("PATCH /api/v1/nodes/w2"));
+    assert!(state.did("DELETE /api/v1/namespaces/zonefall/pods"));
+}
+
+#[test]
+fn an_entry_that_is_there_twice_is_healed() {
+    let machine = Machine::new();
+    let state = machine.with_journal(&[UNCORDON_1, UNCORDON_1]);
+    machine.expect("heal", 0, "done: uncordon the node w1");
+    assert_eq!(state.lock().unwrap().journal, None);
+    machine.expect("heal", 0, "nothing to heal");
+}
+
+#[test]
+fn a_heal_of_a_fault_does_not_pass_until_the_stores_have_been_asked() {
+    let machine = Machine::new();
+    let state = machine.with_journal(&[AGENTS]);
+    let config = "cluster: {context: mock}\nagent: {image: agent}\n\
+        targets:\n  bus: {nats: {service: shop/bus, like: s}}\n";
+    machine.write("zonefall.yaml", config);
+    state.lock().unwrap().forbidden.push("POST /api/v1/namespaces/zonefall/pods");
+    machine.expect("heal", 0, "done: remove the agents");
+
+    state.lock().unwrap().journal = Some(journal(&[UNCORDON_1]));
+    machine.expect("heal", 4, "the stores are not known to be back: Forbidden");
+    assert_eq!(state.lock().unwrap().journal, None);
 }

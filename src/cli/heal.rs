@@ -2,13 +2,17 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Error, Result, anyhow};
 
 use super::place::Place;
-use super::{Exit, Outcome, print};
-use crate::cluster::{Cluster, Lease};
+use super::{Exit, Outcome, Stop, print};
+use crate::agents::{self, Agent};
+use crate::cluster::{Cluster, Lease, Timeout};
 use crate::config::Config;
-use crate::fault::{Journal, recovery};
+use crate::error::describe;
+use crate::fault::{Entry, Journal, Undo, recovery};
+use crate::runner::members::Members;
+use crate::text;
 
 pub async fn run(place: Place) -> Outcome {
     // Cordons and agents can be undone from a machine that has nothing but the kubeconfig.
@@ -20,19 +24,106 @@ pub async fn run(place: Place) -> Outcome {
         return Ok(Exit::Pass);
     };
     let lease = Lease::take(&cluster).await?;
-    let healed = heal(&cluster, &config).await;
-    let released = lease.release(healed.is_ok()).await;
-    print(&healed?)?;
-    released?;
-    Ok(Exit::Pass)
+    let mut journal = match Journal::salvage(&cluster).await {
+        Ok(journal) => journal,
+        Err(error) => return outcome([Err(error), lease.release(false).await]),
+    };
+    let found = journal.entries().to_vec();
+    let mut results = heal(&cluster, &config, &mut journal).await;
+    results.push(journal.expect_readable());
+    // Tidying up removes the namespace that holds the journal.
+    results.push(lease.release(journal.expect_empty().is_ok()).await);
+    for entry in found.iter().rev().filter(|entry| !journal.entries().contains(entry)) {
+        print(&format!("done: {}\n", text::line(&entry.undo.to_string())))?;
+    }
+    let exit = outcome(results)?;
+    if found.is_empty() {
+        print("nothing to heal\n")?;
+    }
+    Ok(exit)
 }
 
-/// Returns what it did.
-async fn heal(cluster: &Cluster, config: &Config) -> Result<String> {
-    let mut journal = Journal::open(cluster).await?;
-    let done: String =
-        journal.entries().iter().rev().map(|entry| format!("done: {}\n", entry.undo)).collect();
-    let healed = recovery::heal(cluster, config, &mut journal, |_| true).await;
-    healed.and(journal.undo(config, |_| true).await)?;
-    Ok(if done.is_empty() { "nothing to heal\n".into() } else { done })
+/// Goes through every stage whatever became of the earlier ones, and returns how each ended.
+async fn heal(cluster: &Cluster, config: &Config, journal: &mut Journal) -> Vec<Result<()>> {
+    let is_fault = |entry: &Entry| entry.victim.is_some();
+    let is_probes = |entry: &Entry| entry.is_space() || entry.undo == Undo::RemoveAgents;
+    let had_faults = journal.entries().iter().any(is_fault);
+    let mut results = vec![recovery::heal(cluster, config, journal, |_| true).await];
+    // A scenario's values or manifests may be what keeps a store from being whole. If there are
+    // none, the probes' data waits for the stores, so that every member drops it.
+    let changed_stack = journal.entries().iter().any(|entry| !is_fault(entry) && !is_probes(entry));
+    if changed_stack {
+        results.push(journal.undo(config, |entry| !is_fault(entry)).await);
+    }
+    let tried: Vec<_> = journal
+        .entries()
+        .iter()
+        .filter(|entry| changed_stack || is_fault(entry))
+        .cloned()
+        .collect();
+    // While something may still be in effect, the wait would only put off saying so.
+    if had_faults && results.iter().all(Result::is_ok) && journal.expect_readable().is_ok() {
+        let whole = until_stores_are_whole(cluster, config, journal).await;
+        results
+            .push(whole.context("the faults are undone, but the stores are not known to be back"));
+    }
+    results.push(journal.undo(config, |entry| !tried.contains(entry)).await);
+    results
+}
+
+async fn until_stores_are_whole(
+    cluster: &Cluster,
+    config: &Config,
+    journal: &mut Journal,
+) -> Result<()> {
+    let members = Members { cluster, config };
+    let stores = members.stores().await?;
+    if stores.is_empty() {
+        return Ok(());
+    }
+    journal.note_set_up(Undo::RemoveAgents).await?;
+    let agent = Agent::launch_one(cluster, config).await?;
+    let describe = async |store: &str| {
+        let access = agents::access(cluster, config, store, agents::NO_SPACE).await?;
+        members.describe(&agent, access, &Default::default()).await
+    };
+    members.until_whole(&stores, journal.entries(), describe).await
+}
+
+/// Tells every error. A wait that ran out is the stack's failure, and so is what failed for want of
+/// the stack afterwards.
+fn outcome(results: impl IntoIterator<Item = Result<()>>) -> Outcome {
+    let mut errors: Vec<Error> = results.into_iter().filter_map(Result::err).collect();
+    if errors.is_empty() {
+        return Ok(Exit::Pass);
+    }
+    let message = errors.iter().map(describe).collect::<Vec<_>>().join("\n");
+    let exit = if errors.iter().any(Error::is::<Timeout>) {
+        Exit::Failed
+    } else {
+        Stop::from(errors.swap_remove(0)).exit
+    };
+    Err(Stop { exit, error: anyhow!(text::block(&message)) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stack_that_stays_away_is_a_failure_and_a_failed_undo_is_not() {
+        let away = || {
+            let (what, lacking) = ("the stores to be whole".into(), "s has no leader".into());
+            Err(Timeout { what, limit: Default::default(), lacking }).context("undone")
+        };
+        let stop = outcome([Ok(()), away()]).err().unwrap();
+        assert_eq!(stop.exit, Exit::Failed);
+        assert!(describe(&stop.error).contains("s has no leader"));
+
+        let stop = outcome([away(), Err(anyhow!("a keyspace is left"))]).err().unwrap();
+        assert_eq!(stop.exit, Exit::Failed);
+        assert!(describe(&stop.error).ends_with("s has no leader\na keyspace is left"));
+
+        assert_eq!(outcome([Err(anyhow!("still cordoned"))]).err().unwrap().exit, Exit::Broken);
+    }
 }

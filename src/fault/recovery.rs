@@ -71,11 +71,18 @@ pub async fn heal(
     for node in &down {
         old_beats.push(heartbeat(cluster, node).await.ok().flatten());
     }
-    journal.undo(config, chosen).await?;
+    let undone = journal.undo(config, chosen).await;
+    // The nodes that could be healed are still waited for, since later undos may need them.
+    let healed = |node: &String| !journal.holds(node);
+    let down: Vec<_> = down.iter().zip(old_beats).filter(|(node, _)| healed(node)).collect();
+    let off: Vec<_> = off.into_iter().filter(healed).collect();
+    if down.is_empty() {
+        return undone;
+    }
 
     let back = || async {
         let (all, mut lacking) = (cluster.nodes().await?, Vec::new());
-        for (node, old) in down.iter().zip(&old_beats) {
+        for (node, old) in &down {
             let beat = heartbeat(cluster, node).await?;
             if beat.is_none() || beat == *old || !all.get(node).is_some_and(is_in_service) {
                 lacking.push(format!("{node} is not ready"));
@@ -87,7 +94,7 @@ pub async fn heal(
         lacking.extend(stale.map(|pod| format!("{} has not been restarted", full_name(pod))));
         Ok(nothing_in(lacking))
     };
-    cluster.until("the nodes to come back", READY, back).await
+    undone.and(cluster.until("the nodes to come back", READY, back).await)
 }
 
 async fn heartbeat(cluster: &Cluster, node: &str) -> Result<Option<String>> {
