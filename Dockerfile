@@ -1,5 +1,6 @@
 # The agent's image, for clusters that cannot be handed the running program: `agent.image`.
-FROM rust:1.95-bookworm AS build
+# The version is that of rust-toolchain.toml.
+FROM rust:1.95.0-bookworm AS build
 WORKDIR /src
 COPY . .
 RUN cargo build --release --locked --bin zonefall

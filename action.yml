@@ -15,7 +15,11 @@ runs:
   steps:
     - name: Build zonefall
       shell: bash
-      run: cargo install --locked --path "$GITHUB_ACTION_PATH" --root "$RUNNER_TEMP/zonefall"
+      # From its own folder, so that its toolchain builds it and not the calling project's.
+      run: |
+        cd "$GITHUB_ACTION_PATH"
+        . scripts/lib/rust.sh
+        cargo install --locked --path . --root "$RUNNER_TEMP/zonefall"
     - name: Run the features
       shell: bash
       working-directory: ${{ inputs.working-directory }}

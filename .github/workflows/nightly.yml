@@ -33,7 +33,9 @@ jobs:
         with:
           pattern: shard-*
           path: shards
-      - run: cargo run --locked -- report shards/* --out reports/nightly
+      - run: |
+          . scripts/lib/rust.sh
+          cargo run --locked -- report shards/* --out reports/nightly
       - if: always()
         run: cat reports/nightly/summary.md >>"$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-artifact@v4

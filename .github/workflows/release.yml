@@ -13,6 +13,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: |
+          . scripts/lib/rust.sh
           cargo build --locked --release
           tar -czf "zonefall-$(rustc --print host-tuple).tar.gz" LICENSE -C target/release zonefall
       - uses: actions/upload-artifact@v4
