@@ -19,6 +19,7 @@ use crate::cluster::pods::Lost;
 use crate::cluster::{Cluster, Engine, NAMESPACE, Timeout, pods};
 use crate::config::Config;
 use crate::error::{BadInput, NoEvidence, describe};
+use crate::history::Millis;
 use crate::host::clock;
 use crate::probe::protocol::{self, PORT, Request};
 
@@ -178,6 +179,12 @@ impl Link {
             Ok(Err(error)) => bail!(unreachable(&error.to_string())),
             Err(_) => bail!(unreachable("it does not answer")),
         }
+    }
+
+    /// Ends the traffic. Returns the agent's reason if some of it proves nothing.
+    pub async fn stop(&mut self, at: Millis) -> Option<String> {
+        let answer = protocol::call::<()>(&mut self.stream, &Request::Stop { at }).await;
+        Some(answer.ok()?.err()?.message)
     }
 }
 

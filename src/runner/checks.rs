@@ -123,7 +123,7 @@ impl Scenario {
         let began = latest.map_or(clock::now(), |latest| self.faults[latest].at);
         let last = RefCell::new(Ok(Vec::new()));
         let finished = || async {
-            let unfinished = evidence(self.cluster().unfinished().await)?;
+            let unfinished = evidence(self.cluster().not_rolled_out().await)?;
             let look = unfinished.clone().and_then(crate::cluster::nothing_in);
             drop(last.replace(unfinished));
             Ok(look)

@@ -205,21 +205,22 @@ impl Scenario {
         // On a stack that people use, an abort must not wait for our paperwork.
         let early = if site.is_halted() { self.heal_quietly().await } else { Ok(()) };
         let evidence = run.recorder.overhead(async {
-            self.stop_traffic(traffic_until).await;
+            let stopped = self.stop_traffic(traffic_until).await;
             self.record_placement(if self.lost().is_empty() {
                 Moment::After
             } else {
                 Moment::During
             })
             .await;
-            self.save_evidence().await
+            (stopped, self.save_evidence().await)
         });
-        let evidence = evidence.await;
+        let (stopped, evidence) = evidence.await;
         let cleaned = early.and(self.clean_up().await);
-        let trouble = match &cleaned {
-            Ok(()) => None,
-            Err(error) if error.is::<StaysBroken>() => Some(self.trouble_of(error).await),
-            Err(error) => {
+        let trouble = match (&cleaned, &stopped) {
+            (Ok(()), Ok(())) => None,
+            (Ok(()), Err(error)) => Some(self.trouble_of(error).await),
+            (Err(error), _) if error.is::<StaysBroken>() => Some(self.trouble_of(error).await),
+            (Err(error), _) => {
                 Some(Trouble { kind: TroubleKind::Harness, ..self.trouble_of(error).await })
             }
         };
@@ -231,7 +232,7 @@ impl Scenario {
                 "the run stopped at \"{name}\", because the stack stays broken"
             )));
         }
-        if trouble.or(self.trouble).is_some_and(|trouble| trouble.kind == TroubleKind::Harness) {
+        if trouble.iter().chain(&self.trouble).any(|trouble| trouble.kind == TroubleKind::Harness) {
             bail!(
                 "the run stopped at \"{}\", because the harness or its environment broke",
                 self.plan.info.name

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use futures::future::join_all;
+use tokio::time::timeout;
 
 use super::fleet::Fleet;
 use super::scenario::Scenario;
@@ -137,22 +138,21 @@ impl Scenario {
         Ok(())
     }
 
-    pub async fn stop_traffic(&self, at: Millis) {
+    /// Fails if an agent says that its traffic did not test what it was meant to.
+    pub async fn stop_traffic(&self, at: Millis) -> Result<()> {
         let Some(fleet) = self.fleet.as_ref().filter(|fleet| !fleet.traffic().is_empty()) else {
-            return;
+            return Ok(());
         };
         let (lost, unheard) = (self.lost(), self.out_of_reach());
-        let stop = Request::Stop { at };
+        let stop = async |agent: &Agent| {
+            agent.link_past(lost.contains(&agent.node)).await.ok()?.stop(at).await
+        };
         let reachable = fleet.agents.iter().filter(|agent| !unheard.contains(&agent.node));
         // One that does not answer leaves a gap, which the judges report.
-        join_all(reachable.map(|agent| {
-            let call = async {
-                agent.link_past(lost.contains(&agent.node)).await?.call::<()>(&stop).await
-            };
-            tokio::time::timeout(Duration::from_secs(15), call)
-        }))
-        .await;
+        let limit = Duration::from_secs(15);
+        let answers = join_all(reachable.map(|agent| timeout(limit, stop(agent)))).await;
         fleet.catch_up(at, |traffic| !unheard.contains(&traffic.node)).await;
+        answers.into_iter().flatten().flatten().next().map_or(Ok(()), |why| bail!(NoEvidence(why)))
     }
 
     /// Waits for the stores to be whole after a fault, and removes the probes' spaces from them.
@@ -166,11 +166,7 @@ impl Scenario {
         let (hit, stop) = (self.ever_lost(), Request::Stop { at: clock::now() });
         let woken = self.fleet.iter().flat_map(|fleet| &fleet.agents);
         let woken = woken.filter(|agent| hit.contains(&agent.node));
-        join_all(
-            woken
-                .map(|agent| tokio::time::timeout(Duration::from_secs(5), agent.call::<()>(&stop))),
-        )
-        .await;
+        join_all(woken.map(|agent| timeout(Duration::from_secs(5), agent.call::<()>(&stop)))).await;
         if self.unsettled {
             self.until_stores_are_whole().await?;
         }
