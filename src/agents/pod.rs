@@ -8,6 +8,7 @@ use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::api::{DeleteParams, ListParams, Portforwarder, PostParams};
 use kube::{Api, ResourceExt};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -151,7 +152,7 @@ impl Agent {
     }
 
     /// One call, over a connection of its own.
-    pub async fn call<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
+    pub async fn call<T: DeserializeOwned>(&self, request: &impl Serialize) -> Result<T> {
         self.link().await.map_err(|error| unreachable(&describe(&error)))?.call(request).await
     }
 
@@ -171,8 +172,8 @@ impl Link {
         Ok(())
     }
 
-    pub async fn call<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T> {
-        match tokio::time::timeout(CALL, protocol::call(&mut self.stream, request)).await {
+    pub async fn call<T: DeserializeOwned>(&mut self, request: &impl Serialize) -> Result<T> {
+        match tokio::time::timeout(CALL, protocol::ask(&mut self.stream, request)).await {
             Ok(Ok(Ok(answer))) => Ok(answer),
             Ok(Ok(Err(refusal))) if refusal.bad_input => bail!(BadInput(refusal.message)),
             Ok(Ok(Err(refusal))) => bail!(NoEvidence(refusal.message)),

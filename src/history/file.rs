@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Environment, Event, FORMAT, Millis, Record, RunInfo, Trouble, TroubleKind};
+use super::{
+    Entry, Environment, Event, FORMAT, Millis, Record, RunInfo, Samples, Trouble, TroubleKind,
+};
 
 /// The history's name in a run's folder.
 pub const FILE: &str = "history.jsonl";
@@ -24,6 +26,9 @@ struct Line<E> {
     n: Option<u64>,
     #[serde(flatten)]
     event: E,
+    /// Evidence for a check, which the released [`Event`] has no room for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    samples: Option<Samples>,
 }
 
 /// Appends to a history.
@@ -42,9 +47,17 @@ impl Writer {
 
     /// Writes the whole line at once and holds nothing back, so a crash costs at most that line.
     pub fn append(&mut self, entry: &Entry) -> io::Result<()> {
+        self.append_with(entry, None)
+    }
+
+    pub(crate) fn append_with(
+        &mut self,
+        entry: &Entry,
+        samples: Option<Samples>,
+    ) -> io::Result<()> {
         self.line.clear();
         self.written += 1;
-        let line = Line { at: entry.at, event: &entry.event, n: Some(self.written) };
+        let line = Line { at: entry.at, event: &entry.event, n: Some(self.written), samples };
         serde_json::to_writer(&mut self.line, &line)?;
         self.line.push(b'\n');
         self.file.write_all(&self.line)
@@ -102,7 +115,7 @@ impl Run {
                 check_format(text).map_err(|cause| bad(line, cause))?;
             }
             match serde_json::from_slice(text) {
-                Ok(Line { at, event, n }) => {
+                Ok(Line { at, event, n, samples }) => {
                     if n.zip(latest)
                         .is_some_and(|(n, latest): (u64, u64)| n.saturating_sub(latest) > 1)
                     {
@@ -114,6 +127,9 @@ impl Run {
                         };
                     }
                     latest = latest.max(n);
+                    if let Some(((record, _), samples)) = run.scenarios.last_mut().zip(samples) {
+                        record.add_samples(samples);
+                    }
                     run.take(Entry { at, event }, begun)
                         .map_err(|cause| bad(line, cause.into()))?;
                 }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::{
-    Change, Check, Entry, Event, Fault, Millis, Moment, PodState, ScenarioInfo, Series, Trouble,
+    Change, Check, Entry, Event, Fault, Millis, Moment, PodState, Samples, ScenarioInfo, Series,
+    Trouble,
 };
 
 /// What is known of one scenario so far.
@@ -27,6 +28,8 @@ pub struct Record {
     pub ended: Option<Ended>,
     /// The first event that made no sense where it stood. Such a record cannot pass.
     pub flaw: Option<String>,
+    /// The rows that were read for a check, by step.
+    pub(crate) samples: BTreeMap<usize, Samples>,
     current: Option<usize>,
 }
 
@@ -80,6 +83,11 @@ impl Record {
         if let Err(flaw) = self.file(entry.at, &entry.event) {
             self.flaw.get_or_insert(flaw);
         }
+    }
+
+    /// Takes in the rows that the current step has read.
+    pub(crate) fn add_samples(&mut self, samples: Samples) {
+        self.samples.extend(self.current.map(|step| (step, samples)));
     }
 
     fn file(&mut self, at: Millis, event: &Event) -> Result<(), String> {

@@ -82,3 +82,16 @@ pub struct Peer {
     pub pod: Option<String>,
     pub zone: Option<String>,
 }
+
+/// Some rows of a keyspace, read through each member in turn.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Sample {
+    pub keyspace: String,
+    /// How many partitions any member gave.
+    pub rows: u64,
+    /// By address, the members that gave fewer, and how many they lacked.
+    pub lacking: BTreeMap<String, u64>,
+}
+
+/// The samples for a check of keyspaces, or why none could be had.
+pub(crate) type Samples = Result<Vec<Sample>, String>;

@@ -24,7 +24,8 @@ pub fn step(record: &Record, step: usize) -> StepResult {
                     check_among(record, check, *traffics, down_is_bounded(record, step, check))
                 });
                 let lack = lack(record, step).filter(|_| ran.trouble.is_none());
-                Judgement::worst(checks.chain(trouble).chain(lack).chain([premises]))
+                let rows = record.samples.get(&step).map(super::rows);
+                Judgement::worst(checks.chain(rows).chain(trouble).chain(lack).chain([premises]))
             } else {
                 // The runner's own words may repeat the judge's, or add to them.
                 let more = trouble.filter(|more| !premises.detail.contains(&more.detail));

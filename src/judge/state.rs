@@ -59,7 +59,7 @@ pub(super) fn keyspaces(which: &Which, claim: &KeyspaceClaim, ring: &Ring) -> Ju
                     placed(member.pod.as_ref().unwrap_or(&member.address), &member.zone) + state
                 });
                 let has = format!(
-                    "by tokens and racks, with no row read, {name} has its worst-placed rows in {}",
+                    "by tokens and racks, {name} has its worst-placed rows in {}",
                     count(zones, "zone")
                 );
                 let judged = Judgement::of(zones == *expected, naming(has, holders));

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::Result;
+use futures::FutureExt;
 use futures::future::join_all;
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
@@ -16,7 +17,9 @@ use tokio::time::{sleep, timeout};
 use super::cassandra::Cassandra;
 use super::nats::Nats;
 use super::openbao::OpenBao;
-use super::protocol::{Access, Description, Fetched, Refusal, Request, Response, Started, send};
+use super::protocol::{
+    Access, Description, Fetched, Refusal, Request, Response, SampleRows, Started, send,
+};
 use super::refusal::{bad_input, excuse};
 use super::traffic::{Prober, Traffic};
 use super::{http, store};
@@ -79,6 +82,16 @@ pub(crate) async fn serve(listener: TcpListener, abandoned: Duration) {
     }
 }
 
+async fn sample_rows(SampleRows { access, keyspaces }: SampleRows) -> Response<Box<RawValue>> {
+    let sample = async {
+        let TargetKind::Cassandra(config) = &access.target.kind else {
+            return Err(bad_input("only Cassandra has keyspaces"));
+        };
+        Box::pin(Cassandra::sample(&access, config, &keyspaces)).await
+    };
+    answer(&access, sample).await
+}
+
 #[derive(Clone)]
 struct Agent {
     state: Arc<Mutex<State>>,
@@ -110,12 +123,16 @@ impl Agent {
                 return Ok(());
             }
             // serde's own message could quote a secret.
-            let Ok(request) = serde_json::from_slice(&line) else {
+            let work = if let Ok(request) = serde_json::from_slice(&line) {
+                self.handle(request).left_future()
+            } else if let Ok(call) = serde_json::from_slice(&line) {
+                sample_rows(call).right_future()
+            } else {
                 let unread = broken("the agent cannot read the call; is its image this version's?");
                 return send(&mut stream, &Response::<()>::Err(unread)).await;
             };
             self.called.notify_one();
-            let response = timeout(CALL_LIMIT, self.handle(request)).await;
+            let response = timeout(CALL_LIMIT, work).await;
             let response = response.unwrap_or_else(|_| Err(broken("the call took too long")));
             send(&mut stream, &response).await?;
         }

@@ -53,6 +53,14 @@ pub enum Request {
     Remove { access: Access, all: bool },
 }
 
+/// One more call, which the released [`Request`] has no room for. It reads some rows of these
+/// keyspaces through each member, and answers a list of [`Sample`](crate::history::Sample).
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SampleRows {
+    pub access: Access,
+    pub keyspaces: crate::history::Which,
+}
+
 /// The answer to a call.
 pub type Response<T> = Result<T, Refusal>;
 
@@ -99,8 +107,16 @@ pub enum Description {
 /// Makes one call, which the agent answers within 60 s. Pass `&mut stream` to make more of them,
 /// unless a call was cancelled or gave an I/O error: its answer may still be on the way.
 pub async fn call<T: DeserializeOwned>(
-    mut stream: impl AsyncRead + AsyncWrite + Unpin,
+    stream: impl AsyncRead + AsyncWrite + Unpin,
     request: &Request,
+) -> io::Result<Response<T>> {
+    ask(stream, request).await
+}
+
+/// The same for a [`Request`] or a [`SampleRows`].
+pub(crate) async fn ask<T: DeserializeOwned>(
+    mut stream: impl AsyncRead + AsyncWrite + Unpin,
+    request: &impl Serialize,
 ) -> io::Result<Response<T>> {
     send(&mut stream, request).await?;
     let mut line = Vec::new();

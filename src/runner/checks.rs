@@ -22,6 +22,7 @@ use crate::{audit, snapshot};
 impl Scenario {
     /// Runs the check that is step `index`.
     pub async fn check(&mut self, claim: Claim, index: usize) -> Result<()> {
+        let mut samples = None;
         let checks = match claim {
             Claim::Availability { target, claim } => {
                 vec![self.availability(&target, claim, index).await?]
@@ -29,7 +30,11 @@ impl Scenario {
             Claim::Durability { expect_loss, level } => {
                 vec![self.durability(expect_loss, level).await]
             }
-            Claim::State { claim, within } => self.state(&claim, within).await?,
+            Claim::State { claim, within } => {
+                let checks;
+                (checks, samples) = self.state(&claim, within).await?;
+                checks
+            }
             Claim::Drain { expect_refusal } => {
                 let drain =
                     self.faults.iter().rev().find(|done| done.fault.action == Action::Drain);
@@ -49,7 +54,7 @@ impl Scenario {
         // To a judge, a step that recorded no evidence is no check, and would pass.
         anyhow::ensure!(!checks.is_empty(), NoEvidence("there was nothing to look at".into()));
         for check in checks {
-            self.record(Event::Checked(check));
+            self.run.recorder.record_with(Event::Checked(check), samples.take());
         }
         Ok(())
     }

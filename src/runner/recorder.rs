@@ -7,7 +7,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use anyhow::{Context, Result};
 use tracing::{debug, info};
 
-use crate::history::{Entry, Event, Millis, Record, ScenarioInfo, Series, Trouble, Writer};
+use crate::history::{
+    Entry, Event, Millis, Record, Samples, ScenarioInfo, Series, Trouble, Writer,
+};
 use crate::host::clock;
 
 /// A handle that any task may record through.
@@ -42,11 +44,19 @@ impl Recorder {
 
     /// Records an event, and returns its time.
     pub fn record(&self, event: Event) -> Millis {
+        self.record_with(event, None)
+    }
+
+    /// The same, with the rows that were read for a check.
+    pub fn record_with(&self, event: Event, samples: Option<Samples>) -> Millis {
         let mut state = self.state();
         let entry = Entry { at: clock::now(), event };
         log(&entry.event, &state.record);
         if state.broken.is_none() {
-            state.broken = state.writer.append(&entry).err();
+            state.broken = state.writer.append_with(&entry, samples.clone()).err();
+        }
+        if let Some(samples) = samples {
+            state.record.add_samples(samples);
         }
         match &entry.event {
             Event::ScenarioStarted(info) => state.begin(entry.at, info.clone()),

@@ -9,10 +9,10 @@ use super::checks::evidence;
 use super::scenario::Scenario;
 use crate::cluster::{Look, Timeout};
 use crate::config::TargetKind;
-use crate::history::{Check, Millis};
+use crate::history::{Check, KeyspaceClaim, Millis, Sample, Samples, Which};
 use crate::host::clock;
 use crate::judge::{self, Verdict};
-use crate::probe::protocol::Description;
+use crate::probe::protocol::{Description, SampleRows};
 use crate::steps::StateClaim;
 
 /// How long a claim must stay true after a fault, whose effects go on spreading for a moment.
@@ -39,7 +39,11 @@ impl Vigil {
 impl Scenario {
     /// Looks until the claim is true or the time is up, and returns the last evidence. After a fault
     /// it first waits for Kubernetes to react, since until then the cluster looks as it did before.
-    pub async fn state(&mut self, claim: &StateClaim, within: Duration) -> Result<Vec<Check>> {
+    pub async fn state(
+        &mut self,
+        claim: &StateClaim,
+        within: Duration,
+    ) -> Result<(Vec<Check>, Option<Samples>)> {
         if !matches!(claim, StateClaim::Workload(..)) {
             self.ensure_agents().await?;
         }
@@ -50,11 +54,18 @@ impl Scenario {
         }
         let needed = if disturbed { STEADY } else { 0 };
         let vigil = Cell::new(Vigil { deadline, needed, holds_since: None });
-        let last = RefCell::new(Vec::new());
+        let last = RefCell::default();
         let look = || async {
             let checks = self.observe(claim).await?;
-            let objection = self.objection(&checks);
-            last.replace(checks);
+            let mut objection = self.objection(&checks);
+            let mut samples = None;
+            if let (Ok(()), StateClaim::Keyspaces(which, KeyspaceClaim::Zones(_))) =
+                (&objection, claim)
+            {
+                let read = judge::rows(samples.insert(evidence(self.sample(which).await)?));
+                objection = if read.verdict == Verdict::Pass { Ok(()) } else { Err(read.detail) };
+            }
+            last.replace((checks, samples));
             let mut now = vigil.get();
             let ends = now.ends_with(objection.is_ok(), clock::now());
             vigil.set(now);
@@ -70,6 +81,16 @@ impl Scenario {
             self.expect_faults_to_hold().await?;
         }
         Ok(last.take())
+    }
+
+    /// Tokens say where rows belong. After a raised factor or a lost disk, they may not be there.
+    async fn sample(&self, which: &Which) -> Result<Vec<Sample>> {
+        let mut samples = Vec::new();
+        for target in self.targets(|kind| matches!(kind, TargetKind::Cassandra(_))) {
+            let call = SampleRows { access: self.access(&target).await?, keyspaces: which.clone() };
+            samples.extend(self.agent()?.call::<Vec<_>>(&call).await?);
+        }
+        Ok(samples)
     }
 
     fn objection(&self, checks: &[Check]) -> Look {
@@ -133,7 +154,7 @@ impl Scenario {
 }
 
 fn lacks_the_name(check: &Check) -> bool {
-    use crate::history::Which::Named;
+    use Which::Named;
     match check {
         Check::Keyspaces { which: Named(name), seen: Ok(ring), .. } => {
             !ring.keyspaces.iter().any(|keyspace| keyspace.name == *name)

@@ -48,7 +48,12 @@ fn a_refused_drain_has_not_landed() {
 #[test]
 #[ignore = "needs a cluster"]
 fn a_store_that_was_not_asked_is_not_clean() {
-    let report = with_own_config("@skipped-store", 3);
+    let report = Run::start(&[
+        "tests/live/unearned/misspelt.feature",
+        "--config",
+        "tests/live/configs/misspelt.yaml",
+    ])
+    .expect(3);
     assert_stops_at(&report, "inconclusive", "the audit finds no errors", "casandra");
 }
 
@@ -84,4 +89,13 @@ fn an_agent_inside_a_partition_is_heard_and_shown_apart() {
     assert!(inside[0]["down_ms"].as_u64().unwrap() > 30_000);
     assert!(inside[0]["checked"].as_u64().unwrap() > 0);
     assert!(report.figure("nats", "recovery_ms") < 30_000);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_replica_holds_its_rows_only_after_the_repair() {
+    let report = with_own_config("@empty-replica", 1);
+    let step = r#"keyspace "nvcf_api" has a replica of every row in 3 zones within 5s"#;
+    assert_stops_at(&report, "fail", step, "reads at ONE miss");
+    assert_eq!(report.scenario()["steps"][5]["verdict"], "pass");
 }

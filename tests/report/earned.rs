@@ -213,3 +213,17 @@ proptest! {
         prop_assert_eq!(of_api(std::slice::from_ref(&degraded)), of_api(&[degraded, of_web]));
     }
 }
+
+#[test]
+fn a_replica_that_lacks_its_rows_fails_though_the_tokens_are_right() {
+    let code = |samples: &str| {
+        let dir = folder(&run(&[Story::healthy()]));
+        let with = format!(r#""samples":{samples},"event":"checked""#);
+        let history = read(&dir, FILE).replace(r#""event":"checked""#, &with);
+        std::fs::write(dir.path().join(FILE), history).unwrap();
+        zonefall("report", &[&dir], &[]).code
+    };
+    assert_eq!(code(r#"{"Ok":[{"keyspace":"k","rows":9,"lacking":{}}]}"#), 0);
+    assert_eq!(code(r#"{"Ok":[{"keyspace":"k","rows":9,"lacking":{"10.0.0.1":1}}]}"#), 1);
+    assert_eq!(code(r#"{"Err":"a member is down"}"#), 3);
+}

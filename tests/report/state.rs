@@ -152,7 +152,7 @@ fn a_ring_proves_where_rows_belong_and_no_more() {
         let seen = Ok(Ring { keyspaces, members: ring(members) });
         judged(Check::Keyspaces { which: Which::Every, claim, seen })
     };
-    assert_says(&judge(KeyspaceClaim::Zones(3), "n", "n1a n2b n3c").detail, "with no row read");
+    assert_says(&judge(KeyspaceClaim::Zones(3), "n", "n1a n2b n3c").detail, "by tokens and racks");
     let unknown = [2, 3].map(|n| judge(KeyspaceClaim::Zones(n), "n", "n1a n2b n3?").verdict);
     assert_eq!(unknown, [Inconclusive, Fail]);
     let factor = |name| {

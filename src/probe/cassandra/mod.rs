@@ -1,5 +1,6 @@
 //! Cassandra probes: one row a write, each in a partition of its own.
 
+mod sample;
 mod schema;
 mod session;
 
@@ -24,7 +25,7 @@ use super::refusal::bad_input;
 use super::store::{Key, OnLeader, POLL, Store};
 use super::traffic::Miss;
 use crate::config;
-use crate::history::{Level, Operation};
+use crate::history::{Level, Operation, Sample, Which};
 use session::{chore, consistency};
 
 /// How long traffic waits for the last member before it starts without.
@@ -44,6 +45,15 @@ pub(super) struct Cassandra {
 }
 
 impl Cassandra {
+    /// Reads some rows of these keyspaces through each member, over a new connection.
+    pub(super) async fn sample(
+        access: &Access,
+        config: &config::Cassandra,
+        which: &Which,
+    ) -> Result<Vec<Sample>> {
+        sample::keyspaces(&Self::connect(access, config).await?.session(), which).await
+    }
+
     fn session(&self) -> Arc<Session> {
         self.session.borrow().clone()
     }

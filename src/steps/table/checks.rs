@@ -7,10 +7,10 @@ use crate::steps::{Claim, StateClaim, Step};
 pub const AVAILABILITY: Group = Group {
     title: "Availability",
     intro: "The target must have traffic. An outage is a run of failed probes. Down time is the \
-        sum of outages longer than 1 s, and degraded time is the rest of the time between \
-        failures less than 5 s apart. Checks in a row share one window, which opens at the \
-        first fault or heal since the previous checks and closes 15 s after Kubernetes has \
-        reacted to the last.",
+        time in which a retry would not get through, such as an outage longer than 1 s, and \
+        degraded time is the rest of the time between failures less than 5 s apart. A target's \
+        window opens at the first fault or heal since that target's last check, and closes 15 s \
+        after Kubernetes has reacted to the last.",
     sentences: &[
         Sentence {
             pattern: r#""{target}" never fails"#,
@@ -33,7 +33,7 @@ pub const AVAILABILITY: Group = Group {
         Sentence {
             pattern: r#""{target}" is degraded for at most {duration}"#,
             example: r#""api" is degraded for at most 55s"#,
-            meaning: "Bounds the degraded time.",
+            meaning: "Bounds the degraded time. Down time counts too, unless the same row bounds it.",
             build: |a| availability(a, Availability::DegradedAtMost(a.millis()?)),
         },
         Sentence {
@@ -92,7 +92,8 @@ pub const DURABILITY: Group = Group {
 pub const REPLICATION: Group = Group {
     title: "Replication",
     intro: "Counts are exact. A check waits up to 60 s, or as long as `within` says, to come \
-        true. `every` fails if there is none. A count of zones does not pass while the zone of \
+        true. After a fault it counts once Kubernetes has reacted, and must then stay true for 5 s. \
+        `every` fails if there is none. A count of zones does not pass while the zone of \
         something that it counts is unknown.",
     sentences: &[
         Sentence {
@@ -111,8 +112,7 @@ pub const REPLICATION: Group = Group {
             pattern: r#"keyspace "{keyspace}" has a replica of every row in {zones} zones|zone [within {duration}]"#,
             example: r#"keyspace "nvcf_api" has a replica of every row in 3 zones"#,
             meaning: "Tokens and racks assign the worst-placed row to members in this many zones, \
-                up or not. No row is read, so a replica that lacks its rows still counts: \
-                `takes reads` and `no acknowledged write is lost` find that.",
+                and a sample of each table's rows can be read through every member.",
             build: keyspace_zones,
         },
         Sentence {

@@ -1,9 +1,5 @@
 Feature: Passes that would not be earned, with a config of their own
 
-  @skipped-store
-  Scenario: A store that was never asked is not clean
-    Then the audit finds no errors
-
   @no-dns
   Scenario: No new client finds the API without DNS
     Given "api" takes requests
@@ -24,3 +20,13 @@ Feature: Passes that would not be earned, with a config of their own
     And the stack is ready
     When the command "change-manual" is run
     Then the rollout finishes within 10s
+
+  @empty-replica
+  Scenario: A raised factor gives the new replicas no row before the repair
+    Given the stack is deployed with:
+      | bugs.keyspaceAtOne | true |
+    When the command "write-a-row" is run
+    And the command "raise" is run
+    Then keyspace "nvcf_api" has a replica of every row in 3 zones within 5s
+    When the command "repair" is run
+    Then keyspace "nvcf_api" has a replica of every row in 3 zones
