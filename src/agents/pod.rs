@@ -56,20 +56,13 @@ trait Duplex: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Duplex for T {}
 
 impl Agent {
-    /// Starts the agents of a scenario, on nodes that are not `lost`.
-    pub async fn launch(cluster: &Cluster, config: &Config, lost: &Lost) -> Result<Vec<Self>> {
-        Self::launch_at_most(usize::MAX, cluster, config, lost).await
-    }
-
     /// Starts one, to ask a store something.
     pub async fn launch_one(cluster: &Cluster, config: &Config) -> Result<Self> {
-        Self::launch_at_most(1, cluster, config, &Lost::new())
-            .await?
-            .pop()
-            .context("no agent started")
+        Self::launch(1, cluster, config, &Lost::new()).await?.pop().context("no agent started")
     }
 
-    async fn launch_at_most(
+    /// Starts at most `count` agents, on nodes that are not `lost`.
+    pub async fn launch(
         count: usize,
         cluster: &Cluster,
         config: &Config,

@@ -66,7 +66,12 @@ const CLUSTER: &[Key] = &[
 
 const LAYER: &[Key] = &[
     key("helm", Object(HELM), OneOf, "A Helm release."),
-    key("manifests", List(&Path), OneOf, "Plain manifests."),
+    key(
+        "manifests",
+        List(&Path),
+        OneOf,
+        "Plain manifests. Their Jobs get the label `zonefall/stack`, and the stack is ready once those are complete.",
+    ),
     key("helmfile", Object(HELMFILE), OneOf, "A helmfile to sync."),
 ];
 

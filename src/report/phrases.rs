@@ -142,9 +142,25 @@ pub fn worst_stretches(
     scenario: &ScenarioResult,
     limit: usize,
 ) -> (Vec<(&ClientResult, &Stretch)>, usize) {
-    let mut all: Vec<_> = witnesses(scenario)
-        .flat_map(|client| client.stretches.iter().map(move |s| (client, s)))
-        .collect();
+    let mut all = Vec::new();
+    for target in scenario.targets.values() {
+        let outside = target.clients.iter().filter(|client| !scenario.is_inside(client));
+        let mut own: Vec<_> =
+            outside.flat_map(|client| client.stretches.iter().map(move |s| (client, s))).collect();
+        own.sort_by_key(|(_, stretch)| stretch.start_ms);
+        // The agents of several zones mostly see the same thing, and the longest tells it.
+        own.dedup_by(|next, kept| {
+            let length = |stretch: &Stretch| stretch.end_ms - stretch.start_ms;
+            let alike = next.0.node != kept.0.node
+                && next.1.start_ms < kept.1.end_ms
+                && (next.1.down_ms > 0, &next.1.error) == (kept.1.down_ms > 0, &kept.1.error);
+            if alike && length(next.1) > length(kept.1) {
+                std::mem::swap(next, kept);
+            }
+            alike
+        });
+        all.extend(own);
+    }
     let left_out = all.len().saturating_sub(limit);
     all.sort_by_key(|(_, stretch)| std::cmp::Reverse(stretch.end_ms - stretch.start_ms));
     all.truncate(limit);

@@ -98,8 +98,9 @@ impl Fleet {
         let timeout_ms = access.target.timeout.as_millis().try_into()?;
         let start = async |(id, agent): (usize, &&Agent)| {
             let (target, mut access) = (access.name.clone(), access.clone());
-            if agent.is_extra() {
-                access.target.rate = extra_rate(access.target.rate, operation);
+            if self.agents.iter().any(Agent::is_extra) {
+                let sure = operation == Operation::Request || !agent.is_extra();
+                access.target.rate = share(access.target.rate, self.agents.len(), sure);
             }
             let Started { schedule, client } =
                 agent.call(&Request::Start { traffic: id, access, operation }).await?;
@@ -148,11 +149,12 @@ impl Fleet {
     }
 }
 
-/// The rate of a zone's agent on a cluster of ours, where all nodes share one machine and the
-/// control plane's agent has the full rate. Requests fail at random while one of several pods is
-/// dead, and need a rate at which chance cannot pass for an outage.
-fn extra_rate(rate: u32, operation: Operation) -> u32 {
-    rate.min(if operation == Operation::Request { SURE_RATE } else { LOWEST_RATE })
+/// One agent's share of a rate on a cluster of ours, where all nodes live on one machine. It stays
+/// high enough to judge by. With `sure`, that is so high that chance cannot pass for an outage,
+/// which requests need since they fail at random while one of several pods is dead.
+fn share(rate: u32, agents: usize, sure: bool) -> u32 {
+    let least = if sure { SURE_RATE } else { LOWEST_RATE };
+    rate.div_ceil(agents as u32).max(least).min(rate)
 }
 
 /// Fetches from one agent. The agent keeps its record, so a broken connection loses nothing.
@@ -243,5 +245,16 @@ impl Collector {
             ));
         }
         self.recorder.record(Event::Probes(batch));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_share_is_never_too_low_to_judge_by_nor_above_the_targets_rate() {
+        assert_eq!([200, 50, 10, 2].map(|rate| share(rate, 4, true)), [50, 17, 10, 2]);
+        assert_eq!([200, 50, 10, 2].map(|rate| share(rate, 4, false)), [50, 13, 5, 2]);
     }
 }

@@ -16,6 +16,7 @@ use crate::history::{Event, Millis, Operation, Traffic};
 use crate::host::{clock, progress};
 use crate::judge::{self, Verdict};
 use crate::probe::protocol::{Access, NO_ENTRY, Request, SPACE_PREFIX};
+use crate::steps::Step;
 
 /// How long every target must have served without a failure before the first fault.
 const BASELINE: Millis = 3_000;
@@ -26,7 +27,10 @@ impl Scenario {
         if self.fleet.is_none() {
             self.journal.note_set_up(Undo::RemoveAgents).await?;
             let (run, lost) = (&self.run, self.lost());
-            let launch = Agent::launch(self.cluster(), &run.config, &lost);
+            // Without traffic, the control plane's agent can do all the asking.
+            let probes = self.plan.steps.iter().any(|step| matches!(step, Step::Traffic { .. }));
+            let count = if probes || self.cluster().kind.is_none() { usize::MAX } else { 1 };
+            let launch = Agent::launch(count, self.cluster(), &run.config, &lost);
             let agents = run.recorder.overhead(launch).await?;
             self.fleet = Some(Fleet::new(agents, &run.recorder, &run.config));
         }
