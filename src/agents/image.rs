@@ -1,8 +1,9 @@
 //! Getting the agent's image to a node.
 
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use anyhow::{Result, bail};
+use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 
@@ -14,6 +15,8 @@ use crate::probe::image::{self, Image};
 
 /// Hashing the program takes a moment, and a run starts agents for every scenario.
 static OWN: OnceLock<Image> = OnceLock::new();
+/// So does asking a node for it. These are the uids of the nodes that have it.
+static LOADED: Mutex<Vec<Option<String>>> = Mutex::new(Vec::new());
 
 /// The name of an image that these nodes can run: the config's, or else this very program.
 pub async fn provide(cluster: &Cluster, config: &Config, hosts: &[&Node]) -> Result<String> {
@@ -39,17 +42,16 @@ pub async fn provide(cluster: &Cluster, config: &Config, hosts: &[&Node]) -> Res
             OWN.get_or_init(|| image)
         }
     };
-    let mut lacking = Vec::new();
-    for node in hosts.iter().map(|node| node.name_any()) {
-        if kind
-            .engine
-            .script(&node, r#"ctr -n k8s.io images ls -q "name==$1""#, &[image.name()])
-            .await?
-            .is_empty()
-        {
-            lacking.push(node);
-        }
-    }
+    let loaded = || LOADED.lock().unwrap_or_else(PoisonError::into_inner);
+    let unsure: Vec<_> = hosts.iter().filter(|node| !loaded().contains(&node.uid())).collect();
+    let lacks = async |node: String| {
+        let list = r#"ctr -n k8s.io images ls -q "name==$1""#;
+        anyhow::Ok(
+            kind.engine.script(&node, list, &[image.name()]).await?.is_empty().then_some(node),
+        )
+    };
+    let lacking = try_join_all(unsure.iter().map(|node| lacks(node.name_any()))).await?;
+    let lacking: Vec<_> = lacking.into_iter().flatten().collect();
     if !lacking.is_empty() {
         let dir = tempfile::tempdir()?;
         let archive = dir.path().join("agent.tar");
@@ -57,6 +59,7 @@ pub async fn provide(cluster: &Cluster, config: &Config, hosts: &[&Node]) -> Res
         progress::during("loading the agent's image", kind.load_archive(&archive, &lacking))
             .await?;
     }
+    loaded().extend(unsure.iter().map(|node| node.uid()));
     Ok(image.name().into())
 }
 

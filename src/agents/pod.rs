@@ -27,6 +27,8 @@ use crate::probe::protocol::{self, PORT, Request};
 const LABEL: (&str, &str) = ("app.kubernetes.io/name", "zonefall-agent");
 /// An image may have to be pulled.
 const START: Duration = Duration::from_secs(120);
+/// For this long it is tried without a pause, since every scenario waits for it.
+const USUAL_START: Duration = Duration::from_secs(5);
 /// An agent ends every call within a minute.
 const CALL: Duration = Duration::from_secs(75);
 
@@ -98,7 +100,7 @@ impl Agent {
         let agent = Self { api, name, node, zone, engine };
         let answers = || async {
             // Its status trails its first answer by up to a second, so no watch tells when to try.
-            let until = Instant::now() + Duration::from_secs(1);
+            let until = Instant::now() + USUAL_START;
             loop {
                 match agent.link().await {
                     Ok(mut link) => match link.set_clock().await {
@@ -108,7 +110,7 @@ impl Agent {
                     Err(_) if Instant::now() < until => {}
                     Err(_) => return Ok(Err(pods::hindrance(&agent.api.get(&agent.name).await?))),
                 }
-                tokio::time::sleep(Duration::from_millis(80)).await;
+                tokio::time::sleep(Duration::from_millis(120)).await;
             }
         };
         if let Err(error) = cluster.until("the agent to start", START, answers).await {

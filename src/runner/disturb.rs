@@ -176,7 +176,8 @@ impl Scenario {
     fn landed(&mut self, id: usize, Landing { seen, reaction, refusals }: Landing) -> Result<()> {
         let (Ok(detail) | Err(detail)) = seen.clone();
         self.record(Event::FaultConfirmed { fault: id, landed: seen.is_ok(), detail });
-        seen.map_err(|why| NoEvidence(format!("the fault did not land: {why}")))?;
+        let Fault { action, victim, .. } = &self.faults[id].fault;
+        seen.map_err(|why| NoEvidence(format!("{action} {victim} did not land: {why}")))?;
         let (cluster, recorder) = (self.cluster().clone(), self.run.recorder.clone());
         self.faults[id].refusals = refusals;
         self.faults[id].reaction.spawn(async move {
