@@ -63,7 +63,12 @@ pub(super) fn check(
         if let Some(gap) = gap(&name, series, &series.due_in(&window.during), "in the window") {
             return gap;
         }
-        each.push(one(&name, series, claim, window, down_is_bounded));
+        let mut peers = traffic.iter().filter_map(|id| record.traffic.get(id));
+        let is_backed = series.traffic.schedule.rate < LOWEST_RATE
+            && peers.any(|Series { traffic: peer, .. }| {
+                peer.operation == series.traffic.operation && peer.schedule.rate >= LOWEST_RATE
+            });
+        each.push(one(&name, series, claim, window, Company { down_is_bounded, is_backed }));
     }
     let any_suffices = matches!(
         claim,
@@ -87,13 +92,22 @@ pub(super) fn gap(name: &str, series: &Series, due: &Range<u64>, when: &str) -> 
     Some(Judgement::inconclusive(detail))
 }
 
+/// What other checks and agents do for one traffic's verdict.
+#[derive(Clone, Copy)]
+struct Company {
+    /// Another check of the row limits the down time.
+    down_is_bounded: bool,
+    /// It is too slow to tell short outages, and another agent is not.
+    is_backed: bool,
+}
+
 /// Judges a traffic that has probes in the window, all of them recorded.
 fn one(
     name: &str,
     series: &Series,
     claim: Availability,
     window: &Window,
-    down_is_bounded: bool,
+    Company { down_is_bounded, is_backed }: Company,
 ) -> Judgement {
     let Window { during, disturbed } = window;
     let due = series.due_in(during);
@@ -116,10 +130,11 @@ fn one(
     let still_degraded =
         failed_in_last(NEAR) && last_outage.is_some_and(|last| !outages.is_down(last));
     let rate = series.traffic.schedule.rate;
-    let unclear = outages.all.iter().any(|outage| {
-        let in_window = outage.probes.start < due.end && outage.probes.end > due.start;
-        in_window && (rate < LOWEST_RATE || outages.class(outage) == Class::Unclear)
-    });
+    let unclear = !is_backed
+        && outages.all.iter().any(|outage| {
+            let in_window = outage.probes.start < due.end && outage.probes.end > due.start;
+            in_window && (rate < LOWEST_RATE || outages.class(outage) == Class::Unclear)
+        });
     let too_slow = || {
         Judgement::inconclusive(with(&format!(
             "and {} a second cannot tell whether it went down: raise the target's `rate`",

@@ -30,7 +30,7 @@ const GRAIN: Millis = 20;
 pub(super) enum Class {
     /// A retry would have got through.
     Brief,
-    /// The probes are too far apart to tell whether it lasted over a second.
+    /// The probes are too far apart to tell.
     Unclear,
     Down,
 }
@@ -43,8 +43,9 @@ pub(super) fn classify(runs: &[Outage], rate: u32) -> Vec<Class> {
         match length > DOWN_AFTER {
             false if !may_be_long => Class::Brief,
             _ if is_chance(runs, index, rate.into()) => Class::Brief,
-            false => Class::Unclear,
-            true => Class::Down,
+            // At the lowest rate it takes as many to fill a second. Fewer may be bad luck.
+            true if size(run) > LOWEST_RATE.into() => Class::Down,
+            _ => Class::Unclear,
         }
     };
     let mut classes: Vec<_> = runs.iter().enumerate().map(by_length).collect();

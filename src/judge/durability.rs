@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::availability::gap;
 use super::words::{client, list, probes};
 use super::{Judgement, Verdict, inside};
-use crate::history::{Operation, ReadBack, Record, Series};
+use crate::history::{Operation, ReadBack, Record, Series, Traffic};
 use crate::text::count;
 
 /// What one read-back showed.
@@ -38,32 +38,41 @@ pub(super) fn check(
     if each.is_empty() {
         return Judgement::inconclusive("nothing was written");
     }
-    if each.iter().all(|one| one.verdict == Verdict::Pass) {
-        return Judgement::of(!expect_loss, none_lost(record, read_backs));
+    if each.iter().all(|one| one.verdict != Verdict::Inconclusive) {
+        let found = Judgement::worst(by_target(record, read_backs));
+        return Judgement::of((found.verdict == Verdict::Fail) == expect_loss, found.detail);
     }
-    if !expect_loss {
-        return Judgement::worst(each);
-    }
-    let doubt = each.iter().find(|one| one.verdict == Verdict::Inconclusive).cloned();
-    doubt.unwrap_or_else(|| {
-        let found = Judgement::worst(each);
-        Judgement::of(found.verdict == Verdict::Fail, found.detail)
-    })
+    // A loss that one read-back proves stands, whatever became of the others.
+    each.retain(|one| !expect_loss || one.verdict == Verdict::Inconclusive);
+    Judgement::worst(each)
 }
 
-/// With nothing lost, it does not matter which agent wrote what.
-fn none_lost(record: &Record, read_backs: &[ReadBack]) -> String {
-    let mut sums = IndexMap::<_, u64>::new();
+/// Sums up each target's agents, and names those whose writes were lost.
+fn by_target(record: &Record, read_backs: &[ReadBack]) -> Vec<Judgement> {
+    let mut targets = IndexMap::<_, Vec<_>>::new();
     for read_back in read_backs {
         let Some(series) = record.traffic.get(&read_back.traffic) else { continue };
-        let checked = tally(record, series, read_back).map_or(0, |tally| tally.acknowledged);
-        *sums.entry(probes(record, &series.traffic)).or_default() += checked;
+        let own = tally(record, series, read_back).map(|tally| (&series.traffic, tally));
+        targets.entry(probes(record, &series.traffic)).or_default().extend(own);
     }
-    let each = sums.iter();
-    list(
-        each.map(|(name, sum)| format!("{name} lost 0 of {}", count(*sum, "acknowledged write"))),
-        "; ",
-    )
+    let sum_up = |(name, agents): (String, Vec<(&Traffic, Tally)>)| {
+        let lost: u64 = agents.iter().map(|(_, tally)| tally.lost).sum();
+        let all: u64 = agents.iter().map(|(_, tally)| tally.acknowledged).sum();
+        let mut detail = format!("{name} lost {lost} of {}", count(all, "acknowledged write"));
+        if lost > 0 && agents.len() > 1 {
+            let losers =
+                agents.iter().filter(|(_, tally)| tally.lost > 0).map(|(traffic, tally)| {
+                    format!(
+                        "{} from {}",
+                        tally.lost,
+                        traffic.zone.as_ref().unwrap_or(&traffic.node)
+                    )
+                });
+            detail += &format!(" ({})", list(losers, ", "));
+        }
+        Judgement::of(lost == 0, detail)
+    };
+    targets.into_iter().map(sum_up).collect()
 }
 
 /// Passes if nothing was lost.

@@ -16,7 +16,7 @@ use super::copy::Drift;
 use super::http::{Client, Share};
 use super::protocol::{Access, Description};
 use super::refusal::bad_input;
-use super::store::{Key, OnLeader, POLL, Store};
+use super::store::{Key, OnLeader, Store};
 use super::tls;
 use super::traffic::Miss;
 use crate::config::{self, Target};
@@ -162,13 +162,13 @@ impl Store for OpenBao {
         }
     }
 
-    async fn upkeep(&self, on_leader: OnLeader, _: &Drift) {
+    async fn upkeep(&self, on_leader: OnLeader, _: &Drift, pace: Duration) {
         let watch = async {
             loop {
                 // Under a fault this fails, which the probes tell of.
                 let servers = self.servers().await.unwrap_or_default();
                 servers.iter().filter(|one| one.leader).for_each(|one| on_leader(&one.node_id));
-                sleep(POLL).await;
+                sleep(pace).await;
             }
         };
         futures::join!(watch, self.client.follow_dns());

@@ -12,6 +12,7 @@ use super::protocol::{Access, Description, Found, NO_ENTRY, SPACE_PREFIX};
 use super::refusal::{bad_input, excuse, patiently};
 use super::traffic::{Miss, Prober};
 use crate::history::{Level, Operation};
+use crate::judge::LOWEST_RATE;
 
 /// How many rows read traffic takes turns on: enough to fall in every member's token ranges.
 const SEEDS: u64 = 256;
@@ -48,8 +49,14 @@ pub(super) trait Store: Sized + Send + Sync + 'static {
     fn write(&self, key: Key, level: Option<Level>) -> impl Answer<(), Miss>;
     /// Whether a seeded row is there.
     fn read(&self, key: Key, level: Option<Level>) -> impl Answer<bool, Miss>;
-    /// Follows `like` and the leader, for ever, and tells `drift` of each comparison.
-    fn upkeep(&self, on_leader: OnLeader, drift: &Drift) -> impl Future<Output = ()> + Send;
+    /// Follows `like` and the leader, for ever, looking every `pace`, and tells `drift` of each
+    /// comparison.
+    fn upkeep(
+        &self,
+        on_leader: OnLeader,
+        drift: &Drift,
+        pace: Duration,
+    ) -> impl Future<Output = ()> + Send;
     /// The number of every write of this traffic, or an error if any could have been missed.
     fn written(&self, traffic: usize, level: Option<Level>) -> impl Answer<Vec<u64>>;
     fn describe(&self) -> impl Answer<Description>;
@@ -115,6 +122,8 @@ pub(super) async fn open<S: Store>(
     let (client, keeper) = (store.client(), store.clone());
     let drift = Arc::<Drift>::default();
     let (watched, noted) = (drift.clone(), drift.clone());
+    // Slow traffic is meant to be light, and its upkeep would cost more than its probes.
+    let pace = if access.target.rate < LOWEST_RATE { 3 * POLL } else { POLL };
     Ok(Prober {
         probe: Box::new(move |number| {
             let (store, given_up) = (store.clone(), watched.given_up());
@@ -129,7 +138,7 @@ pub(super) async fn open<S: Store>(
             }
             .boxed()
         }),
-        upkeep: Box::pin(async move { keeper.upkeep(on_leader, &noted).await }),
+        upkeep: Box::pin(async move { keeper.upkeep(on_leader, &noted, pace).await }),
         drift,
         client,
     })

@@ -99,8 +99,8 @@ impl Fleet {
         let start = async |(id, agent): (usize, &&Agent)| {
             let (target, mut access) = (access.name.clone(), access.clone());
             if self.agents.iter().any(Agent::is_extra) {
-                let sure = operation == Operation::Request || !agent.is_extra();
-                access.target.rate = share(access.target.rate, self.agents.len(), sure);
+                let (rate, agents) = (access.target.rate, self.agents.len());
+                access.target.rate = share(rate, agents, operation, agent.is_extra());
             }
             let Started { schedule, client } =
                 agent.call(&Request::Start { traffic: id, access, operation }).await?;
@@ -149,12 +149,17 @@ impl Fleet {
     }
 }
 
-/// One agent's share of a rate on a cluster of ours, where all nodes live on one machine. It stays
-/// high enough to judge by. With `sure`, that is so high that chance cannot pass for an outage,
-/// which requests need since they fail at random while one of several pods is dead.
-fn share(rate: u32, agents: usize, sure: bool) -> u32 {
-    let least = if sure { SURE_RATE } else { LOWEST_RATE };
-    rate.div_ceil(agents as u32).max(least).min(rate)
+/// One agent's share of a rate on a cluster of ours, where all nodes live on one machine. Requests
+/// are cheap, and fail at random while one of several pods is dead, so each agent keeps a rate at
+/// which chance cannot pass for an outage. A store's probes are dear, and only the control plane's
+/// agent keeps a rate that tells short outages.
+fn share(rate: u32, agents: usize, operation: Operation, is_extra: bool) -> u32 {
+    let least = match (operation, is_extra) {
+        (Operation::Request, _) => SURE_RATE,
+        (_, false) => LOWEST_RATE,
+        (_, true) => 2,
+    };
+    (rate / agents as u32).max(least).min(rate)
 }
 
 /// Fetches from one agent. The agent keeps its record, so a broken connection loses nothing.
@@ -253,8 +258,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_share_is_never_too_low_to_judge_by_nor_above_the_targets_rate() {
-        assert_eq!([200, 50, 10, 2].map(|rate| share(rate, 4, true)), [50, 17, 10, 2]);
-        assert_eq!([200, 50, 10, 2].map(|rate| share(rate, 4, false)), [50, 13, 5, 2]);
+    fn a_share_has_a_floor_and_is_never_above_the_targets_rate() {
+        let shares =
+            |operation, is_extra| [200, 50, 10, 1].map(|rate| share(rate, 4, operation, is_extra));
+        assert_eq!(shares(Operation::Request, true), [50, 17, 10, 1]);
+        assert_eq!(shares(Operation::Write(None), false), [50, 12, 5, 1]);
+        assert_eq!(shares(Operation::Write(None), true), [50, 12, 2, 1]);
     }
 }

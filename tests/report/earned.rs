@@ -227,3 +227,18 @@ fn a_replica_that_lacks_its_rows_fails_though_the_tokens_are_right() {
     assert_eq!(code(r#"{"Ok":[{"keyspace":"k","rows":9,"lacking":{"10.0.0.1":1}}]}"#), 1);
     assert_eq!(code(r#"{"Err":"a member is down"}"#), 3);
 }
+
+#[test]
+fn a_loss_is_summed_up_for_its_target_and_laid_to_its_agents() {
+    let mut story = Story::new();
+    story.traffic(traffic(0, "nats", Operation::Write(None)), END, |_| false);
+    story.traffic(insider(1, "nats", Operation::Write(None)), END, |_| false);
+    let read_back =
+        |(traffic, from)| ReadBack { traffic, writes: 100, found: Ok(vec![from..50, 50..100]) };
+    let check = Check::Durability {
+        expect_loss: false,
+        read_backs: [(0, 0), (1, 7)].map(read_back).into(),
+    };
+    let detail = judge::check(&story.record(), &check).detail;
+    assert_eq!(detail, "nats lost 7 of 200 acknowledged writes (7 from zone-b)");
+}

@@ -126,3 +126,19 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_slow_agent_beside_a_fast_one_tells_long_outages_and_leaves_short_ones_to_it() {
+    let with_own_outage = |length| {
+        let mut story = Story::healthy();
+        let (node, schedule) = ("worker3".into(), Schedule { start: T0, rate: 2 });
+        let slow = Traffic { node, schedule, ..traffic(1, "api", Operation::Request) };
+        story.traffic(slow, END, |at| within(&[(20_000, length)], at));
+        [vec![0, 1], vec![1]].map(|traffic| {
+            let check = Check::Availability { claim: KeepsServing, traffic, window: window() };
+            judge::check(&story.record(), &check).verdict
+        })
+    };
+    assert_eq!(with_own_outage(1500), [Pass, Inconclusive]);
+    assert_eq!(with_own_outage(3000), [Fail, Fail]);
+}

@@ -22,7 +22,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::copy::{Drift, Seen, Turn};
 use super::protocol::{Access, Description};
 use super::refusal::bad_input;
-use super::store::{Key, OnLeader, POLL, Store};
+use super::store::{Key, OnLeader, Store};
 use super::traffic::Miss;
 use crate::config;
 use crate::history::{Level, Operation, Sample, Which};
@@ -230,17 +230,17 @@ impl Store for Cassandra {
         Ok(rows.map_err(|error| Miss::Failed(error.into()))?.rows_num() > 0)
     }
 
-    async fn upkeep(&self, _: OnLeader, drift: &Drift) {
+    async fn upkeep(&self, _: OnLeader, drift: &Drift, pace: Duration) {
         // Under a fault either may get no answer, which the probes tell of. The next round tries anew.
         let follow = async {
             loop {
-                sleep(POLL).await;
+                sleep(pace).await;
                 drift.note(self.follow().await.unwrap_or(Seen::Nothing), Instant::now().into());
             }
         };
         let reconnect = async {
             loop {
-                sleep(POLL / 2).await;
+                sleep(pace / 2).await;
                 let _ = timeout(Duration::from_secs(10), self.reconnect()).await;
             }
         };

@@ -284,7 +284,7 @@ impl Store for Nats {
         Ok(found.is_some_and(|found| found == payload(key)))
     }
 
-    async fn upkeep(&self, on_leader: OnLeader, drift: &Drift) {
+    async fn upkeep(&self, on_leader: OnLeader, drift: &Drift, pace: Duration) {
         loop {
             let seen = match (self.follow(&on_leader).await, self.denied.send_replace(None)) {
                 (Ok(Seen::InStep), _) => Seen::InStep,
@@ -293,7 +293,7 @@ impl Store for Nats {
                 (seen, None) => seen.unwrap_or(Seen::Nothing),
             };
             drift.note(seen, Instant::now());
-            sleep(POLL).await;
+            sleep(pace).await;
         }
     }
 
