@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use anyhow::{Result, anyhow, bail};
 use fastrand::Rng;
+use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 
 use super::disturb::Done;
@@ -15,7 +16,7 @@ use super::{Run, Update};
 use crate::agents;
 use crate::cluster::{Cluster, Timeout, nodes, pods};
 use crate::config::Values;
-use crate::deploy::Stack;
+use crate::deploy::{READY, Stack};
 use crate::error::{Interrupted, NoEvidence, StaysBroken, describe, trouble};
 use crate::fault::placement::{self, Layout};
 use crate::fault::{Entry, Injector, Journal, Undo, keep_holding};
@@ -260,22 +261,28 @@ impl Scenario {
         }
     }
 
-    /// Turns an error after a heal into the stack's own failure, if the cluster is sound and the
-    /// stack is not: a wait for it ran out, or it has workloads that are not back.
+    /// Turns an error after a heal into the stack's own failure, if the cluster is sound and a wait
+    /// for the stack runs out. Any other error may be ours, and the stack gets its time to show that.
     pub async fn blame_the_stack(&self, result: Result<()>) -> Result<()> {
         let Err(error) = result else { return Ok(()) };
-        let cluster = self.cluster();
-        let Ok((nodes, lacking)) = tokio::try_join!(cluster.nodes(), cluster.unfinished()) else {
-            return Err(error);
-        };
-        let lost = self.lost();
-        let sound =
-            nodes.all.iter().all(|node| nodes::is_ready(node) || lost.contains(&node.name_any()));
-        let broken = error.is::<Timeout>() || (lost.is_empty() && !lacking.is_empty());
-        if self.faults.is_empty() || !sound || !broken || error.is::<Interrupted>() {
+        if self.faults.is_empty() || error.is::<Interrupted>() || error.is::<StaysBroken>() {
             return Err(error);
         }
-        bail!(StaysBroken(format!("the stack did not come back: {}", describe(&error))))
+        let (cluster, lost) = (self.cluster(), self.lost());
+        let error = match error.is::<Timeout>() || !lost.is_empty() {
+            true => error,
+            false => {
+                let waited = self.run.interrupt.or(cluster.until_ready(READY)).await;
+                waited.err().filter(|late| late.is::<Timeout>()).unwrap_or(error)
+            }
+        };
+        let is_back = |node: &Node| nodes::is_ready(node) || lost.contains(&node.name_any());
+        match cluster.nodes().await {
+            Ok(nodes) if error.is::<Timeout>() && nodes.all.iter().all(is_back) => {
+                bail!(StaysBroken(format!("the stack did not come back: {}", describe(&error))))
+            }
+            _ => Err(error),
+        }
     }
 
     async fn clean_up(&mut self) -> Result<()> {

@@ -12,7 +12,7 @@ use crate::agents::{self, Agent};
 use crate::config::TargetKind;
 use crate::error::{BadInput, NoEvidence};
 use crate::fault::{Entry, Undo};
-use crate::history::{Event, Millis, Operation, Traffic};
+use crate::history::{Action, Event, Millis, Operation, Traffic};
 use crate::host::{clock, progress};
 use crate::judge::{self, Verdict};
 use crate::probe::protocol::{Access, NO_ENTRY, Request, SPACE_PREFIX};
@@ -167,10 +167,12 @@ impl Scenario {
             self.fleet = None;
         }
         // One that was frozen has missed the end of the traffic, and would write on.
-        let (hit, stop) = (self.ever_lost(), Request::Stop { at: clock::now() });
-        let woken = self.fleet.iter().flat_map(|fleet| &fleet.agents);
-        let woken = woken.filter(|agent| hit.contains(&agent.node));
-        join_all(woken.map(|agent| timeout(Duration::from_secs(5), agent.call::<()>(&stop)))).await;
+        let freezes = self.faults.iter().filter(|done| done.fault.action == Action::Freeze);
+        let frozen: Vec<_> = freezes.flat_map(|done| &done.fault.nodes).collect();
+        let agents = self.fleet.iter().flat_map(|fleet| &fleet.agents);
+        let stop = async |agent: &Agent| agent.link_past(true).await.ok()?.stop(clock::now()).await;
+        let woken = agents.filter(|agent| frozen.contains(&&agent.node));
+        join_all(woken.map(|agent| timeout(Duration::from_secs(5), stop(agent)))).await;
         if self.unsettled {
             self.until_stores_are_whole().await?;
         }
