@@ -5,11 +5,10 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use tokio::task::JoinSet;
-use tokio::time::sleep;
 
 use super::scenario::Scenario;
 use super::set_up::not_deployed;
-use crate::cluster::{Look, Timeout, full_name};
+use crate::cluster::{Look, full_name};
 use crate::config::Values;
 use crate::deploy::helm::Mode;
 use crate::error::{BadInput, NoEvidence, describe, listing};
@@ -19,9 +18,6 @@ use crate::fault::{Landing, Reaction, in_effect, recovery};
 use crate::history::{Action, Event, Fault, Millis, Moment};
 use crate::host::{clock, progress};
 use crate::steps::{Claim, Disturbance, Pick, Step, Subject, Victim};
-
-/// A rollout that has not moved for this long has done what it can for now.
-const STALLED: Duration = Duration::from_secs(5);
 
 /// A fault that the scenario has done.
 pub struct Done {
@@ -33,7 +29,7 @@ pub struct Done {
     pub refusals: Vec<String>,
     /// Ends with the time at which Kubernetes reacted. Empty once that no longer matters.
     pub reaction: JoinSet<Result<Millis>>,
-    reacted: Option<Millis>,
+    pub reacted: Option<Millis>,
 }
 
 impl Done {
@@ -47,7 +43,7 @@ impl Done {
         self.reacted
     }
 
-    fn is_rolling(&mut self) -> bool {
+    pub fn is_rolling(&mut self) -> bool {
         self.is_rollout() && self.reaction_so_far().is_none() && !self.reaction.is_empty()
     }
 
@@ -192,41 +188,6 @@ impl Scenario {
             Ok(recorder.record(Event::Reacted { fault: id }))
         });
         Ok(())
-    }
-
-    /// Waits for Kubernetes to react to every fault that still stands, and returns when it last did.
-    pub async fn reacted(&mut self) -> Result<Option<Millis>> {
-        self.reacted_to(|_| true).await
-    }
-
-    /// The same, but a rollout may also stand still, since a check of state may be about one that is
-    /// stuck.
-    pub async fn reacted_to_faults(&mut self) -> Result<()> {
-        self.reacted_to(|done| !done.is_rollout()).await?;
-        let mut seen = None;
-        while self.faults.iter_mut().any(Done::is_rolling) {
-            let lacking = Some(self.cluster().unfinished().await?);
-            if std::mem::replace(&mut seen, lacking) == seen {
-                break;
-            }
-            progress::during("waiting for the rollout to end or stall", sleep(STALLED)).await;
-        }
-        Ok(())
-    }
-
-    async fn reacted_to(&mut self, chosen: fn(&Done) -> bool) -> Result<Option<Millis>> {
-        let faults = self.faults.iter_mut().filter(|done| chosen(done));
-        for Done { fault, reaction, reacted: known, .. } in faults {
-            let what = format!(
-                "waiting for Kubernetes to react to the {} of {}",
-                fault.action, fault.victim
-            );
-            if let Some(reacted) = progress::during(&what, reaction.join_next()).await {
-                *known = Some(reacted?.map_err(Timeout::as_no_evidence)?);
-            }
-            self.reacted_at = self.reacted_at.max(*known);
-        }
-        Ok(self.reacted_at)
     }
 
     /// Fails if somebody, or the engine's restart policy, has undone a fault behind our back.

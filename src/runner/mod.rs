@@ -2,10 +2,12 @@
 
 mod checks;
 mod disturb;
+mod ending;
 mod fleet;
 mod hold;
 pub mod members;
 pub mod preflight;
+mod reaction;
 mod recorder;
 mod scenario;
 mod set_up;
