@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
 use http::{HeaderValue, Method, Request, StatusCode};
 use http_body_util::Full;
 use serde::Deserialize;
@@ -93,6 +94,28 @@ impl OpenBao {
         format!("{}/{folder}/{}", self.space, key.number)
     }
 
+    async fn list(&self, folder: &str) -> Result<Vec<String>> {
+        #[derive(Deserialize)]
+        struct Listing {
+            keys: Vec<String>,
+        }
+        Ok(self.get::<Listing>(&format!("{folder}?list=true")).await?.keys)
+    }
+
+    /// Deletes many secrets at once, which Raft commits in batches. An unmount takes one commit
+    /// for each.
+    async fn empty(&self, space: &str) -> Result<()> {
+        for folder in self.list(space).await? {
+            let keys = self.list(&format!("{space}/{folder}")).await?;
+            let delete = |key: String| {
+                let path = format!("{space}/{folder}{key}");
+                async move { self.send(Method::DELETE, &path, Value::Null).await.map(drop) }
+            };
+            stream::iter(keys).map(delete).buffer_unordered(32).try_collect::<()>().await?;
+        }
+        Ok(())
+    }
+
     async fn servers(&self) -> Result<Vec<Server>> {
         #[derive(Deserialize)]
         struct Raft {
@@ -175,10 +198,6 @@ impl Store for OpenBao {
     }
 
     async fn written(&self, traffic: usize, _: Option<Level>) -> Result<Vec<u64>> {
-        #[derive(Deserialize)]
-        struct Listing {
-            keys: Vec<String>,
-        }
         let folder = format!("{}/{traffic}", self.space);
         // A standby may answer reads itself. One that has this mark has all that went before it.
         let mark = format!("mark-{:x}", fastrand::u64(..));
@@ -187,7 +206,7 @@ impl Store for OpenBao {
                 && !self.names().await?.contains(&self.space);
             return if is_gone { Ok(Vec::new()) } else { Err(error) };
         }
-        let Listing { keys } = self.get(&format!("{folder}?list=true")).await?;
+        let keys = self.list(&folder).await?;
         ensure!(keys.contains(&mark), "a server that is behind has answered");
         Ok(keys.iter().filter_map(|key| key.parse().ok()).collect())
     }
@@ -212,6 +231,8 @@ impl Store for OpenBao {
     }
 
     async fn remove(&self, space: &str) -> Result<()> {
+        // Whatever this leaves, as under a token that may not list, goes with the mount.
+        let _ = self.empty(space).await;
         // With no timeout of its own: it deletes every secret in turn before it answers.
         self.send(Method::DELETE, &format!("sys/mounts/{space}"), Value::Null).await?;
         Ok(())
