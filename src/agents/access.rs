@@ -4,12 +4,17 @@ use anyhow::Result;
 use k8s_openapi::api::core::v1::Secret;
 
 use crate::cluster::Cluster;
-use crate::config::{Config, SecretRef};
+use crate::configuration::{Config, SecretRef};
 use crate::error::{BadInput, listing};
-use crate::probe::protocol::Access;
+use crate::prober::protocol::Access;
 
 /// All that an agent needs to reach a target. A missing Service or secret is bad input.
-pub async fn access(cluster: &Cluster, config: &Config, name: &str, space: &str) -> Result<Access> {
+pub async fn access(
+    cluster: &Cluster,
+    config: &Config,
+    name: &str,
+    scratch: &str,
+) -> Result<Access> {
     let target =
         config.targets.get(name).ok_or_else(|| BadInput(format!("there is no target `{name}`")))?;
     let endpoint = target.endpoint();
@@ -35,7 +40,7 @@ pub async fn access(cluster: &Cluster, config: &Config, name: &str, space: &str)
             value.map_err(|why| BadInput(format!("the target `{name}` needs {why}")))?,
         ));
     }
-    Ok(Access { name: name.into(), target: target.clone(), secrets, space: space.into() })
+    Ok(Access { name: name.into(), target: target.clone(), secrets, scratch: scratch.into() })
 }
 
 /// The value, or what is missing.

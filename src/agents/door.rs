@@ -8,7 +8,7 @@ use tokio::io::{Join, join};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
 use crate::cluster::Engine;
-use crate::probe::protocol::PORT;
+use crate::prober::protocol::PORT;
 
 /// `$1` is the pod and `$2` its port. The agent listens on loopback, so this enters the network of
 /// the pod's sandbox.

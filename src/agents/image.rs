@@ -7,11 +7,11 @@ use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 
-use crate::cluster::{Cluster, Kind, nodes};
-use crate::config::Config;
+use crate::cluster::{Cluster, KindCluster, nodes};
+use crate::configuration::Config;
 use crate::error::BadInput;
 use crate::host::progress;
-use crate::probe::image::{self, Image};
+use crate::prober::image::{self, Image};
 
 /// Hashing the program takes a moment, and a run starts agents for every scenario.
 static OWN: OnceLock<Image> = OnceLock::new();
@@ -30,7 +30,7 @@ pub async fn provide(cluster: &Cluster, config: &Config, hosts: &[&Node]) -> Res
     let kind = match (&cluster.kind, name) {
         _ if !cfg!(target_os = "linux") => bail!(no_image("this program is not built for Linux")),
         (Some(kind), _) => kind.clone(),
-        (None, Some(name)) => Kind::named(name).await?,
+        (None, Some(name)) => KindCluster::named(name).await?,
         (None, None) => {
             bail!(no_image("only a kind cluster can be given an image without a registry"))
         }

@@ -8,7 +8,6 @@ use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::api::{DeleteParams, ListParams, Portforwarder, PostParams};
 use kube::{Api, ResourceExt};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -17,12 +16,13 @@ use tokio::process::Child;
 use super::{door, image};
 use crate::cluster::nodes::{self, Nodes};
 use crate::cluster::pods::Lost;
-use crate::cluster::{Cluster, Engine, NAMESPACE, Timeout, pods};
-use crate::config::Config;
+use crate::cluster::{Cluster, Engine, NAMESPACE, Timeout, nothing_in, pods};
+use crate::configuration::Config;
 use crate::error::{BadInput, NoEvidence, describe};
 use crate::history::Millis;
-use crate::host::clock;
-use crate::probe::protocol::{self, PORT, Request};
+use crate::host::{clock, progress};
+use crate::prober::protocol::{self, Access, PORT, Refusal, Request, Response};
+use crate::prober::refusal::NoEntry;
 
 const LABEL: (&str, &str) = ("app.kubernetes.io/name", "zonefall-agent");
 /// An image may have to be pulled.
@@ -147,8 +147,19 @@ impl Agent {
     }
 
     /// One call, over a connection of its own.
-    pub async fn call<T: DeserializeOwned>(&self, request: &impl Serialize) -> Result<T> {
+    pub async fn call<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
         self.link().await.map_err(|error| unreachable(&describe(&error)))?.call(request).await
+    }
+
+    /// Removes the probes' data from a store, and warns if the store has no way to.
+    pub async fn remove_scratch(&self, access: Access) -> Result<()> {
+        let name = access.name.clone();
+        if let Some(why) =
+            self.call::<Option<String>>(&Request::Remove { access, all: false }).await?
+        {
+            progress::say(&format!("warning: the probes' data stays in \"{name}\": {why}"));
+        }
+        Ok(())
     }
 
     /// Whether it has ended for good, and its record with it.
@@ -167,11 +178,12 @@ impl Link {
         Ok(())
     }
 
-    pub async fn call<T: DeserializeOwned>(&mut self, request: &impl Serialize) -> Result<T> {
-        match tokio::time::timeout(CALL, protocol::ask(&mut self.stream, request)).await {
+    pub async fn call<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T> {
+        match tokio::time::timeout(CALL, protocol::ask::<Response<T>>(&mut self.stream, request))
+            .await
+        {
             Ok(Ok(Ok(answer))) => Ok(answer),
-            Ok(Ok(Err(refusal))) if refusal.bad_input => bail!(BadInput(refusal.message)),
-            Ok(Ok(Err(refusal))) => bail!(NoEvidence(refusal.message)),
+            Ok(Ok(Err(refusal))) => Err(error_of(refusal)),
             Ok(Err(error)) => bail!(unreachable(&error.to_string())),
             Err(_) => bail!(unreachable("it does not answer")),
         }
@@ -179,7 +191,7 @@ impl Link {
 
     /// Ends the traffic. Returns the agent's reason if some of it proves nothing.
     pub async fn stop(&mut self, at: Millis) -> Option<String> {
-        let answer = protocol::call::<()>(&mut self.stream, &Request::Stop { at }).await;
+        let answer = protocol::ask::<Response<()>>(&mut self.stream, &Request::Stop { at }).await;
         Some(answer.ok()?.err()?.message)
     }
 }
@@ -190,6 +202,15 @@ impl Drop for Link {
             Carrier::Forward(forwarder) => forwarder.abort(),
             Carrier::Door(child) => drop(child.start_kill()),
         }
+    }
+}
+
+fn error_of(Refusal { bad_input, no_entry, message }: Refusal) -> anyhow::Error {
+    match (bad_input, no_entry) {
+        (true, true) => anyhow::Error::new(NoEntry).context(BadInput(message)),
+        (true, false) => BadInput(message).into(),
+        (false, true) => anyhow::Error::new(NoEntry).context(NoEvidence(message)),
+        (false, false) => NoEvidence(message).into(),
     }
 }
 
@@ -244,14 +265,31 @@ fn manifest(image: &str, node: &str) -> Result<Pod> {
     }))?)
 }
 
-/// Deletes every agent. They have nothing to shut down, so we do not wait for their kubelets.
+fn every_agent() -> ListParams {
+    ListParams::default().labels(&format!("{}={}", LABEL.0, LABEL.1))
+}
+
+/// Deletes every agent, and does not wait for their kubelets.
 pub async fn remove_all(cluster: &Cluster) -> Result<()> {
-    let agents = ListParams::default().labels(&format!("{}={}", LABEL.0, LABEL.1));
-    cluster
-        .api::<Pod>(NAMESPACE)
-        .delete_collection(&DeleteParams::default().grace_period(0), &agents)
-        .await?;
+    let at_once = DeleteParams::default().grace_period(0);
+    cluster.api::<Pod>(NAMESPACE).delete_collection(&at_once, &every_agent()).await?;
     Ok(())
+}
+
+/// Deletes every agent, and waits until each kubelet that is ready has ended its own.
+pub(super) async fn end_all(cluster: &Cluster) -> Result<()> {
+    let api = cluster.api::<Pod>(NAMESPACE);
+    api.delete_collection(&DeleteParams::default(), &every_agent()).await?;
+    let ended = || async {
+        let (nodes, agents) = (cluster.nodes().await?, api.list(&every_agent()).await?);
+        let is_ready = |pod: &&Pod| {
+            let node = pod.spec.as_ref().and_then(|spec| nodes.get(spec.node_name.as_ref()?));
+            node.is_some_and(nodes::is_ready)
+        };
+        let running = agents.iter().filter(is_ready).filter(|pod| !pods::is_finished(pod));
+        Ok(nothing_in(running.map(ResourceExt::name_any).collect()))
+    };
+    cluster.until("an earlier run's agents to end", START, ended).await
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use super::objects::{
     Budget, Claim, ControllerSpec, Labels, Meta, Namespace, Node, NodeSelector, Owner, PodSpec,
     Service, StorageClass, Volume, Webhooks,
 };
-use crate::config::ObjectName;
+use crate::configuration::ObjectName;
 
 /// The shape of a cluster, or of the manifests meant for one.
 #[derive(Debug, Default)]

@@ -13,11 +13,14 @@ mod survey;
 
 pub(crate) use builder::Builder;
 pub use cluster::Cluster;
+pub(crate) use report::some_of;
 pub use report::{Domain, Finding, Loss, Report, Skipped, Waived};
 pub use rules::{Rule, Severity};
+pub(crate) use rules::{StoreFinding, current_zones, fatal_loss};
 
-use crate::config::{Config, ObjectName, TargetKind};
+use crate::configuration::{Config, Endpoint, ObjectName};
 use crate::history::{Peer, Ring, Stream};
+use crate::targets::{Ability, Target};
 use scheduler::Scheduler;
 use survey::Survey;
 
@@ -66,13 +69,17 @@ impl Default for Options {
 }
 
 impl Options {
-    /// Takes the zone label and the store targets from a config.
-    pub fn from_config(config: &Config) -> Self {
-        let stores = config.targets.values().filter(|one| !matches!(one.kind, TargetKind::Http(_)));
-        let stores = stores.filter_map(|store| store.endpoint().service.clone()).collect();
+    /// Takes the zone label, and the targets that need a majority, from a config.
+    pub(crate) fn of(config: &Config) -> Self {
+        let quorums = config.targets.values().filter(|one| one.can(Ability::Quorum));
+        Self::with(&config.cluster.zone_label, quorums.map(Target::endpoint))
+    }
+
+    pub(crate) fn with<'a>(zone_label: &str, quorums: impl Iterator<Item = &'a Endpoint>) -> Self {
+        let stores = quorums.filter_map(|store| store.service.clone()).collect();
         let mut options = Self { stores, ..Self::default() };
-        if !config.cluster.zone_label.is_empty() {
-            options.zone_label.clone_from(&config.cluster.zone_label);
+        if !zone_label.is_empty() {
+            options.zone_label = zone_label.into();
         }
         options
     }

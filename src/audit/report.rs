@@ -132,7 +132,7 @@ impl Report {
 }
 
 /// Up to three names, and a word if there are more.
-pub(super) fn some_of<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
+pub(crate) fn some_of<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
     let mut names = names.into_iter();
     let first: Vec<_> = names.by_ref().take(3).map(|name| name.as_ref().to_owned()).collect();
     first.join(", ") + if names.next().is_some() { " and more" } else { "" }

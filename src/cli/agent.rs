@@ -8,7 +8,7 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Exit, Outcome, print};
-use crate::probe::{agent, protocol};
+use crate::prober::{agent, protocol};
 
 #[derive(clap::Args)]
 pub struct Args {

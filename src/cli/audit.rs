@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::anyhow;
 
-use super::{Exit, Outcome, Stop, print};
+use super::{CommandError, Exit, Outcome, print};
 use crate::audit::{self, Cluster, Departure, Options};
-use crate::config::{Config, ObjectName};
+use crate::configuration::{Config, ObjectName};
 use crate::runner::members::Members;
 use crate::runner::site::with_agent;
-use crate::{plan, snapshot};
+use crate::{planner, snapshot};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -67,18 +67,20 @@ impl Source {
 }
 
 impl Hints {
-    pub fn options(self, config: &Config, cluster: &Cluster) -> Result<Options, Stop> {
+    pub fn options(self, config: &Config, cluster: &Cluster) -> Result<Options, CommandError> {
         if let Some(name) = self.quorum.iter().find(|name| !cluster.has_stateful_set(name)) {
-            return Err(Stop::bad_input(anyhow!("--quorum {name}: there is no such StatefulSet")));
+            return Err(CommandError::bad_input(anyhow!(
+                "--quorum {name}: there is no such StatefulSet"
+            )));
         }
-        let given = Options::from_config(config);
+        let given = Options::of(config);
         let zone_label = self.zone_label.unwrap_or(given.zone_label);
         Ok(Options { zone_label, quorums: self.quorum, ..given })
     }
 }
 
 pub async fn run(Args { source, hints, loss, stores, format }: Args) -> Outcome {
-    let config = plan::load_config(source.config.as_deref()).map_err(Stop::bad_input)?;
+    let config = planner::load_config(source.config.as_deref()).map_err(CommandError::bad_input)?;
     let (cluster, stores) = if source.files.is_empty() {
         let live = source.connect(&config).await?;
         let members = Members { cluster: &live, config: &config };
@@ -88,10 +90,10 @@ pub async fn run(Args { source, hints, loss, stores, format }: Args) -> Outcome 
         (snapshot::live(&live.client).await?, stores)
     } else {
         let topology = config.cluster.kind.as_deref();
-        (snapshot::load(&source.files, topology).map_err(Stop::bad_input)?, None)
+        (snapshot::load(&source.files, topology).map_err(CommandError::bad_input)?, None)
     };
     if !cluster.has_workloads() {
-        return Err(Stop::bad_input(anyhow!("the cluster has no workload to audit")));
+        return Err(CommandError::bad_input(anyhow!("the cluster has no workload to audit")));
     }
     let options = Options { departure: loss, ..hints.options(&config, &cluster)? };
     let report = audit::run(&cluster, &options, stores.as_ref());

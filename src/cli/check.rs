@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::{Exit, Format, Outcome, Stop, print};
-use crate::plan::{self, Request};
+use super::{CommandError, Exit, Format, Outcome, print};
+use crate::planner::{self, Request};
 use crate::text::count;
 
 #[derive(clap::Args)]
@@ -26,13 +26,13 @@ pub struct Args {
 }
 
 pub fn run(Args { paths, config, tags, name, format }: Args) -> Outcome {
-    let review = plan::review(&Request { paths, config, tags, name });
+    let review = planner::review(&Request { paths, config, tags, name });
     if format == Format::Json {
         print(&(serde_json::to_string_pretty(&review)? + "\n"))?;
         return Ok(if review.problems.is_empty() { Exit::Pass } else { Exit::BadInput });
     }
     if !review.problems.is_empty() {
-        return Err(Stop::bad_input(review.problems));
+        return Err(CommandError::bad_input(review.problems));
     }
     print(&format!("{}, no problems\n", count(review.scenarios.len(), "scenario")))?;
     Ok(Exit::Pass)

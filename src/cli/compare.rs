@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Exit, Outcome, Stop, print};
+use super::{CommandError, Exit, Outcome, print};
 use crate::history::Millis;
 use crate::{judge, report};
 
@@ -19,8 +19,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let old = report::read_result(&args.old).map_err(Stop::bad_input)?;
-    let new = report::read_result(&args.new).map_err(Stop::bad_input)?;
+    let old = report::read_result(&args.old).map_err(CommandError::bad_input)?;
+    let new = report::read_result(&args.new).map_err(CommandError::bad_input)?;
     let tolerance = args.tolerance.as_millis().try_into().unwrap_or(Millis::MAX);
     let differences = judge::compare(&old, &new, tolerance);
     print(&report::terminal::comparison(&differences))?;

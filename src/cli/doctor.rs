@@ -7,9 +7,9 @@ use anyhow::Result;
 use super::place::Place;
 use super::{Exit, Outcome, print};
 use crate::cluster::{Cluster, Engine};
-use crate::config::Config;
+use crate::configuration::Config;
 use crate::error::describe;
-use crate::fault::Journal;
+use crate::faults::Journal;
 use crate::host::Program;
 use crate::runner::site;
 

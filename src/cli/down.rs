@@ -2,7 +2,7 @@
 
 use super::place::Place;
 use super::{Exit, Outcome};
-use crate::cluster::Kind;
+use crate::cluster::KindCluster;
 use crate::error::BadInput;
 use crate::host::progress;
 use crate::runner::site;
@@ -15,7 +15,7 @@ pub async fn run(place: Place) -> Outcome {
         ))
         .into());
     }
-    let kind = Kind::named(&config.cluster.name).await?;
+    let kind = KindCluster::named(&config.cluster.name).await?;
     if kind.existing().await?.is_none() {
         progress::say(&format!("there is no kind cluster `{}`", kind.name));
         return Ok(Exit::Pass);

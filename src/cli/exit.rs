@@ -2,7 +2,7 @@
 
 use crate::error::trouble;
 use crate::history::TroubleKind;
-use crate::plan::Problems;
+use crate::planner::Problems;
 
 /// How the program ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,19 +16,19 @@ pub enum Exit {
 }
 
 /// An error that ends a command. Unless it is marked as bad input, the harness broke.
-pub struct Stop {
+pub struct CommandError {
     pub exit: Exit,
     pub error: anyhow::Error,
 }
 
-impl Stop {
+impl CommandError {
     /// The user's arguments or files are at fault.
     pub fn bad_input(error: impl Into<anyhow::Error>) -> Self {
         Self { exit: Exit::BadInput, error: error.into() }
     }
 }
 
-impl<E: Into<anyhow::Error>> From<E> for Stop {
+impl<E: Into<anyhow::Error>> From<E> for CommandError {
     fn from(error: E) -> Self {
         let error = error.into();
         let exit = match trouble(&error).kind {
@@ -42,4 +42,4 @@ impl<E: Into<anyhow::Error>> From<E> for Stop {
 }
 
 /// What a command returns.
-pub type Outcome = Result<Exit, Stop>;
+pub type Outcome = Result<Exit, CommandError>;

@@ -5,12 +5,12 @@ use std::path::Path;
 use anyhow::{Context, Error, Result, anyhow};
 
 use super::place::Place;
-use super::{Exit, Outcome, Stop, print};
+use super::{CommandError, Exit, Outcome, print};
 use crate::agents::{self, Agent};
 use crate::cluster::{Cluster, Lease, Timeout};
-use crate::config::Config;
+use crate::configuration::Config;
 use crate::error::describe;
-use crate::fault::{Entry, Journal, Undo, recovery};
+use crate::faults::{Journal, JournalEntry, Undo, recovery};
 use crate::runner::members::Members;
 use crate::text;
 
@@ -45,8 +45,8 @@ pub async fn run(place: Place) -> Outcome {
 
 /// Goes through every stage whatever became of the earlier ones, and returns how each ended.
 async fn heal(cluster: &Cluster, config: &Config, journal: &mut Journal) -> Vec<Result<()>> {
-    let is_fault = |entry: &Entry| entry.victim.is_some();
-    let is_probes = |entry: &Entry| entry.is_space() || entry.undo == Undo::RemoveAgents;
+    let is_fault = |entry: &JournalEntry| entry.victim.is_some();
+    let is_probes = |entry: &JournalEntry| entry.is_scratch() || entry.undo == Undo::RemoveAgents;
     let had_faults = journal.entries().iter().any(is_fault);
     let mut results = vec![recovery::heal(cluster, config, journal, |_| true).await];
     // A scenario's values or manifests may be what keeps a store from being whole. If there are
@@ -84,7 +84,7 @@ async fn until_stores_are_whole(
     journal.note_set_up(Undo::RemoveAgents).await?;
     let agent = Agent::launch_one(cluster, config).await?;
     let describe = async |store: &str| {
-        let access = agents::access(cluster, config, store, agents::NO_SPACE).await?;
+        let access = agents::access(cluster, config, store, agents::NO_SCRATCH).await?;
         members.describe(&agent, access, &Default::default()).await
     };
     members.until_whole(&stores, journal.entries(), describe).await
@@ -101,9 +101,9 @@ fn outcome(results: impl IntoIterator<Item = Result<()>>) -> Outcome {
     let exit = if errors.iter().any(Error::is::<Timeout>) {
         Exit::Failed
     } else {
-        Stop::from(errors.swap_remove(0)).exit
+        CommandError::from(errors.swap_remove(0)).exit
     };
-    Err(Stop { exit, error: anyhow!(text::block(&message)) })
+    Err(CommandError { exit, error: anyhow!(text::block(&message)) })
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Exit, Outcome, print};
 use crate::cluster::Cluster;
-use crate::config::Config;
+use crate::configuration::Config;
 use crate::host::progress;
 use crate::init;
 

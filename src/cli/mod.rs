@@ -29,7 +29,7 @@ use clap::{Parser, Subcommand};
 
 use crate::error::describe;
 use crate::host::{log, progress};
-use exit::{Exit, Outcome, Stop};
+use exit::{CommandError, Exit, Outcome};
 
 /// Proves whether a Kubernetes stack survives losing a node or a zone.
 #[derive(Parser)]
@@ -113,9 +113,9 @@ pub fn main() -> ExitCode {
         Command::Report(args) => report::run(args),
         Command::Init(args) => block_on(init::run(args)),
         Command::Rbac => rbac::run(),
-        Command::Hold => {
-            block_on(async { Ok(crate::fault::holder::serve().await.map(|()| Exit::Pass)?) })
-        }
+        Command::Hold => block_on(async {
+            Ok(crate::faults::means::holder::serve().await.map(|()| Exit::Pass)?)
+        }),
         Command::Audit(args) => block_on(audit::run(args)),
         Command::Snapshot(args) => block_on(snapshot::run(args)),
         Command::Reproduce(args) => reproduce::run(args),
@@ -124,7 +124,7 @@ pub fn main() -> ExitCode {
         Command::Probe(args) => block_on(probe::run(args)),
         Command::Agent(args) => block_on(agent::run(args)),
     };
-    let exit = outcome.unwrap_or_else(|Stop { exit, error }| {
+    let exit = outcome.unwrap_or_else(|CommandError { exit, error }| {
         progress::say(&format!("error: {}", describe(&error)));
         exit
     });

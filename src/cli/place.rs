@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use crate::config::{Config, Values};
-use crate::plan::{self, Problems};
+use crate::configuration::{Config, Values};
+use crate::planner::{self, Problems};
 
 /// Which cluster.
 #[derive(clap::Args)]
@@ -18,7 +18,7 @@ pub struct Place {
 
 impl Place {
     pub fn load(&self) -> Result<Config, Problems> {
-        plan::load_config(self.config.as_deref())
+        planner::load_config(self.config.as_deref())
     }
 }
 

@@ -2,18 +2,17 @@
 
 use std::time::Duration;
 
-use anyhow::anyhow;
 use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{Exit, Format, Outcome, Stop, print};
-use crate::config::{Endpoint, Http, Target, TargetKind, aim};
+use super::{CommandError, Exit, Format, Outcome, print};
 use crate::history::{Millis, Operation, Schedule};
 use crate::host::clock::Clock;
 use crate::input::positive_duration;
 use crate::judge::{outages, words};
-use crate::probe::protocol::Access;
-use crate::probe::traffic::Traffic;
+use crate::prober::protocol::Access;
+use crate::prober::traffic::Traffic;
+use crate::targets::{Target, http};
 use crate::text::count;
 
 #[derive(clap::Args)]
@@ -39,19 +38,20 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Outcome {
     let mut interrupt = signal(SignalKind::interrupt())?;
-    let config = http(&args.url, args.keep_alive).map_err(Stop::bad_input)?;
+    let driver = http::of_url(&args.url, args.keep_alive).map_err(CommandError::bad_input)?;
     let access = Access {
-        name: config.endpoint.host.clone(),
+        name: driver.endpoint().host.clone(),
         target: Target {
-            kind: TargetKind::Http(config.clone()),
+            kind: &http::KIND,
+            driver: driver.clone(),
             rate: args.rate,
             timeout: args.timeout,
         },
         secrets: Vec::new(),
-        space: String::new(),
+        scratch: String::new(),
     };
     let prober = tokio::select! {
-        opened = crate::probe::http::open(&access, &config) => opened.map_err(Stop::bad_input)?,
+        opened = driver.requests(&access) => opened.map_err(CommandError::bad_input)?,
         _ = interrupt.recv() => return Ok(Exit::Interrupted),
     };
     let span = args.duration.as_millis().max(1) as Millis;
@@ -77,22 +77,6 @@ pub async fn run(args: Args) -> Outcome {
         Seen { skipped: 1.., .. } => Exit::Inconclusive,
         Seen { failed: 1.., .. } => Exit::Failed,
         _ => Exit::Pass,
-    })
-}
-
-/// No message quotes the URL, as it may hold a login.
-fn http(url: &str, keep_alive: bool) -> anyhow::Result<Http> {
-    let port = if url.trim().to_lowercase().starts_with("https:") { 443 } else { 80 };
-    let mut endpoint = Endpoint { service: None, host: String::new(), port, tls: None };
-    let path = aim(&mut endpoint, url.trim()).map_err(|why| anyhow!("the URL {why}"))?;
-    Ok(Http {
-        endpoint,
-        path,
-        method: "GET".into(),
-        body: None,
-        headers: Default::default(),
-        status: Vec::new(),
-        keep_alive,
     })
 }
 

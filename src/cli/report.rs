@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::anyhow;
 
-use super::{Exit, Outcome, Stop, print};
+use super::{CommandError, Exit, Outcome, print};
 use crate::judge::Ending;
 use crate::report::{Reports, terminal};
 
@@ -22,9 +22,11 @@ pub fn run(Args { dirs, out }: Args) -> Outcome {
     let (reports, out) = match (&out, &dirs[..]) {
         (Some(out), _) => (Reports::merged(&dirs), out),
         (None, [dir]) => (Reports::of(dir), dir),
-        (None, _) => return Err(Stop::bad_input(anyhow!("merging shards needs --out DIR"))),
+        (None, _) => {
+            return Err(CommandError::bad_input(anyhow!("merging shards needs --out DIR")));
+        }
     };
-    let result = reports.map_err(Stop::bad_input)?.write(out)?;
+    let result = reports.map_err(CommandError::bad_input)?.write(out)?;
     print(&terminal::replay(&result))?;
     Ok(result.ending().into())
 }

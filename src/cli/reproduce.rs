@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use super::audit::Hints;
-use super::{Exit, Outcome, Stop};
-use crate::config::ObjectName;
+use super::{CommandError, Exit, Outcome};
+use crate::configuration::ObjectName;
 use crate::host::progress;
 use crate::reproduce::{self, Scope};
-use crate::{init, plan, snapshot, text};
+use crate::{init, planner, snapshot, text};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,8 +36,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let config = plan::load_config(args.config.as_deref()).map_err(Stop::bad_input)?;
-    let cluster = snapshot::load(&[args.snapshot], None).map_err(Stop::bad_input)?;
+    let config = planner::load_config(args.config.as_deref()).map_err(CommandError::bad_input)?;
+    let cluster = snapshot::load(&[args.snapshot], None).map_err(CommandError::bad_input)?;
     let options = args.hints.options(&config, &cluster)?;
     let scope = Scope {
         workloads: args.workload,
@@ -45,7 +45,7 @@ pub fn run(args: Args) -> Outcome {
         max_nodes: args.max_nodes.into(),
         image: args.image,
     };
-    let replay = reproduce::plan(&cluster, &options, &scope).map_err(Stop::bad_input)?;
+    let replay = reproduce::plan(&cluster, &options, &scope).map_err(CommandError::bad_input)?;
     let files = replay.files.into_iter().map(|(name, text)| (name.into(), text.into()));
     init::write(&args.out, &files.collect())?;
     for note in &replay.notes {

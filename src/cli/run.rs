@@ -8,12 +8,12 @@ use anyhow::{Result, bail};
 
 use super::folder::Folder;
 use super::place::{Overrides, Place};
-use super::{Exit, Outcome, Stop, print};
+use super::{CommandError, Exit, Outcome, print};
 use crate::cluster::{Cluster, no_cluster};
 use crate::error::BadInput;
 use crate::history::{FORMAT, RunInfo};
 use crate::host::{command_line, progress};
-use crate::plan::{self, Plan};
+use crate::planner::{self, Plan};
 use crate::report::{self, terminal};
 use crate::runner::{self, Update, preflight};
 use crate::text;
@@ -99,12 +99,12 @@ pub async fn run(args: Args) -> Outcome {
         Some(cluster) if !args.yes => confirm(&plan, cluster)?,
         Some(_) => {}
         // Without these there is nothing to report on.
-        None => {
-            drop(crate::cluster::Kind::named(&plan.config.cluster.name).await?.existing().await?)
-        }
+        None => drop(
+            crate::cluster::KindCluster::named(&plan.config.cluster.name).await?.existing().await?,
+        ),
     }
 
-    let folder = Folder::take(args.out).map_err(Stop::bad_input)?;
+    let folder = Folder::take(args.out).map_err(CommandError::bad_input)?;
     let out = &folder.path;
     let info = RunInfo {
         format: FORMAT,
@@ -144,14 +144,14 @@ fn repeat_command(drawn_seed: Option<u64>) -> String {
     command_line(["zonefall".into()].into_iter().chain(flags).chain(paths))
 }
 
-fn load(args: &Args) -> Result<Plan, Stop> {
-    let request = plan::Request {
+fn load(args: &Args) -> Result<Plan, CommandError> {
+    let request = planner::Request {
         paths: args.paths.clone(),
         config: args.place.config.clone(),
         tags: args.tags.clone(),
         name: args.name.clone(),
     };
-    let mut plan = plan::load(&request)?;
+    let mut plan = planner::load(&request)?;
     if let Some((shard, shards)) = args.shard {
         let all = plan.scenarios.len();
         plan.scenarios = plan.scenarios.into_iter().skip(shard - 1).step_by(shards).collect();

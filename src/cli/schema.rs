@@ -1,7 +1,7 @@
 //! `zonefall schema`
 
 use super::{Exit, Outcome, print};
-use crate::config;
+use crate::configuration;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -11,6 +11,6 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    print(&if args.markdown { config::markdown() } else { config::json_schema() })?;
+    print(&if args.markdown { configuration::markdown() } else { configuration::json_schema() })?;
     Ok(Exit::Pass)
 }

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, bail};
 
 use super::audit::Source;
-use super::{Exit, Outcome, Stop, print};
+use super::{CommandError, Exit, Outcome, print};
 use crate::snapshot::{self, Snapshot, list_all, read_all};
-use crate::{init, output, plan};
+use crate::{init, output, planner};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,25 +22,26 @@ pub struct Args {
 
 pub async fn run(Args { source, out }: Args) -> Outcome {
     if let Some(out) = &out {
-        expect_no_input(out, &source).map_err(Stop::bad_input)?;
+        expect_no_input(out, &source).map_err(CommandError::bad_input)?;
     }
     let mut snapshot = Snapshot::default();
     let mut add = |object| snapshot.add(object);
     if source.files.is_empty() {
-        let config = plan::load_config(source.config.as_deref()).map_err(Stop::bad_input)?;
+        let config =
+            planner::load_config(source.config.as_deref()).map_err(CommandError::bad_input)?;
         list_all(&source.connect(&config).await?.client, &mut add).await?;
     } else {
-        read_all(&source.files, &mut add).map_err(Stop::bad_input)?;
+        read_all(&source.files, &mut add).map_err(CommandError::bad_input)?;
     }
     if snapshot.is_empty() {
-        return Err(Stop::bad_input(anyhow!(
+        return Err(CommandError::bad_input(anyhow!(
             "the input has no object of a kind that a snapshot keeps"
         )));
     }
     let text = snapshot.finish()?;
     match out {
         None => print(&text)?,
-        Some(path) => output::write(&path, text).map_err(Stop::bad_input)?,
+        Some(path) => output::write(&path, text).map_err(CommandError::bad_input)?,
     }
     Ok(Exit::Pass)
 }

@@ -1,7 +1,7 @@
 //! `zonefall steps`
 
 use super::{Exit, Outcome, print};
-use crate::steps;
+use crate::sentences;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -11,6 +11,6 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    print(&if args.markdown { steps::markdown() } else { steps::text() })?;
+    print(&if args.markdown { sentences::markdown() } else { sentences::text() })?;
     Ok(Exit::Pass)
 }

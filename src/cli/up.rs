@@ -7,7 +7,7 @@ use super::{Exit, Outcome, print};
 use crate::cluster::{Cluster, Lease, no_cluster};
 use crate::deploy::Stack;
 use crate::error::BadInput;
-use crate::fault::Journal;
+use crate::faults::Journal;
 use crate::host::{Interrupt, command_line, progress};
 use crate::runner::site;
 

@@ -14,12 +14,12 @@ const TOPOLOGY: &str = "topology";
 
 /// A kind cluster, which need not exist yet.
 #[derive(Clone, Debug)]
-pub struct Kind {
+pub struct KindCluster {
     pub name: String,
     pub engine: Engine,
 }
 
-impl Kind {
+impl KindCluster {
     /// Fails, and says what to install, if there is no engine.
     pub async fn named(name: &str) -> Result<Self> {
         Ok(Self { name: name.into(), engine: Engine::find().await? })

@@ -32,13 +32,13 @@ use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
 pub use engine::Engine;
-pub use kind::Kind;
+pub use kind::KindCluster;
 pub use lease::Lease;
 pub use namespace::{NAMESPACE, PRIVILEGED_NAMESPACE};
-pub use wait::{Look, Timeout, nothing_in};
+pub use wait::{Observation, Timeout, nothing_in};
 pub use watch::Watch;
 
-use crate::config::{Config, Layer};
+use crate::configuration::{Config, Layer};
 use crate::error::{BadInput, listing};
 use crate::host::Program;
 
@@ -57,7 +57,7 @@ pub struct Cluster {
     pub client: Client,
     pub context: String,
     /// Set if zonefall created the cluster.
-    pub kind: Option<Kind>,
+    pub kind: Option<KindCluster>,
     pub zone_label: String,
     /// Where the stack lives, on a cluster that holds other things too. Empty: everywhere.
     namespaces: BTreeSet<String>,
@@ -71,7 +71,7 @@ pub struct Cluster {
 
 impl Cluster {
     /// Connects to a running kind cluster of ours.
-    pub async fn own(kind: Kind, config: &Config) -> Result<Self> {
+    pub async fn own(kind: KindCluster, config: &Config) -> Result<Self> {
         let path = kind.export_kubeconfig().await?;
         let context = kind.context();
         Ok(Self {
@@ -124,7 +124,7 @@ impl Cluster {
         if config.cluster.kind.is_none() {
             return Err(no_cluster().into());
         }
-        let kind = Kind::named(&config.cluster.name).await?;
+        let kind = KindCluster::named(&config.cluster.name).await?;
         match kind.existing().await? {
             Some(_) => Self::own(kind, config).await.map(Some),
             None => Ok(None),

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodCondition};
 use k8s_openapi::api::discovery::v1::{Endpoint, EndpointSlice};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{DeleteParams, ListParams};
 use kube::{Api, ResourceExt};
 
@@ -75,10 +76,20 @@ pub fn is_ready(pod: &Pod) -> bool {
     !is_terminating(pod) && condition(pod, "Ready").is_some_and(|ready| ready.status == "True")
 }
 
+/// When it turned ready, if it is.
+pub fn ready_since(pod: &Pod) -> Option<String> {
+    let since = condition(pod, "Ready").filter(|_| is_ready(pod))?.last_transition_time.as_ref();
+    Some(since.map(|time| time.0.to_string()).unwrap_or_default())
+}
+
+/// Its controller.
+pub fn owner(pod: &Pod) -> Option<&OwnerReference> {
+    pod.owner_references().iter().find(|owner| owner.controller == Some(true))
+}
+
 /// The kind of its controller, such as `ReplicaSet`.
 pub fn owner_kind(pod: &Pod) -> Option<&str> {
-    let owner = pod.owner_references().iter().find(|owner| owner.controller == Some(true))?;
-    Some(&owner.kind)
+    Some(&owner(pod)?.kind)
 }
 
 /// The scheduler's reason, if it found no node.

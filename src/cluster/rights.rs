@@ -11,7 +11,7 @@ use kube::api::PostParams;
 use serde_json::{Value, json};
 
 use super::{Cluster, NAMESPACE, PRIVILEGED_NAMESPACE};
-use crate::config::{Config, SecretRef};
+use crate::configuration::{Config, SecretRef};
 
 /// Something that a run does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -16,7 +16,7 @@ const SPACING: Duration = Duration::from_millis(200);
 const PATIENCE: Duration = Duration::from_secs(1);
 
 /// What one look found: the thing that was waited for, or what is still lacking.
-pub type Look<T = ()> = Result<T, String>;
+pub type Observation<T = ()> = Result<T, String>;
 
 /// A wait that ran out.
 #[derive(Debug, thiserror::Error)]
@@ -39,10 +39,17 @@ impl Cluster {
     /// A look that fails is tried again, unless it is bad input or a missing right.
     pub async fn until<T, F>(&self, what: &str, limit: Duration, look: impl Fn() -> F) -> Result<T>
     where
-        F: Future<Output = Result<Look<T>>>,
+        F: Future<Output = Result<Observation<T>>>,
     {
         let activity = Activity::new(&format!("waiting for {what}"));
         activity.show(self.poll(what, limit, look, |lacking| activity.update(lacking))).await
+    }
+
+    /// Lets the time between two looks pass.
+    pub async fn pause(&self) {
+        let mut changes = self.changes.subscribe();
+        sleep(SPACING).await;
+        let _ = timeout(PATIENCE - SPACING, changes.changed()).await;
     }
 
     /// As [`Cluster::until`], but it tells `report` what is lacking and shows nothing.
@@ -54,7 +61,7 @@ impl Cluster {
         report: impl Fn(&str),
     ) -> Result<T>
     where
-        F: Future<Output = Result<Look<T>>>,
+        F: Future<Output = Result<Observation<T>>>,
     {
         let started = Instant::now();
         let mut log = WaitLog::begin(&format!("waiting for {what}"));
@@ -110,7 +117,7 @@ fn is_final(error: &anyhow::Error) -> bool {
 }
 
 /// A look that is content when nothing is lacking.
-pub fn nothing_in(lacking: Vec<String>) -> Look {
+pub fn nothing_in(lacking: Vec<String>) -> Observation {
     if lacking.is_empty() { Ok(()) } else { Err(lacking.join("; ")) }
 }
 

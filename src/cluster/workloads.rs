@@ -3,6 +3,7 @@
 use anyhow::Result;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::{Pod, PodTemplateSpec, Service};
+use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
@@ -12,10 +13,10 @@ use kube::core::{Selector, SelectorExt};
 
 use super::pods::{self, Lost};
 use super::{Cluster, full_name};
-use crate::config::{Config, ObjectName};
+use crate::configuration::{Config, ObjectName};
 use crate::error::{BadInput, listing};
 use crate::history::Workload;
-use crate::steps::Subject;
+use crate::sentences::Subject;
 
 /// What the three kinds of workload have in common.
 #[derive(Clone, Debug)]
@@ -268,8 +269,11 @@ impl Cluster {
                 .spec
                 .and_then(|spec| spec.selector)
                 .filter(|labels| !labels.is_empty());
-            let labels = labels
-                .ok_or_else(|| BadInput(format!("the Service {name} selects no pods by label")))?;
+            let Some(labels) = labels else {
+                let addresses = self.endpoints_of(name).await?;
+                pods.retain(|pod| pods::addresses(pod).any(|address| addresses.contains(address)));
+                return Ok(Group { pods, controllers: Vec::new() });
+            };
             let selector = Selector::from_iter(labels);
             pods.retain(|pod| selector.matches(pod.labels()));
             controllers.retain(|c| {
@@ -291,6 +295,20 @@ impl Cluster {
             pods.retain(|pod| controllers.iter().any(|controller| controller.owns(pod)));
         }
         Ok(Group { pods, controllers })
+    }
+
+    /// The addresses behind a Service that has no selector, as Patroni's has none.
+    async fn endpoints_of(&self, service: &ObjectName) -> Result<Vec<String>> {
+        let own =
+            ListParams::default().labels(&format!("kubernetes.io/service-name={}", service.name));
+        let slices = self.api::<EndpointSlice>(&service.namespace).list(&own).await?.items;
+        if slices.is_empty() {
+            return Err(BadInput(format!(
+                "the Service {service} has no selector and no endpoints"
+            ))
+            .into());
+        }
+        Ok(slices.iter().flat_map(pods::endpoints).flat_map(|end| end.addresses.clone()).collect())
     }
 
     /// The evidence for a claim about a subject's placement.

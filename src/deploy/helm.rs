@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 use super::{READY, values};
 use crate::cluster::{Cluster, full_name, nothing_in, unless_gone};
-use crate::config::Helm;
+use crate::configuration::Helm;
 use crate::host::progress::{self, Activity};
 use crate::host::{Program, ProgramError, WaitLog, fingerprint};
 

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::helm::{Mode, Release};
 use super::values;
 use crate::cluster::Cluster;
-use crate::config::{Helmfile, Values};
+use crate::configuration::{Helmfile, Values};
 use crate::host::{Program, progress};
 
 /// A row of `helmfile list`.

@@ -12,7 +12,7 @@ use anyhow::Result;
 use k8s_openapi::api::core::v1::Pod;
 
 use crate::cluster::Cluster;
-use crate::config::{Config, Layer, Values};
+use crate::configuration::{Config, Layer, Values};
 use crate::error::BadInput;
 use helm::{Mode, Release};
 

@@ -4,7 +4,7 @@ use std::io;
 
 use tempfile::{NamedTempFile, TempPath};
 
-use crate::config::Values;
+use crate::configuration::Values;
 use crate::host::{Program, looks_secret};
 
 /// Gives helm these values.

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use super::keywords::Heading;
 use super::parse::{Document, Section};
-use super::{Feature, Row, Scenario, Step, Tag};
-use crate::input::{Kind, Problem, Source};
+use super::{Feature, Row, Step, Tag, WrittenScenario};
+use crate::input::{Problem, ProblemKind, Source};
 
 const MAX_SCENARIOS: usize = 10_000;
 /// Of steps, tags and cells, which each count as one piece.
@@ -44,7 +44,7 @@ pub fn feature(
             else {
                 let message = "the file expands past the limit of 10,000 scenarios, \
                     200,000 steps, tags and cells, or 16 MiB";
-                problems.push(source.problem(Kind::Syntax, section.line, "", message));
+                problems.push(source.problem(ProblemKind::Syntax, section.line, "", message));
                 return None;
             };
             feature.scenarios.push(scenario);
@@ -52,7 +52,7 @@ pub fn feature(
     }
     if !document.sections.iter().any(|section| section.heading == Heading::Scenario) {
         let line = document.sections.first().map_or(1, |section| section.line);
-        problems.push(source.problem(Kind::NoSteps, line, "", "the file has no scenario"));
+        problems.push(source.problem(ProblemKind::NoSteps, line, "", "the file has no scenario"));
     }
     Some(feature)
 }
@@ -61,13 +61,18 @@ pub fn feature(
 fn flaw(source: &Source, examples: &Section) -> Option<Problem> {
     let [header, _, ..] = &examples.table[..] else {
         let message = "these examples have no rows, so they would run nothing";
-        let problem = source.problem(Kind::NoSteps, examples.line, "", message);
+        let problem = source.problem(ProblemKind::NoSteps, examples.line, "", message);
         return Some(problem.with_help("add a row of names, and a row of values under it"));
     };
     let mut names: Vec<_> = header.cells.iter().filter(|name| !name.is_empty()).collect();
     names.sort();
     let twice = names.windows(2).find(|pair| pair[0] == pair[1])?[0];
-    Some(source.problem(Kind::Syntax, header.line, "", format!("two columns are named `{twice}`")))
+    Some(source.problem(
+        ProblemKind::Syntax,
+        header.line,
+        "",
+        format!("two columns are named `{twice}`"),
+    ))
 }
 
 fn scenario(
@@ -75,7 +80,7 @@ fn scenario(
     section: &Section,
     example: Option<(&Section, &Row)>,
     budget: &mut Budget,
-) -> Option<Scenario> {
+) -> Option<WrittenScenario> {
     let mut values = Values::new();
     if let Some((examples, row)) = example {
         let names = examples.table[0].cells.iter().map(String::as_str);
@@ -95,7 +100,13 @@ fn scenario(
         }
     }
     let name = budget.fill(section.name, &values)?;
-    Some(Scenario { name, line: section.line, row: example.map(|(_, row)| row.line), tags, steps })
+    Some(WrittenScenario {
+        name,
+        line: section.line,
+        row: example.map(|(_, row)| row.line),
+        tags,
+        steps,
+    })
 }
 
 type Values<'a> = HashMap<&'a str, &'a str>;

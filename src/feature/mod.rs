@@ -15,12 +15,12 @@ use crate::input::{Problem, Source};
 #[derive(Debug, Default)]
 pub(crate) struct Feature {
     pub name: String,
-    pub scenarios: Vec<Scenario>,
+    pub scenarios: Vec<WrittenScenario>,
 }
 
 /// A scenario, or one row of an outline.
 #[derive(Debug)]
-pub(crate) struct Scenario {
+pub(crate) struct WrittenScenario {
     pub name: String,
     pub line: usize,
     /// The line of the outline's row.

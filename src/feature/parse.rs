@@ -2,7 +2,7 @@
 
 use super::keywords::{Heading, Keywords, LANGUAGES};
 use super::{Row, Step, Tag, line};
-use crate::input::{Kind, Problem, SHOWN, Source, did_you_mean, hint};
+use crate::input::{Problem, ProblemKind, SHOWN, Source, did_you_mean, hint};
 
 const MAX_LINE_BYTES: usize = 10_000;
 
@@ -219,7 +219,7 @@ impl<'a> Parser<'a> {
     }
 
     fn error(&self, line: usize, part: &str, message: impl Into<String>) -> Problem {
-        self.source.problem(Kind::Syntax, line, part, message)
+        self.source.problem(ProblemKind::Syntax, line, part, message)
     }
 }
 

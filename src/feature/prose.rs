@@ -2,7 +2,7 @@
 
 use super::keywords::{Heading, Keywords};
 use super::parse::{Document, Section};
-use crate::input::{Kind, Problem, SHOWN, Source, did_you_mean};
+use crate::input::{Problem, ProblemKind, SHOWN, Source, did_you_mean};
 
 /// How much a line must resemble a sentence to be one: after something like a keyword, and alone.
 const AFTER_KEYWORD: f64 = 0.7;
@@ -21,7 +21,7 @@ pub fn lint(
     let mut lines = document.sections.iter().flat_map(|section| &section.description);
     if let Some(&(line, _)) = lines.nth(MAX_LINES) {
         let message = "the file is over the limit of 2,000 lines of description";
-        return problems.push(source.problem(Kind::Syntax, line, "", message));
+        return problems.push(source.problem(ProblemKind::Syntax, line, "", message));
     }
     let found = document.sections.iter().flat_map(|section| {
         (0..section.description.len()).filter_map(move |index| {
@@ -32,7 +32,7 @@ pub fn lint(
             };
             let message = format!("this looks like a {what}, but Gherkin reads it as description");
             let help = format!("{help} (if it is prose, start it with `#`)");
-            Some(source.problem(Kind::Syntax, line, "", message).with_help(help))
+            Some(source.problem(ProblemKind::Syntax, line, "", message).with_help(help))
         })
     });
     problems.extend(found.take(SHOWN + 1));

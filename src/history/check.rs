@@ -174,6 +174,13 @@ pub enum Level {
     LocalSerial,
 }
 
+impl Level {
+    /// The level that has this name in CQL.
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        serde_json::from_value(name.into()).ok()
+    }
+}
+
 impl std::fmt::Display for Level {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         self.serialize(f)

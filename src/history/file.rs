@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Entry, Environment, Event, FORMAT, Millis, Record, RunInfo, Samples, Trouble, TroubleKind,
+    Annex, Entry, Environment, Event, FORMAT, InnerEvent, Millis, Record, RunInfo, Samples,
+    Trouble, TroubleKind,
 };
 
 /// The history's name in a run's folder.
@@ -26,9 +27,21 @@ struct Line<E> {
     n: Option<u64>,
     #[serde(flatten)]
     event: E,
-    /// Evidence for a check, which the released [`Event`] has no room for.
+    /// The keys of an [`Annex`].
     #[serde(skip_serializing_if = "Option::is_none")]
     samples: Option<Samples>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    level: Option<String>,
+}
+
+/// An event of the released type, or else one that it has no room for.
+fn parse(text: &[u8]) -> serde_json::Result<Line<Result<Event, InnerEvent>>> {
+    fn wrap<E, F>(line: Line<E>, wrap: fn(E) -> F) -> Line<F> {
+        let Line { at, n, event, samples, level } = line;
+        Line { at, n, event: wrap(event), samples, level }
+    }
+    let inner = |error| serde_json::from_slice(text).map(|line| wrap(line, Err)).or(Err(error));
+    serde_json::from_slice(text).map(|line| wrap(line, Ok)).or_else(inner)
 }
 
 /// Appends to a history.
@@ -47,17 +60,18 @@ impl Writer {
 
     /// Writes the whole line at once and holds nothing back, so a crash costs at most that line.
     pub fn append(&mut self, entry: &Entry) -> io::Result<()> {
-        self.append_with(entry, None)
+        self.append_with(entry.at, &entry.event, Annex::default())
     }
 
     pub(crate) fn append_with(
         &mut self,
-        entry: &Entry,
-        samples: Option<Samples>,
+        at: Millis,
+        event: &impl Serialize,
+        Annex { samples, level }: Annex,
     ) -> io::Result<()> {
         self.line.clear();
         self.written += 1;
-        let line = Line { at: entry.at, event: &entry.event, n: Some(self.written), samples };
+        let line = Line { at, event, n: Some(self.written), samples, level };
         serde_json::to_writer(&mut self.line, &line)?;
         self.line.push(b'\n');
         self.file.write_all(&self.line)
@@ -114,8 +128,8 @@ impl Run {
             if !begun {
                 check_format(text).map_err(|cause| bad(line, cause))?;
             }
-            match serde_json::from_slice(text) {
-                Ok(Line { at, event, n, samples }) => {
+            match parse(text) {
+                Ok(Line { at, event, n, samples, level }) => {
                     if n.zip(latest)
                         .is_some_and(|(n, latest): (u64, u64)| n.saturating_sub(latest) > 1)
                     {
@@ -127,11 +141,14 @@ impl Run {
                         };
                     }
                     latest = latest.max(n);
-                    if let Some(((record, _), samples)) = run.scenarios.last_mut().zip(samples) {
-                        record.add_samples(samples);
+                    if let (Some((record, _)), Ok(event)) = (run.scenarios.last_mut(), &event) {
+                        record.add_annex(event, Annex { samples, level });
                     }
-                    run.take(Entry { at, event }, begun)
-                        .map_err(|cause| bad(line, cause.into()))?;
+                    let taken = match event {
+                        Ok(event) => run.take(Entry { at, event }, begun),
+                        Err(inner) => run.take_inner(at, inner),
+                    };
+                    taken.map_err(|cause| bad(line, cause.into()))?;
                 }
                 Err(error) => {
                     // A power cut can also leave zeros where the end of the line should be.
@@ -149,6 +166,19 @@ impl Run {
             message: format!("the history is damaged: {flaw}"),
         }));
         if begun { Ok(run) } else { Err(bad(1, "the history is empty".into())) }
+    }
+
+    fn take_inner(
+        &mut self,
+        at: Millis,
+        InnerEvent::Checked(check): InnerEvent,
+    ) -> Result<(), &'static str> {
+        match self.scenarios.last_mut() {
+            _ if !TIMES.contains(&at) => return Err("`at` is not a time in Unix milliseconds"),
+            Some((record, _)) if record.ended.is_none() => record.add_inner(at, check),
+            _ => return Err("a step stands outside any scenario"),
+        }
+        Ok(())
     }
 
     fn take(&mut self, entry: Entry, begun: bool) -> Result<(), &'static str> {

@@ -3,6 +3,7 @@
 mod check;
 mod event;
 mod file;
+mod inner;
 mod record;
 mod series;
 mod state;
@@ -10,6 +11,7 @@ mod state;
 pub use check::*;
 pub use event::*;
 pub use file::{FILE, ReadError, Run, Writer};
+pub(crate) use inner::*;
 pub use record::{Ended, FaultRecord, Heal, Record, StepRecord};
 pub use series::{Failed, Series};
 pub use state::*;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::{
-    Change, Check, Entry, Event, Fault, Millis, Moment, PodState, Samples, ScenarioInfo, Series,
-    Trouble,
+    Annex, Change, Check, Entry, Event, Fault, InnerCheck, Millis, Moment, PodState, Samples,
+    ScenarioInfo, Series, Trouble,
 };
 
 /// What is known of one scenario so far.
@@ -30,6 +30,10 @@ pub struct Record {
     pub flaw: Option<String>,
     /// The rows that were read for a check, by step.
     pub(crate) samples: BTreeMap<usize, Samples>,
+    /// The checks that [`StepRecord::checks`] cannot hold, by step.
+    pub(crate) inner_checks: BTreeMap<usize, Vec<InnerCheck>>,
+    /// The levels that [`Operation`](super::Operation) cannot hold, by traffic.
+    pub(crate) levels: BTreeMap<usize, String>,
     current: Option<usize>,
 }
 
@@ -85,9 +89,27 @@ impl Record {
         }
     }
 
-    /// Takes in the rows that the current step has read.
-    pub(crate) fn add_samples(&mut self, samples: Samples) {
-        self.samples.extend(self.current.map(|step| (step, samples)));
+    /// Takes in what comes with an event.
+    pub(crate) fn add_annex(&mut self, event: &Event, Annex { samples, level }: Annex) {
+        self.samples.extend(self.current.zip(samples));
+        if let (Event::TrafficStarted(traffic), Some(level)) = (event, level) {
+            self.levels.insert(traffic.id, level);
+        }
+    }
+
+    /// Takes in a check of the current step.
+    pub(crate) fn add_inner(&mut self, at: Millis, check: InnerCheck) {
+        self.during.end = self.during.end.max(at);
+        match self.current {
+            Some(step) => self.inner_checks.entry(step).or_default().push(check),
+            None => drop(self.flaw.get_or_insert("a check stands outside any step".into())),
+        }
+    }
+
+    /// Whether a step has recorded a check of any kind.
+    pub(crate) fn is_checked(&self, step: usize) -> bool {
+        self.inner_checks.contains_key(&step)
+            || self.steps.get(step).is_some_and(|ran| !ran.checks.is_empty())
     }
 
     fn file(&mut self, at: Millis, event: &Event) -> Result<(), String> {

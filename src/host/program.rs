@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
 use std::path::Path;
-use std::process::{ExitStatus, Stdio};
+use std::process::{ExitStatus, Output, Stdio};
 use std::time::Instant;
 
 use tempfile::TempPath;
@@ -102,10 +102,27 @@ impl Program {
 
     /// Runs it to its end, and returns its stdout without the last line break.
     pub async fn run(self) -> Result<String, ProgramError> {
+        let command = self.to_string();
+        let output = self.finish().await?;
+        if output.status.success() {
+            return Ok(String::from_utf8_lossy(&output.stdout).trim_end().into());
+        }
+        let said = if output.stderr.is_empty() { output.stdout } else { output.stderr };
+        let said = String::from_utf8_lossy(&said);
+        let lines: Vec<_> = said.trim().lines().collect();
+        let said = lines[lines.len().saturating_sub(TAIL)..].join("\n");
+        Err(ProgramError::Failed { command, status: output.status, said })
+    }
+
+    /// Runs it to its end, whatever its exit code.
+    pub async fn finish(self) -> Result<Output, ProgramError> {
         let (logged, started) = (self.for_log(), Instant::now());
         tracing::debug!("running {logged}");
         let result = self.output().await;
-        let end = result.as_ref().map_or_else(ProgramError::end, |_| "ok".into());
+        let end = result.as_ref().map_or_else(ProgramError::end, |output| match output.status {
+            status if status.success() => "ok".into(),
+            status => status.to_string(),
+        });
         tracing::info!("ran {logged} ({end}, {:.1?})", started.elapsed());
         result
     }
@@ -133,7 +150,7 @@ impl Program {
         command_line([program].into_iter().chain(args))
     }
 
-    async fn output(mut self) -> Result<String, ProgramError> {
+    async fn output(mut self) -> Result<Output, ProgramError> {
         let command = self.to_string();
         let piped = self.command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = piped.stderr(Stdio::piped()).spawn().map_err(|source| {
@@ -151,18 +168,9 @@ impl Program {
                 let _ = stdin.write_all(&self.input).await;
             }
         };
-        let output = match tokio::join!(feed, child.wait_with_output()).1 {
-            Ok(output) => output,
-            Err(source) => return Err(ProgramError::Io { command, source }),
-        };
-        if output.status.success() {
-            return Ok(String::from_utf8_lossy(&output.stdout).trim_end().into());
-        }
-        let said = if output.stderr.is_empty() { output.stdout } else { output.stderr };
-        let said = String::from_utf8_lossy(&said);
-        let lines: Vec<_> = said.trim().lines().collect();
-        let said = lines[lines.len().saturating_sub(TAIL)..].join("\n");
-        Err(ProgramError::Failed { command, status: output.status, said })
+        tokio::join!(feed, child.wait_with_output())
+            .1
+            .map_err(|source| ProgramError::Io { command, source })
     }
 }
 

@@ -1,112 +1,79 @@
 //! Which Services can be probed, judged by their ports and by their pods' own health probes.
 
-use k8s_openapi::api::core::v1::{Container, Pod, Service};
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use std::collections::BTreeSet;
+
+use k8s_openapi::api::core::v1::{Pod, Service};
+use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::ResourceExt;
 use kube::core::{Selector, SelectorExt};
+use serde_json::Value;
 
 use crate::cluster::{full_name, pods};
+use crate::targets::discovery::Backed;
+use crate::targets::{Ability, KINDS, Kind};
 
-/// The config's word for each store, by the port that it is known by.
-const STORES: [(i32, &str); 3] = [(9042, "cassandra"), (4222, "nats"), (8200, "openbao")];
-
-/// A Service that is worth a target.
-#[derive(Debug, PartialEq)]
+/// Some pods that are worth a target.
 pub struct Found {
-    /// As `namespace/name`.
-    pub service: String,
-    pub offer: Offer,
-}
-
-#[derive(Debug, PartialEq)]
-pub enum Offer {
-    Http { port: i32, path: String },
-    Store(&'static str),
+    pub kind: &'static Kind,
+    /// The Services that may lead to it, best first, each as `namespace/name` and with its keys.
+    pub offers: Vec<(String, Value)>,
+    /// The pods' owners, and the pods that have none.
+    owners: BTreeSet<String>,
 }
 
 /// One for each set of pods, by way of a Service that balances its clients if there is one.
-pub fn discover(services: &[Service], pods: &[Pod]) -> Vec<Found> {
-    let mut backed: Vec<_> =
-        services.iter().map(|service| (service, behind(service, pods))).collect();
-    let headless = |service: &Service| {
-        service.spec.as_ref().and_then(|spec| spec.cluster_ip.as_deref()) == Some("None")
-    };
-    // A store's Service for its leader alone has fewer pods than the one for all members.
-    backed.sort_by_key(|(service, pods)| {
-        (headless(service), std::cmp::Reverse(pods.len()), full_name(*service))
+pub fn discover(services: &[Service], slices: &[EndpointSlice], pods: &[Pod]) -> Vec<Found> {
+    let mut kinds = KINDS.to_vec();
+    // A store's pods have health probes too.
+    kinds.sort_by_key(|kind| kind.can(Ability::Requests));
+    let offered = services.iter().filter_map(|service| {
+        let pods = behind(service, slices, pods);
+        let backed = Backed { service, pod: pods.first()? };
+        let mut kinds = kinds.iter().enumerate();
+        let (rank, kind, keys) =
+            kinds.find_map(|(rank, kind)| Some((rank, *kind, (kind.discovery.offer)(&backed)?)))?;
+        let headless =
+            service.spec.as_ref().and_then(|spec| spec.cluster_ip.as_deref()) == Some("None");
+        // A Service for the leader alone has fewer pods than one for all. Only with standbys is it
+        // the one that takes writes.
+        let size = pods.len() as isize * if kind.can(Ability::Standbys) { 1 } else { -1 };
+        let owners: BTreeSet<_> = pods.iter().copied().map(owner).collect();
+        Some(((rank, headless, size, full_name(service)), kind, keys, owners))
     });
-    let (mut found, mut covered) = (Vec::new(), Vec::new());
-    for (service, pods) in backed {
-        let Some(pod) = pods.first().filter(|pod| !covered.contains(*pod)) else { continue };
-        if let Some(offer) = offer(service, pod) {
-            found.push(Found { service: full_name(service), offer });
-            covered.extend(pods);
+    let mut offered: Vec<_> = offered.collect();
+    offered.sort_by(|a, b| a.0.cmp(&b.0));
+    let mut found: Vec<Found> = Vec::new();
+    for ((.., service), kind, keys, owners) in offered {
+        match found.iter_mut().find(|known| !known.owners.is_disjoint(&owners)) {
+            Some(known) if known.kind.name == kind.name => known.offers.push((service, keys)),
+            Some(_) => {}
+            None => found.push(Found { kind, offers: vec![(service, keys)], owners }),
         }
     }
-    found.sort_by(|a, b| a.service.cmp(&b.service));
+    found.sort_by(|a, b| a.offers[0].0.cmp(&b.offers[0].0));
     found
 }
 
-fn behind<'a>(service: &Service, pods: &'a [Pod]) -> Vec<&'a Pod> {
-    let labels = service
-        .spec
-        .as_ref()
-        .and_then(|spec| spec.selector.clone())
-        .filter(|labels| !labels.is_empty());
-    let Some(selector) = labels.map(Selector::from_iter) else { return Vec::new() };
-    pods.iter()
-        .filter(|pod| {
-            pod.namespace() == service.namespace()
-                && pods::is_ready(pod)
-                && selector.matches(pod.labels())
-        })
-        .collect()
+fn owner(pod: &Pod) -> String {
+    pods::owner(pod).map_or_else(|| full_name(pod), |owner| owner.uid.clone())
 }
 
-fn offer(service: &Service, pod: &Pod) -> Option<Offer> {
-    let ports = service.spec.as_ref()?.ports.as_ref()?;
-    if let Some((_, store)) =
-        STORES.iter().find(|(known, _)| ports.iter().any(|port| port.port == *known))
-    {
-        return Some(Offer::Store(store));
-    }
-    pod.spec.as_ref()?.containers.iter().find_map(|container| {
-        let probes = [&container.readiness_probe, &container.liveness_probe].into_iter().flatten();
-        // The kubelet does not verify a certificate, and we would not know whom to trust.
-        let mut plain = probes
-            .filter_map(|probe| probe.http_get.as_ref())
-            .filter(|get| get.scheme.as_deref() != Some("HTTPS"));
-        plain.find_map(|get| {
-            let probed = number(&get.port, container)?;
-            let port = ports.iter().find(|port| {
-                port.target_port
-                    .as_ref()
-                    .map_or(Some(port.port), |target| number(target, container))
-                    == Some(probed)
-            })?;
-            Some(Offer::Http {
-                port: port.port,
-                path: format!(
-                    "/{}",
-                    get.path.as_deref().unwrap_or_default().trim_start_matches('/')
-                ),
-            })
-        })
-    })
-}
-
-fn number(port: &IntOrString, container: &Container) -> Option<i32> {
-    match port {
-        IntOrString::Int(number) => Some(*number),
-        IntOrString::String(name) => Some(
-            container
-                .ports
-                .as_ref()?
-                .iter()
-                .find(|port| port.name.as_ref() == Some(name))?
-                .container_port,
-        ),
-    }
+/// Its ready pods. Those of a Service with no selector, such as Patroni's, are known by its endpoints.
+fn behind<'a>(service: &Service, slices: &[EndpointSlice], pods: &'a [Pod]) -> Vec<&'a Pod> {
+    let labels = service.spec.as_ref().and_then(|spec| spec.selector.clone());
+    let selector = labels.filter(|labels| !labels.is_empty()).map(Selector::from_iter);
+    let own = slices.iter().filter(|slice| {
+        slice.namespace() == service.namespace()
+            && slice.labels().get("kubernetes.io/service-name") == service.metadata.name.as_ref()
+    });
+    let addresses: BTreeSet<_> =
+        own.flat_map(pods::endpoints).flat_map(|endpoint| &endpoint.addresses).collect();
+    let is_behind = |pod: &Pod| match &selector {
+        Some(selector) => selector.matches(pod.labels()),
+        None => pods::addresses(pod).any(|address| addresses.contains(address)),
+    };
+    let near = pods.iter().filter(|pod| pod.namespace() == service.namespace());
+    near.filter(|pod| pods::is_ready(pod) && is_behind(pod)).collect()
 }
 
 #[cfg(test)]
@@ -135,11 +102,9 @@ mod tests {
             service("metrics", "shop", "10.0.0.2", json!({"port": 9100})),
             service("shop", "shop", "10.0.0.3", json!({"port": 80, "targetPort": "web"})),
         ];
-        let found = |service: &str, offer| Found { service: service.into(), offer };
-        let expected = [
-            found("ns/db", Offer::Store("cassandra")),
-            found("ns/shop", Offer::Http { port: 80, path: "/ready".into() }),
-        ];
-        assert_eq!(discover(&services, &[pod("db"), pod("shop")]), expected);
+        let found = discover(&services, &[], &[pod("db"), pod("shop")]);
+        let best = found.iter().map(|one| (one.kind.name, one.offers[0].0.as_str()));
+        assert_eq!(Vec::from_iter(best), [("cassandra", "ns/db"), ("http", "ns/shop")]);
+        assert_eq!(found[1].offers[0].1, json!({"port": 80, "path": "/ready"}));
     }
 }

@@ -3,7 +3,7 @@
 mod discover;
 mod example;
 mod starter;
-mod stores;
+mod trial;
 
 use std::path::{Path, PathBuf};
 

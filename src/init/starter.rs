@@ -2,17 +2,19 @@
 
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::{Pod, Service};
+use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::ResourceExt;
 use serde_json::{Map, Value, json};
 
-use super::discover::{Found, Offer, discover};
-use super::{Files, stores};
+use super::discover::{Found, discover};
+use super::{Files, trial};
 use crate::agents::Agent;
 use crate::cluster::Cluster;
-use crate::config::Config;
+use crate::configuration::Config;
 use crate::error::{BadInput, describe};
 use crate::host::progress;
 use crate::runner::site::with_agent;
+use crate::targets::{Ability, Kind};
 
 /// The labels that may make a zone, best first.
 const ZONE_LABELS: [&str; 2] =
@@ -31,12 +33,16 @@ pub async fn starter(cluster: &Cluster, config: &Config, namespaces: &[String]) 
             namespaces.contains(&namespace)
         }
     };
-    let (mut services, pods, mut nodes) =
-        tokio::try_join!(cluster.list::<Service>(), cluster.list::<Pod>(), cluster.nodes())?;
+    let (mut services, slices, pods, mut nodes) = tokio::try_join!(
+        cluster.list::<Service>(),
+        cluster.list::<EndpointSlice>(),
+        cluster.list::<Pod>(),
+        cluster.nodes()
+    )?;
     services.retain(wanted);
-    let targets = targets(cluster, config, &discover(&services, &pods)).await?;
-    if targets.is_empty() {
-        bail!(BadInput("found nothing to probe: no Service leads to a store, or to ready pods with an HTTP health probe".into()));
+    let targets = targets(cluster, config, &discover(&services, &slices, &pods)).await?;
+    if targets.values().all(|target| can(target, Ability::Alerts)) {
+        bail!(BadInput("found nothing to probe: no Service leads to a store, or to ready pods with a health probe".into()));
     }
     let zone_label = ZONE_LABELS.into_iter().find(|label| {
         nodes.zone_label = (*label).into();
@@ -61,7 +67,7 @@ async fn targets(
     config: &Config,
     found: &[Found],
 ) -> Result<Map<String, Value>> {
-    if !found.iter().any(|one| matches!(one.offer, Offer::Store(_))) {
+    if found.iter().all(|one| one.kind.can(Ability::Requests)) {
         return ask(cluster, None, found).await;
     }
     // Only a client inside the cluster can ask a store what it holds.
@@ -74,24 +80,20 @@ async fn ask(
     found: &[Found],
 ) -> Result<Map<String, Value>> {
     let mut targets = Map::new();
-    for Found { service, offer } in found {
-        let target = match offer {
-            Offer::Http { port, path } => {
-                json!({"http": {"service": service, "port": port, "path": path}, "rate": RATE})
-            }
-            Offer::Store(store) => {
-                match stores::settings(cluster, agent.context("no agent started")?, store, service)
-                    .await
-                {
-                    Ok(settings) => json!({*store: settings}),
-                    Err(error) => {
-                        progress::say(&format!("left out {service}: {}", describe(&error)));
-                        continue;
-                    }
+    for one in found {
+        let (kind, (first, offer)) = (one.kind.name, &one.offers[0]);
+        let (service, target) = if one.kind.can(Ability::Requests) {
+            (first.clone(), json!({kind: trial::keys(first, &[offer]), "rate": RATE}))
+        } else {
+            match trial::settings(cluster, agent.context("no agent started")?, one).await {
+                Ok((service, keys)) => (service, json!({kind: keys})),
+                Err(error) => {
+                    progress::say(&format!("left out {first}: {}", describe(&error)));
+                    continue;
                 }
             }
         };
-        let short = service.rsplit('/').next().unwrap_or(service);
+        let short = service.rsplit('/').next().unwrap_or(&service);
         let name =
             if targets.contains_key(short) { service.replace('/', "-") } else { short.into() };
         progress::say(&format!("found {service}, as the target \"{name}\""));
@@ -100,11 +102,17 @@ async fn ask(
     Ok(targets)
 }
 
+fn can(target: &Value, ability: Ability) -> bool {
+    let keys = target.as_object().into_iter().flat_map(Map::keys);
+    keys.filter_map(|key| Kind::named(key)).any(|kind| kind.can(ability))
+}
+
 /// It partitions, because that is the hardest fault which needs nothing but the Kubernetes API.
 fn feature(domain: &str, targets: &Map<String, Value>) -> String {
-    let is_store = |target: &Value| target.get("http").is_none();
+    let is_store = |target: &Value| can(target, Ability::Members);
     let (mut traffic, mut checks) = (String::new(), String::new());
-    for (name, target) in targets {
+    // Which alert a fault should raise is not ours to guess.
+    for (name, target) in targets.iter().filter(|(_, target)| !can(target, Ability::Alerts)) {
         let (takes, claim) = if is_store(target) {
             ("writes", "recovers within 60s")
         } else {

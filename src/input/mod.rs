@@ -7,6 +7,6 @@ mod suggest;
 
 pub(crate) use duration::{duration, positive_duration};
 pub use problem::Problems;
-pub(crate) use problem::{Excerpt, Kind, Problem, SHOWN};
+pub(crate) use problem::{Excerpt, Problem, ProblemKind, SHOWN};
 pub(crate) use source::{Source, existing};
 pub(crate) use suggest::{did_you_mean, hint, nearest, typos};

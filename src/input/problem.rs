@@ -15,7 +15,7 @@ pub(crate) const SHOWN: usize = 100;
 /// What kind of mistake it is, as `check --format json` spells it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Kind {
+pub(crate) enum ProblemKind {
     /// The file is not Gherkin, or a keyword or tag is misspelt.
     Syntax,
     /// A step cannot run as it is written, or where it stands.
@@ -31,7 +31,7 @@ pub(crate) enum Kind {
 /// One mistake.
 #[derive(Clone, Debug)]
 pub(crate) struct Problem {
-    kind: Kind,
+    kind: ProblemKind,
     /// A path, or the flag that is at fault.
     file: Box<str>,
     /// From 1, or 0 where no line is at fault.
@@ -60,7 +60,12 @@ impl Excerpt {
 }
 
 impl Problem {
-    pub(crate) fn new(kind: Kind, file: &str, line: usize, message: impl Into<String>) -> Self {
+    pub(crate) fn new(
+        kind: ProblemKind,
+        file: &str,
+        line: usize,
+        message: impl Into<String>,
+    ) -> Self {
         let message = clip(&message.into(), 500);
         Self { kind, file: file.into(), line, message, help: None, excerpt: None }
     }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::{Excerpt, Kind, Problem, did_you_mean, nearest};
+use super::{Excerpt, Problem, ProblemKind, did_you_mean, nearest};
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -25,7 +25,7 @@ impl Source {
     }
 
     /// Reads a file. What keeps it from being read is a problem of this `kind`.
-    pub fn read(path: &Path, kind: Kind) -> Result<Self, Problem> {
+    pub fn read(path: &Path, kind: ProblemKind) -> Result<Self, Problem> {
         let name = path.display().to_string();
         let mut bytes = Vec::new();
         File::open(path)
@@ -67,7 +67,7 @@ impl Source {
     /// A problem that points at `part` of a line, or at all of it if `part` is not there.
     pub fn problem(
         &self,
-        kind: Kind,
+        kind: ProblemKind,
         line: usize,
         part: &str,
         message: impl Into<String>,

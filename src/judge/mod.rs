@@ -1,19 +1,21 @@
 //! Verdicts, as pure functions of a history. Missing evidence is never a pass.
 
+mod alerts;
 mod availability;
+mod command;
 mod compare;
+mod coverage;
 mod dns;
 mod down;
 mod durability;
 mod inside;
 mod outage;
+mod pods;
 mod result;
-mod ring;
-mod rows;
 mod run;
 mod scenario;
 mod shards;
-mod state;
+pub(crate) mod state;
 mod stored;
 mod target;
 pub(crate) mod words;
@@ -26,14 +28,12 @@ pub(crate) use dns::is_dns;
 pub(crate) use down::{LOWEST_RATE, SURE_RATE};
 pub use outage::{Outage, outages};
 pub use result::*;
-pub(crate) use ring::replicas_by_range;
-pub(crate) use rows::rows;
 pub use run::{merge, run};
 pub use scenario::{scenario, step};
 pub use shards::ShardError;
-pub(crate) use state::is_system_keyspace;
 
-use crate::history::{Check, Record};
+use crate::history::{Check, Evidence, InnerCheck, Record};
+use crate::targets::{cassandra, nats};
 
 /// What the evidence says. The order is from best to worst.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -59,16 +59,16 @@ pub struct Judgement {
 }
 
 impl Judgement {
-    fn of(holds: bool, detail: impl Into<String>) -> Self {
+    pub(crate) fn of(holds: bool, detail: impl Into<String>) -> Self {
         Self { verdict: if holds { Verdict::Pass } else { Verdict::Fail }, detail: detail.into() }
     }
 
-    fn inconclusive(detail: impl Into<String>) -> Self {
+    pub(crate) fn inconclusive(detail: impl Into<String>) -> Self {
         Self { verdict: Verdict::Inconclusive, detail: detail.into() }
     }
 
     /// The worst verdict, with the details of all that share it. Of none, an empty pass.
-    fn worst(all: impl IntoIterator<Item = Self>) -> Self {
+    pub(crate) fn worst(all: impl IntoIterator<Item = Self>) -> Self {
         let all: Vec<_> = all.into_iter().collect();
         let verdict = all.iter().map(|one| one.verdict).max().unwrap_or(Verdict::Pass);
         let telling = all.iter().filter(|one| one.verdict == verdict && !one.detail.is_empty());
@@ -79,6 +79,25 @@ impl Judgement {
 /// Judges one claim by its evidence and by the probes recorded so far.
 pub fn check(record: &Record, check: &Check) -> Judgement {
     check_among(record, check, record.traffic.len(), false)
+}
+
+/// The same for evidence of any kind.
+pub(crate) fn evidence(record: &Record, evidence: &Evidence) -> Judgement {
+    match evidence {
+        Evidence::Released(released) => check(record, released),
+        Evidence::Inner(inner) => inner_check(record, inner),
+    }
+}
+
+fn inner_check(record: &Record, check: &InnerCheck) -> Judgement {
+    match check {
+        InnerCheck::Standbys { claim, seen } => given(seen, |seen| state::standbys(*claim, seen)),
+        InnerCheck::Command { expect_success, ran } => command::check(*expect_success, ran),
+        InnerCheck::Pods { claim, window, seen } => {
+            pods::check(&record.faults, *claim, window, seen)
+        }
+        InnerCheck::Alerts { claim, window, seen } => alerts::check(claim, window, seen),
+    }
 }
 
 /// `traffics` is how many had started when the evidence was gathered. With `down_is_bounded`,
@@ -97,10 +116,10 @@ fn check_among(
             durability::check(record, *expect_loss, read_backs, traffics)
         }
         Check::Keyspaces { which, claim, seen } => {
-            given(seen, |ring| state::keyspaces(which, claim, ring))
+            given(seen, |ring| cassandra::judge::keyspaces(which, claim, ring))
         }
         Check::Streams { which, claim, seen } => {
-            given(seen, |streams| state::streams(which, claim, streams))
+            given(seen, |streams| nats::judge::streams(which, claim, streams))
         }
         Check::Voters { expected, seen } => given(seen, |peers| state::voters(*expected, peers)),
         Check::Workload { claim, seen } => given(seen, |workload| state::workload(claim, workload)),

@@ -8,7 +8,7 @@ use super::{
 use crate::history::{
     Action, Availability, Check, FaultRecord, Millis, Record, Trouble, TroubleKind,
 };
-use crate::steps::{self, Claim, Disturbance, Step};
+use crate::sentences::{self, Claim, Disturbance, Step};
 
 /// Judges a step by what has been recorded so far.
 pub fn step(record: &Record, step: usize) -> StepResult {
@@ -24,7 +24,9 @@ pub fn step(record: &Record, step: usize) -> StepResult {
                     check_among(record, check, *traffics, down_is_bounded(record, step, check))
                 });
                 let lack = lack(record, step).filter(|_| ran.trouble.is_none());
-                let rows = record.samples.get(&step).map(super::rows);
+                let rows = record.samples.get(&step).map(crate::targets::cassandra::judge::rows);
+                let inner = record.inner_checks.get(&step).into_iter().flatten();
+                let checks = checks.chain(inner.map(|check| super::inner_check(record, check)));
                 Judgement::worst(checks.chain(rows).chain(trouble).chain(lack).chain([premises]))
             } else {
                 // The runner's own words may repeat the judge's, or add to them.
@@ -47,10 +49,10 @@ pub fn step(record: &Record, step: usize) -> StepResult {
 /// A step with no event of its own passes, unless its words promise one.
 fn lack(record: &Record, step: usize) -> Option<Judgement> {
     let faulted = record.faults.iter().any(|fault| fault.step == Some(step));
-    if faulted || !record.steps[step].checks.is_empty() {
+    if faulted || record.is_checked(step) {
         return None;
     }
-    let what = match steps::meaning(&record.info.steps.get(step)?.text)? {
+    let what = match sentences::meaning(&record.info.steps.get(step)?.text)? {
         Step::Check(_) => "evidence for this check",
         Step::Disturb(Disturbance::Heal(_) | Disturbance::HealEverything) => return None,
         Step::Disturb(_) => "record of this fault",
@@ -76,7 +78,7 @@ fn down_is_bounded(record: &Record, step: usize, check: &Check) -> bool {
     // A step is shown as it ends, when the rest of its row has no evidence yet.
     let own = traffic.first().and_then(|id| record.traffic.get(id)).map(|one| &one.traffic.target);
     let later = record.steps.iter().zip(&record.info.steps).skip(step + 1);
-    let mut coming = later.map_while(|(ran, info)| match steps::meaning(&info.text)? {
+    let mut coming = later.map_while(|(ran, info)| match sentences::meaning(&info.text)? {
         Step::Check(claim) if ran.started.is_none() => Some(claim),
         _ => None,
     });
@@ -195,7 +197,7 @@ fn problems(record: &Record, steps: &[StepResult]) -> Vec<Judgement> {
     all.extend(premises(record, None).into_iter().filter(|one| one.verdict != Verdict::Pass));
     let all_passed = steps.iter().all(|step| step.verdict == Verdict::Pass);
     if all_passed {
-        match record.steps.iter().rposition(|step| !step.checks.is_empty()) {
+        match (0..record.steps.len()).rfind(|&step| record.is_checked(step)) {
             None => all.push(Judgement::inconclusive("it checks nothing")),
             Some(last) => all.extend(unanswered(record, last)),
         }

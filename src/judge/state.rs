@@ -2,103 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::ring::{BY_TOPOLOGY, worst_placed};
 use super::words::list;
 use super::{Judgement, Verdict};
-use crate::history::{
-    Keyspace, KeyspaceClaim, Peer, Ring, Stream, StreamClaim, Which, Workload, WorkloadClaim,
-};
+use crate::history::{Peer, Replication, StandbyClaim, Which, Workload, WorkloadClaim};
 use crate::text::count;
-
-/// Named one by one, because an application may call a keyspace `system_of_record`.
-const SYSTEM_KEYSPACES: [&str; 10] = [
-    "system",
-    "system_accord",
-    "system_auth",
-    "system_cluster_metadata",
-    "system_distributed",
-    "system_metrics",
-    "system_schema",
-    "system_traces",
-    "system_views",
-    "system_virtual_schema",
-];
-
-/// Whether a keyspace is Cassandra's own, and no application's.
-pub(crate) fn is_system_keyspace(name: &str) -> bool {
-    SYSTEM_KEYSPACES.contains(&name)
-}
-
-pub(super) fn keyspaces(which: &Which, claim: &KeyspaceClaim, ring: &Ring) -> Judgement {
-    let system = |keyspace: &Keyspace| is_system_keyspace(&keyspace.name);
-    let (all, kind) = match which {
-        Which::Named(_) => (ring.keyspaces.iter().collect::<Vec<_>>(), "keyspace"),
-        Which::Every => {
-            (ring.keyspaces.iter().filter(|k| !system(k)).collect(), "application keyspace")
-        }
-    };
-    let named: Vec<_> = all.into_iter().map(|keyspace| (&keyspace.name, keyspace)).collect();
-    each(which, kind, &named, |whole @ Keyspace { name, strategy, factors }| match claim {
-        KeyspaceClaim::Factor { factor, datacenter } => {
-            let has =
-                list(factors.iter().map(|(place, factor)| format!("{place}: {factor}")), ", ");
-            let holds = strategy == BY_TOPOLOGY && factors.get(datacenter) == Some(factor);
-            let has = format!("{name} has {strategy} {{{has}}}");
-            let elsewhere = ring.members.iter().all(|member| member.datacenter != *datacenter);
-            if holds && elsewhere && !ring.members.is_empty() {
-                return Judgement::of(false, format!("{has}, but no member is in {datacenter}"));
-            }
-            Judgement::of(holds, has)
-        }
-        KeyspaceClaim::Zones(expected) => match worst_placed(whole, &ring.members) {
-            Err(why) => Judgement::inconclusive(format!("{name}: {why}")),
-            Ok(replicas) => {
-                let zones = distinct(replicas.iter().map(|member| &member.zone));
-                let holders = replicas.iter().map(|member| {
-                    let state = if member.up { "" } else { " (down)" };
-                    placed(member.pod.as_ref().unwrap_or(&member.address), &member.zone) + state
-                });
-                let has = format!(
-                    "by tokens and racks, {name} has its worst-placed rows in {}",
-                    count(zones, "zone")
-                );
-                let judged = Judgement::of(zones == *expected, naming(has, holders));
-                if_all_placed(judged, replicas.iter().map(|member| &member.zone))
-            }
-        },
-    })
-}
-
-pub(super) fn streams(which: &Which, claim: &StreamClaim, streams: &[Stream]) -> Judgement {
-    let named: Vec<_> = streams.iter().map(|stream| (&stream.name, stream)).collect();
-    each(which, "stream", &named, |stream| {
-        let Stream { name, replicas, storage, peers } = stream;
-        match claim {
-            // That is how a stream which does not answer is described.
-            StreamClaim::Replicas(0) if *replicas == 0 => {
-                Judgement::inconclusive(format!("{name} does not answer"))
-            }
-            StreamClaim::Replicas(expected) => Judgement::of(
-                replicas == expected,
-                format!("{name} has {} with {storage} storage", count(replicas, "replica")),
-            ),
-            StreamClaim::Current { replicas, zones } => {
-                let current = || peers.iter().filter(|peer| peer.current);
-                let seen = (current().count(), distinct(current().map(|peer| &peer.zone)));
-                let led = is_led(peers);
-                let has = format!(
-                    "{name} has {}{} in {}",
-                    if led { "" } else { "no leader, and " },
-                    count(seen.0, "current replica"),
-                    count(seen.1, "zone"),
-                );
-                let holds = led && seen == (*replicas, *zones);
-                let judged = Judgement::of(holds, naming(has, peers.iter().map(peer)));
-                if_all_placed(judged, current().map(|peer| &peer.zone))
-            }
-        }
-    })
-}
 
 pub(super) fn voters(expected: usize, peers: &[Peer]) -> Judgement {
     if peers.is_empty() {
@@ -112,8 +19,29 @@ pub(super) fn voters(expected: usize, peers: &[Peer]) -> Judgement {
     Judgement::of(led && voters == expected, naming(has, peers.iter().map(peer)))
 }
 
+pub(super) fn standbys(claim: StandbyClaim, seen: &Replication) -> Judgement {
+    let Replication { members, synchronous, hidden } = seen;
+    if let Some(why) = hidden {
+        return Judgement::inconclusive(why);
+    }
+    let standbys = members.iter().filter(|member| member.current && !member.leader).count();
+    // The primary goes on counting on a standby that a fault has taken, for a while.
+    let synchronous = standbys.min(*synchronous);
+    let holds = match claim {
+        StandbyClaim::All(expected) => standbys == expected,
+        StandbyClaim::Synchronous(expected) => synchronous == expected,
+    };
+    let led = is_led(members);
+    let has = format!(
+        "{}{}, {synchronous} synchronous",
+        if led { "" } else { "no leader, and " },
+        count(standbys, "standby")
+    );
+    Judgement::of(led && holds, naming(has, members.iter().map(peer)))
+}
+
 /// A leader that is not current is one whose pod is under a fault.
-fn is_led(peers: &[Peer]) -> bool {
+pub(crate) fn is_led(peers: &[Peer]) -> bool {
     peers.iter().any(|peer| peer.leader && peer.current)
 }
 
@@ -175,7 +103,7 @@ pub(super) fn workload(claim: &WorkloadClaim, workload: &Workload) -> Judgement 
 }
 
 /// Judges the item that `which` names, or all of them. Finding none is a failure.
-fn each<T>(
+pub(crate) fn each<T>(
     which: &Which,
     kind: &str,
     all: &[(&String, &T)],
@@ -195,12 +123,12 @@ fn each<T>(
 }
 
 /// An unknown place never counts as one.
-fn distinct<'a>(places: impl Iterator<Item = &'a Option<String>>) -> usize {
+pub(crate) fn distinct<'a>(places: impl Iterator<Item = &'a Option<String>>) -> usize {
     places.flatten().collect::<BTreeSet<_>>().len()
 }
 
 /// An exact count of zones is not proven while something may be in one more.
-fn if_all_placed<'a>(
+pub(crate) fn if_all_placed<'a>(
     judged: Judgement,
     mut zones: impl Iterator<Item = &'a Option<String>>,
 ) -> Judgement {
@@ -210,11 +138,11 @@ fn if_all_placed<'a>(
     judged
 }
 
-fn placed(name: &str, zone: &Option<String>) -> String {
+pub(crate) fn placed(name: &str, zone: &Option<String>) -> String {
     format!("{name} in {}", zone.as_deref().unwrap_or("no known zone"))
 }
 
-fn peer(peer: &Peer) -> String {
+pub(crate) fn peer(peer: &Peer) -> String {
     let role = match (peer.leader, peer.current) {
         (_, false) => " (not current)",
         (true, true) => " (leader)",
@@ -223,7 +151,7 @@ fn peer(peer: &Peer) -> String {
     placed(&peer.name, &peer.zone) + role
 }
 
-fn naming(figure: String, items: impl Iterator<Item = String>) -> String {
+pub(crate) fn naming(figure: String, items: impl Iterator<Item = String>) -> String {
     match list(items, ", ") {
         items if items.is_empty() => figure,
         items => format!("{figure}: {items}"),

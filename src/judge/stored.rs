@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::{ClientResult, ScenarioResult, TargetResult, Totals};
 
 #[derive(Serialize, Deserialize)]
-struct Scenario {
+struct StoredScenario {
     #[serde(flatten, with = "ScenarioResult")]
     rest: ScenarioResult,
     #[serde(default)]
@@ -40,13 +40,13 @@ impl Serialize for ScenarioResult {
             let clients = target.clients.into_iter().map(client).collect();
             (name, Target { totals: target.totals, unjudged, clients })
         });
-        Scenario { targets: targets.collect(), rest }.serialize(serializer)
+        StoredScenario { targets: targets.collect(), rest }.serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for ScenarioResult {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Scenario { mut rest, targets } = Scenario::deserialize(deserializer)?;
+        let StoredScenario { mut rest, targets } = StoredScenario::deserialize(deserializer)?;
         for (name, Target { totals, unjudged, clients }) in targets {
             if unjudged > 0 {
                 rest.unjudged.insert(name.clone(), unjudged);

@@ -117,7 +117,7 @@ fn client(record: &Record, series: &Series, numbers: &Range<u64>) -> ClientResul
         writes: durability::writes(series).then(|| writes(record, series)),
     };
     let settings = [
-        format!("{}, {} a second", words::operation(traffic.operation), traffic.schedule.rate),
+        format!("{}, {} a second", words::work(record, traffic), traffic.schedule.rate),
         format!("timeout {}", words::span(traffic.timeout_ms.into())),
         traffic.client.clone(),
     ];

@@ -40,8 +40,9 @@ fn siblings<'a>(record: &'a Record, traffic: &'a Traffic) -> impl Iterator<Item 
 
 /// The target's name, with the kind of probe if it takes several.
 pub fn probes(record: &Record, traffic: &Traffic) -> String {
-    match siblings(record, traffic).any(|other| other.operation != traffic.operation) {
-        true => format!("{} {}", traffic.target, operation(traffic.operation)),
+    let work_of = |traffic: &Traffic| (traffic.operation, record.levels.get(&traffic.id));
+    match siblings(record, traffic).any(|other| work_of(other) != work_of(traffic)) {
+        true => format!("{} {}", traffic.target, work(record, traffic)),
         false => traffic.target.clone(),
     }
 }
@@ -59,7 +60,14 @@ pub fn client(record: &Record, traffic: &Traffic) -> String {
 }
 
 /// `requests`, `writes at LOCAL_QUORUM`.
-pub fn operation(operation: Operation) -> String {
+pub fn work(record: &Record, traffic: &Traffic) -> String {
+    match record.levels.get(&traffic.id) {
+        Some(level) => format!("{} at {level}", operation(traffic.operation)),
+        None => operation(traffic.operation),
+    }
+}
+
+fn operation(operation: Operation) -> String {
     match operation {
         Operation::Request => "requests".into(),
         Operation::Write(None) => "writes".into(),

@@ -8,7 +8,7 @@ use super::Scope;
 use crate::audit::cluster::Workload;
 use crate::audit::query::Query;
 use crate::audit::{Cluster, Domain, Loss, Report};
-use crate::config::ObjectName;
+use crate::configuration::ObjectName;
 
 /// Workloads that nobody named are added only up to this many pods.
 const MOST_PODS: usize = 40;

@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::audit::{self, Cluster, Options};
-use crate::config::ObjectName;
+use crate::configuration::ObjectName;
 use choice::Choice;
 use nodes::Nodes;
 use stand_in::StandIn;

@@ -12,11 +12,12 @@ use tokio::time::{sleep, timeout};
 
 use super::recorder::Recorder;
 use crate::agents::{Agent, Link};
-use crate::config::Config;
-use crate::history::{Change, ChangeKind, Event, Millis, Operation, Probes, Traffic};
+use crate::configuration::Config;
+use crate::history::{Annex, Change, ChangeKind, Event, Millis, Operation, Probes, Traffic};
 use crate::host::{clock, progress};
 use crate::judge::{LOWEST_RATE, SURE_RATE};
-use crate::probe::protocol::{Access, Fetched, Request, Started};
+use crate::prober::protocol::{Access, Fetched, Request, Started};
+use crate::targets::Work;
 
 const FETCH_EVERY: Duration = Duration::from_millis(400);
 /// A node that is off or frozen stays so for a while, and each try runs a program.
@@ -49,6 +50,7 @@ struct Ledger {
 
 struct Line {
     traffic: Traffic,
+    work: Work,
     /// The number of the next probe to come in.
     next: u64,
     /// The number after that of the last probe that succeeded.
@@ -77,6 +79,18 @@ impl Fleet {
         self.ledger.borrow().lines.iter().map(|line| line.traffic.clone()).collect()
     }
 
+    /// What each traffic of a target does, by traffic id.
+    pub fn works(&self, target: &str) -> Vec<Work> {
+        let ledger = self.ledger.borrow();
+        let own = ledger.lines.iter().filter(|line| line.traffic.target == target);
+        own.map(|line| line.work.clone()).collect()
+    }
+
+    /// The level at which a traffic works.
+    pub fn level(&self, traffic: usize) -> Option<String> {
+        self.ledger.borrow().lines.get(traffic)?.work.level().map(String::from)
+    }
+
     /// How many of a traffic's probes have come in.
     pub fn recorded(&self, traffic: usize) -> u64 {
         self.ledger.borrow().lines.get(traffic).map_or(0, |line| line.next)
@@ -88,12 +102,8 @@ impl Fleet {
     }
 
     /// Starts traffic from these agents, all at once.
-    pub async fn start(
-        &self,
-        agents: &[&Agent],
-        access: &Access,
-        operation: Operation,
-    ) -> Result<()> {
+    pub async fn start(&self, agents: &[&Agent], access: &Access, work: &Work) -> Result<()> {
+        let operation = work.operation();
         let first = self.ledger.borrow().lines.len();
         let timeout_ms = access.target.timeout.as_millis().try_into()?;
         let start = async |(id, agent): (usize, &&Agent)| {
@@ -103,13 +113,14 @@ impl Fleet {
                 access.target.rate = share(rate, agents, operation, agent.is_extra());
             }
             let Started { schedule, client } =
-                agent.call(&Request::Start { traffic: id, access, operation }).await?;
+                agent.call(&Request::Start { traffic: id, access, work: work.clone() }).await?;
             let (node, zone) = (agent.node.clone(), agent.zone.clone());
             anyhow::Ok(Traffic { id, target, operation, node, zone, schedule, timeout_ms, client })
         };
         for traffic in try_join_all((first..).zip(agents).map(start)).await? {
-            self.recorder.record(Event::TrafficStarted(traffic.clone()));
-            let line = Line { traffic, next: 0, failing_since: 0 };
+            let annex = Annex { level: work.other_level().map(String::from), samples: None };
+            self.recorder.record_with(Event::TrafficStarted(traffic.clone()), annex);
+            let line = Line { traffic, work: work.clone(), next: 0, failing_since: 0 };
             self.ledger.send_modify(|ledger| ledger.lines.push(line));
         }
         Ok(())

@@ -8,9 +8,9 @@ use futures::future::OptionFuture;
 use tokio::sync::oneshot;
 
 use super::fleet::Fleet;
-use super::scenario::Scenario;
+use super::play::Play;
 use crate::cluster::Cluster;
-use crate::fault::keep_holding;
+use crate::faults::keep_holding;
 use crate::host::{WaitLog, command_line, progress};
 use crate::judge::{self, Verdict};
 
@@ -28,8 +28,8 @@ enum Release {
 
 /// Holds if the run asks for it and this step did not pass, and returns whether it did.
 /// The traffic and the lease's renewal are tasks of their own, and go on meanwhile.
-pub async fn after_step(scenario: &Scenario, index: usize) -> bool {
-    let (run, site) = (&scenario.run, &scenario.site);
+pub async fn after_step(scenario: &Play, index: usize) -> bool {
+    let (run, site) = (&scenario.stage.run, &scenario.stage.site);
     let passed = || run.recorder.read(|record| judge::step(record, index)).verdict == Verdict::Pass;
     let must_heal = || {
         run.interrupt.check().is_err()
@@ -46,11 +46,11 @@ pub async fn after_step(scenario: &Scenario, index: usize) -> bool {
     ));
     let log = WaitLog::begin("holding");
     let release = first_release(
-        keep_holding(&site.cluster, scenario.journal.entries().to_vec()),
+        keep_holding(&site.cluster, scenario.changes.journal.entries().to_vec()),
         enter(|| io::stdin().lock()),
         run.interrupt.or(std::future::pending::<anyhow::Result<()>>()),
         site.lease.lost(),
-        scenario.fleet.as_ref().map(Fleet::abort),
+        scenario.clients.fleet.as_ref().map(Fleet::abort),
     );
     match release.await {
         Release::Enter => progress::say("healing"),

@@ -6,13 +6,14 @@ use kube::ResourceExt;
 
 use crate::agents::{self, Agent};
 use crate::audit;
-use crate::cluster::Cluster;
 use crate::cluster::pods::{self, Lost};
-use crate::config::{Config, TargetKind};
+use crate::cluster::{Cluster, full_name};
+use crate::configuration::Config;
 use crate::error::BadInput;
-use crate::history::{Peer, PodState};
-use crate::probe::protocol::{Access, Description, Request};
-use crate::steps::Subject;
+use crate::history::{Peer, PodState, Replication};
+use crate::prober::protocol::{Access, Request};
+use crate::sentences::Subject;
+use crate::targets::{Ability, Description};
 
 /// The members of a config's stores, on one cluster.
 pub struct Members<'a> {
@@ -28,10 +29,16 @@ impl Members<'_> {
         access: Access,
         lost: &Lost,
     ) -> Result<Description> {
-        let (pods, nodes) = tokio::try_join!(self.pods(&access.name), self.cluster.nodes())?;
+        let (pods, neighbours, nodes) = tokio::try_join!(
+            self.pods(&access.name),
+            self.neighbours(&access.name),
+            self.cluster.nodes()
+        )?;
         let mut description = agent.call(&Request::Describe { access }).await?;
         let locate = |name: &str, address: Option<&str>| {
-            find(&pods, name, address).map(|pod| pods::state(pod, &nodes, lost))
+            // A Service may lead to the primary alone, or to Sentinel.
+            let found = find(&pods, name, address).or_else(|| find(&neighbours, name, address));
+            found.map(|pod| pods::state(pod, &nodes, lost))
         };
         // A leader goes on calling a dead peer current for a while.
         let alive = |pod: &Option<PodState>| {
@@ -46,17 +53,21 @@ impl Members<'_> {
             (peer.pod, peer.zone) = pod.map_or((None, None), |pod| (Some(pod.name), pod.zone));
         };
         match &mut description {
-            Description::Cassandra(ring) => {
+            Description::Ring(ring) => {
                 for member in &mut ring.members {
                     let pod = locate("", Some(&member.address));
                     (member.pod, member.zone) =
                         pod.map_or((None, None), |pod| (Some(pod.name), pod.zone));
                 }
             }
-            Description::Nats { streams, own } => {
+            Description::Streams { streams, own } => {
                 streams.iter_mut().chain(own).flat_map(|stream| &mut stream.peers).for_each(place)
             }
-            Description::OpenBao(voters) => voters.iter_mut().for_each(place),
+            Description::Voters(voters) => voters.iter_mut().for_each(place),
+            Description::Standbys(seen) => {
+                seen.members.iter_mut().for_each(place);
+                complete(seen, &neighbours, lost);
+            }
         }
         Ok(description)
     }
@@ -70,14 +81,25 @@ impl Members<'_> {
         Ok(self.cluster.group(self.config, &Subject::Target(target.into())).await?.pods)
     }
 
-    /// The store targets that are deployed. A scenario may well leave one out.
+    /// The pods in the namespace of its Service.
+    pub async fn neighbours(&self, target: &str) -> Result<Vec<Pod>> {
+        let service =
+            self.config.targets.get(target).and_then(|one| one.endpoint().service.as_ref());
+        let Some(service) = service else { return Ok(Vec::new()) };
+        let mut pods = self.cluster.within(&service.namespace).list::<Pod>().await?;
+        pods.retain(|pod| !pods::is_finished(pod));
+        Ok(pods)
+    }
+
+    /// The targets that tell who their members are, and are deployed.
     pub async fn stores(&self) -> Result<Vec<String>> {
+        self.deployed(Ability::Members).await
+    }
+
+    /// The targets with this ability that are deployed. A scenario may well leave one out.
+    pub async fn deployed(&self, ability: Ability) -> Result<Vec<String>> {
         let mut present = Vec::new();
-        let stores = self
-            .config
-            .targets
-            .iter()
-            .filter(|(_, target)| !matches!(target.kind, TargetKind::Http(_)));
+        let stores = self.config.targets.iter().filter(|(_, target)| target.can(ability));
         for (store, _) in stores {
             match self.pods(store).await {
                 Ok(_) => present.push(store.clone()),
@@ -93,19 +115,41 @@ impl Members<'_> {
         let mut all = audit::Stores::default();
         for store in self.stores().await? {
             let access =
-                agents::access(self.cluster, self.config, &store, agents::NO_SPACE).await?;
+                agents::access(self.cluster, self.config, &store, agents::NO_SCRATCH).await?;
             match self.describe(agent, access, lost).await? {
-                Description::Cassandra(ring) => all.rings.push((store, ring)),
-                Description::Nats { streams, .. } => all.streams.extend(streams),
-                Description::OpenBao(voters) => all.voters.push((store, voters)),
+                Description::Ring(ring) => all.rings.push((store, ring)),
+                Description::Streams { streams, .. } => all.streams.extend(streams),
+                Description::Voters(voters) => all.voters.push((store, voters)),
+                Description::Standbys(_) => {}
             }
         }
         Ok(all)
     }
 }
 
+/// A primary lists only the standbys that are connected. Any other pod of its owner is one that is
+/// missing. A standby under a fault is left out, listed or not.
+fn complete(seen: &mut Replication, neighbours: &[Pod], lost: &Lost) {
+    let pod_of = |peer: &Peer| neighbours.iter().find(|pod| Some(full_name(*pod)) == peer.pod);
+    let is_lost = |pod: &Pod| {
+        lost.contains(&full_name(pod)) || pods::node(pod).is_none_or(|node| lost.contains(node))
+    };
+    seen.members.retain(|peer| peer.leader || !pod_of(peer).is_some_and(is_lost));
+    let leader = seen.members.iter().find(|peer| peer.leader).and_then(pod_of);
+    let Some(owner) = leader.and_then(pods::owner) else { return };
+    let is_listed = |pod: &Pod| seen.members.iter().any(|peer| peer.pod == Some(full_name(pod)));
+    let siblings = neighbours.iter().filter(|pod| pods::owner(pod) == Some(owner));
+    let missing = siblings.filter(|pod| !is_lost(pod) && !is_listed(pod));
+    // Behind a proxy, a standby's address and name may be no pod's.
+    let unplaced = seen.members.iter().filter(|peer| peer.pod.is_none()).count();
+    let peer =
+        |pod: &Pod| Peer { name: pod.name_any(), pod: Some(full_name(pod)), ..Peer::default() };
+    let missing: Vec<_> = missing.skip(unplaced).map(peer).collect();
+    seen.members.extend(missing);
+}
+
 /// The pod with a member's address or name. A server's name may carry a prefix or a domain.
-fn find<'a>(pods: &'a [Pod], name: &str, address: Option<&str>) -> Option<&'a Pod> {
+pub fn find<'a>(pods: &'a [Pod], name: &str, address: Option<&str>) -> Option<&'a Pod> {
     let address = address.unwrap_or_default();
     let host = address
         .rsplit_once(':')
@@ -125,6 +169,31 @@ fn find<'a>(pods: &'a [Pod], name: &str, address: Option<&str>) -> Option<&'a Po
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_standby_that_is_not_connected_is_missing_unless_a_fault_has_it() {
+        let pod = |index| {
+            let owner = serde_json::json!({"apiVersion": "", "kind": "", "name": "db", "uid": "u", "controller": true});
+            let metadata = serde_json::json!({"namespace": "ns", "name": format!("db-{index}"), "ownerReferences": [owner]});
+            let spec = serde_json::json!({"containers": [], "nodeName": format!("n{index}")});
+            serde_json::from_value(serde_json::json!({"metadata": metadata, "spec": spec})).unwrap()
+        };
+        let currents = |lost: &str| {
+            let peer = |index| Peer {
+                pod: Some(format!("ns/db-{index}")),
+                leader: index == 0,
+                current: true,
+                ..Peer::default()
+            };
+            let mut seen =
+                Replication { members: vec![peer(0), peer(1)], ..Replication::default() };
+            complete(&mut seen, &[0, 1, 2].map(pod), &[lost.into()].into());
+            Vec::from_iter(seen.members.iter().map(|peer| peer.current))
+        };
+        assert_eq!(currents("n9"), [true, true, false]);
+        assert_eq!(currents("n2"), [true, true]);
+        assert_eq!(currents("n1"), [true, false]);
+    }
 
     #[test]
     fn a_member_is_found_by_its_address_or_its_name() {

@@ -1,20 +1,21 @@
 //! Runs a plan: one cluster at a time, one scenario at a time, everything into one history.
 
-mod checks;
-mod disturb;
+mod changes;
+mod clients;
+mod disturbances;
 mod ending;
 mod fleet;
 mod hold;
 pub mod members;
+mod monitors;
+mod play;
 pub mod preflight;
-mod reaction;
 mod recorder;
-mod scenario;
-mod set_up;
+mod script;
 pub mod site;
-mod state;
-mod stores;
-mod traffic;
+mod stage;
+mod steps;
+mod whole;
 mod window;
 mod wiring;
 
@@ -26,17 +27,19 @@ use anyhow::{Result, bail};
 use futures::FutureExt;
 
 use crate::cluster::{Cluster, no_cluster};
-use crate::config::{Config, Values};
+use crate::configuration::{Config, Values};
 use crate::deploy::Stack;
 use crate::error::{NoEvidence, trouble};
 use crate::history::{Event, RunInfo, ScenarioInfo, StepInfo};
 use crate::host::{Interrupt, log, progress};
 use crate::judge::{ScenarioResult, StepResult};
-use crate::plan;
-use crate::steps::{SetUp, Step};
+use crate::planner;
+use crate::sentences::{SetUp, Step};
+use play::Play;
 use recorder::Recorder;
-use scenario::Scenario;
+use script::Script;
 use site::Site;
+use stage::Stage;
 
 /// How to run a plan.
 pub struct Options {
@@ -64,7 +67,7 @@ pub enum Update<'a> {
 }
 
 /// What all scenarios of a run share.
-pub struct Run {
+pub struct Runner {
     config: Arc<Config>,
     recorder: Recorder,
     interrupt: Interrupt,
@@ -78,10 +81,10 @@ pub struct Run {
 
 /// Runs the plan, and leaves `history.jsonl` in `options.out`. Whatever goes wrong once that file
 /// exists is written in it, and is no error here.
-pub async fn run(plan: plan::Plan, options: Options, listener: fn(Update)) -> Result<()> {
+pub async fn run(plan: planner::Plan, options: Options, listener: fn(Update)) -> Result<()> {
     let Options { info, out, cluster, overrides, deploy, keep, hold, repeat } = options;
     let recorder = Recorder::create(&out.join(crate::history::FILE))?;
-    let run = Rc::new(Run {
+    let run = Rc::new(Runner {
         config: Arc::new(plan.config),
         interrupt: Interrupt::listen()?,
         seed: info.seed,
@@ -105,7 +108,7 @@ pub async fn run(plan: plan::Plan, options: Options, listener: fn(Update)) -> Re
     run.recorder.check()
 }
 
-impl Run {
+impl Runner {
     fn stack<'a>(&'a self, cluster: &'a Cluster) -> Stack<'a> {
         Stack { cluster, config: &self.config, overrides: &self.overrides }
     }
@@ -113,7 +116,7 @@ impl Run {
     /// Takes the topologies in turn, the config's own first, since that is the one likely to be up.
     async fn on_kind(
         self: &Rc<Self>,
-        mut scenarios: Vec<plan::Scenario>,
+        mut scenarios: Vec<planner::Scenario>,
         repeat: usize,
         keep: bool,
     ) -> Result<()> {
@@ -152,7 +155,7 @@ impl Run {
         self: &Rc<Self>,
         cluster: Cluster,
         name: String,
-        scenarios: &[plan::Scenario],
+        scenarios: &[planner::Scenario],
         repeat: usize,
         restore: bool,
     ) -> Result<()> {
@@ -169,7 +172,7 @@ impl Run {
             for round in 1..=repeat {
                 for (mut scenario, this) in instances.iter().cloned() {
                     scenario.info.round = round;
-                    self.play(&site, scenario, this).await?;
+                    self.play(&site, Script::new(scenario, this, self.seed)).await?;
                 }
             }
             if restore {
@@ -178,7 +181,7 @@ impl Run {
             anyhow::Ok(())
         };
         let result = result.await;
-        let healed = crate::fault::Journal::open(&site.cluster)
+        let healed = crate::faults::Journal::open(&site.cluster)
             .await
             .is_ok_and(|journal| journal.entries().is_empty());
         match Rc::into_inner(site) {
@@ -187,19 +190,14 @@ impl Run {
         }
     }
 
-    async fn play(
-        self: &Rc<Self>,
-        site: &Rc<Site>,
-        scenario: plan::Scenario,
-        this: Option<String>,
-    ) -> Result<()> {
-        if site.is_deployed() || !brings_its_own_stack(&scenario, &self.config) {
+    async fn play(self: &Rc<Self>, site: &Rc<Site>, script: Script) -> Result<()> {
+        if site.is_deployed() || !brings_its_own_stack(&script.plan, &self.config) {
             self.interrupt.or(site.prepare(self)).await?;
         }
         let redactor = crate::agents::redactor(&site.cluster, &self.config);
         log::redact_with(self.interrupt.or(redactor.map(Ok)).await?);
-        let scenario = Scenario::begin(self.clone(), site.clone(), scenario, this).await?;
-        wiring::play(scenario).await?.finish().await?;
+        let play = Play::begin(Stage { run: self.clone(), site: site.clone() }, script).await?;
+        ending::finish(wiring::play(play).await?).await?;
         if site.is_halted() {
             bail!(NoEvidence("the run was aborted by `guards.abort_if_down_for`".into()));
         }
@@ -212,7 +210,7 @@ impl Run {
 
 /// On another topology the config's values may never become ready, and a fresh install would only
 /// throw them away.
-fn brings_its_own_stack(scenario: &plan::Scenario, config: &Config) -> bool {
+fn brings_its_own_stack(scenario: &planner::Scenario, config: &Config) -> bool {
     match scenario.steps.first() {
         Some(Step::SetUp(SetUp::FreshInstall { .. })) => config.stack.len() == 1,
         Some(Step::SetUp(SetUp::Deployed { .. })) => scenario.topology.is_some(),

@@ -8,19 +8,19 @@ use k8s_openapi::api::core::v1::Pod;
 use crate::cluster::Cluster;
 use crate::cluster::nodes::Nodes;
 use crate::cluster::rights::Need;
-use crate::config::Config;
+use crate::configuration::Config;
 use crate::error::BadInput;
-use crate::fault::guards::{self, Situation};
-use crate::fault::victims::{Field, noun};
-use crate::history::Action;
-use crate::plan;
-use crate::steps::{Disturbance, Pick, Scope, SetUp, Step, Victim};
+use crate::faults::guards::{self, Situation};
+use crate::faults::victims::{Candidates, noun};
+use crate::sentences::{Claim, Disturbance, Pick, Role, Scope, SetUp, Step, Victim};
+use crate::targets::Work;
+use crate::{faults, planner};
 
 /// A scenario, and what `this zone` or `this node` means in it.
-pub type Instance = (plan::Scenario, Option<String>);
+pub type Instance = (planner::Scenario, Option<String>);
 
 /// Repeats a scenario for each zone or worker, if its tags say so.
-pub fn expand(scenario: &plan::Scenario, nodes: &Nodes) -> Result<Vec<Instance>> {
+pub fn expand(scenario: &planner::Scenario, nodes: &Nodes) -> Result<Vec<Instance>> {
     let Some(scope) = scenario.each else { return Ok(vec![(scenario.clone(), None)]) };
     let (each, lack) = match scope {
         Scope::Zone => (nodes.zones(), format!("no worker has the label {}", nodes.zone_label)),
@@ -46,7 +46,7 @@ pub fn expand(scenario: &plan::Scenario, nodes: &Nodes) -> Result<Vec<Instance>>
 /// The pods that a victim other than a leader or a follower is chosen from.
 pub async fn pods_for(cluster: &Cluster, config: &Config, victim: &Victim) -> Result<Vec<Pod>> {
     match &victim.pick {
-        Pick::Of { subject, .. } | Pick::Fullest(subject) => {
+        Pick::Of { subject, .. } | Pick::Fullest(subject) | Pick::Every(subject) => {
             Ok(cluster.group(config, subject).await?.pods)
         }
         Pick::Named(name) if victim.scope == Scope::Pod => {
@@ -55,6 +55,7 @@ pub async fn pods_for(cluster: &Cluster, config: &Config, victim: &Victim) -> Re
                 .list()
                 .await
         }
+        Pick::PodLabelled { .. } => cluster.list().await,
         Pick::HostOf(pod) => cluster.within(&pod.namespace).list().await,
         _ => Ok(Vec::new()),
     }
@@ -62,7 +63,7 @@ pub async fn pods_for(cluster: &Cluster, config: &Config, victim: &Victim) -> Re
 
 /// Refuses the steps that this cluster cannot do. `own` is a cluster that zonefall creates.
 pub fn expect_possible(
-    scenario: &plan::Scenario,
+    scenario: &planner::Scenario,
     config: &Config,
     own: bool,
     may_deploy: bool,
@@ -91,7 +92,8 @@ pub fn expect_possible(
 /// Refuses zones and nodes that are named, but do not exist or must be spared.
 pub fn expect_victims((scenario, this): &Instance, nodes: &Nodes) -> Result<()> {
     let none = BTreeSet::new();
-    let field = Field { nodes, pods: &[], this: this.as_deref(), hit: &none, lost: &none };
+    let candidates =
+        Candidates { nodes, pods: &[], this: this.as_deref(), hit: &none, lost: &none };
     let situation = Situation { nodes, agents: &[], faulted: &none, lost: &none, max_zones: None };
     each_step(scenario, |step| match step {
         Step::Disturb(Disturbance::Fault {
@@ -101,24 +103,19 @@ pub fn expect_victims((scenario, this): &Instance, nodes: &Nodes) -> Result<()> 
                     pick: Pick::Named(_) | Pick::Random | Pick::Labelled { .. },
                 },
             action,
-        }) => {
-            Ok(situation
-                .allows(&field.choose(victim, &mut fastrand::Rng::with_seed(0))?, *action)?)
-        }
+        }) => Ok(situation
+            .allows(&candidates.choose(victim, &mut fastrand::Rng::with_seed(0))?, *action)?),
         _ => Ok(()),
     })
 }
 
 /// Refuses to start if we lack a right that these scenarios will need.
-pub async fn expect_rights(cluster: &Cluster, plan: &plan::Plan) -> Result<()> {
+pub async fn expect_rights(cluster: &Cluster, plan: &planner::Plan) -> Result<()> {
     let needs = |step: &Step| match step {
-        Step::Disturb(Disturbance::Fault { victim, action }) => match (victim.scope, action) {
-            (Scope::Pod, _) => [Need::DeletePods].as_slice(),
-            (_, Action::Cordon) => &[Need::Cordon],
-            (_, Action::Drain) => &[Need::Cordon, Need::Evict],
-            (_, Action::Partition | Action::StopKubelet) => &[Need::Privileged],
-            _ => &[],
-        },
+        Step::Disturb(Disturbance::Fault { victim, action }) => {
+            let rights = |fault: &faults::Listed| (fault.rights)(victim.scope, &plan.config).ok();
+            faults::listed(*action).and_then(rights).unwrap_or_default()
+        }
         Step::Disturb(Disturbance::Restart(_)) => &[Need::Restart],
         Step::SetUp(SetUp::ShareNode(_)) => &[Need::Cordon, Need::DeletePods],
         _ => &[],
@@ -135,7 +132,7 @@ pub async fn expect_rights(cluster: &Cluster, plan: &plan::Plan) -> Result<()> {
     Ok(())
 }
 
-fn each_step(scenario: &plan::Scenario, check: impl Fn(&Step) -> Result<()>) -> Result<()> {
+fn each_step(scenario: &planner::Scenario, check: impl Fn(&Step) -> Result<()>) -> Result<()> {
     let mut steps = scenario.steps.iter().zip(&scenario.info.steps);
     steps.try_for_each(|(step, info)| {
         check(step).with_context(|| format!("{}:{}", scenario.info.file, info.line))
@@ -151,20 +148,20 @@ pub async fn preview(
 ) -> Result<Vec<Option<String>>> {
     let (nodes, none) = (cluster.nodes().await?, BTreeSet::new());
     let (mut rng, mut hit, mut notes) =
-        (super::scenario::rng(seed, scenario), BTreeSet::new(), Vec::new());
+        (super::script::Script::new(scenario.clone(), None, seed).rng, BTreeSet::new(), Vec::new());
     for step in &scenario.steps {
         notes.push(match step {
             Step::Disturb(Disturbance::Fault {
-                victim: Victim { pick: Pick::Leader(_), .. },
-                action,
-            }) => Some(format!("{action} whichever leads at that moment")),
-            Step::Disturb(Disturbance::Fault {
-                victim: Victim { pick: Pick::Follower(_), .. },
+                victim: Victim { pick: Pick::Member { role: Role::Follower, .. }, .. },
                 action,
             }) => Some(format!("{action} one that follows at that moment")),
+            Step::Disturb(Disturbance::Fault {
+                victim: Victim { pick: Pick::Member { .. }, .. },
+                action,
+            }) => Some(format!("{action} whichever leads at that moment")),
             Step::Disturb(Disturbance::Fault { victim, action }) => {
                 let pods = pods_for(cluster, config, victim).await?;
-                let victims = Field {
+                let victims = Candidates {
                     nodes: &nodes,
                     pods: &pods,
                     this: this.as_deref(),
@@ -187,18 +184,18 @@ pub async fn preview(
                     crate::error::listing(controllers.iter().map(|c| &c.name))
                 ))
             }
-            Step::Disturb(Disturbance::Command(name)) => config
+            Step::Disturb(Disturbance::Command(name)) | Step::Check(Claim::Command { name, .. }) => config
                 .commands
                 .get(name)
                 .map(|words| format!("run {}", crate::host::command_line(words.clone()))),
             Step::Disturb(Disturbance::Upgrade(_)) | Step::SetUp(SetUp::Deployed { .. }) => {
                 Some("upgrade the stack's releases, and restore them afterwards".into())
             }
-            Step::Traffic { operation: crate::history::Operation::Request, .. } => {
+            Step::Traffic { work: Work::Request, .. } => {
                 Some("send requests from an agent pod".into())
             }
             Step::Traffic { .. } => Some(
-                "create a keyspace, stream or mount of the probes' own, and remove it afterwards"
+                "write to a keyspace, stream, schema or the like of the probes' own, and remove it afterwards"
                     .into(),
             ),
             _ => None,
@@ -217,7 +214,7 @@ mod tests {
         let info =
             ScenarioInfo { name: "s".into(), file: "f".into(), line: 3, ..Default::default() };
         let scenario =
-            plan::Scenario { info, steps: Vec::new(), each: Some(Scope::Zone), topology: None };
+            planner::Scenario { info, steps: Vec::new(), each: Some(Scope::Zone), topology: None };
         let instances =
             expand(&scenario, &Nodes::example(&[("w1", "b"), ("w2", "a"), ("w3", "a")])).unwrap();
         assert_eq!(

@@ -8,7 +8,8 @@ use anyhow::{Context, Result};
 use tracing::{debug, info};
 
 use crate::history::{
-    Entry, Event, Millis, Record, Samples, ScenarioInfo, Series, Trouble, Writer,
+    Annex, Entry, Event, Evidence, InnerEvent, Millis, Record, Samples, ScenarioInfo, Series,
+    Trouble, Writer,
 };
 use crate::host::clock;
 
@@ -44,20 +45,34 @@ impl Recorder {
 
     /// Records an event, and returns its time.
     pub fn record(&self, event: Event) -> Millis {
-        self.record_with(event, None)
+        self.record_with(event, Annex::default())
     }
 
-    /// The same, with the rows that were read for a check.
-    pub fn record_with(&self, event: Event, samples: Option<Samples>) -> Millis {
+    /// Records a check of the current step, with the rows that were read for it.
+    pub fn record_check(&self, evidence: Evidence, samples: Option<Samples>) {
+        let check = match evidence {
+            Evidence::Inner(check) => check,
+            Evidence::Released(check) => {
+                self.record_with(Event::Checked(check), Annex { samples, level: None });
+                return;
+            }
+        };
+        let (mut state, at) = (self.state(), clock::now());
+        if state.broken.is_none() {
+            let event = InnerEvent::Checked(check.clone());
+            state.broken = state.writer.append_with(at, &event, Annex::default()).err();
+        }
+        state.record.add_inner(at, check);
+    }
+
+    pub fn record_with(&self, event: Event, annex: Annex) -> Millis {
         let mut state = self.state();
         let entry = Entry { at: clock::now(), event };
         log(&entry.event, &state.record);
         if state.broken.is_none() {
-            state.broken = state.writer.append_with(&entry, samples.clone()).err();
+            state.broken = state.writer.append_with(entry.at, &entry.event, annex.clone()).err();
         }
-        if let Some(samples) = samples {
-            state.record.add_samples(samples);
-        }
+        state.record.add_annex(&entry.event, annex);
         match &entry.event {
             Event::ScenarioStarted(info) => state.begin(entry.at, info.clone()),
             // The reports read the history anew, while aborted tasks may still hold a handle.

@@ -5,13 +5,13 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::Run;
+use super::Runner;
 use crate::agents::Agent;
-use crate::cluster::{Cluster, Kind, Lease, Watch};
-use crate::config::Config;
+use crate::cluster::{Cluster, KindCluster, Lease, Watch};
+use crate::configuration::Config;
 use crate::deploy::READY;
 use crate::error::Interrupted;
-use crate::fault::{Journal, Undo};
+use crate::faults::{Journal, Undo};
 use crate::history::Event;
 use crate::host::{Interrupt, Program};
 
@@ -41,7 +41,7 @@ pub async fn provision(
     topology: &Path,
     interrupt: &Interrupt,
 ) -> Result<(Cluster, bool)> {
-    let kind = Kind::named(&config.cluster.name).await?;
+    let kind = KindCluster::named(&config.cluster.name).await?;
     let create = !kind.is_up(topology).await?;
     if create {
         expect_tools(config).await?;
@@ -59,7 +59,7 @@ pub async fn provision(
 }
 
 /// Fails if another run is using our cluster, which is about to be deleted.
-pub async fn expect_unused(kind: &Kind, config: &Config) -> Result<()> {
+pub async fn expect_unused(kind: &KindCluster, config: &Config) -> Result<()> {
     if kind.existing().await?.is_some()
         && let Ok(cluster) = Cluster::own(kind.clone(), config).await
     {
@@ -88,7 +88,7 @@ pub async fn with_agent<T>(
 
 /// The programs that deploying the stack takes.
 pub fn tools(config: &Config) -> std::collections::BTreeSet<&'static str> {
-    use crate::config::Layer;
+    use crate::configuration::Layer;
     let needs = |layer: &Layer| match layer {
         Layer::Helm(_) => ["helm"].as_slice(),
         Layer::Manifests(_) => &["kubectl"],
@@ -107,7 +107,7 @@ async fn expect_tools(config: &Config) -> Result<()> {
 
 impl Site {
     /// Takes the cluster's lease. Fails if an earlier run has left something to heal.
-    pub async fn open(run: &Run, cluster: Cluster, name: String) -> Result<Self> {
+    pub async fn open(run: &Runner, cluster: Cluster, name: String) -> Result<Self> {
         let lease = run.interrupt.or(Lease::take(&cluster)).await?;
         if let Err(error) = Journal::open(&cluster).await.and_then(|journal| journal.expect_empty())
         {
@@ -135,7 +135,7 @@ impl Site {
     }
 
     /// Deploys the stack if it may have changed, and waits for it to be ready.
-    pub async fn prepare(&self, run: &Run) -> Result<()> {
+    pub async fn prepare(&self, run: &Runner) -> Result<()> {
         if self.stack.get() == StackState::Deployed {
             return Ok(());
         }
@@ -157,7 +157,7 @@ impl Site {
     }
 
     /// Records what the scenarios from here on run against.
-    pub async fn describe(&self, run: &Run) -> Result<()> {
+    pub async fn describe(&self, run: &Runner) -> Result<()> {
         let charts = run.stack(&self.cluster).charts().await;
         run.recorder
             .record(Event::Environment(self.cluster.environment(self.name.clone(), charts).await?));
@@ -165,7 +165,7 @@ impl Site {
     }
 
     /// After a scenario: puts the config's values back, and waits for the stack.
-    pub async fn settle(&self, run: &Run) -> Result<()> {
+    pub async fn settle(&self, run: &Runner) -> Result<()> {
         match self.stack.get() {
             StackState::Drifted => self.prepare(run).await,
             _ => self.cluster.until_ready(READY).await,

@@ -1,10 +1,10 @@
-//! Which stretch of time a check of availability judges. Each target has windows of its own, so
+//! Which stretch of time a check judges. Each target has windows of its own, so
 //! that a check of one never uses up what happened to another.
 
 use std::collections::BTreeMap;
 
-use crate::history::{Availability, Millis, Window};
-use crate::steps::{Claim, Step};
+use crate::history::{AlertClaim, Availability, Millis, PodsClaim, Window};
+use crate::sentences::{Claim, Step};
 
 /// How long a window stays open after Kubernetes has reacted.
 const AFTERMATH: Millis = 15_000;
@@ -27,6 +27,24 @@ struct Progress {
     /// How many disturbances came before its last check or, with none, before its traffic.
     seen: usize,
     closed: Option<Millis>,
+}
+
+/// Whose windows a check uses, if it judges one that closes with its row. No target's name has a
+/// space in it.
+pub fn owner(step: &Step) -> Option<String> {
+    match step {
+        Step::Check(Claim::Availability { target, .. }) => Some(target.clone()),
+        Step::Check(Claim::Pods(subject, PodsClaim::ReadyAtLeast(_))) => {
+            Some(format!("{subject} ready"))
+        }
+        Step::Check(Claim::Pods(subject, PodsClaim::NoRestart)) => {
+            Some(format!("{subject} restarts"))
+        }
+        Step::Check(Claim::Alerts { target, claim: AlertClaim::Quiet }) => {
+            Some(format!("{target} alerts"))
+        }
+        _ => None,
+    }
 }
 
 impl Windows {
@@ -65,16 +83,19 @@ impl Windows {
     ) -> Millis {
         let mut end = now;
         for step in steps.iter().take_while(|step| matches!(step, Step::Check(_))) {
-            let Step::Check(Claim::Availability { target, claim }) = step else { continue };
-            let start = self.start(target).unwrap_or(calm_since);
+            let Some(target) = owner(step) else { continue };
+            let start = self.start(&target).unwrap_or(calm_since);
             let disturbed = self.disturbances.last().copied().unwrap_or(start);
             end = end.max(reacted.unwrap_or(start).max(start) + AFTERMATH);
-            if let Availability::RecoversWithin(limit) | Availability::DoesNotRecoverWithin(limit) =
-                claim
+            if let Step::Check(Claim::Availability {
+                claim:
+                    Availability::RecoversWithin(limit) | Availability::DoesNotRecoverWithin(limit),
+                ..
+            }) = step
             {
                 end = end.max(disturbed.saturating_add(*limit).saturating_add(CONFIRMATION));
             }
-            self.current.insert(target.clone(), Window { during: start..start, disturbed });
+            self.current.insert(target, Window { during: start..start, disturbed });
         }
         for (target, window) in &mut self.current {
             window.during.end = end;
@@ -82,6 +103,15 @@ impl Windows {
             self.targets.insert(target.clone(), progress);
         }
         end
+    }
+
+    /// The window of a check that waits for something by itself, and so closes whenever it has seen it.
+    pub fn open_ended(&mut self, owner: &str, now: Millis) -> Window {
+        let start = self.start(owner).unwrap_or(now);
+        // With no new fault, a second check looks back to the same one.
+        let disturbed = self.disturbances.last().copied().unwrap_or(start);
+        self.targets.insert(owner.into(), Progress { seen: self.disturbances.len(), closed: None });
+        Window { during: start..now, disturbed }
     }
 
     /// At the first disturbance since the target's last check or else where its last window closed.

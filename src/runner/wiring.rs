@@ -12,18 +12,18 @@ use anyhow::{Context, Result};
 use cucumber::event::{ScenarioFinished, StepError};
 use cucumber::gherkin::{self, StepType};
 use cucumber::runner::basic::Cli;
-use cucumber::runner::{Basic, Runner};
+use cucumber::runner::{Basic, Runner as _};
 use cucumber::step;
 use futures::future::LocalBoxFuture;
 use futures::{FutureExt, StreamExt, stream};
 use regex::Regex;
 
 use super::hold;
-use super::scenario::Scenario;
+use super::play::Play;
 use crate::history::ScenarioInfo;
 
 /// cucumber makes its own world, so the hooks lend it the scenario and take it back.
-struct World(Option<Scenario>);
+struct World(Option<Play>);
 
 impl cucumber::World for World {
     type Error = Infallible;
@@ -37,8 +37,8 @@ impl cucumber::World for World {
 struct Ended;
 
 /// Runs the scenario's steps, and hands it back to be finished.
-pub async fn play(scenario: Scenario) -> Result<Scenario> {
-    let feature = feature(&scenario.plan.info);
+pub async fn play(scenario: Play) -> Result<Play> {
+    let feature = feature(&scenario.script.plan.info);
     let slot = Rc::new(RefCell::new(Some(scenario)));
     let (lender, taker) = (slot.clone(), slot.clone());
     let runner = Basic::<World>::default()

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::json::{Sink, settle};
-use crate::audit::objects::{KINDS, Kind};
+use crate::audit::objects::{OBJECT_TYPES, ObjectType};
 
 const PAGE_SIZE: u32 = 500;
 /// The client has no read timeout of its own.
@@ -29,14 +29,18 @@ struct PageMeta {
 /// Hands over every object of every kind that the audit reads.
 pub async fn list_all(client: &kube::Client, sink: &mut impl Sink) -> anyhow::Result<()> {
     // A live workload shows its replicas, so its autoscaler adds nothing.
-    for kind in KINDS.iter().filter(|kind| kind.name != "HorizontalPodAutoscaler") {
+    for kind in OBJECT_TYPES.iter().filter(|kind| kind.name != "HorizontalPodAutoscaler") {
         let listed = list(client, kind, sink).await;
         listed.with_context(|| format!("could not list the cluster's {}", kind.plural))?;
     }
     Ok(())
 }
 
-async fn list(client: &kube::Client, kind: &Kind, sink: &mut impl Sink) -> anyhow::Result<()> {
+async fn list(
+    client: &kube::Client,
+    kind: &ObjectType,
+    sink: &mut impl Sink,
+) -> anyhow::Result<()> {
     let root = if kind.api_version.contains('/') { "apis" } else { "api" };
     let collection =
         kube::core::Request::new(format!("/{root}/{}/{}", kind.api_version, kind.plural));

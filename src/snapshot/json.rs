@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::ReadError;
-use crate::audit::objects::{KINDS, Kind, Object, Origin};
+use crate::audit::objects::{OBJECT_TYPES, Object, ObjectType, Origin};
 
 /// How deep lists may be inside lists.
 const MOST_LISTS: usize = 8;
@@ -153,18 +153,18 @@ impl<'a> Reader<'a> {
 }
 
 /// Other API groups reuse names such as `Service` and `Node` for things of another shape.
-fn known(name: &str, api_version: Option<&str>) -> Option<&'static Kind> {
+fn known(name: &str, api_version: Option<&str>) -> Option<&'static ObjectType> {
     fn group(api_version: &str) -> &str {
         api_version.rsplit_once('/').map_or("", |(group, _)| group)
     }
-    let kind = KINDS.iter().find(|kind| kind.name.eq_ignore_ascii_case(name))?;
+    let kind = OBJECT_TYPES.iter().find(|kind| kind.name.eq_ignore_ascii_case(name))?;
     // A custom group always has a dot in it.
     let foreign = |given| group(given).contains('.') && group(given) != group(kind.api_version);
     (!api_version.is_some_and(foreign)).then_some(kind)
 }
 
 /// Gives an object the namespace that the API server would, and says where it was read.
-pub fn settle(kind: &Kind, mut object: Object, origin: Option<Origin>) -> Object {
+pub fn settle(kind: &ObjectType, mut object: Object, origin: Option<Origin>) -> Object {
     let meta = object.meta();
     meta.origin = origin;
     if !kind.namespaced {

@@ -81,5 +81,7 @@ fn every_example_that_steps_lists_can_run() {
         let table = if example.ends_with(':') { "| a | 1 |\n" } else { "" };
         feature += &format!("* {example}{verb}\n{table}* the audit finds no errors\n");
     }
-    assert_eq!(Project::new().feature(feature).plan().scenarios.len(), examples.len());
+    let review = Project::with_later_targets().feature(feature).check(&[]);
+    assert!(review.problems.is_empty(), "{:#?}", review.problems);
+    assert_eq!(review.scenarios.len(), examples.len());
 }

@@ -246,11 +246,11 @@ async fn a_read_back_does_not_believe_a_listing_that_lacks_its_own_mark() {
 }
 
 #[tokio::test]
-async fn nothing_is_removed_that_is_not_a_space() {
+async fn nothing_is_removed_that_is_not_a_scratch_area() {
     let (server, agent) = (Server::start(|_| OK).await, Agent::spawn());
     let access = Access { space: "secret".into(), ..openbao(server.port) };
     let refusal = agent.call::<()>(Request::Remove { access, all: false }).await.unwrap_err();
-    assert!(refusal.message.contains("not a name for the probes' space"), "{refusal}");
+    assert!(refusal.message.contains("not a name for the probes' scratch area"), "{refusal}");
     assert_eq!(server.seen(), []);
 }
 

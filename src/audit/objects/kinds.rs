@@ -179,7 +179,7 @@ shapes! {
 }
 
 /// A kind, and where the API serves it.
-pub struct Kind {
+pub struct ObjectType {
     pub name: &'static str,
     pub api_version: &'static str,
     pub plural: &'static str,
@@ -198,7 +198,7 @@ macro_rules! kinds {
         }
 
         /// Every kind that the audit reads.
-        pub const KINDS: &[Kind] = &[$(Kind {
+        pub const OBJECT_TYPES: &[ObjectType] = &[$(ObjectType {
             name: stringify!($kind),
             api_version: $version,
             plural: $plural,

@@ -122,7 +122,7 @@ rules! {
         => "Raise it to three replicas, and change whatever creates it";
     StreamSharesZone "stream-shares-zone" Error: "Losing one zone loses most of a stream's current replicas"
         => "Tag each server with its zone, set jetstream.unique_tag, and move the stream's peers";
-    RaftVoters "raft-voters" Error: "Losing one zone loses the majority of OpenBao's voters"
+    RaftVoters "raft-voters" Error: "Losing one zone loses the majority of a store's Raft voters"
         => "Join three healthy voters, in three zones";
 }
 

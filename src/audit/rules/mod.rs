@@ -9,6 +9,7 @@ mod storage;
 mod stores;
 
 pub use catalog::{Rule, Severity};
+pub use stores::{StoreFinding, current_zones, fatal_loss};
 
 use super::Stores;
 use super::objects::WAIVER;

@@ -1,0 +1,144 @@
+//! The one trait that a fault implements, and a fault as the list and the journal hold it.
+
+use std::fmt::Display;
+
+use anyhow::Result;
+use futures::future::LocalBoxFuture;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::victims::Victims;
+use super::{FAULTS, Injector, Landing};
+use crate::cluster::rights::Need;
+use crate::cluster::{Cluster, Observation};
+use crate::configuration::Config;
+use crate::history::Action;
+use crate::sentences::{Scope, Sentence};
+
+/// The rights that a fault takes on a cluster that zonefall did not create, or why it cannot be done.
+pub type Rights = Result<&'static [Need], &'static str>;
+
+pub const ONLY_ON_KIND: Rights = Err("only a kind cluster that zonefall created can do that");
+
+/// Nothing here has a default, so that no fault is confirmed or undone by saying nothing.
+pub(super) trait Fault: 'static {
+    const ACTION: Action;
+    const SENTENCE: Sentence;
+    /// Whether a pod can be its victim.
+    const HITS_PODS: bool;
+
+    /// What it writes in the journal for a victim, tagged with `do`. It displays as the undo.
+    /// Faults that write the same entry must treat it alike.
+    type Entry: Serialize + DeserializeOwned + Display;
+
+    fn rights(scope: Scope, config: &Config) -> Rights;
+
+    /// Writes its entries, and then acts on all victims at once. `id` numbers it in its scenario.
+    async fn inject(injector: &mut Injector<'_>, victims: &Victims, id: usize) -> Result<Landing>;
+
+    /// Whether it is in effect, by a look at the effect.
+    async fn confirm(entry: &Self::Entry, cluster: &Cluster) -> Result<Observation>;
+
+    /// Is safe to repeat, and safe if the fault was never done.
+    async fn undo(entry: &Self::Entry, cluster: &Cluster, config: &Config) -> Result<()>;
+
+    fn effect(entry: &Self::Entry) -> Effect;
+}
+
+/// What has become of a victim until its entry is undone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// It goes on working.
+    InService,
+    /// It is out of service, whatever Kubernetes believes.
+    Out,
+    /// The same, but the fault undoes itself unless it is confirmed again and again.
+    Held,
+    /// It is switched off, and boots anew.
+    Off,
+}
+
+type Pending<'a, T> = LocalBoxFuture<'a, Result<T>>;
+
+/// A [`Fault`] without its types.
+pub struct Listed {
+    pub action: Action,
+    pub sentence: Sentence,
+    pub hits_pods: bool,
+    pub rights: fn(Scope, &Config) -> Rights,
+    pub(super) inject: for<'a> fn(&'a mut Injector<'_>, &'a Victims, usize) -> Pending<'a, Landing>,
+    read: fn(&Value) -> Option<(String, Effect)>,
+    confirm: for<'a> fn(&'a Value, &'a Cluster) -> Pending<'a, Observation>,
+    undo: for<'a> fn(&'a Value, &'a Cluster, &'a Config) -> Pending<'a, ()>,
+}
+
+impl Listed {
+    pub(super) const fn of<F: Fault>() -> Self {
+        Self {
+            action: F::ACTION,
+            sentence: F::SENTENCE,
+            hits_pods: F::HITS_PODS,
+            rights: F::rights,
+            inject: |injector, victims, id| {
+                Box::pin(async move { F::inject(injector, victims, id).await })
+            },
+            read: |entry| {
+                let entry = F::Entry::deserialize(entry).ok()?;
+                Some((entry.to_string(), F::effect(&entry)))
+            },
+            confirm: |entry, cluster| {
+                Box::pin(async move { F::confirm(&F::Entry::deserialize(entry)?, cluster).await })
+            },
+            undo: |entry, cluster, config| {
+                Box::pin(
+                    async move { F::undo(&F::Entry::deserialize(entry)?, cluster, config).await },
+                )
+            },
+        }
+    }
+}
+
+/// An entry of the journal that one of the listed faults can read.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct FaultEntry {
+    stored: Value,
+    /// The fault's place in the list.
+    reader: usize,
+    pub words: String,
+    pub effect: Effect,
+}
+
+impl FaultEntry {
+    pub async fn confirm(&self, cluster: &Cluster) -> Result<Observation> {
+        (FAULTS[self.reader].confirm)(&self.stored, cluster).await
+    }
+
+    pub async fn undo(&self, cluster: &Cluster, config: &Config) -> Result<()> {
+        (FAULTS[self.reader].undo)(&self.stored, cluster, config).await
+    }
+}
+
+impl TryFrom<Value> for FaultEntry {
+    type Error = anyhow::Error;
+
+    fn try_from(stored: Value) -> Result<Self> {
+        let mut faults = FAULTS.iter().enumerate();
+        match faults.find_map(|(reader, fault)| Some((reader, (fault.read)(&stored)?))) {
+            Some((reader, (words, effect))) => Ok(Self { stored, reader, words, effect }),
+            None => anyhow::bail!("no fault can read this entry"),
+        }
+    }
+}
+
+impl Serialize for FaultEntry {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.stored.serialize(serializer)
+    }
+}
+
+/// An observation that `holds`, or else says what was seen.
+pub fn expect(holds: bool, otherwise: String) -> Observation {
+    if holds { Ok(()) } else { Err(otherwise) }
+}

@@ -1,0 +1,139 @@
+//! Faults that are refused before anything is touched. None is ever swapped for a milder one.
+
+use std::collections::BTreeSet;
+
+use super::victims::{Victims, noun};
+use crate::cluster::nodes::{self, Nodes};
+use crate::cluster::pods::{self, Lost};
+use crate::configuration::Config;
+use crate::error::{BadInput, listing};
+use crate::history::Action;
+use crate::sentences::Scope;
+
+/// Whether a cluster has the means for this fault. `own` is one that zonefall created.
+pub fn possible(own: bool, config: &Config, scope: Scope, action: Action) -> Result<(), BadInput> {
+    let rights = super::listed(action).filter(|_| !own).map(|fault| (fault.rights)(scope, config));
+    let Some(Err(lacking)) = rights else { return Ok(()) };
+    Err(BadInput(format!("cannot {action} a {} of this cluster: {lacking}", noun(scope))))
+}
+
+/// The state of things that a fault would add to.
+pub struct Situation<'a> {
+    pub nodes: &'a Nodes,
+    /// The nodes that the agents run on.
+    pub agents: &'a [String],
+    /// The nodes and pods that are under any fault, and those of them that are out of service.
+    pub faulted: &'a BTreeSet<String>,
+    pub lost: &'a Lost,
+    /// How many zones may be under a fault at once, on a cluster that zonefall did not create.
+    pub max_zones: Option<usize>,
+}
+
+impl Situation<'_> {
+    /// Whether `action` may be done to these victims now.
+    pub fn allows(&self, victims: &Victims, action: Action) -> Result<(), BadInput> {
+        let refuse =
+            |why: String| Err(BadInput(format!("refusing to {action} {}: {why}", victims.label)));
+        let hosts: Vec<_> = victims.pods.iter().filter_map(pods::node).map(String::from).collect();
+        if let Some(node) = victims
+            .nodes
+            .iter()
+            .find(|name| self.nodes.get(name).is_some_and(nodes::is_control_plane))
+        {
+            return refuse(format!("{node} is a control-plane node"));
+        }
+        if victims.pods.iter().any(|pod| pods::owner_kind(pod) == Some("Node")) {
+            return refuse("it is a static pod, such as those of the control plane".into());
+        }
+        if action.is_outage() {
+            if let Some(down) =
+                victims.names().iter().chain(&hosts).find(|name| self.lost.contains(*name))
+            {
+                return refuse(format!("{down} is out of service already; heal it first"));
+            }
+            let outside =
+                |agent: &String| !victims.nodes.contains(agent) && !self.lost.contains(agent);
+            if !self.agents.is_empty() && !self.agents.iter().any(outside) {
+                return refuse("no agent would be left outside the fault to watch it".into());
+            }
+        }
+        let touched = victims
+            .nodes
+            .iter()
+            .chain(&hosts)
+            .chain(self.faulted.iter().filter(|name| self.nodes.get(name).is_some()));
+        // Where there are no zones, each node counts as one.
+        let zones: BTreeSet<_> =
+            touched.map(|node| self.nodes.zone_of(node).unwrap_or(node.clone())).collect();
+        match self.max_zones {
+            Some(most) if zones.len() > most => refuse(format!(
+                "it would touch {} at once, and `guards.max_zones` is {most}",
+                listing(zones)
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(
+        victim: &str,
+        action: Action,
+        agent: &str,
+        lost: &[&str],
+        max_zones: Option<usize>,
+    ) -> String {
+        let nodes = Nodes::example(&[("a1", "a"), ("a2", "a"), ("b1", "b")]);
+        let lost = lost.iter().map(|node| node.to_string()).collect();
+        let situation = Situation {
+            nodes: &nodes,
+            agents: &[agent.into()],
+            faulted: &lost,
+            lost: &lost,
+            max_zones,
+        };
+        let victims =
+            Victims { label: victim.into(), nodes: vec![victim.into()], pods: Vec::new() };
+        situation.allows(&victims, action).err().map(|error| error.0).unwrap_or_default()
+    }
+
+    #[test]
+    fn the_control_plane_and_the_last_agent_are_spared() {
+        assert_eq!(
+            refusal("cp", Action::Drain, "a1", &[], None),
+            "refusing to drain cp: cp is a control-plane node"
+        );
+        assert!(refusal("a1", Action::Freeze, "a1", &[], None).contains("no agent would be left"));
+        assert_eq!(refusal("a1", Action::Cordon, "a1", &[], None), "");
+    }
+
+    #[test]
+    fn a_second_zone_takes_the_configs_leave() {
+        assert_eq!(refusal("a2", Action::Kill, "cp", &["a1"], Some(1)), "");
+        assert!(
+            refusal("b1", Action::Kill, "cp", &["a1"], Some(1))
+                .contains("it would touch a, b at once")
+        );
+        assert_eq!(refusal("b1", Action::Kill, "cp", &["a1"], Some(2)), "");
+    }
+
+    #[test]
+    fn a_dead_node_cannot_be_killed_again() {
+        assert!(
+            refusal("a1", Action::Kill, "cp", &["a1"], None).contains("out of service already")
+        );
+    }
+
+    #[test]
+    fn a_power_cut_without_power_commands_is_refused() {
+        let error = possible(false, &Config::default(), Scope::Zone, Action::Kill).unwrap_err();
+        assert_eq!(
+            error.0,
+            "cannot kill a zone of this cluster: it takes the config's `power` commands"
+        );
+        assert!(possible(false, &Config::default(), Scope::Pod, Action::Kill).is_ok());
+    }
+}

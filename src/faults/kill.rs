@@ -1,0 +1,145 @@
+//! A node loses power, or a pod gets no chance to clean up.
+
+use std::fmt;
+use std::net::Ipv4Addr;
+
+use anyhow::Context;
+use anyhow::Result;
+use futures::future::try_join_all;
+use serde::{Deserialize, Serialize};
+
+use super::fault::{Effect, Fault, Rights};
+use super::means::{node, power};
+use super::victims::Victims;
+use super::{Injector, Landing};
+use crate::cluster::nodes;
+use crate::cluster::rights::Need;
+use crate::cluster::{Cluster, Observation};
+use crate::configuration::Config;
+use crate::error::BadInput;
+use crate::history::Action;
+use crate::sentences::{Scope, Sentence};
+
+pub struct Kill;
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "do", rename_all = "snake_case")]
+pub enum Entry {
+    StartContainer { node: String, address: Ipv4Addr },
+    RunStartCommand { node: String, zone: String, provider_id: String },
+}
+
+impl Fault for Kill {
+    const ACTION: Action = Action::Kill;
+    const SENTENCE: Sentence = Sentence {
+        pattern: "{victim} is|are killed",
+        example: r#"zone "zone-a" is killed"#,
+        meaning: "A node loses power. A pod gets no chance to clean up.",
+        build: |a| a.fault(Action::Kill),
+    };
+    const HITS_PODS: bool = true;
+
+    type Entry = Entry;
+
+    fn rights(scope: Scope, config: &Config) -> Rights {
+        match scope {
+            Scope::Pod => Ok(&[Need::DeletePods]),
+            _ if config.power.is_some() => Ok(&[]),
+            _ => Err("it takes the config's `power` commands"),
+        }
+    }
+
+    async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: usize) -> Result<Landing> {
+        let (cluster, homes) = (injector.cluster, victims.homes()?);
+        let seen =
+            match (&cluster.kind, homes.is_empty()) {
+                (Some(kind), true) => {
+                    injector.note(entries(cluster, &victims.nodes).await?).await?;
+                    power::unplug(kind.engine, &victims.nodes).await?;
+                    power::kill(kind.engine, &victims.nodes).await?;
+                    "link down, then power off"
+                }
+                (None, true) => {
+                    by_command(injector, &victims.nodes).await?;
+                    "the power command ran, and the node turned unready"
+                }
+                (Some(kind), false) => {
+                    try_join_all(homes.iter().map(|home| {
+                        node::kill_containers(kind.engine, &home.node, &home.containers)
+                    }))
+                    .await?;
+                    "SIGKILL, then deleted"
+                }
+                (None, false) => "deleted with no grace period",
+            };
+        try_join_all(victims.pods.iter().map(|pod| cluster.delete_pod(pod, Some(0)))).await?;
+        Ok(Landing::gone(seen, victims))
+    }
+
+    async fn confirm(entry: &Self::Entry, cluster: &Cluster) -> Result<Observation> {
+        match entry {
+            Entry::StartContainer { node, .. } => {
+                power::expect_state(cluster, node, "exited").await
+            }
+            Entry::RunStartCommand { node, .. } => node::expect_unready(cluster, node).await,
+        }
+    }
+
+    async fn undo(entry: &Self::Entry, cluster: &Cluster, config: &Config) -> Result<()> {
+        match entry {
+            Entry::StartContainer { node, address } => {
+                power::start(power::engine(cluster)?, node, *address).await
+            }
+            Entry::RunStartCommand { node, zone, provider_id } => {
+                let commands =
+                    config.power.as_ref().context(BadInput("the config has no `power`".into()))?;
+                power::command(config, &commands.start, [node, zone, provider_id]).await
+            }
+        }
+    }
+
+    fn effect(_: &Self::Entry) -> Effect {
+        Effect::Off
+    }
+}
+
+impl fmt::Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (Self::StartContainer { node, .. } | Self::RunStartCommand { node, .. }) = self;
+        write!(f, "start the node {node}")
+    }
+}
+
+/// The entries that start these nodes of a kind cluster again.
+pub async fn entries(cluster: &Cluster, names: &[String]) -> Result<Vec<(String, Entry)>> {
+    let mut machines = power::addresses(power::engine(cluster)?, names).await?;
+    // Undone newest first, so the lowest address is asked for first and needs no stand-in.
+    machines.sort_by_key(|(_, address)| std::cmp::Reverse(*address));
+    let entry =
+        |(node, address): (String, _)| (node.clone(), Entry::StartContainer { node, address });
+    Ok(machines.into_iter().map(entry).collect())
+}
+
+async fn by_command(injector: &mut Injector<'_>, names: &[String]) -> Result<()> {
+    let (all, config) = (injector.cluster.nodes().await?, injector.config);
+    let commands = config.power.as_ref().context("the config has no `power`")?;
+    let facts = |node: &String| {
+        [
+            node.clone(),
+            all.zone_of(node).unwrap_or_default(),
+            all.get(node).map(nodes::provider_id).unwrap_or_default().into(),
+        ]
+    };
+    let machines: Vec<_> = names.iter().map(facts).collect();
+    let undo = |[node, zone, provider_id]: [String; 3]| {
+        (node.clone(), Entry::RunStartCommand { node, zone, provider_id })
+    };
+    injector.note(machines.iter().cloned().map(undo)).await?;
+    try_join_all(
+        machines.iter().map(|facts| {
+            power::command(config, &commands.kill, facts.each_ref().map(String::as_str))
+        }),
+    )
+    .await?;
+    Ok(())
+}

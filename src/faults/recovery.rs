@@ -1,0 +1,118 @@
+//! What Kubernetes does after a fault and after a heal, and waiting for it.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::Result;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use kube::ResourceExt;
+
+use super::{Journal, JournalEntry, Reaction};
+use crate::cluster::{Cluster, Observation, full_name, nodes, nothing_in, pods};
+use crate::configuration::Config;
+use crate::deploy::READY;
+
+impl Reaction {
+    /// How long it may take: a node's grace period several times over, or a slow rollout.
+    pub fn limit(&self) -> Duration {
+        if matches!(self, Self::Rollout) { READY * 2 } else { READY }
+    }
+
+    /// Whether Kubernetes has reacted.
+    pub async fn is_over(&self, cluster: &Cluster) -> Result<Observation> {
+        let victims = match self {
+            Self::Nothing => return Ok(Ok(())),
+            Self::Rollout => return Ok(nothing_in(cluster.unfinished().await?)),
+            Self::EndpointsGone(victims) => victims,
+        };
+        let mut left = BTreeSet::new();
+        for slice in cluster.list::<EndpointSlice>().await? {
+            for endpoint in pods::endpoints(&slice) {
+                // `ready` stays true for ever where a Service publishes unready addresses.
+                let serving =
+                    endpoint.conditions.as_ref().and_then(|c| c.serving.or(c.ready)) != Some(false);
+                let Some(pod) = endpoint.target_ref.as_ref().filter(|_| serving) else { continue };
+                if endpoint.node_name.iter().chain(&pod.uid).any(|name| victims.contains(name)) {
+                    left.insert(format!(
+                        "{} is still an endpoint",
+                        pod.name.as_deref().unwrap_or_default()
+                    ));
+                }
+            }
+        }
+        Ok(nothing_in(left.into_iter().collect()))
+    }
+}
+
+/// Undoes the faults on the chosen victims, and returns when their nodes are back.
+///
+/// A node that is healed within its grace period never stopped being `Ready`, and its pods neither.
+/// So we wait for a heartbeat that is new, and after a reboot for containers that are new.
+pub async fn heal(
+    cluster: &Cluster,
+    config: &Config,
+    journal: &mut Journal,
+    chosen: impl Fn(&str) -> bool,
+) -> Result<()> {
+    let chosen = |entry: &JournalEntry| entry.victim.as_deref().is_some_and(&chosen);
+    let nodes_where = |wanted: fn(&super::Undo) -> bool| -> Vec<String> {
+        let entries = journal.entries().iter().filter(|entry| chosen(entry) && wanted(&entry.undo));
+        entries
+            .filter_map(|entry| entry.victim.clone())
+            .filter(|victim| !victim.contains('/'))
+            .collect()
+    };
+    let (down, off) = (nodes_where(super::Undo::is_outage), nodes_where(super::Undo::is_reboot));
+    // The undo goes ahead even if the API server is away.
+    let old_pods = cluster.pods_on(&off).await.unwrap_or_default();
+    let old_containers: BTreeSet<_> = old_pods.iter().flat_map(pods::running).collect();
+    let mut old_beats = Vec::new();
+    for node in &down {
+        old_beats.push(heartbeat(cluster, node).await.ok().flatten());
+    }
+    let undone = journal.undo(config, chosen).await;
+    // The nodes that could be healed are still waited for, since later undos may need them.
+    let healed = |node: &String| !journal.holds(node);
+    let down: Vec<_> = down.iter().zip(old_beats).filter(|(node, _)| healed(node)).collect();
+    let off: Vec<_> = off.into_iter().filter(healed).collect();
+    if down.is_empty() {
+        return undone;
+    }
+
+    let back = || async {
+        let (all, mut lacking) = (cluster.nodes().await?, Vec::new());
+        for (node, old) in &down {
+            let beat = heartbeat(cluster, node).await?;
+            if beat.is_none() || beat == *old || !all.get(node).is_some_and(is_in_service) {
+                lacking.push(format!("{node} is not ready"));
+            }
+        }
+        let pods = cluster.pods_on(&off).await?;
+        let stale =
+            pods.iter().filter(|pod| pods::running(pod).any(|id| old_containers.contains(id)));
+        lacking.extend(stale.map(|pod| format!("{} has not been restarted", full_name(pod))));
+        Ok(nothing_in(lacking))
+    };
+    undone.and(cluster.until("the nodes to come back", READY, back).await)
+}
+
+async fn heartbeat(cluster: &Cluster, node: &str) -> Result<Option<String>> {
+    Ok(cluster
+        .api::<Lease>("kube-node-lease")
+        .get_opt(node)
+        .await?
+        .and_then(|lease| lease.resource_version()))
+}
+
+/// Ready, and rid of the taints that it got while it was not, which go a few seconds later.
+fn is_in_service(node: &k8s_openapi::api::core::v1::Node) -> bool {
+    let mut taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
+    nodes::is_ready(node)
+        && !taints.any(|taint| {
+            matches!(
+                taint.key.as_str(),
+                "node.kubernetes.io/unreachable" | "node.kubernetes.io/not-ready"
+            )
+        })
+}

@@ -1,0 +1,118 @@
+//! A node is gone with its disk, and heals as a new one.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use anyhow::Result;
+use futures::future::try_join_all;
+use k8s_openapi::api::core::v1::PersistentVolume;
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
+use kube::{Api, ResourceExt};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::fault::{Effect, Fault, ONLY_ON_KIND, Rights, expect};
+use super::kill;
+use super::means::power;
+use super::victims::Victims;
+use super::{Injector, Landing};
+use crate::cluster::nodes;
+use crate::cluster::{Cluster, Observation};
+use crate::configuration::Config;
+use crate::history::Action;
+use crate::sentences::{Scope, Sentence};
+
+/// The arguments are the folders of the node's volumes. They stay, empty, as on a new disk.
+const WIPE: &str = r#"
+systemctl stop kubelet
+for task in $(ctr -n k8s.io tasks ls -q); do ctr -n k8s.io tasks kill --all -s KILL "$task" || true; done
+for volume; do [ ! -d "$volume" ] || find "$volume" -mindepth 1 -delete; done
+# The new node will be given another range of pod addresses.
+rm -f /etc/cni/net.d/*
+"#;
+
+pub struct Remove;
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "do", rename_all = "snake_case")]
+pub enum Entry {
+    /// Gives a node that has registered anew what the old one had.
+    Relabel { node: String, labels: BTreeMap<String, String>, cordoned: bool },
+}
+
+impl Fault for Remove {
+    const ACTION: Action = Action::Remove;
+    const SENTENCE: Sentence = Sentence {
+        pattern: "{victim} is|are removed",
+        example: "a random node is removed",
+        meaning: "It is gone with its disk, and heals as a new node.",
+        build: |a| a.fault(Action::Remove),
+    };
+    const HITS_PODS: bool = false;
+
+    type Entry = Entry;
+
+    fn rights(_: Scope, _: &Config) -> Rights {
+        ONLY_ON_KIND
+    }
+
+    async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: usize) -> Result<Landing> {
+        let (cluster, names) = (injector.cluster, &victims.nodes);
+        let (engine, all) = (power::engine(cluster)?, cluster.nodes().await?);
+        let relabel = names.iter().filter_map(|name| all.get(name)).map(|node| {
+            let (labels, cordoned) = (node.labels().clone(), nodes::is_cordoned(node));
+            (node.name_any(), Entry::Relabel { node: node.name_any(), labels, cordoned })
+        });
+        injector.note(relabel).await?;
+        injector.note(kill::entries(cluster, names).await?).await?;
+        let volumes = Api::<PersistentVolume>::all(cluster.client.clone())
+            .list(&ListParams::default())
+            .await?;
+        // A folder that belongs to another node's volume does not exist on this one.
+        let folder = |volume: PersistentVolume| {
+            let spec = volume.spec.filter(|spec| spec.node_affinity.is_some())?;
+            spec.host_path.map(|host| host.path).or(spec.local.map(|local| local.path))
+        };
+        let folders: Vec<_> = volumes.into_iter().filter_map(folder).collect();
+        let folders: Vec<_> = folders.iter().map(String::as_str).collect();
+        let orphans = cluster.pods_on(names).await?;
+        power::unplug(engine, names).await?;
+        try_join_all(names.iter().map(|name| engine.script(name, WIPE, &folders))).await?;
+        power::kill(engine, names).await?;
+        for name in names {
+            cluster.node_api().delete(name, &DeleteParams::default()).await?;
+        }
+        // Kubernetes collects them after 40 s. Healed sooner, they would resume with their scratch data.
+        try_join_all(orphans.iter().map(|pod| cluster.delete_pod(pod, Some(0)))).await?;
+        Ok(Landing::gone("power off, volumes emptied, node deleted", victims))
+    }
+
+    async fn confirm(entry: &Self::Entry, cluster: &Cluster) -> Result<Observation> {
+        let Entry::Relabel { node, .. } = entry;
+        Ok(expect(
+            cluster.node_api().get_opt(node).await?.is_none(),
+            format!("{node} is still a node"),
+        ))
+    }
+
+    async fn undo(entry: &Self::Entry, cluster: &Cluster, _: &Config) -> Result<()> {
+        let Entry::Relabel { node, labels, cordoned } = entry;
+        let (metadata, spec) =
+            (json!({"labels": labels}), json!({"unschedulable": cordoned.then_some(true)}));
+        let patch = Patch::Merge(json!({"metadata": metadata, "spec": spec}));
+        cluster.node_api().patch(node, &PatchParams::default(), &patch).await?;
+        Ok(())
+    }
+
+    fn effect(_: &Self::Entry) -> Effect {
+        // The entry that starts the node says that it is off.
+        Effect::InService
+    }
+}
+
+impl fmt::Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self::Relabel { node, .. } = self;
+        write!(f, "give the node {node} its labels back")
+    }
+}

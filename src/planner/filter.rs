@@ -1,0 +1,89 @@
+//! `--tags` and `--name`.
+
+use std::collections::BTreeSet;
+
+use cucumber::gherkin::tagexpr::TagOperation;
+use cucumber::tag::Ext;
+use regex::Regex;
+
+use super::Request;
+use crate::feature::WrittenScenario;
+use crate::input::{Problem, ProblemKind, Problems};
+
+/// The parser recurses on parentheses.
+const MAX_EXPRESSION_BYTES: usize = 500;
+
+/// Selects scenarios. A part that was reported as wrong selects them all.
+pub struct Filter<'a> {
+    request: &'a Request,
+    tags: Option<TagOperation>,
+    name: Option<Regex>,
+    /// Of the scenarios that were left out.
+    refused: usize,
+    refused_tags: BTreeSet<String>,
+}
+
+impl<'a> Filter<'a> {
+    pub fn new(request: &'a Request, problems: &mut Problems) -> Self {
+        let tags = request.tags.as_deref().map(tag_expression).transpose();
+        let tags = tags.map_err(|problem| problems.add([problem])).unwrap_or_default();
+        let name = request.name.as_deref().map(name_pattern).transpose();
+        let name = name.map_err(|problem| problems.add([problem])).unwrap_or_default();
+        Self { request, tags, name, refused: 0, refused_tags: BTreeSet::new() }
+    }
+
+    pub fn selects(&mut self, scenario: &WrittenScenario) -> bool {
+        let tags = scenario.tags.iter().map(|tag| &tag.name);
+        let selected = self.tags.as_ref().is_none_or(|expression| expression.eval(tags.clone()))
+            && self.name.as_ref().is_none_or(|pattern| pattern.is_match(&scenario.name));
+        if !selected {
+            self.refused += 1;
+            self.refused_tags.extend(tags.map(|tag| format!("@{tag}")));
+        }
+        selected
+    }
+
+    pub fn has_refused(&self) -> bool {
+        self.refused > 0
+    }
+
+    pub fn selected_nothing(&self) -> Problem {
+        let flags = [("--tags", &self.request.tags), ("--name", &self.request.name)];
+        let flags =
+            flags.iter().filter_map(|(flag, text)| Some(format!("{flag} '{}'", text.as_ref()?)));
+        let message = format!("the filter selects no scenario, out of {}", self.refused);
+        let problem =
+            Problem::new(ProblemKind::NoSteps, &flags.collect::<Vec<_>>().join(" "), 0, message);
+        if self.tags.is_none() || self.refused_tags.is_empty() {
+            return problem;
+        }
+        let tags: Vec<_> = self.refused_tags.iter().map(String::as_str).collect();
+        problem.with_help(format!("the features have these tags: {}", tags.join(" ")))
+    }
+}
+
+fn tag_expression(text: &str) -> Result<TagOperation, Problem> {
+    let problem = |message| Problem::new(ProblemKind::Config, "--tags", 0, message);
+    if text.len() > MAX_EXPRESSION_BYTES {
+        return Err(problem(format!(
+            "the expression is over the limit of {MAX_EXPRESSION_BYTES} bytes"
+        )));
+    }
+    let help = "start each tag with `@` and join them with words, as in `@smoke or (@nightly and not @slow)`";
+    // Old Cucumber's `@a,@b` would read as a tag that nothing has.
+    let parsed = text.trim().parse().ok().filter(|_| !text.contains(','));
+    parsed.ok_or_else(|| problem(format!("`{text}` is not a tag expression")).with_help(help))
+}
+
+fn name_pattern(text: &str) -> Result<Regex, Problem> {
+    Regex::new(text).map_err(|error| {
+        let error = error.to_string();
+        let why = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        Problem::new(
+            ProblemKind::Config,
+            "--name",
+            0,
+            format!("`{text}` is not a regular expression: {why}"),
+        )
+    })
+}

@@ -1,0 +1,154 @@
+//! What a step needs of those before it. Without it, a check would have nothing to judge.
+
+use std::collections::HashSet;
+
+use super::StepProblem;
+use crate::history::{Action, AlertClaim};
+use crate::input::ProblemKind;
+use crate::sentences::{Claim, Disturbance, Pick, Scope, SetUp, Step, Victim};
+use crate::targets::Work;
+
+/// What a scenario has done so far.
+#[derive(Default)]
+pub struct EarlierSteps {
+    each: Option<Scope>,
+    /// A step was reported, so what seems to be missing may be there.
+    pub unsure: bool,
+    pub checked: bool,
+    traffic: HashSet<String>,
+    writes: bool,
+    writes_at_a_level: bool,
+    disturbed: bool,
+    faulted: bool,
+    drained: bool,
+}
+
+impl EarlierSteps {
+    pub fn new(each: Option<Scope>) -> Self {
+        Self { each, ..Self::default() }
+    }
+
+    /// Takes in the next step, and says if it cannot stand here.
+    pub fn admit(&mut self, step: &Step) -> Result<(), StepProblem> {
+        match step {
+            Step::SetUp(SetUp::Ready) | Step::Wait(_) => Ok(()),
+            Step::SetUp(_) if self.disturbed => {
+                let problem = StepProblem::new(
+                    ProblemKind::UndefinedStep,
+                    "set-up must come before the first fault",
+                );
+                Err(problem.with_help(
+                    "to change the stack under traffic, write `the stack is upgraded with:`",
+                ))
+            }
+            Step::SetUp(_) => Ok(()),
+            Step::Traffic { target, work } => {
+                self.traffic.insert(target.clone());
+                self.writes |= matches!(work, Work::Write(_));
+                self.writes_at_a_level |= matches!(work, Work::Write(Some(_)));
+                Ok(())
+            }
+            Step::Disturb(disturbance) => self.disturb(disturbance),
+            Step::Check(claim) => {
+                self.checked = true;
+                self.check(claim)
+            }
+        }
+    }
+
+    fn disturb(&mut self, disturbance: &Disturbance) -> Result<(), StepProblem> {
+        const NO_FAULT: &str = "there is no earlier fault to heal";
+        match disturbance {
+            Disturbance::Fault { victim, action } => {
+                (self.disturbed, self.faulted) = (true, true);
+                self.drained |= *action == Action::Drain;
+                self.this(victim)
+            }
+            Disturbance::Heal(victim) => self.this(victim).and(self.needs(
+                self.faulted,
+                ProblemKind::UndefinedStep,
+                NO_FAULT,
+            )),
+            Disturbance::HealEverything => {
+                self.needs(self.disturbed, ProblemKind::UndefinedStep, NO_FAULT)
+            }
+            Disturbance::Restart(_) | Disturbance::Upgrade(_) | Disturbance::Command(_) => {
+                self.disturbed = true;
+                Ok(())
+            }
+        }
+    }
+
+    fn check(&self, claim: &Claim) -> Result<(), StepProblem> {
+        match claim {
+            Claim::Availability { target, .. } => {
+                let message = format!("`{target}` has no traffic to judge");
+                let help = format!(
+                    "start it earlier with `\"{target}\" takes requests`, `writes` or `reads`"
+                );
+                let outcome =
+                    self.needs(self.traffic.contains(target), ProblemKind::UnknownTarget, &message);
+                outcome.map_err(|problem| problem.with_help(help))
+            }
+            Claim::Durability { level, .. } => {
+                self.needs(
+                    self.writes,
+                    ProblemKind::UnknownTarget,
+                    "no earlier step starts traffic that writes",
+                )?;
+                let message = "a level is for Cassandra, and no earlier step writes to it";
+                self.needs(
+                    level.is_none() || self.writes_at_a_level,
+                    ProblemKind::UnknownTarget,
+                    message,
+                )
+            }
+            Claim::Drain { .. } => self.needs(
+                self.drained,
+                ProblemKind::UndefinedStep,
+                "no earlier step drains anything",
+            ),
+            Claim::Alerts { claim: AlertClaim::Raises { .. }, .. } => self.needs(
+                self.disturbed,
+                ProblemKind::UndefinedStep,
+                "no earlier fault could raise an alert",
+            ),
+            Claim::State { .. }
+            | Claim::Alerts { .. }
+            | Claim::Command { .. }
+            | Claim::Pods(..)
+            | Claim::Rollout { .. }
+            | Claim::ValuesRefused(_)
+            | Claim::Audit
+            | Claim::AuditFinds { .. } => Ok(()),
+        }
+    }
+
+    fn this(&self, victim: &Victim) -> Result<(), StepProblem> {
+        if victim.pick != Pick::This || self.each == Some(victim.scope) {
+            return Ok(());
+        }
+        let word = if victim.scope == Scope::Zone { "zone" } else { "node" };
+        let problem = StepProblem::new(
+            ProblemKind::UnknownTarget,
+            format!("`this {word}` needs the tag `@each-{word}`"),
+        );
+        Err(problem.pointing_at(format!("this {word}")))
+    }
+
+    fn needs(&self, has: bool, kind: ProblemKind, message: &str) -> Result<(), StepProblem> {
+        if has || self.unsure { Ok(()) } else { Err(StepProblem::new(kind, message)) }
+    }
+}
+
+/// The first fault that no check follows. A closing heal or command is clean-up, and a chart's
+/// refusal of some values says nothing of the cluster.
+pub fn unanswered(steps: &[Step]) -> Option<usize> {
+    let looks = |step: &Step| matches!(step, Step::Check(claim) if !matches!(claim, Claim::ValuesRefused(_)));
+    let is_fault = |step: &Step| {
+        use Disturbance::*;
+        matches!(step, Step::Disturb(Fault { .. } | Restart(_) | Upgrade(_)))
+    };
+    let tail = steps.iter().rposition(looks).map_or(0, |last| last + 1);
+    steps[tail..].iter().position(is_fault).map(|index| tail + index)
+}

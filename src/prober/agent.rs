@@ -1,0 +1,258 @@
+//! The agent: answers the runner's calls, and keeps the record between them.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::FutureExt;
+use futures::future::join_all;
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Notify, OnceCell};
+use tokio::time::{sleep, timeout};
+
+use super::protocol::{Access, Fetched, Refusal, Request, Response, Started, send};
+use super::refusal::{bad_input, excuse, promptly};
+use super::store;
+use super::traffic::{Prober, Traffic};
+use crate::history::{AlertState, Millis};
+use crate::host::clock::Clock;
+use crate::targets::{Ability, Description, Pager, Work};
+
+/// No call takes longer.
+const CALL_LIMIT: Duration = Duration::from_secs(58);
+/// No request is longer, in bytes.
+const LINE_LIMIT: u64 = 8 << 20;
+
+/// Serves calls until none has come for `abandoned`, then removes the scratch areas that it has made.
+pub(crate) async fn serve(listener: TcpListener, abandoned: Duration) {
+    let state = State {
+        clock: Clock::system(),
+        traffic: BTreeMap::new(),
+        leaders: Vec::new(),
+        scratches: Vec::new(),
+        accepted: Vec::new(),
+        pagers: Vec::new(),
+    };
+    let agent = Server { state: Arc::new(Mutex::new(state)), called: Arc::default() };
+    let accept = async {
+        loop {
+            match listener.accept().await {
+                Ok((stream, _)) => drop(tokio::spawn(agent.clone().converse(stream))),
+                // Out of file descriptors, most likely: the probes will give some back.
+                Err(_) => sleep(Duration::from_millis(100)).await,
+            }
+        }
+    };
+    let idle = async { while timeout(abandoned, agent.called.notified()).await.is_ok() {} };
+    tokio::select! {
+        () = accept => {}
+        () = idle => {}
+    }
+    agent.state().traffic.clear();
+    let scratches = agent.state().scratches.clone();
+    if !scratches.is_empty() {
+        // The other agents were last called a moment later, and write until they give up too.
+        sleep(Duration::from_secs(2)).await;
+    }
+    let removals = scratches.iter().map(|access| answer(access, agent.remove(access, false)));
+    for refusal in join_all(removals).await.into_iter().filter_map(Result::err) {
+        eprintln!("a scratch area is left behind: {refusal}");
+    }
+}
+
+#[derive(Clone)]
+struct Server {
+    state: Arc<Mutex<State>>,
+    called: Arc<Notify>,
+}
+
+struct State {
+    clock: Clock,
+    /// A cell lets a repeated `Start` wait for the first, instead of starting a twin.
+    traffic: BTreeMap<usize, Arc<OnceCell<Traffic>>>,
+    leaders: Vec<(Millis, String, String)>,
+    /// The scratch areas that may exist.
+    scratches: Vec<Access>,
+    /// The stores that have accepted their config.
+    accepted: Vec<Access>,
+    pagers: Vec<(Access, Arc<dyn Pager>)>,
+}
+
+impl Server {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn converse(self, stream: TcpStream) -> std::io::Result<()> {
+        stream.set_nodelay(true)?;
+        let mut stream = BufReader::new(stream);
+        loop {
+            let mut line = Vec::new();
+            if (&mut stream).take(LINE_LIMIT).read_until(b'\n', &mut line).await? == 0 {
+                return Ok(());
+            }
+            // serde's own message could quote a secret.
+            let Ok(request) = serde_json::from_slice(&line) else {
+                let unread = broken("the agent cannot read the call; is its image this version's?");
+                return send(&mut stream, &Response::<()>::Err(unread)).await;
+            };
+            self.called.notify_one();
+            let response = timeout(CALL_LIMIT, self.handle(request)).await;
+            let response = response.unwrap_or_else(|_| Err(broken("the call took too long")));
+            send(&mut stream, &response).await?;
+        }
+    }
+
+    async fn handle(&self, request: Request) -> Response<Box<RawValue>> {
+        match request {
+            Request::SetClock { now } => {
+                self.state().clock = Clock::showing(now);
+                json(())
+            }
+            Request::Start { traffic, access, work } => {
+                answer(&access, self.start(traffic, &access, &work)).await
+            }
+            Request::Fetch { have } => json(self.fetch(&have)),
+            Request::Stop { at } => {
+                let cells: Vec<_> = self.state().traffic.values().cloned().collect();
+                let all = || cells.iter().filter_map(|cell| cell.get());
+                all().for_each(|traffic| traffic.stop(at));
+                join_all(all().map(Traffic::finished)).await;
+                all().find_map(Traffic::flaw).map_or_else(|| json(()), Err)
+            }
+            Request::ReadBack { traffic, access, below, level } => {
+                answer(&access, store::read_back(&access, traffic, below, level.as_deref())).await
+            }
+            Request::Sample { access, keyspaces } => {
+                answer(&access, async { store::connect(&access).await?.sample(&keyspaces).await })
+                    .await
+            }
+            Request::MetaLeader { access, pods } => {
+                let leader = store::ask(&access, |store| {
+                    let pods = pods.clone();
+                    async move { store.meta_leader(&pods).await }.boxed()
+                });
+                answer(&access, leader).await
+            }
+            Request::Alerts { access } => answer(&access, self.alerts(&access)).await,
+            Request::Describe { access } => answer(&access, self.describe(&access)).await,
+            Request::Remove { access, all } => answer(&access, self.remove(&access, all)).await,
+        }
+    }
+
+    async fn start(&self, id: usize, access: &Access, work: &Work) -> Result<Started> {
+        if !(1..=1000).contains(&access.target.rate) {
+            return Err(bad_input("the rate must be from 1 to 1000 probes a second"));
+        }
+        let cell = {
+            let mut state = self.state();
+            // Stopped traffic belongs to an earlier scenario, whose numbers this one uses again.
+            state.traffic.retain(|_, cell| !cell.get().is_some_and(Traffic::is_stopped));
+            if state.traffic.values().all(|cell| !cell.initialized()) {
+                state.leaders.clear();
+            }
+            state.traffic.entry(id).or_default().clone()
+        };
+        let traffic = cell.get_or_try_init(|| async {
+            let prober = self.open(id, access, work).await?;
+            let clock = self.state().clock;
+            anyhow::Ok(Traffic::start(prober, access.clone(), work.operation(), clock, u64::MAX))
+        });
+        Ok(traffic.await?.started.clone())
+    }
+
+    async fn open(&self, id: usize, access: &Access, work: &Work) -> Result<Prober> {
+        if *work == Work::Request {
+            return access.target.driver.requests(access).await;
+        }
+        let is_known = self.state().scratches.iter().any(|known| same_scratch(known, access));
+        if !is_known && access.target.can(Ability::Writes) {
+            self.state().scratches.push(access.clone());
+        }
+        let (agent, target) = (self.clone(), access.name.clone());
+        let on_leader = Box::new(move |leader: &str| {
+            let State { leaders, clock, .. } = &mut *agent.state();
+            let last = leaders.iter().rfind(|(_, of, _)| *of == target);
+            if last.is_none_or(|(_, _, name)| name != leader) {
+                leaders.push((clock.now(), target.clone(), leader.to_owned()));
+            }
+        });
+        let prober = store::open(access, id, work, on_leader).await?;
+        self.accept(access);
+        Ok(prober)
+    }
+
+    fn fetch(&self, have: &[u64]) -> Fetched {
+        let state = self.state();
+        let started = state.traffic.iter().filter_map(|(&id, cell)| Some((id, cell.get()?)));
+        let probes = started.flat_map(|(id, one)| one.fetch(id, *have.get(id).unwrap_or(&0)));
+        Fetched { probes: probes.collect(), leaders: state.leaders.clone() }
+    }
+
+    async fn describe(&self, access: &Access) -> Result<Description> {
+        let described =
+            store::ask(access, |store| async move { store.describe().await }.boxed()).await;
+        match described {
+            Ok(_) => self.accept(access),
+            Err(error) if self.has_accepted(access) => return Err(excuse(error)),
+            Err(_) => {}
+        }
+        described
+    }
+
+    async fn remove(&self, access: &Access, all: bool) -> Result<Option<String>> {
+        let warning = store::remove(access, all).await?;
+        self.state().scratches.retain(|known| !same_scratch(known, access));
+        Ok(warning)
+    }
+
+    /// The connection is kept, so that no later look waits for DNS under a fault.
+    async fn alerts(&self, access: &Access) -> Result<(Vec<String>, AlertState)> {
+        let same = |(known, _): &&(Access, _)| same_scratch(known, access);
+        let known = self.state().pagers.iter().find(same).map(|(_, pager)| Arc::clone(pager));
+        let pager = match known {
+            Some(pager) => pager,
+            None => {
+                let pager = Arc::<dyn Pager>::from(access.target.driver.pager(access).await?);
+                self.state().pagers.push((access.clone(), pager.clone()));
+                pager
+            }
+        };
+        promptly(3, pager.alerts()).await
+    }
+
+    fn has_accepted(&self, access: &Access) -> bool {
+        let same =
+            |known: &Access| known.target == access.target && known.secrets == access.secrets;
+        self.state().accepted.iter().any(same)
+    }
+
+    fn accept(&self, access: &Access) {
+        if !self.has_accepted(access) {
+            self.state().accepted.push(access.clone());
+        }
+    }
+}
+
+fn same_scratch(a: &Access, b: &Access) -> bool {
+    a.scratch == b.scratch && a.target == b.target && a.secrets == b.secrets
+}
+
+async fn answer<T: Serialize>(
+    access: &Access,
+    work: impl Future<Output = Result<T>>,
+) -> Response<Box<RawValue>> {
+    json(work.await.map_err(|error| access.refusal(&error))?)
+}
+
+fn json(value: impl Serialize) -> Response<Box<RawValue>> {
+    to_raw_value(&value).map_err(|error| broken(&error.to_string()))
+}
+
+fn broken(message: &str) -> Refusal {
+    Refusal { bad_input: false, no_entry: false, message: message.into() }
+}

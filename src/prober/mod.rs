@@ -1,0 +1,10 @@
+//! The agent that runs inside the cluster: its calls, its schedule, and what the drivers share.
+
+pub mod agent;
+pub mod copy;
+pub mod image;
+pub mod net;
+pub mod protocol;
+pub mod refusal;
+pub mod store;
+pub mod traffic;

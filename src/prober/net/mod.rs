@@ -1,0 +1,16 @@
+//! Connections that do nothing unasked: no retry, no redirect, no proxy.
+
+mod api;
+mod dialer;
+mod http;
+mod name;
+mod pool;
+mod ports;
+pub mod tls;
+
+pub use api::Api;
+pub use dialer::{Dialer, Duplex, Leased, authority, connect};
+pub use http::Client;
+pub use name::resolve;
+pub use pool::Pool;
+pub use ports::Share;

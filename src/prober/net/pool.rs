@@ -1,0 +1,31 @@
+//! Idle connections. One is put back only after a probe that ended well.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+/// A connection that lay unused through a fault would fail a probe long after it.
+pub const LONGEST_IDLE: Duration = Duration::from_secs(5);
+
+/// The connections that no probe is using, each with when it was last used.
+pub struct Pool<T>(Mutex<Vec<(Instant, T)>>);
+
+impl<T> Pool<T> {
+    pub fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<(Instant, T)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The one that was used last.
+    pub fn take(&self) -> Option<T> {
+        let mut idle = self.idle();
+        idle.retain(|(used, _)| used.elapsed() < LONGEST_IDLE);
+        idle.pop().map(|(_, connection)| connection)
+    }
+
+    pub fn put(&self, connection: T) {
+        self.idle().push((Instant::now(), connection));
+    }
+}

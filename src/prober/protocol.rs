@@ -1,0 +1,127 @@
+//! What the runner and an agent say to each other: one JSON line each way for each call.
+//!
+//! The agent listens on its pod's loopback, which only a port-forward reaches. Its state outlives
+//! a connection, calls on different connections run side by side, and any call may be repeated.
+
+use std::io;
+use std::net::IpAddr;
+use std::ops::Range;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
+
+use crate::configuration::SecretRef;
+use crate::history::{Millis, Probes, Schedule, Which};
+use crate::targets::{Target, Work};
+
+/// The agent's port.
+pub const PORT: u16 = 7373;
+
+/// The name of every scratch area begins with this.
+pub const SCRATCH_PREFIX: &str = "zonefall_";
+
+/// A target with the values of its secrets. It has no `Debug`, so that it cannot be logged.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Access {
+    pub name: String,
+    pub target: Target,
+    pub secrets: Vec<(SecretRef, String)>,
+    /// The probes' own keyspace, stream, schema or the like: [`SCRATCH_PREFIX`], then `[a-z0-9_]`.
+    #[serde(rename = "space")]
+    pub scratch: String,
+}
+
+/// A call. The agent must go on reading those of the released protocol. Each names the type that its `Ok` holds.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Request {
+    /// Sets the agent's clock. Answers `()`.
+    SetClock { now: Millis },
+    /// Connects, creates the scratch if it is missing, and starts probing. Answers [`Started`].
+    Start {
+        traffic: usize,
+        access: Access,
+        #[serde(rename = "operation")]
+        work: Work,
+    },
+    /// Answers [`Fetched`] with the probes numbered from `have[traffic]` (0 past its end) that have
+    /// ended along with all before them, and forgets those below.
+    Fetch { have: Vec<u64> },
+    /// Starts no probe that is due at `at` or later, and waits for the others. Answers `()`.
+    /// It stops them too if it refuses, which says that a copy of `like` was not kept in step.
+    Stop { at: Millis },
+    /// Reads what `traffic` wrote, over a new connection. Answers [`Found`].
+    ReadBack {
+        traffic: usize,
+        access: Access,
+        #[serde(default)]
+        below: u64,
+        level: Option<String>,
+    },
+    /// Asks the store about itself, over a new connection. Answers a `Description`.
+    Describe { access: Access },
+    /// Removes `access.scratch`, or with `all` every scratch area with the prefix. Answers a warning
+    /// if the store cannot remove it, or else nothing.
+    Remove { access: Access, all: bool },
+    /// Reads some rows of these keyspaces through each member. Answers a list of `Sample`.
+    Sample { access: Access, keyspaces: Which },
+    /// Asks the servers in these pods which of them leads the meta group. Answers its name.
+    MetaLeader { access: Access, pods: Vec<IpAddr> },
+    /// Answers the names of the alerts that the target could raise, and an `AlertState`.
+    Alerts { access: Access },
+}
+
+/// The answer to a call.
+pub type Response<T> = Result<T, Refusal>;
+
+/// Why a call did not succeed. The message holds no secret.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Refusal {
+    /// The config is at fault: a wrong password, an untrusted certificate, no such `like`.
+    pub bad_input: bool,
+    /// The store did not let the agent in, and so was asked for no scratch area.
+    #[serde(default)]
+    pub no_entry: bool,
+    pub message: String,
+}
+
+/// Traffic that has begun.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Started {
+    pub schedule: Schedule,
+    /// The client settings that shape the figures.
+    pub client: String,
+}
+
+/// What an agent has seen since the last fetch.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Fetched {
+    pub probes: Vec<Probes>,
+    /// Every leader that a store's traffic has had so far: when it was first seen, target, name.
+    pub leaders: Vec<(Millis, String, String)>,
+}
+
+/// The numbers of the writes that were read back, ascending.
+pub type Found = Vec<Range<u64>>;
+
+/// Makes one call, which the agent answers within 60 s with a [`Response`].
+pub(crate) async fn ask<T: DeserializeOwned>(
+    mut stream: impl AsyncRead + AsyncWrite + Unpin,
+    request: &impl Serialize,
+) -> io::Result<T> {
+    send(&mut stream, request).await?;
+    let mut line = Vec::new();
+    BufReader::new(stream).read_until(b'\n', &mut line).await?;
+    if !line.ends_with(b"\n") {
+        return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the agent hung up"));
+    }
+    Ok(serde_json::from_slice(&line)?)
+}
+
+pub async fn send(mut stream: impl AsyncWrite + Unpin, message: &impl Serialize) -> io::Result<()> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    stream.write_all(&line).await?;
+    stream.flush().await
+}

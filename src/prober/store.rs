@@ -1,0 +1,166 @@
+//! What is done with any store: numbered writes and reads in a scratch area, read-back, removal.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use tokio::time::timeout;
+
+use super::copy::Drift;
+use super::protocol::{Access, Found, SCRATCH_PREFIX};
+use super::refusal::{NoEntry, bad_input, excuse, patiently};
+use super::traffic::{ProbeError, Prober};
+use crate::judge::LOWEST_RATE;
+use crate::targets::{Key, LeftBehind, OnLeader, Store, Work};
+
+/// How often a scratch area is compared with `like`, and its leader looked up.
+pub const POLL: Duration = Duration::from_secs(1);
+
+/// How many writes warm a client up. They are numbered after the seeds.
+pub const WARM_UPS: u64 = 8;
+
+/// Only such a name is ever created, written to or removed. It needs no quoting anywhere.
+pub fn is_scratch(name: &str) -> bool {
+    let plain = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_');
+    name.starts_with(SCRATCH_PREFIX) && name.len() <= 48 && name.bytes().all(plain)
+}
+
+pub async fn connect(access: &Access) -> Result<Box<dyn Store>> {
+    if !is_scratch(&access.scratch) {
+        return Err(bad_input(format!(
+            "{:?} is not a name for the probes' scratch area",
+            access.scratch
+        )));
+    }
+    access.target.driver.connect(access).await
+}
+
+/// Gets ready to probe, so that a healthy store does not fail the first probe.
+pub async fn open(
+    access: &Access,
+    traffic: usize,
+    work: &Work,
+    on_leader: OnLeader,
+) -> Result<Prober> {
+    let (reads, level) = (matches!(work, Work::Read(_)), work.level());
+    let store = patiently(Duration::from_secs(15), || connect(access)).await;
+    let store = Arc::<dyn Store>::from(store.context(NoEntry)?);
+    let seeds = store.seeds();
+    let seed = |number| Key { traffic: None, number };
+    let is_used = patiently(Duration::from_secs(40), || async {
+        store.prepare(traffic, work).await?;
+        if reads {
+            let seeding = stream::iter(0..seeds).map(|number| store.seed(seed(number)));
+            seeding.buffer_unordered(16).try_collect::<()>().await?;
+            read(&*store, seed(0), level).await?;
+            return Ok(false);
+        }
+        for number in 0..WARM_UPS {
+            let warm_up = store.write(seed(seeds + number), level);
+            timeout(Duration::from_secs(5), warm_up).await.context("a write hangs")??;
+        }
+        Ok(!store.written(traffic, WARM_UPS, level).await?.is_empty())
+    });
+    let is_used = is_used.await;
+    let is_used = if store.is_in() { is_used } else { is_used.context(NoEntry) };
+    // An earlier write with the same number would stand in for one that is lost.
+    ensure!(!is_used?, "{} holds writes of an earlier traffic {traffic}", access.scratch);
+
+    let (client, keeper) = (store.client(), store.clone());
+    let level = level.map(Arc::<str>::from);
+    let drift = Arc::<Drift>::default();
+    let (watched, noted) = (drift.clone(), drift.clone());
+    // Slow traffic is meant to be light, and its upkeep would cost more than its probes.
+    let pace = if access.target.rate < LOWEST_RATE { 3 * POLL } else { POLL };
+    Ok(Prober {
+        probe: Box::new(move |number| {
+            let (store, level, given_up) = (store.clone(), level.clone(), watched.given_up());
+            async move {
+                let level = level.as_deref();
+                if let Some(why) = given_up {
+                    Err(ProbeError::Skipped(why))
+                } else if reads {
+                    read(&*store, seed(number % seeds), level).await
+                } else {
+                    store.write(Key { traffic: Some(traffic), number }, level).await
+                }
+            }
+            .boxed()
+        }),
+        upkeep: Box::pin(async move { keeper.upkeep(on_leader, &noted, pace).await }),
+        drift,
+        client,
+    })
+}
+
+async fn read(store: &dyn Store, key: Key, level: Option<&str>) -> Result<(), ProbeError> {
+    let found = store.read(key, level).await?;
+    found
+        .then_some(())
+        .ok_or_else(|| ProbeError::Failed(anyhow!("a row written earlier is missing")))
+}
+
+pub async fn read_back(
+    access: &Access,
+    traffic: usize,
+    below: u64,
+    level: Option<&str>,
+) -> Result<Found> {
+    let numbers = patiently(Duration::from_secs(45), || async {
+        let store = connect(access).await.map_err(excuse)?;
+        store.written(traffic, below, level).await.map_err(excuse)
+    });
+    Ok(ranges(numbers.await?))
+}
+
+fn ranges(mut numbers: Vec<u64>) -> Found {
+    numbers.sort_unstable();
+    numbers.dedup();
+    let runs = numbers.chunk_by(|a, b| a + 1 == *b);
+    runs.map(|run| run[0]..run[run.len() - 1].saturating_add(1)).collect()
+}
+
+/// Asks the store something about itself, over a new connection.
+pub async fn ask<T>(
+    access: &Access,
+    question: impl Fn(Box<dyn Store>) -> BoxFuture<'static, Result<T>>,
+) -> Result<T> {
+    patiently(Duration::from_secs(20), || async { question(connect(access).await?).await }).await
+}
+
+/// Returns a warning if the store has no way to remove it.
+pub async fn remove(access: &Access, all: bool) -> Result<Option<String>> {
+    patiently(Duration::from_secs(45), || async {
+        let store = connect(access).await?;
+        for name in store.names().await?.unwrap_or_else(|| vec![access.scratch.clone()]) {
+            if (name == access.scratch || all && is_scratch(&name))
+                && let Err(error) = store.remove(&name).await
+            {
+                return error.downcast().map(|LeftBehind(why)| Some(why));
+            }
+        }
+        Ok(None)
+    })
+    .await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_number_splits_the_ranges_and_a_duplicate_does_not_fill_it() {
+        assert_eq!(ranges(vec![4, 0, 1, 1, 3, 9]), [0..2, 3..5, 9..10]);
+        assert_eq!(ranges(vec![]), []);
+    }
+
+    #[test]
+    fn only_plain_names_with_the_prefix_are_scratch_areas() {
+        assert!(is_scratch("zonefall_7f_1"));
+        for name in ["nvcf_api", "zonefall", "zonefall_a b", "zonefall_A", "zonefall_/../kv"] {
+            assert!(!is_scratch(name), "{name}");
+        }
+    }
+}

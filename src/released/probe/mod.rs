@@ -1,0 +1,5 @@
+//! The probe agent: its image, and the calls that it answers.
+
+pub mod protocol;
+
+pub use crate::prober::image;

@@ -1,0 +1,179 @@
+//! The faults that a scenario has done, and Kubernetes' reaction to them.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use super::stage::Stage;
+use crate::cluster::Timeout;
+use crate::cluster::pods::Lost;
+use crate::error::NoEvidence;
+use crate::faults::Landing;
+use crate::history::{Action, Event, Fault, Millis};
+use crate::host::progress;
+use crate::sentences::Victim;
+
+/// A rollout that has not moved for this long has done what it can for now.
+const STALLED: Duration = Duration::from_secs(5);
+
+/// A scenario's faults, in order.
+pub struct Disturbances {
+    stage: Stage,
+    pub faults: Vec<Injected>,
+    /// A store may have lost a member that we have not yet seen back.
+    pub unsettled: bool,
+    /// When Kubernetes last reacted to a fault, or a heal returned.
+    pub reacted_at: Option<Millis>,
+}
+
+/// A fault that the scenario has done.
+pub struct Injected {
+    pub fault: Fault,
+    pub at: Millis,
+    /// How the feature named its victim.
+    pub victim: Option<Victim>,
+    /// For a drain, the budgets that said no.
+    pub refusals: Vec<String>,
+    /// Ends with the time at which Kubernetes reacted. Empty once that no longer matters.
+    pub reaction: JoinSet<Result<Millis>>,
+    pub reacted: Option<Millis>,
+}
+
+impl Injected {
+    pub fn is_rollout(&self) -> bool {
+        matches!(self.fault.action, Action::Restart | Action::Upgrade)
+    }
+
+    /// When Kubernetes reacted, if it has by now.
+    pub fn reaction_so_far(&mut self) -> Option<Millis> {
+        self.reacted = self.reacted.or_else(|| self.reaction.try_join_next()?.ok()?.ok());
+        self.reacted
+    }
+
+    pub fn is_rolling(&mut self) -> bool {
+        self.is_rollout() && self.reaction_so_far().is_none() && !self.reaction.is_empty()
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.fault.nodes.iter().chain(&self.fault.pods)
+    }
+}
+
+/// What the faults have done to the nodes, and so to the agents on them.
+pub struct Damage {
+    /// The nodes and pods that are out of service now.
+    pub lost: Lost,
+    /// The nodes that have been out of service at any time.
+    pub hit: BTreeSet<String>,
+    /// The nodes that have been frozen at any time.
+    pub frozen: BTreeSet<String>,
+    /// The nodes whose agents make no probes: they ended with their node, or are frozen now.
+    pub silenced: BTreeSet<String>,
+    /// The nodes whose agents cannot be heard now. On a cluster of ours, one that is cut off can.
+    pub unheard: BTreeSet<String>,
+}
+
+impl Disturbances {
+    pub fn none(stage: Stage) -> Self {
+        Self { stage, faults: Vec::new(), unsettled: false, reacted_at: None }
+    }
+
+    pub fn damage(&self, lost: Lost) -> Damage {
+        let nodes = |chosen: fn(Action) -> bool| -> BTreeSet<_> {
+            let faults = self.faults.iter().filter(|done| chosen(done.fault.action));
+            faults.flat_map(|done| done.fault.nodes.clone()).collect()
+        };
+        let frozen = nodes(|action| action == Action::Freeze);
+        let ended = nodes(|action| matches!(action, Action::Kill | Action::Stop | Action::Remove));
+        let silenced = &ended | &(&frozen & &lost);
+        let unheard =
+            if self.stage.cluster().kind.is_some() { silenced.clone() } else { &silenced | &lost };
+        Damage { hit: nodes(Action::is_outage), lost, frozen, silenced, unheard }
+    }
+
+    /// Records that a fault begins now.
+    pub fn begin(
+        &mut self,
+        action: Action,
+        victim: String,
+        nodes: Vec<String>,
+        pods: Vec<String>,
+    ) -> &Injected {
+        let fault = Fault { id: self.faults.len(), action, victim, nodes, pods };
+        let at = self.stage.record(Event::FaultStarted(fault.clone()));
+        self.unsettled = true;
+        let (refusals, reaction) = (Vec::new(), JoinSet::new());
+        self.faults.push_mut(Injected {
+            fault,
+            at,
+            victim: None,
+            refusals,
+            reaction,
+            reacted: None,
+        })
+    }
+
+    /// Records what was seen of a fault, and from then on watches for Kubernetes' reaction.
+    pub fn landed(
+        &mut self,
+        id: usize,
+        Landing { seen, reaction, refusals, .. }: Landing,
+    ) -> Result<()> {
+        let (Ok(detail) | Err(detail)) = seen.clone();
+        self.stage.record(Event::FaultConfirmed { fault: id, landed: seen.is_ok(), detail });
+        let Fault { action, victim, .. } = &self.faults[id].fault;
+        seen.map_err(|why| NoEvidence(format!("{action} {victim} did not land: {why}")))?;
+        let (cluster, recorder) = (self.stage.cluster().clone(), self.stage.run.recorder.clone());
+        self.faults[id].refusals = refusals;
+        self.faults[id].reaction.spawn(async move {
+            cluster
+                .poll(
+                    "Kubernetes to react",
+                    reaction.limit(),
+                    || reaction.is_over(&cluster),
+                    |_| (),
+                )
+                .await?;
+            Ok(recorder.record(Event::Reacted { fault: id }))
+        });
+        Ok(())
+    }
+
+    /// Waits for Kubernetes to react to every fault that still stands, and returns when it last did.
+    pub async fn reacted(&mut self) -> Result<Option<Millis>> {
+        self.reacted_to(|_| true).await
+    }
+
+    /// The same, but a rollout may also stand still, since a check of state may be about one that is
+    /// stuck.
+    pub async fn reacted_to_faults(&mut self) -> Result<()> {
+        self.reacted_to(|done| !done.is_rollout()).await?;
+        let mut seen = None;
+        while self.faults.iter_mut().any(Injected::is_rolling) {
+            let lacking = Some(self.stage.cluster().unfinished().await?);
+            if std::mem::replace(&mut seen, lacking) == seen {
+                break;
+            }
+            progress::during("waiting for the rollout to end or stall", sleep(STALLED)).await;
+        }
+        Ok(())
+    }
+
+    async fn reacted_to(&mut self, chosen: fn(&Injected) -> bool) -> Result<Option<Millis>> {
+        let faults = self.faults.iter_mut().filter(|done| chosen(done));
+        for Injected { fault, reaction, reacted: known, .. } in faults {
+            let what = format!(
+                "waiting for Kubernetes to react to the {} of {}",
+                fault.action, fault.victim
+            );
+            if let Some(reacted) = progress::during(&what, reaction.join_next()).await {
+                *known = Some(reacted?.map_err(Timeout::as_no_evidence)?);
+            }
+            self.reacted_at = self.reacted_at.max(*known);
+        }
+        Ok(self.reacted_at)
+    }
+}

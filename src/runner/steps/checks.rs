@@ -1,0 +1,230 @@
+//! The check steps. They gather evidence and record it; the verdict is the judges' alone.
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::future::join_all;
+use tokio::task::JoinSet;
+
+use super::{command, state, watched};
+use crate::cluster::Timeout;
+use crate::configuration::Values;
+use crate::error::{BadInput, NoEvidence, describe, listing};
+use crate::history::{
+    Action, Availability, Check, Evidence, InnerCheck, Operation, ReadBack, Traffic,
+};
+use crate::host::{clock, progress};
+use crate::judge;
+use crate::prober::protocol::Request;
+use crate::runner::disturbances::{Damage, Injected};
+use crate::runner::play::Play;
+use crate::sentences::Claim;
+use crate::targets::Ability;
+use crate::{audit, snapshot};
+
+/// Runs the check that is step `index`.
+pub async fn check(play: &mut Play, claim: Claim, index: usize) -> Result<()> {
+    let mut samples = None;
+    let released = |check| vec![Evidence::Released(check)];
+    let checks = match claim {
+        Claim::Availability { target, claim } => {
+            released(availability(play, &target, claim, index).await?)
+        }
+        Claim::Durability { expect_loss, level } => {
+            released(durability(play, expect_loss, level).await)
+        }
+        Claim::State { claim, within } => {
+            let checks;
+            (checks, samples) = state::state(play, &claim, within).await?;
+            checks
+        }
+        Claim::Drain { expect_refusal } => {
+            let drain = play
+                .disturbances
+                .faults
+                .iter()
+                .rev()
+                .find(|done| done.fault.action == Action::Drain);
+            let drain = drain.ok_or_else(|| BadInput("nothing has been drained".into()))?;
+            released(Check::Drain { expect_refusal, refusals: drain.refusals.clone() })
+        }
+        Claim::Rollout { expect_finish, within } => {
+            released(rollout(play, expect_finish, within).await?)
+        }
+        Claim::ValuesRefused(values) => released(refusal(play, &values).await?),
+        Claim::Audit => released(Check::Audit { errors: evidence(audit_errors(play).await)? }),
+        Claim::AuditFinds { rule, object } => released(finding(play, &rule, &object).await?),
+        Claim::Command { name, expect_success, within } => {
+            let ran = command::run(play, &name, within, index).await?;
+            vec![Evidence::Inner(InnerCheck::Command { expect_success, ran })]
+        }
+        Claim::Pods(subject, claim) => {
+            vec![Evidence::Inner(watched::pods(play, &subject, claim, index).await?)]
+        }
+        Claim::Alerts { target, claim } => {
+            vec![Evidence::Inner(watched::alerts(play, &target, claim, index).await?)]
+        }
+    };
+    // To a judge, a step that recorded no evidence is no check, and would pass.
+    anyhow::ensure!(!checks.is_empty(), NoEvidence("there was nothing to look at".into()));
+    for check in checks {
+        play.stage.run.recorder.record_check(check, samples.take());
+    }
+    Ok(())
+}
+
+async fn availability(
+    play: &mut Play,
+    target: &str,
+    claim: Availability,
+    index: usize,
+) -> Result<Check> {
+    let hit = play.damage().hit;
+    let outside = |traffic: &Traffic| !hit.contains(&traffic.node);
+    let window = watched::window(play, index).await?;
+    let witnesses = play
+        .clients
+        .traffic()
+        .into_iter()
+        .filter(|traffic| traffic.target == target && outside(traffic));
+    Ok(Check::Availability {
+        claim,
+        traffic: witnesses.map(|traffic| traffic.id).collect(),
+        window,
+    })
+}
+
+async fn durability(play: &Play, expect_loss: bool, level: Option<String>) -> Check {
+    let (now, Damage { silenced: silent, unheard, .. }) = (clock::now(), play.damage());
+    if let Some(fleet) = &play.clients.fleet {
+        fleet.catch_up(now, |traffic| !unheard.contains(&traffic.node)).await;
+    }
+    let read_back = async |traffic: Traffic| {
+        let Operation::Write(_) = traffic.operation else { return None };
+        let written_at = play.clients.fleet.as_ref()?.level(traffic.id);
+        // An agent that has stopped took its last moments with it. One that is only cut off may
+        // be getting acknowledgements, and nothing short of its whole record will do.
+        let writes = match &play.clients.fleet {
+            Some(fleet) if silent.contains(&traffic.node) => fleet.recorded(traffic.id),
+            _ => traffic.schedule.count_before(now),
+        };
+        let found = async {
+            let request = Request::ReadBack {
+                traffic: traffic.id,
+                access: play.clients.access(&traffic.target).await?,
+                below: writes,
+                level: written_at.map(|own| level.clone().unwrap_or(own)),
+            };
+            play.agent()?.call(&request).await
+        };
+        let found = found.await.map_err(|error| describe(&error));
+        Some(ReadBack { traffic: traffic.id, writes, found })
+    };
+    let read_backs = progress::during(
+        "reading the writes back",
+        join_all(play.clients.traffic().into_iter().map(read_back)),
+    )
+    .await;
+    Check::Durability { expect_loss, read_backs: read_backs.into_iter().flatten().collect() }
+}
+
+/// The time allowed counts from the restart or upgrade, not from this step.
+async fn rollout(play: &mut Play, expect_finish: bool, within: Duration) -> Result<Check> {
+    let latest = play.disturbances.faults.iter().rposition(Injected::is_rollout);
+    let began = latest.map_or(clock::now(), |latest| play.disturbances.faults[latest].at);
+    let last = RefCell::new(Ok(Vec::new()));
+    let finished = || async {
+        let unfinished = evidence(play.stage.cluster().not_rolled_out().await)?;
+        let look = unfinished.clone().and_then(crate::cluster::nothing_in);
+        drop(last.replace(unfinished));
+        Ok(look)
+    };
+    let limit = clock::until(began.saturating_add(clock::millis(within)));
+    match play.stage.cluster().until("the rollout", limit, finished).await {
+        Err(error) if !error.is::<Timeout>() => return Err(error),
+        _ => {}
+    }
+    let mut unfinished = last.into_inner();
+    let mut waited_ms = clock::now() - began;
+    // Earlier steps may have outlasted the limit, and then only the watcher knows when it ended.
+    if let Some(latest) = latest
+        && unfinished.as_ref().is_ok_and(Vec::is_empty)
+    {
+        waited_ms =
+            play.disturbances.faults[latest].reaction_so_far().map_or(waited_ms, |at| at - began);
+        if waited_ms > clock::millis(within) {
+            unfinished = Ok(vec![format!("it took {}", judge::words::span(waited_ms))]);
+            waited_ms = clock::millis(within);
+        }
+    }
+    // Kubernetes has now done all that it is going to, or all that it had time for.
+    for done in play.disturbances.faults.iter_mut().filter(|done| done.is_rollout()) {
+        done.reaction = JoinSet::new();
+    }
+    play.disturbances.reacted_at = Some(clock::now());
+    Ok(Check::Rollout { expect_finish, waited_ms, unfinished })
+}
+
+/// A chart that renders nothing at all refuses these values too, so it must first take its own.
+async fn refusal(play: &Play, values: &Values) -> Result<Check> {
+    let mut refusal = None;
+    for (plain, changed) in
+        play.stage.stack().releases(&Values::new()).iter().zip(play.stage.stack().releases(values))
+    {
+        if let Some(why) = plain.refusal().await? {
+            anyhow::bail!(NoEvidence(format!("the chart refuses the config's own values: {why}")));
+        }
+        refusal = refusal.or(changed.refusal().await?);
+    }
+    Ok(Check::ValuesRefused { refusal })
+}
+
+async fn finding(play: &mut Play, rule: &str, object: &str) -> Result<Check> {
+    // A store that the flaw keeps from starting has nothing to say, and need not be asked.
+    let of_stores = audit::Rule::OF_STORES.iter().any(|one| one.name() == rule);
+    let findings = evidence(audit(play, of_stores).await)?.map(|report| {
+        let all = report.findings.into_iter();
+        let meant = all.filter(|found| found.rule.name() == rule && found.object == object);
+        meant.map(|found| found.message).collect()
+    });
+    Ok(Check::AuditFinds { findings })
+}
+
+/// An error is one whatever else could be asked, but a store that was skipped is not clean.
+async fn audit_errors(play: &mut Play) -> Result<Vec<String>> {
+    let errors = audit(play, true).await?.errors();
+    let asked = play.stage.members().stores().await?;
+    let mut skipped = Vec::new();
+    for store in play.stage.targets(Ability::Members) {
+        if !asked.contains(&store) {
+            let why = play.stage.members().pods(&store).await.err();
+            let why = why.map_or("it has only just appeared".into(), |why| describe(&why));
+            skipped.push(format!("\"{store}\" could not be asked: {why}"));
+        }
+    }
+    anyhow::ensure!(skipped.is_empty() || !errors.is_empty(), NoEvidence(listing(skipped)));
+    Ok(errors)
+}
+
+async fn audit(play: &mut Play, ask_stores: bool) -> Result<audit::Report> {
+    let mut stores = None;
+    if !play.windows.is_undisturbed() {
+        play.disturbances.reacted_to_faults().await?;
+    }
+    if ask_stores && !play.stage.members().stores().await?.is_empty() {
+        play.ensure_agents().await?;
+        stores = Some(play.stage.members().for_audit(play.agent()?, &play.changes.lost()).await?);
+    }
+    let cluster = snapshot::live(&play.stage.cluster().client).await?;
+    anyhow::ensure!(cluster.has_workloads(), "the cluster has no workload to audit");
+    Ok(audit::run(&cluster, &audit::Options::of(play.stage.config()), stores.as_ref()))
+}
+
+/// Bad input ends the step. Any other error is evidence that could not be had.
+pub fn evidence<T>(result: Result<T>) -> Result<Result<T, String>> {
+    match result {
+        Err(error) if error.is::<BadInput>() => Err(error),
+        other => Ok(other.map_err(|error| describe(&error))),
+    }
+}

@@ -1,0 +1,41 @@
+//! What each step does to the parts of a [`Play`].
+
+mod checks;
+mod command;
+mod disturb;
+mod logins;
+mod set_up;
+mod state;
+pub mod stores;
+mod watched;
+
+use anyhow::Result;
+
+use super::play::Play;
+use crate::host::progress;
+use crate::sentences::Step;
+
+pub async fn perform(play: &mut Play, index: usize) -> Result<()> {
+    let step = play.script.plan.steps[index].clone();
+    if !matches!(step, Step::Check(_)) {
+        play.windows.end_row();
+    }
+    if !matches!(step, Step::SetUp(_)) {
+        watched::start_monitors(play).await?;
+    }
+    match step {
+        Step::SetUp(set_up) => set_up::set_up(play, set_up).await,
+        Step::Traffic { target, work } => {
+            let (access, damage) = (play.clients.access(&target).await?, play.damage());
+            play.clients.start(access, &work, &mut play.changes.journal, &damage).await?;
+            play.windows.probed(&target);
+            Ok(())
+        }
+        Step::Disturb(disturbance) => disturb::disturb(play, disturbance, index).await,
+        Step::Wait(duration) => {
+            progress::during("letting time pass", tokio::time::sleep(duration)).await;
+            Ok(())
+        }
+        Step::Check(claim) => checks::check(play, claim, index).await,
+    }
+}

@@ -1,0 +1,37 @@
+//! The set-up steps. What they leave is the scenario's baseline.
+
+use anyhow::Result;
+
+use super::stores;
+use crate::cluster::Timeout;
+use crate::deploy::READY;
+use crate::host::clock;
+use crate::runner::play::Play;
+use crate::sentences::SetUp;
+
+pub async fn set_up(play: &mut Play, set_up: SetUp) -> Result<()> {
+    let is_change = set_up != SetUp::Ready;
+    let deploys = matches!(set_up, SetUp::Deployed { .. } | SetUp::FreshInstall { .. });
+    let result = match set_up {
+        SetUp::Ready => until_ready(play).await,
+        SetUp::Deployed { values, wait } => play.changes.deploy_with(values, wait).await,
+        SetUp::Manifests(file) => play.changes.apply(file).await,
+        SetUp::FreshInstall { release, version, values } => {
+            play.changes.install_fresh(&release, version, values).await
+        }
+        SetUp::ShareNode(subject) => play.changes.share_node(&subject, &mut play.script.rng).await,
+    };
+    if deploys && play.changes.owns_the_install() {
+        play.stage.site.describe(&play.stage.run).await?;
+    }
+    if is_change {
+        play.clients.calm_since = clock::now();
+    }
+    // A stack that never became ready has not been tested.
+    result.map_err(Timeout::as_no_evidence)
+}
+
+async fn until_ready(play: &mut Play) -> Result<()> {
+    play.stage.cluster().until_ready(READY).await?;
+    stores::until_stores_are_whole(play).await
+}

@@ -1,0 +1,298 @@
+//! The probes' keyspace, which follows the replication of `like`.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use async_trait::async_trait;
+use futures::future::join_all;
+use futures::{TryStreamExt, join};
+use humantime::format_duration;
+use scylla::client::session::Session;
+use scylla::client::session_builder::SessionBuilder;
+use scylla::errors::{DbError, ExecutionError, RequestAttemptError};
+use scylla::response::query_result::QueryResult;
+use scylla::statement::prepared::PreparedStatement;
+use tokio::sync::{Mutex, watch};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::session::{self, consistency, statement};
+use super::{Cassandra, LEVELS, sample, schema};
+use crate::history::{Level, Sample, Which};
+use crate::prober::copy::{Drift, Seen, Turn};
+use crate::prober::net::Dialer;
+use crate::prober::protocol::Access;
+use crate::prober::refusal::bad_input;
+use crate::prober::traffic::ProbeError;
+use crate::targets::{Description, Key, OnLeader, Store, Work};
+
+/// How long traffic waits for the last member before it starts without.
+const STRAGGLER: Duration = Duration::from_secs(15);
+
+pub struct Connection {
+    config: Cassandra,
+    scratch: String,
+    builder: SessionBuilder,
+    session: watch::Sender<Arc<Session>>,
+    connected_at: Instant,
+    /// The replication that the driver knows of.
+    routed_by: watch::Sender<Option<schema::Settings>>,
+    turn: Mutex<Turn<schema::Settings>>,
+    insert: OnceLock<PreparedStatement>,
+    select: OnceLock<PreparedStatement>,
+}
+
+impl Connection {
+    pub async fn open(access: &Access, config: &Cassandra) -> Result<Self> {
+        let builder = session::builder(access, config)?;
+        let session = session::connect(&builder).await;
+        if session.is_err() && config.endpoint.tls.is_some() {
+            // The driver's errors do not lead to those of TLS.
+            Dialer::new(access).await?.try_tls().await?;
+        }
+        Ok(Self {
+            config: config.clone(),
+            scratch: access.scratch.clone(),
+            session: watch::Sender::new(session?.into()),
+            builder,
+            connected_at: Instant::now(),
+            routed_by: watch::Sender::default(),
+            turn: Mutex::new(Turn::new()),
+            insert: OnceLock::new(),
+            select: OnceLock::new(),
+        })
+    }
+
+    fn session(&self) -> Arc<Session> {
+        self.session.borrow().clone()
+    }
+
+    /// The settings of `like`, and of the scratch if it exists.
+    async fn settings(&self) -> Result<(schema::Settings, Option<schema::Settings>)> {
+        let mut all = schema::keyspaces(&self.session()).await?;
+        let name = &self.config.like;
+        let Some(like) = all.remove(name) else {
+            let known = all.into_keys().collect::<Vec<_>>().join(", ");
+            return Err(bad_input(format!("there is no keyspace {name:?} (`like`), only {known}")));
+        };
+        Ok((like, all.remove(&self.scratch)))
+    }
+
+    /// Makes the datacenter that holds most of `like`, of those in reach, the local one.
+    fn choose_datacenter(&self, like: &schema::Settings) {
+        let (session, factors) = (self.session(), like.factors());
+        let state = session.get_cluster_state();
+        let connected = state.get_nodes_info().iter().filter(|member| member.is_connected());
+        let datacenters = connected.filter_map(|member| member.datacenter.as_deref());
+        let local = datacenters.max_by_key(|&name| (factors.get(name), std::cmp::Reverse(name)));
+        let mut handle = session.get_default_execution_profile_handle().clone();
+        handle.map_to_another_profile(session::profile(local));
+    }
+
+    /// Compares the scratch with `like`, and mends it if that is this traffic's to do.
+    async fn follow(&self) -> Result<Seen> {
+        let mut all = schema::keyspaces(&self.session()).await?;
+        // Without it the probes fail, and so nothing safer than `like` is tested.
+        let own = all.remove(&self.scratch).context("the probes' keyspace is gone")?;
+        let name = &self.config.like;
+        let Some(like) = all.remove(name) else {
+            return Ok(Seen::Astray(anyhow!("the keyspace {name:?} is gone")));
+        };
+        let followed = timeout(Duration::from_secs(20), self.copy(&like, own)).await;
+        Ok(match followed.unwrap_or_else(|_| Err(anyhow!("no answer"))) {
+            Ok(()) => Seen::InStep,
+            Err(why) => Seen::Astray(why.context(format!("{name} has {}", like.cql()))),
+        })
+    }
+
+    /// Brings the scratch, and then the driver, to these settings.
+    async fn copy(&self, like: &schema::Settings, own: schema::Settings) -> Result<()> {
+        let mut turn = self.turn.lock().await;
+        if own != *like {
+            ensure!(turn.is_ours(own, Instant::now().into()), "the copy has not followed");
+            let alter = format!("ALTER KEYSPACE {} WITH {}", self.scratch, like.cql());
+            schema::change(&self.session(), alter).await?;
+        }
+        turn.rest();
+        // Whoever made the change: a driver that sent to the old replicas only would never meet
+        // a new one that lacks the old rows.
+        if self.routed_by.borrow().as_ref() != Some(like) {
+            self.session().refresh_metadata().await?;
+            self.routed_by.send_replace(Some(like.clone()));
+        }
+        Ok(())
+    }
+
+    async fn reconnect(&self) -> Result<()> {
+        let session = self.session();
+        let state = session.get_cluster_state();
+        let members = state.get_nodes_info();
+        match members.iter().filter(|member| member.is_connected()).count() {
+            // The driver would back off for up to 10 s, which would pass for the store's down time.
+            0 => drop(self.session.send_replace(session::connect(&self.builder).await?.into())),
+            // A member may be back at another address.
+            count if count < members.len() => session.refresh_metadata().await?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    async fn execute(
+        &self,
+        statement: &OnceLock<PreparedStatement>,
+        key: Key,
+        level: Option<Level>,
+    ) -> Result<QueryResult, ProbeError> {
+        let mut statement =
+            statement.get().context("unprepared").map_err(ProbeError::Skipped)?.clone();
+        statement.set_consistency(consistency(level));
+        let row = (key.traffic.map_or(-1, |traffic| traffic as i64), key.number as i64);
+        self.session().execute_unpaged(&statement, row).await.map_err(miss)
+    }
+}
+
+fn miss(error: ExecutionError) -> ProbeError {
+    match error {
+        ExecutionError::LastAttemptError(RequestAttemptError::DbError(
+            DbError::Unavailable { consistency, required, alive },
+            _,
+        )) => ProbeError::Failed(anyhow::anyhow!(
+            "{consistency} needs {required} replicas, {alive} alive"
+        )),
+        ExecutionError::EmptyPlan | ExecutionError::ConnectionPoolError(_) => {
+            ProbeError::Failed(anyhow::anyhow!("no member is connected"))
+        }
+        other => ProbeError::Unknown(other.into()),
+    }
+}
+
+#[async_trait]
+impl Store for Connection {
+    /// Enough to fall in every member's token ranges.
+    fn seeds(&self) -> u64 {
+        256
+    }
+
+    async fn prepare(&self, _: usize, work: &Work) -> Result<()> {
+        let allowed = if matches!(work, Work::Write(_)) { LEVELS.write } else { LEVELS.read };
+        if let Some(level) = work.level().filter(|level| !allowed.contains(level)) {
+            return Err(bad_input(format!("Cassandra does not allow {level} for this traffic")));
+        }
+        let (session, scratch) = (self.session(), &self.scratch);
+        let (like, own) = self.settings().await?;
+        if own.is_none() {
+            self.turn.lock().await.made_it();
+        }
+        self.choose_datacenter(&like);
+
+        let state = session.get_cluster_state();
+        let asked = state.get_nodes_info().iter().map(|member| schema::answers(&session, member));
+        let all_answer = !join_all(asked).await.contains(&false);
+        ensure!(all_answer || self.connected_at.elapsed() > STRAGGLER, "a member does not answer");
+
+        let keyspace = format!("CREATE KEYSPACE IF NOT EXISTS {scratch} WITH {}", like.cql());
+        schema::change(&session, keyspace).await?;
+        if let Seen::Astray(why) = self.follow().await? {
+            return Err(why);
+        }
+        let table = format!(
+            "CREATE TABLE IF NOT EXISTS {scratch}.probes \
+             (traffic bigint, number bigint, PRIMARY KEY ((traffic, number)))"
+        );
+        schema::change(&session, table).await?;
+        // Another agent may have made the table a moment ago.
+        session.await_schema_agreement().await?;
+        session.refresh_metadata().await?;
+
+        let insert = format!("INSERT INTO {scratch}.probes (traffic, number) VALUES (?, ?)");
+        let select =
+            format!("SELECT number FROM {scratch}.probes WHERE traffic = ? AND number = ?");
+        let _ = self.insert.set(session.prepare(insert).await?);
+        let _ = self.select.set(session.prepare(select).await?);
+        Ok(())
+    }
+
+    async fn seed(&self, key: Key) -> Result<()> {
+        match self.write(key, Some("ALL")).await {
+            // A replica is down. Those that are up get the row at any level.
+            Err(ProbeError::Failed(_)) => Ok(self.write(key, Some("ONE")).await?),
+            other => Ok(other?),
+        }
+    }
+
+    async fn write(&self, key: Key, level: Option<&str>) -> Result<(), ProbeError> {
+        self.execute(&self.insert, key, level.and_then(Level::named)).await.map(drop)
+    }
+
+    async fn read(&self, key: Key, level: Option<&str>) -> Result<bool, ProbeError> {
+        let rows =
+            self.execute(&self.select, key, level.and_then(Level::named)).await?.into_rows_result();
+        Ok(rows.map_err(|error| ProbeError::Failed(error.into()))?.rows_num() > 0)
+    }
+
+    async fn upkeep(&self, _: OnLeader, drift: &Drift, pace: Duration) {
+        // Under a fault either may get no answer, which the probes tell of. The next round tries anew.
+        let follow = async {
+            loop {
+                sleep(pace).await;
+                drift.note(self.follow().await.unwrap_or(Seen::Nothing), Instant::now().into());
+            }
+        };
+        let reconnect = async {
+            loop {
+                sleep(pace / 2).await;
+                let _ = timeout(Duration::from_secs(10), self.reconnect()).await;
+            }
+        };
+        join!(follow, reconnect);
+    }
+
+    async fn written(&self, traffic: usize, _: u64, level: Option<&str>) -> Result<Vec<u64>> {
+        let session = self.session();
+        if schema::is_gone(&session, &self.scratch).await {
+            return Ok(Vec::new());
+        }
+        let all = schema::keyspaces(&session).await?;
+        self.choose_datacenter(all.get(&self.scratch).context("a member lacks the keyspace")?);
+        let mut scan = statement(format!("SELECT traffic, number FROM {}.probes", self.scratch));
+        // A scan cannot have these levels.
+        scan.set_consistency(consistency(level.and_then(Level::named).map(|level| match level {
+            Level::Any => Level::All,
+            Level::Serial => Level::Quorum,
+            Level::LocalSerial => Level::LocalQuorum,
+            other => other,
+        })));
+        let mut rows = session.query_iter(scan, ()).await?.rows_stream::<(i64, i64)>()?;
+        let mut numbers = Vec::new();
+        while let Some((of, number)) = rows.try_next().await? {
+            if of == traffic as i64 {
+                numbers.push(number as u64);
+            }
+        }
+        Ok(numbers)
+    }
+
+    async fn describe(&self) -> Result<Description> {
+        schema::ring(&self.session()).await.map(Description::Ring)
+    }
+
+    async fn names(&self) -> Result<Option<Vec<String>>> {
+        Ok(Some(schema::keyspaces(&self.session()).await?.into_keys().collect()))
+    }
+
+    async fn sample(&self, which: &Which) -> Result<Vec<Sample>> {
+        sample::keyspaces(&self.session(), which).await
+    }
+
+    async fn remove(&self, scratch: &str) -> Result<()> {
+        schema::change(&self.session(), format!("DROP KEYSPACE IF EXISTS {scratch}")).await
+    }
+
+    fn client(&self) -> String {
+        format!(
+            "keepalive {}, its timeout {}, no retries",
+            format_duration(self.config.keepalive_interval),
+            format_duration(self.config.keepalive_timeout)
+        )
+    }
+}

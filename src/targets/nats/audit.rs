@@ -1,0 +1,18 @@
+//! The audit's rules on streams. Pure.
+
+use crate::audit::{Rule, StoreFinding, Stores, current_zones, fatal_loss};
+use crate::history::Stream;
+use crate::text::count;
+
+pub fn rules(stores: &Stores) -> Vec<StoreFinding> {
+    let judge = |Stream { name, replicas, peers, .. }: &Stream| {
+        let object = format!("Stream/{name}");
+        if *replicas < 3 {
+            let message = format!("it has {}, so one loss stops it", count(replicas, "replica"));
+            return Some((Rule::StreamReplication, object, message));
+        }
+        let loss = fatal_loss(current_zones(peers), *replicas)?;
+        Some((Rule::StreamSharesZone, object, format!("{loss} of its {replicas} replicas")))
+    };
+    stores.streams.iter().filter_map(judge).collect()
+}

@@ -1,0 +1,135 @@
+//! NATS: JetStream publishes that count once they are acknowledged.
+
+mod api;
+mod audit;
+pub mod judge;
+mod mirror;
+mod monitor;
+mod sentences;
+mod store;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::discovery::{Discovery, reference};
+use super::{Ability, Driver, Kind, Store};
+use crate::configuration::keys::{PASSWORD, PORT, SERVICE, TLS, USERNAME, port};
+use crate::configuration::shape::Need::*;
+use crate::configuration::shape::{Key, Shape, key};
+use crate::configuration::yaml::{Node, Report};
+use crate::configuration::{Endpoint, Login, SecretRef};
+use crate::prober::protocol::Access;
+
+pub const KIND: Kind = {
+    use Ability::*;
+    let abilities = &[Writes, Members, Leader, Quorum, Streams];
+    Kind {
+        sentences: sentences::SENTENCES,
+        victims: sentences::VICTIMS,
+        audit: audit::rules,
+        ..Kind::of::<Nats>(
+            ("nats", "A NATS cluster with JetStream."),
+            KEYS,
+            read,
+            abilities,
+            DISCOVERY,
+        )
+    }
+};
+
+const KEYS: &[Key] = &[
+    SERVICE,
+    port("4222"),
+    key(
+        "like",
+        Shape::Text,
+        Required,
+        "The stream whose replicas, storage and placement the probes' own stream copies.",
+    ),
+    USERNAME,
+    PASSWORD,
+    key("token", Shape::Secret, Optional, "A token to log in with."),
+    key("nkey", Shape::Secret, Optional, "An nkey seed to log in with."),
+    key("creds", Shape::Secret, Optional, "The text of a `.creds` file to log in with."),
+    key("ping_interval", Shape::Duration, Default("1s"), "How often the client pings the server."),
+    key(
+        "monitor_port",
+        PORT,
+        Optional,
+        "The pods' plain HTTP monitoring port, which names the meta leader: by default 8222.",
+    ),
+    TLS,
+];
+
+const DISCOVERY: Discovery = Discovery {
+    offer: |backed| backed.has_port(4222).then(|| json!({"like": "unknown"})),
+    logins: |secrets| {
+        let mut logins = Vec::new();
+        for secret in secrets {
+            logins.extend(reference(secret, &["user.key"]).map(|nkey| json!({"nkey": nkey})));
+            let files = secret.data.iter().flatten().filter(|(key, _)| key.ends_with(".creds"));
+            logins.extend(files.map(|(key, _)| json!({"creds": reference(secret, &[key])})));
+        }
+        logins.push(json!({}));
+        logins
+    },
+    weakest: |description| {
+        let streams = description.streams()?;
+        Some(streams.into_iter().min_by_key(|one| (one.replicas, one.storage != "memory"))?.name)
+    },
+};
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Nats {
+    endpoint: Endpoint,
+    like: String,
+    #[serde(flatten)]
+    login: Login,
+    token: Option<SecretRef>,
+    nkey: Option<SecretRef>,
+    creds: Option<SecretRef>,
+    ping_interval: Duration,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    monitor_port: Option<u16>,
+}
+
+fn read(node: &Node, report: &mut Report) -> Arc<dyn Driver> {
+    node.excludes("username", &["token", "nkey", "creds"], report);
+    node.excludes("token", &["nkey", "creds"], report);
+    node.excludes("nkey", &["creds"], report);
+    Arc::new(Nats {
+        endpoint: node.endpoint(report),
+        like: node.get("like"),
+        login: node.login(report),
+        token: node.secret("token"),
+        nkey: node.secret("nkey"),
+        creds: node.secret("creds"),
+        ping_interval: node.duration("ping_interval"),
+        monitor_port: node.optional("monitor_port").and_then(|port| port.parse().ok()),
+    })
+}
+
+#[async_trait]
+impl Driver for Nats {
+    fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
+    fn secrets(&self) -> Vec<&SecretRef> {
+        let others = [&self.token, &self.nkey, &self.creds];
+        self.login.secrets().chain(others.into_iter().flatten()).collect()
+    }
+
+    fn like(&self) -> Option<&str> {
+        Some(&self.like)
+    }
+
+    async fn connect(&self, access: &Access) -> Result<Box<dyn Store>> {
+        Ok(Box::new(store::Connection::open(access, self).await?))
+    }
+}

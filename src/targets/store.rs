@@ -1,0 +1,146 @@
+//! A connection to a store, in which the probes have a scratch area of their own.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::Work;
+use crate::history::{Peer, Replication, Ring, Sample, Stream, Which};
+use crate::prober::copy::Drift;
+use crate::prober::refusal::{bad_input, promptly};
+use crate::prober::traffic::ProbeError;
+
+/// Is told who leads, each time that is seen.
+pub type OnLeader = Box<dyn Fn(&str) + Send + Sync>;
+
+/// The whole [`Store::upkeep`] of a store that has no `like`.
+pub async fn follow_leader<F>(on_leader: OnLeader, pace: Duration, leader: impl Fn() -> F)
+where
+    F: Future<Output = Result<String>>,
+{
+    loop {
+        // Under a fault this fails, which the probes tell of.
+        if let Ok(leader) = leader().await {
+            on_leader(&leader);
+        }
+        tokio::time::sleep(pace).await;
+    }
+}
+
+/// One row, message or key in a scratch area.
+#[derive(Clone, Copy)]
+pub struct Key {
+    /// `None` for what is there to be read or to warm up, which no read-back counts.
+    pub traffic: Option<usize>,
+    pub number: u64,
+}
+
+impl Key {
+    /// What the keys of its traffic have in common.
+    pub fn folder(self) -> String {
+        self.traffic.map_or("seeds".into(), |traffic| traffic.to_string())
+    }
+}
+
+/// A store in its own words. The names that are sent are those of the released protocol.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Description {
+    #[serde(rename = "Cassandra")]
+    Ring(Ring),
+    /// The application's streams, and the probes' own if it exists.
+    #[serde(rename = "Nats")]
+    Streams {
+        streams: Vec<Stream>,
+        own: Option<Stream>,
+    },
+    #[serde(rename = "OpenBao")]
+    Voters(Vec<Peer>),
+    Standbys(Replication),
+}
+
+impl Description {
+    pub fn ring(self) -> Option<Ring> {
+        if let Self::Ring(ring) = self { Some(ring) } else { None }
+    }
+
+    /// The application's.
+    pub fn streams(self) -> Option<Vec<Stream>> {
+        if let Self::Streams { streams, .. } = self { Some(streams) } else { None }
+    }
+
+    pub fn voters(self) -> Option<Vec<Peer>> {
+        if let Self::Voters(voters) = self { Some(voters) } else { None }
+    }
+
+    pub fn standbys(self) -> Option<Replication> {
+        if let Self::Standbys(seen) = self { Some(seen) } else { None }
+    }
+}
+
+/// The store offers no way to remove the probes' data, so trying again is of no use.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct LeftBehind(pub String);
+
+/// Probes are sent once, and never again by the driver: a retry would hide what is being measured.
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// Whether the store has let us in, for a client that sends nothing to connect.
+    fn is_in(&self) -> bool {
+        true
+    }
+
+    /// How many rows read traffic takes turns on.
+    fn seeds(&self) -> u64 {
+        16
+    }
+
+    /// One attempt to make the scratch area exist, copy `like`, and be reachable on every member.
+    async fn prepare(&self, traffic: usize, work: &Work) -> Result<()>;
+
+    /// Writes a row that a read at any level will find.
+    async fn seed(&self, key: Key) -> Result<()> {
+        promptly(5, self.write(key, None)).await
+    }
+
+    async fn write(&self, key: Key, level: Option<&str>) -> Result<(), ProbeError>;
+
+    /// Whether a seeded row is there.
+    async fn read(&self, key: Key, level: Option<&str>) -> Result<bool, ProbeError>;
+
+    /// Follows `like` and the leader, for ever, looking every `pace`, and tells `drift` of each
+    /// comparison.
+    async fn upkeep(&self, on_leader: OnLeader, drift: &Drift, pace: Duration);
+
+    /// The number of every write of this traffic, or an error if any could have been missed. A
+    /// store that cannot list them need only look for those `below` a number.
+    async fn written(&self, traffic: usize, below: u64, level: Option<&str>) -> Result<Vec<u64>>;
+
+    /// The names of all that could be a scratch area, if the store can list them cheaply.
+    async fn names(&self) -> Result<Option<Vec<String>>> {
+        Ok(None)
+    }
+
+    /// Removes a scratch area. If the store lists no names, it may not exist.
+    async fn remove(&self, scratch: &str) -> Result<()>;
+
+    /// The client settings that shape the figures.
+    fn client(&self) -> String;
+
+    async fn describe(&self) -> Result<Description> {
+        Err(bad_input("it does not tell who its members are"))
+    }
+
+    /// Reads some rows of these keyspaces through each member.
+    async fn sample(&self, _: &Which) -> Result<Vec<Sample>> {
+        Err(bad_input("it has no keyspaces"))
+    }
+
+    /// The name of the server that leads the streams' placement. `pods` are the servers' addresses.
+    async fn meta_leader(&self, _pods: &[IpAddr]) -> Result<String> {
+        Err(bad_input("it has no streams"))
+    }
+}
