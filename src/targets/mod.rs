@@ -12,6 +12,7 @@ pub mod cassandra;
 pub mod http;
 pub mod nats;
 mod openbao;
+mod postgres;
 
 pub use driver::{Driver, Pager};
 pub use kind::{Ability, Kind, Levels};
@@ -26,4 +27,5 @@ pub const KINDS: &[&Kind] = &[
     &cassandra::KIND,
     &nats::KIND,
     &openbao::KIND,
+    &postgres::KIND,
 ];

@@ -1,0 +1,176 @@
+//! Statements that are sent once, and whose fate is told exactly.
+
+use std::error::Error as _;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use futures::future::poll_fn;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+use tokio_postgres::config::SslMode;
+use tokio_postgres::error::{DbError, Severity, SqlState};
+use tokio_postgres::tls::MakeTlsConnect;
+use tokio_postgres::{AsyncMessage, Client, Config, SimpleQueryMessage, SimpleQueryRow};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::Postgres;
+use crate::prober::net::{Dialer, Leased, Pool, connect, tls};
+use crate::prober::protocol::Access;
+use crate::prober::refusal::bad_input;
+use crate::prober::traffic::ProbeError;
+
+type Tls = <MakeRustlsConnect as MakeTlsConnect<Leased>>::TlsConnect;
+
+/// As many connections as there are statements under way.
+pub struct Sessions {
+    dialer: Dialer,
+    config: Config,
+    tls: MakeRustlsConnect,
+    idle: Pool<Session>,
+}
+
+/// Dropping it closes the socket.
+struct Session {
+    client: Client,
+    address: SocketAddr,
+    /// The server has sent a warning since the last statement began.
+    warned: Arc<AtomicBool>,
+    _driver: JoinSet<()>,
+}
+
+impl Sessions {
+    pub async fn new(access: &Access, postgres: &Postgres) -> Result<Self> {
+        let (dialer, mut config) = (Dialer::new(access).await?, Config::new());
+        config.application_name("zonefall").user(access.text(&postgres.username)?);
+        config.ssl_mode(if postgres.endpoint.tls.is_some() {
+            SslMode::Require
+        } else {
+            SslMode::Disable
+        });
+        if let Some(database) = &postgres.database {
+            config.dbname(access.text(database)?);
+        }
+        if let Some(password) = &postgres.password {
+            config.password(access.secret(password)?);
+        }
+        Ok(Self {
+            tls: MakeRustlsConnect::new(dialer.tls_config()?),
+            dialer,
+            config,
+            idle: Pool::new(),
+        })
+    }
+
+    fn tls(&self) -> Tls {
+        let endpoint = &self.dialer.endpoint;
+        let name = endpoint
+            .tls
+            .as_ref()
+            .and_then(|tls| tls.server_name.as_ref())
+            .unwrap_or(&endpoint.host);
+        let Ok(tls) = MakeTlsConnect::<Leased>::make_tls_connect(&mut self.tls.clone(), name);
+        tls
+    }
+
+    async fn session(&self) -> Result<Session, ProbeError> {
+        if let Some(idle) =
+            std::iter::from_fn(|| self.idle.take()).find(|one| !one.client.is_closed())
+        {
+            return Ok(idle);
+        }
+        let address = self.dialer.next()?;
+        let opened = self.config.connect_raw(connect(address).await?, self.tls()).await;
+        let (client, mut connection) =
+            opened.map_err(|error| ProbeError::Failed(not_let_in(error)))?;
+        let (warned, mut driver) = (Arc::<AtomicBool>::default(), JoinSet::new());
+        let flag = warned.clone();
+        driver.spawn(async move {
+            // A notice is handed over before the end of the statement that it is about.
+            while let Some(Ok(message)) = poll_fn(|task| connection.poll_message(task)).await {
+                if matches!(message, AsyncMessage::Notice(notice) if *notice.code() == SqlState::WARNING) {
+                    flag.store(true, SeqCst);
+                }
+            }
+        });
+        Ok(Session { client, address, warned, _driver: driver })
+    }
+
+    /// Runs statements as one transaction. They are not prepared, so that any pooler can pass them on.
+    pub async fn run(&self, sql: &str) -> Result<Vec<SimpleQueryRow>, ProbeError> {
+        let session = self.session().await?;
+        session.warned.store(false, SeqCst);
+        let mut abandoned = Abandoned(Some((self, &session)));
+        let answer = session.client.simple_query(sql).await;
+        abandoned.0 = None;
+        drop(abandoned);
+        let messages = answer.map_err(fate)?;
+        if session.warned.load(SeqCst) {
+            // So ends a commit whose wait for a synchronous standby was cancelled.
+            return Err(ProbeError::Unknown(anyhow!(
+                "it committed with a warning, so a standby may lack it"
+            )));
+        }
+        self.idle.put(session);
+        let row =
+            |message| if let SimpleQueryMessage::Row(row) = message { Some(row) } else { None };
+        Ok(messages.into_iter().filter_map(row).collect())
+    }
+}
+
+/// Cancels a statement that is given up on. A commit that waits for a standby does not notice that
+/// its client has gone, and the probes would soon hold every connection that the server allows.
+struct Abandoned<'a>(Option<(&'a Sessions, &'a Session)>);
+
+impl Drop for Abandoned<'_> {
+    fn drop(&mut self) {
+        let Some((sessions, session)) = self.0 else { return };
+        let (token, address, tls) =
+            (session.client.cancel_token(), session.address, sessions.tls());
+        tokio::spawn(timeout(Duration::from_secs(2), async move {
+            anyhow::Ok(token.cancel_query_raw(connect(address).await?, tls).await?)
+        }));
+    }
+}
+
+fn not_let_in(error: tokio_postgres::Error) -> anyhow::Error {
+    let is_ours =
+        !error.is_closed() && error.source().is_some_and(|cause| !cause.is::<std::io::Error>());
+    match error.as_db_error() {
+        Some(said) if is_refusal(said) => bad_input(said.message()),
+        Some(said) => anyhow!("{}", said.message()),
+        // The driver itself gave up, as when a password is asked for and there is none.
+        None if is_ours => bad_input(format!("{:#}", anyhow::Error::from(error))),
+        None => tls::blame(error.into()),
+    }
+}
+
+fn is_refusal(said: &DbError) -> bool {
+    let refusals = [
+        SqlState::INVALID_PASSWORD,
+        SqlState::INVALID_AUTHORIZATION_SPECIFICATION,
+        SqlState::INVALID_CATALOG_NAME,
+        SqlState::INSUFFICIENT_PRIVILEGE,
+    ];
+    refusals.contains(said.code())
+}
+
+/// An error that leaves the session alive has rolled the transaction back.
+fn fate(error: tokio_postgres::Error) -> ProbeError {
+    let Some(said) = error.as_db_error() else { return ProbeError::Unknown(error.into()) };
+    // A pooler reports in class 08 that it has lost the server.
+    if said.parsed_severity() != Some(Severity::Error) || said.code().code().starts_with("08") {
+        return ProbeError::Unknown(anyhow!("{}", said.message()));
+    }
+    ProbeError::Failed(match said.code() {
+        &SqlState::READ_ONLY_SQL_TRANSACTION => read_only(),
+        _ if is_refusal(said) => bad_input(said.message()),
+        _ => anyhow!("{}", said.message()),
+    })
+}
+
+pub fn read_only() -> anyhow::Error {
+    bad_input("the Service leads to a read-only replica, and not to the primary")
+}
