@@ -13,6 +13,7 @@ pub mod http;
 pub mod nats;
 mod openbao;
 mod postgres;
+mod redis;
 
 pub use driver::{Driver, Pager};
 pub use kind::{Ability, Kind, Levels};
@@ -28,4 +29,5 @@ pub const KINDS: &[&Kind] = &[
     &nats::KIND,
     &openbao::KIND,
     &postgres::KIND,
+    &redis::KIND,
 ];

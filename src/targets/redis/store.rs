@@ -1,0 +1,190 @@
+//! The probes' hash, and what the primary says of its replicas.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use async_trait::async_trait;
+use redis::{Cmd, FromRedisValue, cmd};
+
+use super::Redis;
+use super::session::{Session, Sessions, read_only};
+use crate::history::{Peer, Replication};
+use crate::prober::copy::Drift;
+use crate::prober::protocol::Access;
+use crate::prober::refusal::{bad_input, promptly};
+use crate::prober::traffic::ProbeError;
+use crate::targets::{Description, Key, OnLeader, Store, Work, follow_leader};
+
+pub struct Connection {
+    sessions: Sessions,
+    scratch: String,
+    wait: usize,
+    timeout: Duration,
+    has_sentinel: bool,
+}
+
+impl Connection {
+    pub async fn open(access: &Access, redis: &Redis) -> Result<Self> {
+        let connection = Self {
+            sessions: Sessions::new(access, redis).await?,
+            scratch: access.scratch.clone(),
+            wait: redis.wait,
+            timeout: access.target.timeout,
+            has_sentinel: redis.sentinel.is_some(),
+        };
+        let info: String = promptly(3, connection.ask(cmd("INFO").arg("server"))).await?;
+        match field(&info, "server_mode").or(field(&info, "redis_mode")) {
+            Some("sentinel") => {
+                Err(bad_input("the server is a Sentinel; name the primary in `sentinel`"))
+            }
+            Some("cluster") => {
+                Err(bad_input("the server is in cluster mode, which is not supported"))
+            }
+            _ => Ok(connection),
+        }
+    }
+
+    async fn ask<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, ProbeError> {
+        let mut session = self.sessions.take().await?;
+        let answer = session.ask(command).await?;
+        self.sessions.give_back(session);
+        Ok(answer)
+    }
+
+    /// A session with a server that calls itself the primary, and what it says of replication.
+    async fn primary(&self) -> Result<(Session, String)> {
+        let mut session = promptly(3, self.sessions.take()).await?;
+        let info: String = promptly(2, session.ask(cmd("INFO").arg("replication"))).await?;
+        match field(&info, "role") {
+            Some("master") => Ok((session, info)),
+            _ if self.has_sentinel => Err(anyhow!("a Sentinel names a replica as the primary")),
+            _ => Err(read_only()),
+        }
+    }
+
+    /// The primary first.
+    async fn members(&self) -> Result<Vec<Peer>> {
+        let (mut session, info) = self.primary().await?;
+        let own = match session.host.clone() {
+            Some(host) => host,
+            None => {
+                let client: String = promptly(2, session.ask(cmd("CLIENT").arg("INFO"))).await?;
+                let local = client.split(' ').find_map(|pair| pair.strip_prefix("laddr="));
+                local
+                    .context("the server does not tell its address")?
+                    .parse::<SocketAddr>()?
+                    .ip()
+                    .to_string()
+            }
+        };
+        self.sessions.give_back(session);
+        Ok([peer(&own, true, true)].into_iter().chain(replicas(&info)).collect())
+    }
+
+    async fn leader(&self) -> Result<String> {
+        Ok(self.members().await?.swap_remove(0).name)
+    }
+}
+
+fn field<'a>(info: &'a str, name: &str) -> Option<&'a str> {
+    info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
+}
+
+fn peer(host: &str, leader: bool, current: bool) -> Peer {
+    Peer { name: host.into(), address: Some(host.into()), leader, current, ..Peer::default() }
+}
+
+/// From lines such as `slave0:ip=10.0.0.1,port=6379,state=online,offset=42,lag=0`.
+fn replicas(info: &str) -> impl Iterator<Item = Peer> {
+    (0..).map_while(|index| field(info, &format!("slave{index}"))).map(|line| {
+        let value = |name| line.split(',').find_map(|pair| pair.strip_prefix(name));
+        // A replica reports each second, and is listed for a minute after its last report.
+        let is_heard =
+            value("lag=").and_then(|lag| lag.parse::<u32>().ok()).is_some_and(|lag| lag <= 3);
+        peer(value("ip=").unwrap_or_default(), false, is_heard && value("state=") == Some("online"))
+    })
+}
+
+fn name(key: Key) -> String {
+    format!("{}:{}", key.folder(), key.number)
+}
+
+#[async_trait]
+impl Store for Connection {
+    async fn prepare(&self, _: usize, _: &Work) -> Result<()> {
+        // A replica may be set to take writes, which go nowhere.
+        self.sessions.give_back(self.primary().await?.0);
+        Ok(())
+    }
+
+    async fn write(&self, key: Key, _: Option<&str>) -> Result<(), ProbeError> {
+        let mut session = self.sessions.take().await?;
+        session.ask::<()>(cmd("HSET").arg(&self.scratch).arg(name(key)).arg(1)).await?;
+        if self.wait > 0 {
+            // The primary has it by now, whatever becomes of the wait.
+            let wait = cmd("WAIT").arg(self.wait).arg(self.timeout.as_millis() as u64).take();
+            let copies: usize =
+                session.ask(&wait).await.map_err(|error| ProbeError::Unknown(error.into()))?;
+            if copies < self.wait {
+                return Err(ProbeError::Unknown(anyhow!(
+                    "{copies} of {} replicas have it",
+                    self.wait
+                )));
+            }
+        }
+        self.sessions.give_back(session);
+        Ok(())
+    }
+
+    async fn read(&self, key: Key, _: Option<&str>) -> Result<bool, ProbeError> {
+        self.ask(cmd("HEXISTS").arg(&self.scratch).arg(name(key))).await
+    }
+
+    async fn upkeep(&self, on_leader: OnLeader, _: &Drift, pace: Duration) {
+        follow_leader(on_leader, pace, || self.leader()).await;
+    }
+
+    async fn written(&self, traffic: usize, _: u64, _: Option<&str>) -> Result<Vec<u64>> {
+        let (mut session, _) = self.primary().await?;
+        let fields: Vec<String> =
+            promptly(20, session.ask(cmd("HKEYS").arg(&self.scratch))).await?;
+        self.sessions.give_back(session);
+        let own = format!("{traffic}:");
+        fields
+            .iter()
+            .filter_map(|field| field.strip_prefix(&own))
+            .map(|number| Ok(number.parse()?))
+            .collect()
+    }
+
+    async fn remove(&self, scratch: &str) -> Result<()> {
+        promptly(5, self.primary().await?.0.ask(cmd("UNLINK").arg(scratch))).await
+    }
+
+    fn client(&self) -> String {
+        let through = if self.has_sentinel { " through Sentinel" } else { "" };
+        let wait = if self.wait > 0 { format!(", WAIT {}", self.wait) } else { String::new() };
+        format!("pooled connections{through}{wait}, no retries")
+    }
+
+    async fn describe(&self) -> Result<Description> {
+        // Redis itself never waits for a replica. Only a client that sends `WAIT` does.
+        let (members, synchronous) = (self.members().await?, self.wait);
+        Ok(Description::Standbys(Replication { members, synchronous, hidden: None }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_replica_that_is_loading_or_silent_is_not_current() {
+        let info = "role:master\r\nslave0:ip=a,port=1,state=online,offset=9,lag=1\r\n\
+            slave1:ip=b,port=1,state=wait_bgsave,offset=0,lag=0\r\n\
+            slave2:ip=c,port=1,state=online,offset=3,lag=20\r\n";
+        let seen: Vec<_> = replicas(info).map(|peer| (peer.name, peer.current)).collect();
+        assert_eq!(seen, [("a".into(), true), ("b".into(), false), ("c".into(), false)]);
+    }
+}
