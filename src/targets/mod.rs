@@ -9,11 +9,14 @@ mod target;
 mod work;
 
 pub mod cassandra;
+mod grpc;
 pub mod http;
 pub mod nats;
 mod openbao;
 mod postgres;
+mod prometheus;
 mod redis;
+mod tcp;
 
 pub use driver::{Driver, Pager};
 pub use kind::{Ability, Kind, Levels};
@@ -30,4 +33,7 @@ pub const KINDS: &[&Kind] = &[
     &openbao::KIND,
     &postgres::KIND,
     &redis::KIND,
+    &grpc::KIND,
+    &tcp::KIND,
+    &prometheus::KIND,
 ];

@@ -1,0 +1,85 @@
+//! Prometheus: would anybody have been paged?
+
+mod rules;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::discovery::{Backed, Discovery, no_login};
+use super::{Ability, Driver, Kind, Pager};
+use crate::configuration::keys::{HEADERS, PASSWORD, REQUEST_PATH, SERVICE, TLS, USERNAME, port};
+use crate::configuration::shape::Need::*;
+use crate::configuration::shape::{Key, key};
+use crate::configuration::yaml::{Node, Report};
+use crate::configuration::{Endpoint, Headers, Login, SecretRef};
+use crate::prober::protocol::Access;
+
+pub const KIND: Kind = Kind::of::<Prometheus>(
+    ("prometheus", "A Prometheus whose alerts are checked."),
+    KEYS,
+    read,
+    &[Ability::Alerts],
+    Discovery::by(offer, no_login),
+);
+
+const KEYS: &[Key] = &[
+    SERVICE,
+    port("9090"),
+    key(
+        "path",
+        REQUEST_PATH,
+        Optional,
+        "What comes before `/api/v1`, where it has a route prefix.",
+    ),
+    USERNAME,
+    PASSWORD,
+    HEADERS,
+    TLS,
+];
+
+#[derive(Serialize, Deserialize)]
+struct Prometheus {
+    endpoint: Endpoint,
+    path: String,
+    login: Login,
+    headers: Headers,
+}
+
+fn read(node: &Node, report: &mut Report) -> Arc<dyn Driver> {
+    Arc::new(Prometheus {
+        endpoint: node.endpoint(report),
+        path: node.get("path"),
+        login: node.login(report),
+        headers: node.headers(report),
+    })
+}
+
+/// Many other servers listen on its port.
+fn offer(backed: &Backed) -> Option<serde_json::Value> {
+    let mut images = backed.containers().filter_map(|container| container.image.as_deref());
+    let is_it = |image: &str| {
+        image.rsplit('/').next().and_then(|last| last.split([':', '@']).next())
+            == Some("prometheus")
+    };
+    let port = [9090, 80].into_iter().find(|port| backed.has_port(*port))?;
+    images.any(is_it).then(|| json!({"port": port}))
+}
+
+#[async_trait]
+impl Driver for Prometheus {
+    fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
+    fn secrets(&self) -> Vec<&SecretRef> {
+        self.login.secrets().chain(self.headers.secrets()).collect()
+    }
+
+    async fn pager(&self, access: &Access) -> Result<Box<dyn Pager>> {
+        Ok(Box::new(rules::Rules::open(access, self).await?))
+    }
+}

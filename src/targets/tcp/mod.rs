@@ -1,0 +1,63 @@
+//! TCP: a connection that opens and, with TLS, a handshake that ends.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::discovery::{Backed, Discovery, no_login};
+use super::{Ability, Driver, Kind};
+use crate::configuration::keys::{PORT, SERVICE, TLS};
+use crate::configuration::shape::Need::*;
+use crate::configuration::shape::{Key, key};
+use crate::configuration::yaml::{Node, Report};
+use crate::configuration::{Endpoint, SecretRef};
+use crate::prober::net::Dialer;
+use crate::prober::protocol::Access;
+use crate::prober::traffic::Prober;
+
+pub const KIND: Kind = Kind::of::<Tcp>(
+    ("tcp", "A port that takes connections."),
+    KEYS,
+    read,
+    &[Ability::Requests],
+    Discovery::by(offer, no_login),
+);
+
+const KEYS: &[Key] = &[SERVICE, key("port", PORT, Required, "The Service's port."), TLS];
+
+#[derive(Serialize, Deserialize)]
+struct Tcp {
+    endpoint: Endpoint,
+}
+
+fn read(node: &Node, report: &mut Report) -> Arc<dyn Driver> {
+    Arc::new(Tcp { endpoint: node.endpoint(report) })
+}
+
+fn offer(backed: &Backed) -> Option<serde_json::Value> {
+    let (port, ()) = backed.probed(|probe| Some((probe.tcp_socket.as_ref()?.port.clone(), ())))?;
+    Some(json!({"port": port}))
+}
+
+#[async_trait]
+impl Driver for Tcp {
+    fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
+    fn secrets(&self) -> Vec<&SecretRef> {
+        Vec::new()
+    }
+
+    async fn requests(&self, access: &Access) -> Result<Prober> {
+        let dialer = Arc::new(Dialer::new(access).await?);
+        dialer.try_tls().await?;
+        Ok(Prober::of_requests("fresh connections", dialer.reserve(&access.target)?, move || {
+            let dialer = dialer.clone();
+            async move { dialer.dial().await.map(drop) }
+        }))
+    }
+}
