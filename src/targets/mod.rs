@@ -9,6 +9,7 @@ mod target;
 mod work;
 
 pub mod cassandra;
+mod etcd;
 mod grpc;
 pub mod http;
 pub mod nats;
@@ -33,6 +34,7 @@ pub const KINDS: &[&Kind] = &[
     &openbao::KIND,
     &postgres::KIND,
     &redis::KIND,
+    &etcd::KIND,
     &grpc::KIND,
     &tcp::KIND,
     &prometheus::KIND,

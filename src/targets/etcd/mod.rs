@@ -1,0 +1,68 @@
+//! etcd: one key a write, under a prefix of the probes' own.
+
+mod gateway;
+mod store;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::discovery::{Discovery, passwords};
+use super::{Ability, Driver, Kind, Levels, Store};
+use crate::configuration::keys::{PASSWORD, SERVICE, TLS, USERNAME, port};
+use crate::configuration::shape::Key;
+use crate::configuration::yaml::{Node, Report};
+use crate::configuration::{Endpoint, Login, SecretRef};
+use crate::prober::protocol::Access;
+
+pub const KIND: Kind = {
+    use Ability::*;
+    let abilities = &[Writes, Reads, Members, Leader, Quorum, Voters];
+    Kind {
+        levels: Levels { write: &[], read: &[LINEARIZABLE, SERIALIZABLE], usual: LINEARIZABLE },
+        ..Kind::of::<Etcd>(("etcd", "An etcd cluster."), KEYS, read, abilities, DISCOVERY)
+    }
+};
+
+/// A read that a majority confirms.
+const LINEARIZABLE: &str = "linearizable";
+/// A read that one member answers by itself.
+const SERIALIZABLE: &str = "serializable";
+
+const KEYS: &[Key] = &[SERVICE, port("2379"), USERNAME, PASSWORD, TLS];
+
+const DISCOVERY: Discovery = Discovery::by(
+    |backed| backed.has_port(2379).then(|| json!({})),
+    |secrets| {
+        let logins = passwords(secrets, &["etcd-root-password", "password"], "root");
+        logins.map(|(_, login)| login).chain([json!({})]).collect()
+    },
+);
+
+#[derive(Serialize, Deserialize)]
+struct Etcd {
+    endpoint: Endpoint,
+    login: Login,
+}
+
+fn read(node: &Node, report: &mut Report) -> Arc<dyn Driver> {
+    Arc::new(Etcd { endpoint: node.endpoint(report), login: node.login(report) })
+}
+
+#[async_trait]
+impl Driver for Etcd {
+    fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
+    fn secrets(&self) -> Vec<&SecretRef> {
+        self.login.secrets().collect()
+    }
+
+    async fn connect(&self, access: &Access) -> Result<Box<dyn Store>> {
+        Ok(Box::new(store::Connection::open(access, self).await?))
+    }
+}
