@@ -6,6 +6,7 @@ mod manual;
 mod mistakes;
 mod selection;
 mod sentences;
+mod targets;
 
 use std::fs;
 use std::path::PathBuf;
@@ -64,6 +65,19 @@ impl Project {
             project.write(&format!("{file}.yaml"), "");
         }
         project.feature(scenario(r#"Then "shop/api" has 2 ready pods"#));
+        project
+    }
+
+    /// With kinds of target that the released Rust API cannot hold.
+    fn with_later_targets() -> Self {
+        let later = [
+            "db: {postgres: {service: db/postgres}}",
+            "cache: {redis: {service: db/valkey}}",
+            "kv: {etcd: {service: db/etcd}}",
+            "prom: {prometheus: {service: ops/prometheus}}",
+        ];
+        let project = Self::new();
+        project.write("zonefall.yaml", format!("{CONFIG}  {}\n", later.join("\n  ")));
         project
     }
 

@@ -1,0 +1,35 @@
+# shellcheck shell=bash
+# The images of the servers in examples/, under their stock names. Each is built only when it is asked
+# for, and goes into the lab's engine, not into the node image.
+
+make_postgres() {
+  unpack_root "$1" postgresql-17,patroni,python3-psycopg2,bash,libc-bin
+  echo 'postgres:x:101:103::/home/postgres:/bin/sh' >>"$1/etc/passwd"
+  echo 'postgres:x:103:' >>"$1/etc/group"
+  # The compiler for queries is half of the image, and nothing here needs it.
+  rm -rf "$1"/usr/lib/*/lib{LLVM,z3}* "$1"/usr/lib/postgresql/17/lib/{bitcode,llvmjit*}
+  chroot "$1" /usr/bin/python3 -m compileall -q /usr/lib/python3.13 /usr/lib/python3/dist-packages/patroni
+}
+
+make_valkey() { unpack_root "$1" valkey-server,valkey-sentinel; }
+
+make_etcd() { unpack_root "$1" etcd-server,etcd-client; }
+
+make_prometheus() { unpack_root "$1" prometheus; }
+
+# build_server NAME
+build_server() {
+  local tag changes=(-c 'ENV PATH=/usr/local/bin:/usr/sbin:/usr/bin')
+  case $1 in
+  postgres) tag=ghcr.io/zalando/spilo-17:4.0-p2 ;;
+  valkey) tag=valkey/valkey:8.1 ;;
+  etcd) tag=quay.io/coreos/etcd:v3.5.16 ;;
+  prometheus) tag=prom/prometheus:v2.53.3 changes+=(-c 'ENTRYPOINT ["/bin/prometheus"]') ;;
+  *) say "there is no server $1, only postgres, valkey, etcd and prometheus" && exit 2 ;;
+  esac
+  step "$1" "$(declare -f unpack_root)"
+  if ! is_built "$1-image" "$(cat "$LAB/built/$1") $tag" || ! docker image inspect "$tag" >/dev/null 2>&1; then
+    tar -C "$LAB/$1" -c . | docker import "${changes[@]}" - "$tag" >/dev/null
+    mark_built "$1-image" "$(cat "$LAB/built/$1") $tag"
+  fi
+}

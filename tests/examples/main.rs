@@ -1,0 +1,19 @@
+//! The stacks in `examples/`, and their targets' drivers, on the real servers. All but the first
+//! test are ignored by plain `cargo test`; `scripts/test --full` runs them.
+
+mod drivers;
+mod example;
+mod servers;
+mod stacks;
+#[allow(dead_code, reason = "the live tests use the rest")]
+#[path = "../live/support.rs"]
+mod support;
+
+#[test]
+fn every_example_passes_check() {
+    for name in ["postgres", "valkey", "etcd", "orders", "prometheus"] {
+        let folder = format!("{}/examples/{name}", support::ROOT);
+        let said = support::stdout(support::zonefall().current_dir(folder).arg("check"));
+        assert!(said.ends_with("no problems\n"), "{said}");
+    }
+}

@@ -1,0 +1,173 @@
+//! Each example passes as it is, and fails for the right reason once it is spoilt. The server in a
+//! test's name tells `scripts/test` which image to build.
+
+use crate::example::Example;
+use crate::support::Report;
+
+const FEATURE: &str = "features/zone-loss.feature";
+
+/// The texts of the last scenario's steps that failed.
+fn failed(report: &Report) -> Vec<&str> {
+    let steps = report.scenario()["steps"].as_array().unwrap().iter();
+    steps
+        .filter(|step| step["verdict"] == "fail")
+        .map(|step| step["text"].as_str().unwrap())
+        .collect()
+}
+
+/// The leader was really lost, and no write with it.
+fn expect_a_failover(report: &Report, target: &str) {
+    for scenario in report.result["scenarios"].as_array().unwrap() {
+        let (fault, figures) = (&scenario["faults"][0], &scenario["targets"][target]);
+        assert!(
+            fault["detail"].as_str().unwrap().ends_with(&format!("the leader of \"{target}\"")),
+            "{fault}"
+        );
+        assert!(
+            figures["failed"].as_u64() > Some(0) && figures["checked"].as_u64() > Some(200),
+            "{figures}"
+        );
+        assert_eq!(figures["lost"], 0);
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn postgres_with_a_synchronous_standby_loses_nothing() {
+    let example = Example::deploy("postgres", &[]);
+    expect_a_failover(&example.run(&[]).expect(0), "db");
+    assert!(example.init().contains("service: postgres/db"));
+    let psql = "PGPASSWORD=$SHOP_PASSWORD /usr/lib/postgresql/17/bin/psql -h db -U shop -c \\\\dn";
+    example.expect_a_clean_heal("db", || {
+        example.kubectl(&format!("exec -n postgres db-0 -- sh -c '{psql}'"))
+    });
+
+    example.edit(["zonefall.yaml", "database: shop", "database: shpo"]);
+    let report = example.play(&["a random zone is killed", r#""db" has 1 standby"#]).expect(2);
+    assert!(report.first("inconclusive").1.ends_with(r#"db: database "shpo" does not exist"#));
+    assert_eq!(report.scenario()["faults"], serde_json::json!([]));
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn postgres_with_no_synchronous_standby_loses_writes() {
+    let edits = [
+        ["stack.yaml", "synchronous_mode: true", "synchronous_mode: false"],
+        [FEATURE, "\"db\" has 1 synchronous standby", "\"db\" has 0 synchronous standbys"],
+    ];
+    let example = Example::deploy("postgres", &edits);
+    let report = example
+        .play(&["the stack is ready", r#""db" has 1 synchronous standby within 3s"#])
+        .expect(1);
+    assert!(report.first("fail").1.starts_with("2 standbys, 0 synchronous"));
+    let report = example.run(&["--name", "partitioned"]).expect(1);
+    assert_eq!(failed(&report), ["no acknowledged write is lost"]);
+    assert!(report.figure("db", "lost") > 0);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn valkey_with_wait_loses_nothing() {
+    let example = Example::deploy("valkey", &[]);
+    expect_a_failover(&example.run(&[]).expect(0), "cache");
+    assert!(example.init().contains("sentinel: mymaster"));
+    example.expect_a_clean_heal("cache", || {
+        example.kubectl("exec -n valkey valkey-0 -c sentinel -- valkey-cli keys *")
+    });
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn valkey_without_wait_loses_writes() {
+    let example = Example::deploy("valkey", &[["zonefall.yaml", "wait: 1", "wait: 0"]]);
+    let report = example.run(&["--name", "partitioned"]).expect(1);
+    assert_eq!(failed(&report), ["no acknowledged write is lost"]);
+    assert!(report.figure("cache", "lost") > 20);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn etcd_in_three_zones_loses_nothing() {
+    let example = Example::deploy("etcd", &[]);
+    let report = example.run(&[]).expect(0);
+    expect_a_failover(&report, "kv");
+    assert!(report.scenario()["targets"]["kv"].to_string().contains("reads at serializable"));
+    assert!(report.figure("rpc", "failed") > 0 && report.figure("port", "failed") > 0);
+    assert!(example.init().contains("service: etcd/etcd"));
+    example.expect_a_clean_heal("kv", || {
+        example.kubectl("exec -n etcd etcd-0 -- etcdctl get --prefix --keys-only --limit 3 /")
+    });
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn etcd_in_one_zone_goes_down_with_it() {
+    let pinned = "nodeSelector: {topology.kubernetes.io/zone: zone-a}\n      enableServiceLinks";
+    let edits = [
+        ["stack.yaml", "enableServiceLinks", pinned],
+        [FEATURE, "And no pod of", "# And no pod of"],
+        [FEATURE, "And \"kv\" has 2 voters", "# And"],
+    ];
+    let report = Example::deploy("etcd", &edits).run(&[]).expect(1);
+    let down = [
+        r#""kv" recovers within 20s"#,
+        r#""rpc" keeps serving"#,
+        r#""port" keeps serving"#,
+        r#""kv" has at least 2 ready pods"#,
+    ];
+    assert_eq!(failed(&report), down);
+    assert_eq!(report.figure("kv", "lost"), 0);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn an_application_with_a_volume_keeps_its_orders_and_one_without_does_not() {
+    let example = Example::deploy("orders", &[]);
+    let report = example.run(&[]).expect(0);
+    assert!(report.figure("orders", "checked") > 20 && report.figure("orders", "failed") > 0);
+    example
+        .expect_a_clean_heal("orders", || example.kubectl("exec -n orders orders-0 -- ls /data"));
+
+    let report = example.run(&["--set", "durable=false"]).expect(1);
+    assert_eq!(report.first("fail").0, "no acknowledged write is lost");
+    assert!(report.figure("orders", "lost") > 20);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_command_and_a_restart_fail_their_checks() {
+    let evict = "commands:\n  evict: [kubectl, delete, pod, --namespace, orders, orders-0]";
+    let example = Example::deploy("orders", &[["zonefall.yaml", "commands:", evict]]);
+    let steps = [
+        r#"the command "evict" is run"#,
+        r#"no pod of "orders" restarts"#,
+        r#"the command "smoke" fails"#,
+        r#"every pod of "orders" is frozen"#,
+        r#""orders" has 0 ready pods"#,
+        r#"the command "smoke" fails"#,
+        r#"the command "smoke" succeeds within 3s"#,
+    ];
+    let report = example.play(&steps).expect(1);
+    assert_eq!(failed(&report), [steps[1], steps[2], steps[6]]);
+    assert!(report.first("fail").1.starts_with("orders/orders-0 was replaced"));
+    let evidence = report.out.join(report.scenario()["evidence"].as_str().unwrap());
+    assert_eq!(std::fs::read_to_string(evidence.join("step-3.txt")).unwrap(), "taking orders\n");
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn prometheus_pages_in_time_or_fails() {
+    let example = Example::deploy("prometheus", &[]);
+    example.run(&[]).expect(0);
+    assert!(example.init().contains("service: monitoring/prometheus"));
+
+    let (freeze, quiet) =
+        (r#"every pod of "orders/orders" is frozen"#, r#""prom" raises no alert"#);
+    let hasty = r#""prom" raises the alert "OrdersDown" within 3s"#;
+    let report = example.play(&["10s pass", freeze, hasty, quiet]).expect(1);
+    assert_eq!(failed(&report), [hasty, quiet]);
+
+    let report = example.play(&[freeze, r#""prom" raises the alert "OrderDown""#]).expect(2);
+    assert!(report.first("inconclusive").1.ends_with("did you mean `OrdersDown`?"));
+    assert_eq!(report.scenario()["faults"], serde_json::json!([]));
+}
