@@ -35,7 +35,7 @@ clear_remains() {
     sleep 0.2
   done
   ip netns delete "$NETNS" 2>/dev/null || rm -f "/run/netns/$NETNS"
-  rm -rf --one-file-system "$LAB"/{run,docker.sock,dockerd.pid,kubeconfig}
+  rm -rf --one-file-system "${LAB:?}"/{run,docker.sock,dockerd.pid,kubeconfig}
 }
 
 remove_containers() {

@@ -44,7 +44,7 @@ pack_control_plane() {
 # store_tree NAME USER UID GID FOLDER...: a store's own files, its user, and the folders that user owns.
 store_tree() {
   local tree=$WORK/$1 user=$2 uid=$3 gid=$4 folder
-  cp -r "$SOURCES/stores/$1" "$tree"
+  cp -R "$SOURCES/stores/$1" "$tree"
   shift 4
   mkdir -p "$tree/etc"
   { cat "$LAB/python/etc/passwd" && echo "$user:x:$uid:$gid::/home/$user:/bin/sh"; } >"$tree/etc/passwd"
@@ -84,7 +84,7 @@ make_images() {
   pack_stores
 
   cp -a "$LAB/debian/node" "$node"
-  cp -r "$SOURCES/node/." "$node"
+  cp -R "$SOURCES/node/." "$node"
   cp -L "$LAB"/conda/bin/kube{let,adm,ctl} "$node/usr/bin"
   printf 'v%s' "$KUBERNETES" >"$node/kind/version"
   mkdir -p "$node/etc/kubernetes/manifests"
