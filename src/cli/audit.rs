@@ -7,6 +7,7 @@ use anyhow::anyhow;
 use super::{CommandError, Exit, Outcome, print};
 use crate::audit::{self, Cluster, Departure, Options};
 use crate::configuration::{Config, ObjectName};
+use crate::host::progress;
 use crate::runner::members::Members;
 use crate::runner::site::with_agent;
 use crate::{planner, snapshot};
@@ -81,10 +82,15 @@ impl Hints {
 
 pub async fn run(Args { source, hints, loss, stores, format }: Args) -> Outcome {
     let config = planner::load_config(source.config.as_deref()).map_err(CommandError::bad_input)?;
+    let mut skipped = Vec::new();
     let (cluster, stores) = if source.files.is_empty() {
         let live = source.connect(&config).await?;
         let members = Members { cluster: &live, config: &config };
-        let ask = (stores || live.kind.is_some()) && !members.stores().await?.is_empty();
+        let may_ask = stores || live.kind.is_some();
+        if may_ask {
+            skipped = members.out_of_reach().await?;
+        }
+        let ask = may_ask && !members.stores().await?.is_empty();
         let answers = async |agent: &_| members.for_audit(agent, &Default::default()).await;
         let stores = if ask { Some(with_agent(&live, &config, answers).await?) } else { None };
         (snapshot::live(&live.client).await?, stores)
@@ -102,5 +108,12 @@ pub async fn run(Args { source, hints, loss, stores, format }: Args) -> Outcome 
         Format::Json => report.json()?,
         Format::Sarif => report.sarif()?,
     })?;
-    Ok(if report.errors().is_empty() { Exit::Pass } else { Exit::Failed })
+    for reason in &skipped {
+        progress::say(&format!("warning: {reason}"));
+    }
+    Ok(match (report.errors().is_empty(), skipped.is_empty()) {
+        (false, _) => Exit::Failed,
+        (true, false) => Exit::Inconclusive,
+        (true, true) => Exit::Pass,
+    })
 }

@@ -9,7 +9,7 @@ use crate::audit;
 use crate::cluster::pods::{self, Lost};
 use crate::cluster::{Cluster, full_name};
 use crate::configuration::Config;
-use crate::error::BadInput;
+use crate::error::{BadInput, describe};
 use crate::history::{Peer, PodState, Replication};
 use crate::prober::protocol::{Access, Request};
 use crate::sentences::Subject;
@@ -108,6 +108,22 @@ impl Members<'_> {
             }
         }
         Ok(present)
+    }
+
+    /// Why each store that is not deployed could not be asked.
+    pub async fn out_of_reach(&self) -> Result<Vec<String>> {
+        let mut reasons = Vec::new();
+        let stores = self.config.targets.iter().filter(|(_, target)| target.can(Ability::Members));
+        for (store, _) in stores {
+            match self.pods(store).await {
+                Ok(_) => {}
+                Err(error) if error.is::<BadInput>() => {
+                    reasons.push(format!("\"{store}\" could not be asked: {}", describe(&error)))
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(reasons)
     }
 
     /// What the audit's rules on replication need.

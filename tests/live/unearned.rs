@@ -1,6 +1,6 @@
 //! Scenarios in which clients suffer, or nothing is proven. None may pass.
 
-use crate::support::{Report, Run};
+use crate::support::{Report, Run, kubectl, up, zonefall};
 
 fn run(tag: &str, code: i32) -> Report {
     Run::start(&["tests/live/unearned/unearned.feature", "--tags", tag]).expect(code)
@@ -55,6 +55,11 @@ fn a_store_that_was_not_asked_is_not_clean() {
     ])
     .expect(3);
     assert_stops_at(&report, "inconclusive", "the audit finds no errors", "casandra");
+
+    let audit = ["audit", "--config", "tests/live/configs/misspelt.yaml"];
+    let output = zonefall().args(audit).output().unwrap();
+    assert_eq!(output.status.code(), Some(3));
+    assert!(String::from_utf8(output.stderr).unwrap().contains("casandra"));
 }
 
 #[test]
@@ -77,6 +82,20 @@ fn a_rollout_that_replaces_no_pod_has_not_finished() {
 fn the_stack_is_not_ready_before_its_job_is_done() {
     let report = with_own_config("@seeding", 0);
     assert!(report.scenario()["steps"][1]["duration_ms"].as_u64().unwrap() > 10_000);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_stack_that_stays_broken_fails() {
+    let kubeconfig = up();
+    let (feature, config) =
+        ("tests/live/unearned/fragile.feature", "tests/live/configs/fragile.yaml");
+    let mut run = Run::start(&[feature, "--config", config]);
+    run.child.wait().unwrap();
+    kubectl(&kubeconfig, "delete --namespace nvcf deployment/fragile");
+    let scenario = run.expect(1).scenario().clone();
+    assert_eq!(scenario["verdict"], "fail");
+    assert!(scenario.to_string().contains("the stack did not come back"), "{scenario}");
 }
 
 #[test]

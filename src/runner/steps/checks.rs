@@ -20,7 +20,6 @@ use crate::prober::protocol::Request;
 use crate::runner::disturbances::{Damage, Injected};
 use crate::runner::play::Play;
 use crate::sentences::Claim;
-use crate::targets::Ability;
 use crate::{audit, snapshot};
 
 /// Runs the check that is step `index`.
@@ -193,16 +192,8 @@ async fn finding(play: &mut Play, rule: &str, object: &str) -> Result<Check> {
 
 /// An error is one whatever else could be asked, but a store that was skipped is not clean.
 async fn audit_errors(play: &mut Play) -> Result<Vec<String>> {
+    let skipped = play.stage.members().out_of_reach().await?;
     let errors = audit(play, true).await?.errors();
-    let asked = play.stage.members().stores().await?;
-    let mut skipped = Vec::new();
-    for store in play.stage.targets(Ability::Members) {
-        if !asked.contains(&store) {
-            let why = play.stage.members().pods(&store).await.err();
-            let why = why.map_or("it has only just appeared".into(), |why| describe(&why));
-            skipped.push(format!("\"{store}\" could not be asked: {why}"));
-        }
-    }
     anyhow::ensure!(skipped.is_empty() || !errors.is_empty(), NoEvidence(listing(skipped)));
     Ok(errors)
 }
