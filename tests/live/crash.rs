@@ -10,6 +10,11 @@ const SEED: u64 = 5;
 const OWN: &[&str] = &["--config", "zonefall.yaml"];
 const FOREIGN: &[&str] = &["--config", STAGING];
 const UPGRADE: &str = "the stack is upgraded with:\n      | api.replicas | 3 |";
+const CALM: &str = r#"Feature: No crash
+  Scenario: Nothing happens
+    Given the stack is ready
+    Then "api" has 2 ready pods
+"#;
 
 const FAULTS: [(&[&str], &str); 20] = [
     (FOREIGN, r#"zone "zone-c" is killed"#),
@@ -117,6 +122,10 @@ fn heal_restores_our_own_pods() {
 /// Each fault keeps its moment, whichever part it is run in.
 fn crash_during(part: Range<usize>) {
     let (kubeconfig, dir) = (up(), tempfile::tempdir().unwrap());
+    // The first run on a cluster of ours places CoreDNS for good, which is no fault to undo.
+    let calm = dir.path().join("calm.feature");
+    std::fs::write(&calm, CALM).unwrap();
+    Run::start(&[&[calm.to_str().unwrap()], OWN].concat()).expect(0);
     assert!(data(&kubeconfig, &["fill"]).contains("kept-49"));
     let before = state(&kubeconfig);
     assert!(before[5].contains("services/all/kv"), "{}", before[5]);

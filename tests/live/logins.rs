@@ -177,7 +177,11 @@ targets:
     let (code, running, runners) = zonefall(run);
     assert_eq!(code, Some(1));
     for login in LOGINS {
-        assert!(running.contains(&format!("{login} from zone-a lost 0 of ")), "{login}");
+        assert!(running.contains(&format!("{login} lost 0 of ")), "{login}");
+        let row = running.lines().find(|row| row.contains(&format!("{login} from zone-a")));
+        let (_, lost) = row.and_then(|row| row.rsplit_once(" s ")).expect(login);
+        let checked = lost.trim().strip_prefix("0 of ").expect(login);
+        assert!(checked.parse::<u32>().unwrap() > 0, "{login}");
     }
     assert!(runners.contains("--set word=bye"), "{runners}");
     assert_eq!(greeting(), "hello");
