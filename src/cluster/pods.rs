@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodCondition};
 use k8s_openapi::api::discovery::v1::{Endpoint, EndpointSlice};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use kube::api::{DeleteParams, ListParams};
 use kube::{Api, ResourceExt};
 
@@ -109,6 +109,14 @@ pub fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
 pub fn running(pod: &Pod) -> impl Iterator<Item = &str> {
     let running = containers(pod).filter(|c| c.state.as_ref().is_some_and(|s| s.running.is_some()));
     running.filter_map(|container| container.container_id.as_deref()?.rsplit('/').next())
+}
+
+/// The ids of those that run, and were started after this time.
+pub fn started_after(pod: &Pod, time: Time) -> impl Iterator<Item = &str> {
+    containers(pod).filter_map(move |container| {
+        let started = container.state.as_ref()?.running.as_ref()?.started_at.as_ref()?;
+        container.container_id.as_deref().filter(|_| *started > time)?.rsplit('/').next()
+    })
 }
 
 /// Why it is not ready, in a few words.

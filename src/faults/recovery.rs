@@ -8,6 +8,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::ResourceExt;
 
+use super::means::power;
 use super::{Journal, JournalEntry, Reaction};
 use crate::cluster::{Cluster, Observation, full_name, nodes, nothing_in, pods};
 use crate::configuration::Config;
@@ -79,6 +80,15 @@ pub async fn heal(
     if down.is_empty() {
         return undone;
     }
+
+    // A node that was up again already is not restarted, and the containers that it had are new.
+    let mut new_containers = BTreeSet::new();
+    for node in &off {
+        let Some(boot) = power::boot_time(cluster, node).await else { continue };
+        let here = old_pods.iter().filter(|pod| pods::node(pod) == Some(node.as_str()));
+        new_containers.extend(here.flat_map(|pod| pods::started_after(pod, boot.clone())));
+    }
+    let old_containers = &old_containers - &new_containers;
 
     let back = || async {
         let (all, mut lacking) = (cluster.nodes().await?, Vec::new());

@@ -119,6 +119,43 @@ fn heal_restores_our_own_pods() {
     crash_during(16..FAULTS.len());
 }
 
+#[test]
+#[ignore = "needs a cluster"]
+fn heal_restarts_a_running_node_only_if_it_is_unplugged() {
+    up();
+    let dir = tempfile::tempdir().unwrap();
+    let feature = dir.path().join("crash.feature");
+    let text = r#"Feature: A crash
+  Scenario: It is cut short
+    Given "api" takes requests
+    When zone "zone-c" is killed
+    Then "api" recovers within 2m
+"#;
+    std::fs::write(&feature, text).unwrap();
+    let docker = |args: &str| says(Command::new("docker").args(args.split(' ')));
+    let boot = || docker("inspect --format {{.State.StartedAt}} zonefall-worker3");
+    for is_unplugged in [false, true] {
+        let mut run = Run::start(&[&[feature.to_str().unwrap()], OWN].concat());
+        run.until("fault_confirmed");
+        run.child.kill().unwrap();
+        run.child.wait().unwrap();
+        // As far as a heal gets that is cut short before it can strike out its entry.
+        assert_eq!(docker("start zonefall-worker3"), "zonefall-worker3\n");
+        let started = Instant::now();
+        while docker("exec zonefall-worker3 systemctl is-active kubelet") != "active\n" {
+            assert!(started.elapsed() < Duration::from_secs(60), "the node does not boot");
+            std::thread::sleep(Duration::from_millis(200));
+        }
+        if is_unplugged {
+            assert_eq!(docker("exec zonefall-worker3 ip link set eth0 down"), "");
+        }
+        let before = boot();
+        let healed = stdout(zonefall().arg("heal").args(OWN));
+        assert!(healed.contains("start the node zonefall-worker3"), "{healed}");
+        assert_eq!(boot() != before, is_unplugged);
+    }
+}
+
 /// Each fault keeps its moment, whichever part it is run in.
 fn crash_during(part: Range<usize>) {
     let (kubeconfig, dir) = (up(), tempfile::tempdir().unwrap());

@@ -4,6 +4,7 @@ use std::net::Ipv4Addr;
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::future::try_join_all;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use crate::cluster::{Cluster, Engine, Observation};
 use crate::configuration::Config;
@@ -25,6 +26,12 @@ pub fn engine(cluster: &Cluster) -> Result<Engine> {
 pub async fn expect_state(cluster: &Cluster, node: &str, wanted: &str) -> Result<Observation> {
     let state = engine(cluster)?.state(node).await?;
     Ok(expect(state == wanted, format!("the container {node} is {state}")))
+}
+
+/// When a node last booted. Only on kind is that known, by the clock that its kubelet uses.
+pub async fn boot_time(cluster: &Cluster, node: &str) -> Option<Time> {
+    let time = cluster.kind.as_ref()?.engine.inspect(node, "{{json .State.StartedAt}}").await;
+    serde_json::from_str(&time.ok()?).ok()
 }
 
 /// Each node with its address.
@@ -78,8 +85,15 @@ pub async fn thaw(engine: Engine, node: &str) -> Result<()> {
 /// Boots a node with the address that it had, on which its certificates and routes depend.
 pub async fn start(engine: Engine, node: &str, wanted: Ipv4Addr) -> Result<()> {
     thaw(engine, node).await?;
-    // A fault that was cut short leaves it running, but unplugged or halfway through a shutdown.
     if engine.state(node).await? == "running" {
+        // A heal that was cut short may have started it. To cut its power again would be a new fault.
+        if is_up(engine, node, wanted).await {
+            return match engine {
+                Engine::Docker => remove_stand_ins(node).await,
+                Engine::Podman => Ok(()),
+            };
+        }
+        // A fault that was cut short leaves it unplugged, or halfway through a shutdown.
         kill(engine, &[node.into()]).await?;
     }
     let network = engine.inspect(node, "{{.HostConfig.NetworkMode}}").await?;
@@ -107,6 +121,16 @@ pub async fn start(engine: Engine, node: &str, wanted: Ipv4Addr) -> Result<()> {
     let got = address(engine, node).await?;
     ensure!(got == wanted, "{node} came back with the address {got}, and it had {wanted}");
     Ok(())
+}
+
+/// Whether a running node has its address and its links, and is not shutting down.
+async fn is_up(engine: Engine, node: &str, wanted: Ipv4Addr) -> bool {
+    let script = r#"
+for link in /sys/class/net/eth*; do [ "$(cat "$link/operstate")" = up ]; done
+case $(systemctl is-system-running) in initializing | starting | running | degraded) ;; *) exit 1 ;; esac
+"#;
+    address(engine, node).await.is_ok_and(|address| address == wanted)
+        && engine.script(node, script, &[]).await.is_ok()
 }
 
 /// Docker hands out the lowest free address, and takes no request on a network such as kind's.
