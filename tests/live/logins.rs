@@ -199,7 +199,9 @@ targets:
         let (code, said, _) = zonefall(run);
         assert_eq!(code, Some(2));
         assert!(said.contains(message) && !said.contains(MARKER));
-        assert!(!every_file(&dir.path().join("out")).contains("fault_started"));
+        // The folder also keeps the earlier runs, of which the first had a fault.
+        let history = std::fs::read_to_string(dir.path().join("out/history.jsonl")).unwrap();
+        assert!(history.contains(message) && !history.contains("fault_started"));
     }
     kubectl(&kubeconfig, "delete namespace logins");
 }
