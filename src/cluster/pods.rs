@@ -108,15 +108,20 @@ pub fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
 /// The runtime's ids of its running containers.
 pub fn running(pod: &Pod) -> impl Iterator<Item = &str> {
     let running = containers(pod).filter(|c| c.state.as_ref().is_some_and(|s| s.running.is_some()));
-    running.filter_map(|container| container.container_id.as_deref()?.rsplit('/').next())
+    running.filter_map(runtime_id)
 }
 
 /// The ids of those that run, and were started after this time.
 pub fn started_after(pod: &Pod, time: Time) -> impl Iterator<Item = &str> {
     containers(pod).filter_map(move |container| {
         let started = container.state.as_ref()?.running.as_ref()?.started_at.as_ref()?;
-        container.container_id.as_deref().filter(|_| *started > time)?.rsplit('/').next()
+        runtime_id(container).filter(|_| *started > time)
     })
+}
+
+/// A container's id, without the runtime's name that Kubernetes puts before it.
+fn runtime_id(container: &ContainerStatus) -> Option<&str> {
+    container.container_id.as_deref()?.rsplit('/').next()
 }
 
 /// Why it is not ready, in a few words.
