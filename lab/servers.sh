@@ -17,15 +17,28 @@ make_etcd() { unpack_root "$1" etcd-server,etcd-client; }
 
 make_prometheus() { unpack_root "$1" prometheus; }
 
+# build_old_nats VERSION: as in the stock image, there is nothing in it but the server.
+build_old_nats() {
+  docker image inspect "nats:$1" >/dev/null 2>&1 && return
+  say "building nats:$1"
+  NATS=$1 make_nats "$LAB/nats-$1" >"$LAB/logs/nats-$1.log" 2>&1 ||
+    die "could not build NATS $1; see $LAB/logs/nats-$1.log"
+  tar -C "$LAB/nats-$1" -c nats-server | docker import -c 'ENTRYPOINT ["/nats-server"]' - "nats:$1" >/dev/null
+}
+
 # build_server NAME
 build_server() {
   local tag changes=(-c 'ENV PATH=/usr/local/bin:/usr/sbin:/usr/bin')
   case $1 in
+  nats:2.*)
+    build_old_nats "${1#*:}"
+    return
+    ;;
   postgres) tag=ghcr.io/zalando/spilo-17:4.0-p2 ;;
   valkey) tag=valkey/valkey:8.1 ;;
   etcd) tag=quay.io/coreos/etcd:v3.5.16 ;;
   prometheus) tag=prom/prometheus:v2.53.3 changes+=(-c 'ENTRYPOINT ["/bin/prometheus"]') ;;
-  *) say "there is no server $1, only postgres, valkey, etcd and prometheus" && exit 2 ;;
+  *) say "there is no server $1, only postgres, valkey, etcd, prometheus and nats:VERSION" && exit 2 ;;
   esac
   step "$1" "$(declare -f unpack_root)"
   if ! is_built "$1-image" "$(cat "$LAB/built/$1") $tag" || ! docker image inspect "$tag" >/dev/null 2>&1; then

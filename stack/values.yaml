@@ -42,12 +42,14 @@ cassandra:
   replicationFactor: 0
   racksFollowZones: false # otherwise r1 to r3, by ordinal
   password: "" # generated at the first install
+  commitlogSync: periodic # or batch, which syncs before it acknowledges
   heap: 512M
   storage: 2Gi
 
 nats:
   replicas: 0
   storage: 1Gi
+  syncInterval: 2m # or always, which syncs before it acknowledges
   taskStream:
     replicas: 0
     storage: file # or memory

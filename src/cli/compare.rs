@@ -19,8 +19,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let old = report::read_result(&args.old).map_err(CommandError::bad_input)?;
-    let new = report::read_result(&args.new).map_err(CommandError::bad_input)?;
+    let old = report::read_any_result(&args.old).map_err(CommandError::bad_input)?;
+    let new = report::read_any_result(&args.new).map_err(CommandError::bad_input)?;
     let tolerance = args.tolerance.as_millis().try_into().unwrap_or(Millis::MAX);
     let differences = judge::compare(&old, &new, tolerance);
     print(&report::terminal::comparison(&differences))?;

@@ -28,6 +28,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::error::describe;
+use crate::faults::on_node;
 use crate::host::{log, progress};
 use exit::{CommandError, Exit, Outcome};
 
@@ -87,6 +88,9 @@ enum Command {
     /// Hold a fault on a node, from a privileged pod
     #[command(hide = true)]
     Hold,
+    /// Do a part of a fault, on a node of a kind cluster
+    #[command(hide = true)]
+    OnNode { job: String },
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -116,6 +120,7 @@ pub fn main() -> ExitCode {
         Command::Hold => block_on(async {
             Ok(crate::faults::means::holder::serve().await.map(|()| Exit::Pass)?)
         }),
+        Command::OnNode { job } => on_node(&job),
         Command::Audit(args) => block_on(audit::run(args)),
         Command::Snapshot(args) => block_on(snapshot::run(args)),
         Command::Reproduce(args) => reproduce::run(args),
@@ -130,6 +135,13 @@ pub fn main() -> ExitCode {
     });
     tracing::debug!("exit code {}", exit as u8);
     ExitCode::from(exit as u8)
+}
+
+fn on_node(job: &str) -> Outcome {
+    let job: on_node::Job = serde_json::from_str(job).map_err(CommandError::bad_input)?;
+    on_node::enter()?;
+    print(&job.perform()?)?;
+    Ok(Exit::Pass)
 }
 
 fn completions(shell: clap_complete::Shell) -> Outcome {

@@ -5,12 +5,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::Engine;
-use crate::error::BadInput;
+use super::{Engine, disk};
+use crate::error::{BadInput, NoEvidence, describe};
 use crate::host::{Program, ProgramError, fingerprint, progress};
 
 /// The note that marks a cluster as ours. It holds the fingerprint of its kind config.
 const TOPOLOGY: &str = "topology";
+/// The note with the size of the workers' disks.
+const DISK: &str = "disk";
+/// The note that says why the workers did not get their disks.
+const NO_DISK: &str = "no-disk";
 
 /// A kind cluster, which need not exist yet.
 #[derive(Clone, Debug)]
@@ -61,18 +65,19 @@ impl KindCluster {
         Ok(Some(self.note(TOPOLOGY).await?.ok_or(foreign)?))
     }
 
-    /// Whether it is running, and was made from this config.
-    pub async fn is_up(&self, topology: &Path) -> Result<bool> {
+    /// Whether it is running, and was made from this config. Disks that are not asked for do no harm.
+    pub async fn is_up(&self, topology: &Path, disk: Option<u64>) -> Result<bool> {
         Ok(self.existing().await? == Some(identity(topology)?)
+            && (disk.is_none() || self.note(DISK).await? == disk.map(|bytes| bytes.to_string()))
             && self.engine.state(&self.control_plane()).await? == "running")
     }
 
     /// Creates it, in place of one of ours that has the same name. Until it returns,
     /// nothing marks the cluster as ours.
-    pub async fn create(&self, topology: &Path) -> Result<()> {
+    pub async fn create(&self, topology: &Path, disk: Option<u64>) -> Result<()> {
         if self.existing().await?.is_some() {
             progress::say(&format!(
-                "the cluster `{}` has another topology or is stopped",
+                "the cluster `{}` has another topology or disk, or is stopped",
                 self.name
             ));
             self.delete().await?;
@@ -82,7 +87,39 @@ impl KindCluster {
         let create = self.kind(["create", "cluster"]).arg("--config").arg(topology);
         let create = create.arg("--kubeconfig").arg(self.kubeconfig()?);
         progress::during("kind is starting the nodes", create.run()).await?;
+        if let Some(bytes) = disk {
+            self.give_disks(bytes).await?;
+        }
         self.set_note(TOPOLOGY, &identity(topology)?).await
+    }
+
+    /// Goes on without them where the engine cannot.
+    async fn give_disks(&self, bytes: u64) -> Result<()> {
+        let all = self.kind(["get", "nodes"]).run().await?;
+        let is_worker = |node: &&str| node.starts_with(&format!("{}-worker", self.name));
+        let workers: Vec<_> = all.lines().filter(is_worker).map(String::from).collect();
+        let install = disk::install(self.engine, &workers, bytes);
+        if let Err(error) = progress::during("giving the workers disks", install).await {
+            // A failed script's own line is long, and says less than its output.
+            let why = match error.downcast_ref() {
+                Some(ProgramError::Failed { said, .. }) => said.clone(),
+                _ => describe(&error),
+            };
+            progress::say(&format!(
+                "warning: the workers get no disks, so a power cut and the faults of a disk will \
+                 be inconclusive: {why}"
+            ));
+            self.set_note(NO_DISK, &why).await?;
+        }
+        self.set_note(DISK, &bytes.to_string()).await
+    }
+
+    /// Fails if the workers could not be given the disks that the config asks for.
+    pub async fn expect_disks(&self) -> Result<()> {
+        match self.note(NO_DISK).await? {
+            Some(why) => Err(NoEvidence(format!("the workers have no disks: {why}")).into()),
+            None => Ok(()),
+        }
     }
 
     /// Deletes it, whoever made it.
@@ -90,8 +127,13 @@ impl KindCluster {
         progress::say(&format!("deleting the kind cluster `{}`", self.name));
         // A frozen process cannot be killed.
         for node in self.kind(["get", "nodes"]).run().await?.lines() {
-            if self.engine.state(node).await? == "paused" {
+            let state = self.engine.state(node).await?;
+            if state == "paused" {
                 self.engine.program().args(["unpause", node]).run().await?;
+            }
+            if state == "running" {
+                // A node that cannot be entered must still go.
+                let _ = disk::thaw(self.engine, node).await;
             }
         }
         let kubeconfig = self.kubeconfig()?;

@@ -1,5 +1,6 @@
 //! The cluster under test: how to reach it, what is in it, and how to wait for it.
 
+pub mod disk;
 mod dns;
 mod engine;
 mod environment;

@@ -47,6 +47,7 @@ pub fn config(root: &Node, report: &mut Report) -> Config {
     let dir = report.source.dir();
     let mut config = Config {
         cluster: cluster(root.at("cluster"), &dir, report),
+        disk: root.at("cluster").at("disk").text().and_then(|text| input::size(text).ok()),
         stack: stack(root.at("stack"), &dir, report),
         agent: Agent { image: root.at("agent").optional("image") },
         power: root.entry("power").map(|entry| power(&entry.node, &dir, report)),
@@ -74,6 +75,7 @@ pub fn config(root: &Node, report: &mut Report) -> Config {
 
 fn cluster(node: &Node, dir: &Path, report: &mut Report) -> Cluster {
     node.excludes("kind", &["context"], report);
+    node.excludes("context", &["disk"], report);
     Cluster {
         kind: node.optional("kind").map(|path| dir.join(path)),
         context: node.optional("context"),

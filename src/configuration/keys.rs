@@ -63,6 +63,12 @@ const CLUSTER: &[Key] = &[
         Optional,
         "Images to copy from the local engine into the kind cluster.",
     ),
+    key(
+        "disk",
+        Checked("a size", |text| crate::input::size(text).map(drop)),
+        Optional,
+        "Gives each worker of the kind cluster a disk of this size under its volumes, such as `4Gi`. A power cut and the faults of a disk need it.",
+    ),
 ];
 
 const LAYER: &[Key] = &[

@@ -6,14 +6,14 @@ use anyhow::Result;
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
-use super::fault::{Effect, Fault, Rights, expect};
+use super::fault::{Effect, Fault, Order, Rights, expect};
 use super::victims::Victims;
 use super::{Injector, Landing};
 use crate::cluster::rights::Need;
 use crate::cluster::{Cluster, Observation};
 use crate::cluster::{nodes, unless_gone};
 use crate::configuration::Config;
-use crate::history::Action;
+use crate::history::fault::Action;
 use crate::sentences::{Scope, Sentence};
 
 pub struct Cordon;
@@ -40,7 +40,7 @@ impl Fault for Cordon {
         Ok(&[Need::Cordon])
     }
 
-    async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: usize) -> Result<Landing> {
+    async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<Landing> {
         cordon(injector, &victims.nodes).await?;
         Ok(Landing::quiet("cordoned"))
     }

@@ -3,14 +3,14 @@
 use anyhow::Result;
 
 use super::cordon::{self, Cordon};
-use super::fault::{Effect, Fault, Rights};
+use super::fault::{Effect, Fault, Order, Rights};
 use super::means::eviction::{self, Drained};
 use super::victims::Victims;
 use super::{Injector, Landing};
 use crate::cluster::rights::Need;
 use crate::cluster::{Cluster, Observation};
 use crate::configuration::Config;
-use crate::history::Action;
+use crate::history::fault::Action;
 use crate::sentences::{Scope, Sentence};
 
 pub struct Drain;
@@ -31,7 +31,7 @@ impl Fault for Drain {
         Ok(&[Need::Cordon, Need::Evict])
     }
 
-    async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: usize) -> Result<Landing> {
+    async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<Landing> {
         cordon::cordon(injector, &victims.nodes).await?;
         let Drained { evicted, refusals } =
             eviction::drain(injector.cluster, &victims.nodes).await?;

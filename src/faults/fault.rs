@@ -13,15 +13,42 @@ use super::{FAULTS, Injector, Landing};
 use crate::cluster::rights::Need;
 use crate::cluster::{Cluster, Observation};
 use crate::configuration::Config;
-use crate::history::Action;
-use crate::sentences::{Scope, Sentence};
+use crate::history::fault::Action;
+use crate::sentences::{Dose, Scope, Sentence};
 
 /// The rights that a fault takes on a cluster that zonefall did not create, or why it cannot be done.
 pub type Rights = Result<&'static [Need], &'static str>;
 
 pub const ONLY_ON_KIND: Rights = Err("only a kind cluster that zonefall created can do that");
 
-/// Nothing here has a default, so that no fault is confirmed or undone by saying nothing.
+/// All that one fault is told beside its victims.
+pub struct Order {
+    /// Numbers it in its scenario.
+    pub id: usize,
+    pub action: Action,
+    pub dose: Dose,
+    /// For a fault of one link, its far end.
+    pub peers: Option<Victims>,
+    /// How many entries the journal had before it.
+    pub earlier: usize,
+}
+
+impl Order {
+    /// What follows the action in a report, such as `zone zone-a by 200ms`.
+    pub fn words(&self, victims: &Victims) -> String {
+        let ends = match &self.peers {
+            Some(peers) => format!("between {} and {}", victims.label, peers.label),
+            None => victims.label.clone(),
+        };
+        match self.dose {
+            Dose::Whole => ends,
+            Dose::Delay(delay) => format!("{ends} by {}", humantime::format_duration(delay)),
+            Dose::Loss(percent) => format!("{ends} at {percent}%"),
+        }
+    }
+}
+
+/// No fault is done, confirmed or undone by saying nothing: none of the three has a default.
 pub(super) trait Fault: 'static {
     const ACTION: Action;
     const SENTENCE: Sentence;
@@ -34,8 +61,17 @@ pub(super) trait Fault: 'static {
 
     fn rights(scope: Scope, config: &Config) -> Rights;
 
-    /// Writes its entries, and then acts on all victims at once. `id` numbers it in its scenario.
-    async fn inject(injector: &mut Injector<'_>, victims: &Victims, id: usize) -> Result<Landing>;
+    /// Does what takes time and harms nobody, before the fault counts as begun.
+    async fn prepare(_: &mut Injector<'_>, _: &Victims, _: &Order) -> Result<()> {
+        Ok(())
+    }
+
+    /// Acts on all victims at once, when its entries have been written.
+    async fn inject(
+        injector: &mut Injector<'_>,
+        victims: &Victims,
+        order: &Order,
+    ) -> Result<Landing>;
 
     /// Whether it is in effect, by a look at the effect.
     async fn confirm(entry: &Self::Entry, cluster: &Cluster) -> Result<Observation>;
@@ -51,6 +87,8 @@ pub(super) trait Fault: 'static {
 pub enum Effect {
     /// It goes on working.
     InService,
+    /// It works as well as it can. With `held`, it must be confirmed as [`Effect::Held`] must.
+    Impaired { held: bool },
     /// It is out of service, whatever Kubernetes believes.
     Out,
     /// The same, but the fault undoes itself unless it is confirmed again and again.
@@ -60,6 +98,7 @@ pub enum Effect {
 }
 
 type Pending<'a, T> = LocalBoxFuture<'a, Result<T>>;
+type Stage<T> = for<'a> fn(&'a mut Injector<'_>, &'a Victims, &'a Order) -> Pending<'a, T>;
 
 /// A [`Fault`] without its types.
 pub struct Listed {
@@ -67,7 +106,8 @@ pub struct Listed {
     pub sentence: Sentence,
     pub hits_pods: bool,
     pub rights: fn(Scope, &Config) -> Rights,
-    pub(super) inject: for<'a> fn(&'a mut Injector<'_>, &'a Victims, usize) -> Pending<'a, Landing>,
+    pub(super) prepare: Stage<()>,
+    pub(super) inject: Stage<Landing>,
     read: fn(&Value) -> Option<(String, Effect)>,
     confirm: for<'a> fn(&'a Value, &'a Cluster) -> Pending<'a, Observation>,
     undo: for<'a> fn(&'a Value, &'a Cluster, &'a Config) -> Pending<'a, ()>,
@@ -80,8 +120,11 @@ impl Listed {
             sentence: F::SENTENCE,
             hits_pods: F::HITS_PODS,
             rights: F::rights,
-            inject: |injector, victims, id| {
-                Box::pin(async move { F::inject(injector, victims, id).await })
+            prepare: |injector, victims, order| {
+                Box::pin(async move { F::prepare(injector, victims, order).await })
+            },
+            inject: |injector, victims, order| {
+                Box::pin(async move { F::inject(injector, victims, order).await })
             },
             read: |entry| {
                 let entry = F::Entry::deserialize(entry).ok()?;
@@ -111,6 +154,11 @@ pub struct FaultEntry {
 }
 
 impl FaultEntry {
+    /// As the type that its fault wrote it in.
+    pub fn typed<E: DeserializeOwned>(&self) -> Option<E> {
+        E::deserialize(&self.stored).ok()
+    }
+
     pub async fn confirm(&self, cluster: &Cluster) -> Result<Observation> {
         (FAULTS[self.reader].confirm)(&self.stored, cluster).await
     }

@@ -6,14 +6,14 @@ use anyhow::Result;
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
-use super::fault::{Effect, Fault, ONLY_ON_KIND, Rights, expect};
+use super::fault::{Effect, Fault, ONLY_ON_KIND, Order, Rights, expect};
 use super::means::{node, power};
 use super::victims::Home;
 use super::victims::Victims;
 use super::{Injector, Landing};
 use crate::cluster::{Cluster, Observation};
 use crate::configuration::Config;
-use crate::history::Action;
+use crate::history::fault::Action;
 use crate::sentences::{Scope, Sentence};
 
 pub struct Freeze;
@@ -41,7 +41,7 @@ impl Fault for Freeze {
         ONLY_ON_KIND
     }
 
-    async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: usize) -> Result<Landing> {
+    async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<Landing> {
         let (engine, homes) = (power::engine(injector.cluster)?, victims.homes()?);
         let nodes =
             victims.nodes.iter().map(|node| (node.clone(), Entry::ThawNode { node: node.clone() }));

@@ -7,7 +7,7 @@ use crate::cluster::nodes::{self, Nodes};
 use crate::cluster::pods::{self, Lost};
 use crate::configuration::Config;
 use crate::error::{BadInput, listing};
-use crate::history::Action;
+use crate::history::fault::Action;
 use crate::sentences::Scope;
 
 /// Whether a cluster has the means for this fault. `own` is one that zonefall created.
@@ -25,6 +25,8 @@ pub struct Situation<'a> {
     /// The nodes and pods that are under any fault, and those of them that are out of service.
     pub faulted: &'a BTreeSet<String>,
     pub lost: &'a Lost,
+    /// The nodes whose disk is full or stalled.
+    pub bad_disks: &'a BTreeSet<String>,
     /// How many zones may be under a fault at once, on a cluster that zonefall did not create.
     pub max_zones: Option<usize>,
 }
@@ -45,12 +47,19 @@ impl Situation<'_> {
         if victims.pods.iter().any(|pod| pods::owner_kind(pod) == Some("Node")) {
             return refuse("it is a static pod, such as those of the control plane".into());
         }
-        if action.is_outage() {
-            if let Some(down) =
+        if !matches!(action, Action::Cordon | Action::Drain)
+            && let Some(down) =
                 victims.names().iter().chain(&hosts).find(|name| self.lost.contains(*name))
-            {
-                return refuse(format!("{down} is out of service already; heal it first"));
-            }
+        {
+            return refuse(format!("{down} is out of service already; heal it first"));
+        }
+        // The kernel can neither end nor pause a process that waits for its disk.
+        if (action.needs_disk() || action.ends_processes() || action == Action::Freeze)
+            && let Some(node) = victims.nodes.iter().find(|node| self.bad_disks.contains(*node))
+        {
+            return refuse(format!("the disk of {node} is under a fault; heal it first"));
+        }
+        if action.has_inside() {
             let outside =
                 |agent: &String| !victims.nodes.contains(agent) && !self.lost.contains(agent);
             if !self.agents.is_empty() && !self.agents.iter().any(outside) {
@@ -93,6 +102,7 @@ mod tests {
             agents: &[agent.into()],
             faulted: &lost,
             lost: &lost,
+            bad_disks: &["a2".into()].into(),
             max_zones,
         };
         let victims =
@@ -112,12 +122,18 @@ mod tests {
 
     #[test]
     fn a_second_zone_takes_the_configs_leave() {
-        assert_eq!(refusal("a2", Action::Kill, "cp", &["a1"], Some(1)), "");
+        assert_eq!(refusal("a2", Action::Slow, "cp", &["a1"], Some(1)), "");
         assert!(
             refusal("b1", Action::Kill, "cp", &["a1"], Some(1))
                 .contains("it would touch a, b at once")
         );
         assert_eq!(refusal("b1", Action::Kill, "cp", &["a1"], Some(2)), "");
+    }
+
+    #[test]
+    fn a_node_whose_disk_is_under_a_fault_can_be_cut_off_but_not_ended() {
+        assert!(refusal("a2", Action::Kill, "cp", &[], None).contains("the disk of a2 is under"));
+        assert_eq!(refusal("a2", Action::Partition, "cp", &[], None), "");
     }
 
     #[test]

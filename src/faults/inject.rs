@@ -8,15 +8,16 @@ use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::means::holder::REMINDER;
 use super::undo::RESTARTED_AT;
 use super::victims::Victims;
-use super::{Effect, Journal, JournalEntry, Undo};
+use super::{Effect, Journal, JournalEntry, Listed, Order, Undo};
 use crate::cluster::workloads::Controller;
 use crate::cluster::{Cluster, Observation, Timeout, nothing_in};
 use crate::configuration::Config;
-use crate::history::Action;
+use crate::history::fault::Action;
 use crate::host::progress;
 
 /// Long enough for a pod's grace period, and for Kubernetes to notice a dead node.
@@ -81,18 +82,19 @@ pub enum Reaction {
 }
 
 impl Injector<'_> {
-    /// Does the fault numbered `id` in its scenario.
-    pub async fn inject(
-        &mut self,
-        id: usize,
-        victims: &Victims,
-        action: Action,
-    ) -> Result<Landing> {
-        let fault = super::listed(action).with_context(|| format!("{action} is no fault"))?;
-        let before = self.journal.entries().len();
+    pub async fn prepare(&mut self, victims: &Victims, order: &Order) -> Result<()> {
+        (listed(order.action)?.prepare)(self, victims, order).await
+    }
+
+    /// Does a fault that has been prepared.
+    pub async fn inject(&mut self, victims: &Victims, order: &Order) -> Result<Landing> {
+        let (action, inject) = (order.action, listed(order.action)?.inject);
         let what = format!("{action} {}", victims.label);
-        let mut landing = progress::during(&what, (fault.inject)(self, victims, id)).await?;
-        let (cluster, entries) = (self.cluster, &self.journal.entries()[before..]);
+        let mut landing = progress::during(&what, inject(self, victims, order)).await?;
+        if landing.seen.is_err() {
+            return Ok(landing);
+        }
+        let (cluster, entries) = (self.cluster, &self.journal.entries()[order.earlier..]);
         let landed = || async {
             let confirmed = in_effect(cluster, entries).await?;
             Ok(confirmed.and(nothing_in(cluster.remaining(&landing.leaving).await?)))
@@ -118,6 +120,14 @@ impl Injector<'_> {
         self.journal.note(all).await
     }
 
+    /// The entries that a fault has written so far.
+    pub(super) fn noted<E: DeserializeOwned>(&self, order: &Order) -> impl Iterator<Item = E> {
+        self.journal.entries()[order.earlier..].iter().filter_map(|entry| match &entry.undo {
+            Undo::Fault(fault) => fault.typed(),
+            _ => None,
+        })
+    }
+
     /// Starts a rolling restart.
     pub async fn restart(&mut self, controllers: &[Controller]) -> Result<()> {
         let now = k8s_openapi::jiff::Timestamp::now().to_string();
@@ -138,6 +148,10 @@ impl Injector<'_> {
     }
 }
 
+fn listed(action: Action) -> Result<&'static Listed> {
+    super::listed(action).with_context(|| format!("{action} is no fault"))
+}
+
 /// Whether the faults that these entries undo are all in effect.
 pub async fn in_effect(cluster: &Cluster, entries: &[JournalEntry]) -> Result<Observation> {
     let faults = entries.iter().filter_map(|entry| match &entry.undo {
@@ -152,7 +166,9 @@ pub async fn keep_holding(
     cluster: &Cluster,
     mut entries: Vec<JournalEntry>,
 ) -> std::convert::Infallible {
-    entries.retain(|entry| entry.undo.effect() == Effect::Held);
+    entries.retain(|entry| {
+        matches!(entry.undo.effect(), Effect::Held | Effect::Impaired { held: true })
+    });
     loop {
         for entry in entries.chunks(1) {
             // If it has let go, the next look at the faults will say so.

@@ -1,6 +1,7 @@
 //! The undo journal. It is written before each change and lives in the cluster, so that it survives
 //! `kill -9` and another machine can heal. It is a Secret, since it may hold a copy of one.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -93,6 +94,17 @@ impl Journal {
     /// The entries that can be read.
     pub fn entries(&self) -> &[JournalEntry] {
         &self.entries
+    }
+
+    /// The nodes and pods under a fault whose undo is of the chosen kind.
+    pub fn victims_of(&self, chosen: fn(&Undo) -> bool) -> BTreeSet<String> {
+        let entries = self.entries.iter().filter(|entry| chosen(&entry.undo));
+        entries.filter_map(|entry| entry.victim.clone()).collect()
+    }
+
+    /// The nodes and pods that a fault has put out of service.
+    pub fn lost(&self) -> BTreeSet<String> {
+        self.victims_of(Undo::is_outage)
     }
 
     /// Whether anything is still to be undone on this node or pod.

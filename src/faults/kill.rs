@@ -1,4 +1,4 @@
-//! A node loses power, or a pod gets no chance to clean up.
+//! A node goes dark, or a pod gets no chance to clean up.
 
 use std::fmt;
 use std::net::Ipv4Addr;
@@ -8,7 +8,7 @@ use anyhow::Result;
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
-use super::fault::{Effect, Fault, Rights};
+use super::fault::{Effect, Fault, Order, Rights};
 use super::means::{node, power};
 use super::victims::Victims;
 use super::{Injector, Landing};
@@ -17,7 +17,7 @@ use crate::cluster::rights::Need;
 use crate::cluster::{Cluster, Observation};
 use crate::configuration::Config;
 use crate::error::BadInput;
-use crate::history::Action;
+use crate::history::fault::Action;
 use crate::sentences::{Scope, Sentence};
 
 pub struct Kill;
@@ -34,7 +34,7 @@ impl Fault for Kill {
     const SENTENCE: Sentence = Sentence {
         pattern: "{victim} is|are killed",
         example: r#"zone "zone-a" is killed"#,
-        meaning: "A node loses power. A pod gets no chance to clean up.",
+        meaning: "A node goes dark, though its page cache is kept. A pod gets no chance to clean up.",
         build: |a| a.fault(Action::Kill),
     };
     const HITS_PODS: bool = true;
@@ -49,7 +49,7 @@ impl Fault for Kill {
         }
     }
 
-    async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: usize) -> Result<Landing> {
+    async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<Landing> {
         let (cluster, homes) = (injector.cluster, victims.homes()?);
         let seen =
             match (&cluster.kind, homes.is_empty()) {

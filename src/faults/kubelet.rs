@@ -6,7 +6,7 @@ use anyhow::Result;
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
-use super::fault::{Effect, Fault, Rights, expect};
+use super::fault::{Effect, Fault, Order, Rights, expect};
 use super::means::holder::{self, Holder, Task};
 use super::means::power;
 use super::victims::Victims;
@@ -14,7 +14,7 @@ use super::{Injector, Landing};
 use crate::cluster::rights::Need;
 use crate::cluster::{Cluster, Observation};
 use crate::configuration::Config;
-use crate::history::Action;
+use crate::history::fault::Action;
 use crate::sentences::{Scope, Sentence};
 
 const STOP: &str = "systemctl stop kubelet";
@@ -46,10 +46,14 @@ impl Fault for StopKubelet {
         Ok(&[Need::Privileged])
     }
 
-    async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: usize) -> Result<Landing> {
+    async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<Landing> {
         let Some(kind) = &injector.cluster.kind else {
-            let task =
-                |_: &Holder| Task { fault: STOP.into(), undo: START.into(), args: Vec::new() };
+            let task = |_: &Holder| Task {
+                fault: STOP.into(),
+                undo: START.into(),
+                args: Vec::new(),
+                beside: None,
+            };
             return holder::inject(injector, victims, task, |holder| Entry::ReleaseHolder {
                 holder,
             })

@@ -5,26 +5,33 @@ pub mod guards;
 mod inject;
 mod journal;
 pub mod means;
+pub mod on_node;
 pub mod placement;
 pub mod recovery;
 mod undo;
 pub mod victims;
 
 mod cordon;
+mod cut_power;
 mod drain;
+mod fill_disk;
 mod freeze;
 mod kill;
 mod kubelet;
+mod link;
 mod partition;
 mod remove;
+mod stall_disk;
 mod stop;
 
-pub use fault::{Effect, Listed};
+pub use fault::{Effect, Listed, Order};
 pub use inject::{Injector, Landing, Reaction, in_effect, keep_holding};
 pub use journal::{Journal, JournalEntry};
 pub use undo::Undo;
 
-use crate::history::Action;
+use link::Link;
+
+use crate::history::fault::Action;
 
 /// Every fault that has a victim.
 pub static FAULTS: &[Listed] = &[
@@ -36,6 +43,14 @@ pub static FAULTS: &[Listed] = &[
     Listed::of::<partition::Partition>(),
     Listed::of::<remove::Remove>(),
     Listed::of::<kubelet::StopKubelet>(),
+    Listed::of::<cut_power::CutPower>(),
+    Listed::of::<fill_disk::FillDisk>(),
+    Listed::of::<stall_disk::StallDisk>(),
+    Listed::of::<Link<link::Slow>>(),
+    Listed::of::<Link<link::DropPackets>>(),
+    Listed::of::<Link<link::CutLink>>(),
+    Listed::of::<Link<link::SlowLink>>(),
+    Listed::of::<Link<link::DropLinkPackets>>(),
 ];
 
 /// The fault that the history calls by this action.

@@ -6,20 +6,19 @@ use std::net::Ipv4Addr;
 use anyhow::Context;
 use anyhow::Result;
 use futures::future::try_join_all;
-use k8s_openapi::api::core::v1::Pod;
 use serde::{Deserialize, Serialize};
 
-use super::fault::{Effect, Fault, ONLY_ON_KIND, Rights, expect};
+use super::fault::{Effect, Fault, ONLY_ON_KIND, Order, Rights, expect};
+use super::means::firewall::{REMOVE, own_address};
 use super::means::holder::{self, Holder, Task};
 use super::means::power;
 use super::victims::Victims;
 use super::{Injector, Landing};
 use crate::cluster::rights::Need;
 use crate::cluster::{Cluster, Observation};
-use crate::cluster::{KindCluster, full_name, nodes, pods};
+use crate::cluster::{KindCluster, nodes, pods};
 use crate::configuration::Config;
-use crate::error::BadInput;
-use crate::history::Action;
+use crate::history::fault::Action;
 use crate::sentences::{Scope, Sentence};
 
 /// `$1` is the chain, `$2` is `node` or `pod`, `$3` a port to leave open or nothing, and the rest
@@ -54,17 +53,6 @@ if [ "$scope" = node ] && grep -qs eth /proc/net/if_inet6; then
 fi
 "#;
 
-const RECONNECT: &str = r#"
-for tables in iptables ip6tables; do
-  mangle="$tables --wait -t mangle"
-  $mangle -S "$1" >/dev/null 2>&1 || continue
-  for hook in INPUT POSTROUTING; do while $mangle -D "$hook" -j "$1" 2>/dev/null; do :; done; done
-  $mangle -F "$1"
-  if $mangle -F "$1-IN" 2>/dev/null; then $mangle -X "$1-IN"; fi
-  $mangle -X "$1"
-done
-"#;
-
 pub struct Partition;
 
 #[derive(Serialize, Deserialize)]
@@ -97,8 +85,12 @@ impl Fault for Partition {
         if scope == Scope::Pod { ONLY_ON_KIND } else { Ok(&[Need::Privileged]) }
     }
 
-    async fn inject(injector: &mut Injector<'_>, victims: &Victims, id: usize) -> Result<Landing> {
-        let chain = format!("ZONEFALL-{id}");
+    async fn inject(
+        injector: &mut Injector<'_>,
+        victims: &Victims,
+        order: &Order,
+    ) -> Result<Landing> {
+        let chain = format!("ZONEFALL-{}", order.id);
         if injector.cluster.kind.is_none() {
             return by_holders(injector, victims, &chain).await;
         }
@@ -132,7 +124,7 @@ impl Fault for Partition {
     async fn undo(entry: &Self::Entry, cluster: &Cluster, _: &Config) -> Result<()> {
         match entry {
             Entry::Reconnect { node, chain, .. } => {
-                power::engine(cluster)?.script(node, RECONNECT, &[chain]).await.map(drop)
+                power::engine(cluster)?.script(node, REMOVE, &[chain]).await.map(drop)
             }
             Entry::ReleaseHolder { holder } => holder.release(cluster).await,
         }
@@ -213,24 +205,9 @@ async fn by_holders(
         let args = [chain.into(), "node".into(), holder.port.to_string()]
             .into_iter()
             .chain(inside.clone());
-        Task { fault: PARTITION.into(), undo: RECONNECT.into(), args: args.collect() }
+        Task { fault: PARTITION.into(), undo: REMOVE.into(), args: args.collect(), beside: None }
     };
     holder::inject(injector, victims, task, |holder| Entry::ReleaseHolder { holder }).await
-}
-
-/// The one address by which a pod can be cut off, and its node left alone.
-fn own_address(pod: &Pod) -> Result<Ipv4Addr, BadInput> {
-    let shared = pod.spec.as_ref().and_then(|spec| spec.host_network) == Some(true);
-    match pods::addresses(pod).collect::<Vec<_>>().as_slice() {
-        [only] if !shared => only.parse().ok(),
-        _ => None,
-    }
-    .ok_or_else(|| {
-        BadInput(format!(
-            "cannot partition {}: it needs one IPv4 address of its own",
-            full_name(pod)
-        ))
-    })
 }
 
 /// Whether a connection from the control plane to `address` gets no answer, not even a refusal.

@@ -46,7 +46,7 @@ impl Reaction {
     }
 }
 
-/// Undoes the faults on the chosen victims, and returns when their nodes are back.
+/// Undoes the chosen entries of faults, and returns when their nodes are back.
 ///
 /// A node that is healed within its grace period never stopped being `Ready`, and its pods neither.
 /// So we wait for a heartbeat that is new, and after a reboot for containers that are new.
@@ -54,9 +54,9 @@ pub async fn heal(
     cluster: &Cluster,
     config: &Config,
     journal: &mut Journal,
-    chosen: impl Fn(&str) -> bool,
+    chosen: impl Fn(&JournalEntry) -> bool,
 ) -> Result<()> {
-    let chosen = |entry: &JournalEntry| entry.victim.as_deref().is_some_and(&chosen);
+    let chosen = |entry: &JournalEntry| entry.victim.is_some() && chosen(entry);
     let nodes_where = |wanted: fn(&super::Undo) -> bool| -> Vec<String> {
         let entries = journal.entries().iter().filter(|entry| chosen(entry) && wanted(&entry.undo));
         entries
@@ -64,13 +64,16 @@ pub async fn heal(
             .filter(|victim| !victim.contains('/'))
             .collect()
     };
-    let (down, off) = (nodes_where(super::Undo::is_outage), nodes_where(super::Undo::is_reboot));
+    let (down, off) = (nodes_where(super::Undo::is_harm), nodes_where(super::Undo::is_reboot));
+    let out = nodes_where(super::Undo::is_outage);
     // The undo goes ahead even if the API server is away.
     let old_pods = cluster.pods_on(&off).await.unwrap_or_default();
     let old_containers: BTreeSet<_> = old_pods.iter().flat_map(pods::running).collect();
     let mut old_beats = Vec::new();
     for node in &down {
-        old_beats.push(heartbeat(cluster, node).await.ok().flatten());
+        // One that was only impaired need not prove that it is back, as long as it is ready.
+        let beat = heartbeat(cluster, node).await.ok().flatten();
+        old_beats.push(beat.filter(|_| out.contains(node)));
     }
     let undone = journal.undo(config, chosen).await;
     // The nodes that could be healed are still waited for, since later undos may need them.

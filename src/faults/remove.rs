@@ -11,7 +11,7 @@ use kube::{Api, ResourceExt};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::fault::{Effect, Fault, ONLY_ON_KIND, Rights, expect};
+use super::fault::{Effect, Fault, ONLY_ON_KIND, Order, Rights, expect};
 use super::kill;
 use super::means::power;
 use super::victims::Victims;
@@ -19,7 +19,7 @@ use super::{Injector, Landing};
 use crate::cluster::nodes;
 use crate::cluster::{Cluster, Observation};
 use crate::configuration::Config;
-use crate::history::Action;
+use crate::history::fault::Action;
 use crate::sentences::{Scope, Sentence};
 
 /// The arguments are the folders of the node's volumes. They stay, empty, as on a new disk.
@@ -56,7 +56,7 @@ impl Fault for Remove {
         ONLY_ON_KIND
     }
 
-    async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: usize) -> Result<Landing> {
+    async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<Landing> {
         let (cluster, names) = (injector.cluster, &victims.nodes);
         let (engine, all) = (power::engine(cluster)?, cluster.nodes().await?);
         let relabel = names.iter().filter_map(|name| all.get(name)).map(|node| {

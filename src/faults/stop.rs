@@ -3,7 +3,7 @@
 use anyhow::Result;
 use futures::future::try_join_all;
 
-use super::fault::{Effect, Fault, ONLY_ON_KIND, Rights};
+use super::fault::{Effect, Fault, ONLY_ON_KIND, Order, Rights};
 use super::kill::{self, Kill};
 use super::means::power;
 use super::victims::Victims;
@@ -11,7 +11,7 @@ use super::{Injector, Landing};
 use crate::cluster::rights::Need;
 use crate::cluster::{Cluster, Observation};
 use crate::configuration::Config;
-use crate::history::Action;
+use crate::history::fault::Action;
 use crate::sentences::{Scope, Sentence};
 
 pub struct Stop;
@@ -32,7 +32,7 @@ impl Fault for Stop {
         if scope == Scope::Pod { Ok(&[Need::DeletePods]) } else { ONLY_ON_KIND }
     }
 
-    async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: usize) -> Result<Landing> {
+    async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<Landing> {
         let cluster = injector.cluster;
         if victims.homes()?.is_empty() {
             injector.note(kill::entries(cluster, &victims.nodes).await?).await?;

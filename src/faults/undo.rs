@@ -94,6 +94,11 @@ impl Undo {
 
     /// Whether its victim is out of service until this is done, whatever Kubernetes believes.
     pub fn is_outage(&self) -> bool {
+        matches!(self.effect(), Effect::Out | Effect::Held | Effect::Off)
+    }
+
+    /// Whether its victim is out of service or impaired.
+    pub fn is_harm(&self) -> bool {
         self.effect() != Effect::InService
     }
 

@@ -29,6 +29,15 @@ impl Victims {
         self.nodes.iter().cloned().chain(self.pods.iter().map(full_name)).collect()
     }
 
+    /// Whether the two have a node or a pod in common, or one has the node of the other's pod.
+    pub fn overlap(&self, other: &Self) -> bool {
+        let reach = |one: &Self, other: &Self| {
+            let hosts = one.pods.iter().filter_map(pods::node).map(String::from);
+            hosts.chain(one.names()).any(|name| other.names().contains(&name))
+        };
+        reach(self, other) || reach(other, self)
+    }
+
     /// Where each of the pods runs. Fails if one does not.
     pub fn homes(&self) -> Result<Vec<Home>> {
         let home = |pod: &Pod| {
@@ -143,6 +152,26 @@ impl Candidates<'_> {
                 .cloned()
                 .collect(),
         })
+    }
+
+    /// The far end of a link. Where the words leave a choice, it is apart from the `near` one.
+    pub fn choose_peer(&self, peer: &Victim, near: &Victims, rng: &mut Rng) -> Result<Victims> {
+        let mut taken: Lost = self.lost.iter().cloned().chain(near.names()).collect();
+        if peer.scope != Scope::Pod {
+            let hosts = near.pods.iter().filter_map(pods::node).map(String::from);
+            for node in hosts.chain(near.nodes.clone()) {
+                let zone = self.nodes.zone_of(&node).filter(|_| peer.scope == Scope::Zone);
+                taken.extend(zone.iter().flat_map(|zone| self.nodes.in_zone(zone)).chain([node]));
+            }
+        }
+        let far = Candidates { lost: &taken, ..*self }.choose(peer, rng)?;
+        if far.overlap(near) {
+            bail!(BadInput(format!(
+                "{} and {} overlap, so no link is between them",
+                near.label, far.label
+            )));
+        }
+        Ok(far)
     }
 
     fn named(&self, scope: Scope, name: &str) -> Result<String, BadInput> {
@@ -342,6 +371,20 @@ mod tests {
         let picks: Vec<_> = (0..20).map(|seed| node(&["a1", "b1"], seed)).collect();
         assert_eq!(picks, (0..20).map(|seed| node(&["b1", "a1"], seed)).collect::<Vec<_>>());
         assert!(picks.contains(&"a1".into()) && picks.contains(&"b1".into()));
+    }
+
+    #[test]
+    fn the_far_end_of_a_link_is_never_the_near_one() {
+        let nodes = Nodes::example(&[("a1", "a"), ("a2", "a"), ("b1", "b")]);
+        let none = &Lost::new();
+        let all = Candidates { nodes: &nodes, pods: &[], this: None, hit: none, lost: none };
+        let near = Victims { label: "node a1".into(), nodes: vec!["a1".into()], pods: Vec::new() };
+        let far = |pick, seed| {
+            all.choose_peer(&Victim { scope: Scope::Zone, pick }, &near, &mut Rng::with_seed(seed))
+        };
+        assert!((0..20).all(|seed| far(Pick::Random, seed).unwrap().label == "zone b"));
+        let error = far(Pick::Named("a".into()), 0).unwrap_err().to_string();
+        assert_eq!(error, "node a1 and zone a overlap, so no link is between them");
     }
 
     #[test]

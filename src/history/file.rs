@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::fault::no_room;
 use super::{
     Annex, Entry, Environment, Event, FORMAT, InnerEvent, Millis, Record, RunInfo, Samples,
     Trouble, TroubleKind,
@@ -87,6 +88,14 @@ pub enum ReadError {
     Line { path: PathBuf, line: usize, cause: String },
 }
 
+/// Whom a file is read for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reader {
+    /// A program that sees only the released types, from which no fault may go missing.
+    Released,
+    Inner,
+}
+
 /// A whole history.
 #[derive(Clone, Debug, Default)]
 pub struct Run {
@@ -105,8 +114,13 @@ pub struct Run {
 }
 
 impl Run {
-    /// Reads a history. One that stops in the middle of a line is read up to there.
+    /// Reads a history. One that stops in the middle of a line is read up to there. A fault that
+    /// [`Action`](super::Action) cannot name is an error.
     pub fn read(path: &Path) -> Result<Self, ReadError> {
+        Self::read_for(path, Reader::Released)
+    }
+
+    pub(crate) fn read_for(path: &Path, reader: Reader) -> Result<Self, ReadError> {
         let io = |source| ReadError::Io { path: path.to_owned(), source };
         let bad = |line, cause| ReadError::Line { path: path.to_owned(), line, cause };
         let mut file = BufReader::with_capacity(1 << 16, File::open(path).map_err(io)?);
@@ -146,6 +160,9 @@ impl Run {
                     }
                     let taken = match event {
                         Ok(event) => run.take(Entry { at, event }, begun),
+                        Err(InnerEvent::FaultStarted(fault)) if reader == Reader::Released => {
+                            return Err(bad(line, no_room(fault.action)));
+                        }
                         Err(inner) => run.take_inner(at, inner),
                     };
                     taken.map_err(|cause| bad(line, cause.into()))?;
@@ -168,14 +185,10 @@ impl Run {
         if begun { Ok(run) } else { Err(bad(1, "the history is empty".into())) }
     }
 
-    fn take_inner(
-        &mut self,
-        at: Millis,
-        InnerEvent::Checked(check): InnerEvent,
-    ) -> Result<(), &'static str> {
+    fn take_inner(&mut self, at: Millis, event: InnerEvent) -> Result<(), &'static str> {
         match self.scenarios.last_mut() {
             _ if !TIMES.contains(&at) => return Err("`at` is not a time in Unix milliseconds"),
-            Some((record, _)) if record.ended.is_none() => record.add_inner(at, check),
+            Some((record, _)) if record.ended.is_none() => record.apply_inner(at, event),
             _ => return Err("a step stands outside any scenario"),
         }
         Ok(())

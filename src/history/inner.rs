@@ -1,11 +1,12 @@
-//! The checks that the released [`Check`] has no room for. In the file they are `checked` events
-//! like any other.
+//! The events and checks that the released types have no room for. In the file they are like any
+//! other.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::fault::Fault;
 use super::{Check, Millis, Peer, Samples, Window};
 
 /// Keys of an event that its released type has no field for.
@@ -33,11 +34,12 @@ pub enum InnerCheck {
     Alerts { claim: AlertClaim, window: Window, seen: Vec<Span<AlertState>> },
 }
 
-/// An [`InnerCheck`] as a line of the file.
-#[derive(Serialize, Deserialize)]
+/// A line of the file that is no released event.
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum InnerEvent {
     Checked(InnerCheck),
+    FaultStarted(Fault),
 }
 
 /// A primary and its standbys.

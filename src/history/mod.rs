@@ -2,6 +2,7 @@
 
 mod check;
 mod event;
+pub(crate) mod fault;
 mod file;
 mod inner;
 mod record;
@@ -10,6 +11,7 @@ mod state;
 
 pub use check::*;
 pub use event::*;
+pub(crate) use file::Reader;
 pub use file::{FILE, ReadError, Run, Writer};
 pub(crate) use inner::*;
 pub use record::{Ended, FaultRecord, Heal, Record, StepRecord};

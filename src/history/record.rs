@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::{
-    Annex, Change, Check, Entry, Event, Fault, InnerCheck, Millis, Moment, PodState, Samples,
-    ScenarioInfo, Series, Trouble,
+    Annex, Change, Check, Entry, Event, Fault, InnerCheck, InnerEvent, Millis, Moment, PodState,
+    Samples, ScenarioInfo, Series, Trouble, fault,
 };
 
 /// What is known of one scenario so far.
@@ -34,8 +34,13 @@ pub struct Record {
     pub(crate) inner_checks: BTreeMap<usize, Vec<InnerCheck>>,
     /// The levels that [`Operation`](super::Operation) cannot hold, by traffic.
     pub(crate) levels: BTreeMap<usize, String>,
+    /// The faults that [`Record::faults`] cannot hold.
+    pub(crate) inner_faults: Vec<fault::FaultRecord>,
     current: Option<usize>,
 }
+
+/// Whether a fault landed and what was seen, when Kubernetes reacted, and when it was healed.
+type Fate<'a> = (&'a mut Option<(bool, String)>, &'a mut Option<Millis>, &'a mut Option<Millis>);
 
 /// How far a step got.
 #[derive(Clone, Debug, Default)]
@@ -97,13 +102,33 @@ impl Record {
         }
     }
 
-    /// Takes in a check of the current step.
-    pub(crate) fn add_inner(&mut self, at: Millis, check: InnerCheck) {
+    /// As [`Record::apply`], for an event that is not of the released type.
+    pub(crate) fn apply_inner(&mut self, at: Millis, event: InnerEvent) {
         self.during.end = self.during.end.max(at);
-        match self.current {
-            Some(step) => self.inner_checks.entry(step).or_default().push(check),
-            None => drop(self.flaw.get_or_insert("a check stands outside any step".into())),
+        match (event, self.current) {
+            (InnerEvent::Checked(check), Some(step)) => {
+                self.inner_checks.entry(step).or_default().push(check)
+            }
+            (InnerEvent::Checked(_), None) => {
+                self.flaw.get_or_insert("a check stands outside any step".into());
+            }
+            (InnerEvent::FaultStarted(fault), step) => self.inner_faults.push(fault::FaultRecord {
+                fault,
+                step,
+                started: at,
+                confirmed: None,
+                reacted: None,
+                healed: None,
+            }),
         }
+    }
+
+    /// Its faults of every kind, in order.
+    pub(crate) fn all_faults(&self) -> Vec<fault::FaultRecord> {
+        let released = self.faults.iter().cloned().map(Into::into);
+        let mut all: Vec<_> = released.chain(self.inner_faults.iter().cloned()).collect();
+        all.sort_by_key(|record| record.fault.id);
+        all
     }
 
     /// Whether a step has recorded a check of any kind.
@@ -156,19 +181,19 @@ impl Record {
                 healed: None,
             }),
             Event::FaultConfirmed { fault, landed, detail } => {
-                let confirmed = &mut self.fault(*fault)?.confirmed;
+                let (confirmed, ..) = self.fate(*fault)?;
                 // A fault that was once seen to miss stays missed.
                 if !matches!(confirmed, Some((false, _))) {
                     *confirmed = Some((*landed, detail.clone()));
                 }
             }
-            Event::Reacted { fault } => self.fault(*fault)?.reacted = Some(at),
+            Event::Reacted { fault } => *self.fate(*fault)?.1 = Some(at),
             Event::HealStarted { faults } => {
                 self.heals.push(Heal { started: at, faults: faults.clone() });
             }
             Event::Healed { faults } => {
                 for fault in faults {
-                    self.fault(*fault)?.healed = Some(at);
+                    *self.fate(*fault)?.2 = Some(at);
                 }
             }
             Event::Changed(change) => {
@@ -189,8 +214,11 @@ impl Record {
         step.ok_or("a step's event stands outside the scenario's steps")
     }
 
-    fn fault(&mut self, id: usize) -> Result<&mut FaultRecord, String> {
-        let fault = self.faults.iter_mut().find(|record| record.fault.id == id);
-        fault.ok_or_else(|| format!("fault {id} never started"))
+    fn fate(&mut self, id: usize) -> Result<Fate<'_>, String> {
+        let released = self.faults.iter_mut().find(|one| one.fault.id == id);
+        let inner = self.inner_faults.iter_mut().find(|one| one.fault.id == id);
+        (released.map(|one| (&mut one.confirmed, &mut one.reacted, &mut one.healed)))
+            .or(inner.map(|one| (&mut one.confirmed, &mut one.reacted, &mut one.healed)))
+            .ok_or_else(|| format!("fault {id} never started"))
     }
 }

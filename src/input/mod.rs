@@ -2,11 +2,13 @@
 
 mod duration;
 mod problem;
+mod size;
 mod source;
 mod suggest;
 
 pub(crate) use duration::{duration, positive_duration};
 pub use problem::Problems;
 pub(crate) use problem::{Excerpt, Problem, ProblemKind, SHOWN};
+pub(crate) use size::size;
 pub(crate) use source::{Source, existing};
 pub(crate) use suggest::{did_you_mean, hint, nearest, typos};

@@ -1,19 +1,17 @@
-//! Agents on a node that a fault takes out. They judge no availability from then on, but what was
+//! Agents on a node that a fault takes out or hampers. They judge no availability from then on, but what was
 //! acknowledged to them must not be lost.
 
 use std::ops::Range;
 
-use crate::history::{Action, FaultRecord, Millis, Record, Series, Traffic};
+use crate::history::fault::{Action, FaultRecord};
+use crate::history::{Millis, Record, Series, Traffic};
 
 /// How long an agent may hold a finished probe before the runner has it.
 const HANDOVER: Millis = 2_000;
 
-fn faults_on<'a>(
-    record: &'a Record,
-    traffic: &'a Traffic,
-) -> impl Iterator<Item = &'a FaultRecord> {
-    let faults = record.faults.iter();
-    faults.filter(|one| one.fault.action.is_outage() && one.fault.nodes.contains(&traffic.node))
+fn faults_on(record: &Record, traffic: &Traffic) -> impl Iterator<Item = FaultRecord> {
+    let faults = record.all_faults().into_iter();
+    faults.filter(|one| one.fault.action.has_inside() && one.fault.nodes.contains(&traffic.node))
 }
 
 /// When a fault first took its node out.

@@ -94,7 +94,7 @@ fn inner_check(record: &Record, check: &InnerCheck) -> Judgement {
         InnerCheck::Standbys { claim, seen } => given(seen, |seen| state::standbys(*claim, seen)),
         InnerCheck::Command { expect_success, ran } => command::check(*expect_success, ran),
         InnerCheck::Pods { claim, window, seen } => {
-            pods::check(&record.faults, *claim, window, seen)
+            pods::check(&record.all_faults(), *claim, window, seen)
         }
         InnerCheck::Alerts { claim, window, seen } => alerts::check(claim, window, seen),
     }

@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use super::coverage::{gap, moment, within};
 use super::{Judgement, Verdict, words};
-use crate::history::{Action, FaultRecord, Millis, PodSighting, PodsClaim, Span, Window};
+use crate::history::fault::{Action, FaultRecord};
+use crate::history::{Millis, PodSighting, PodsClaim, Span, Window};
 use crate::text::count;
 
 type Spans = [Span<Vec<PodSighting>>];
@@ -73,7 +74,9 @@ fn restarts(faults: &[FaultRecord], window: &Range<Millis>, spans: &Spans) -> Ju
     let is_spared = |pod: &&PodSighting| {
         !faults.iter().any(|one| {
             let stands = one.started <= window.end && one.healed.is_none_or(|at| at > window.start);
-            stands && one.fault.action != Action::Cordon && hits(one, pod)
+            // Neither end of a link is its victim.
+            let has_victims = one.fault.action != Action::Cordon && one.fault.peers.is_empty();
+            stands && has_victims && hits(one, pod)
         })
     };
     let uids =
@@ -112,7 +115,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::history::Fault;
+    use crate::history::fault::Fault;
     use crate::judge::Verdict::*;
 
     const WINDOW: Window = Window { during: 0..60_000, disturbed: 0 };
@@ -134,8 +137,14 @@ mod tests {
     }
 
     fn on_first_node(action: Action) -> [FaultRecord; 1] {
-        let fault =
-            Fault { id: 0, action, victim: String::new(), nodes: vec!["n0".into()], pods: vec![] };
+        let fault = Fault {
+            id: 0,
+            action,
+            victim: String::new(),
+            nodes: vec!["n0".into()],
+            pods: vec![],
+            peers: vec![],
+        };
         [FaultRecord {
             fault,
             step: None,

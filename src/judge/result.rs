@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::Verdict;
+use super::stored::InnerFault;
 use crate::history::{Action, Environment, Millis, RunInfo, TroubleKind};
 
 /// How a run ends, which decides the exit code. A later variant takes precedence.
@@ -102,6 +103,7 @@ pub struct ScenarioResult {
     /// Indexes [`RunResult::environments`].
     pub environment: Option<usize>,
     pub steps: Vec<StepResult>,
+    #[serde(skip)]
     pub faults: Vec<FaultResult>,
     #[serde(skip)]
     pub targets: IndexMap<String, TargetResult>,
@@ -115,6 +117,9 @@ pub struct ScenarioResult {
     /// The traffic of the agents that a fault took out.
     #[serde(skip)]
     pub(super) inside: BTreeSet<usize>,
+    /// The faults that `faults` cannot hold, each with its place among all.
+    #[serde(skip)]
+    pub(crate) inner_faults: Vec<(usize, InnerFault)>,
 }
 
 impl ScenarioResult {

@@ -1,14 +1,13 @@
 //! The verdicts of steps and scenarios.
 
 use super::availability::{baseline, gap};
+use super::stored::InnerFault;
 use super::{
-    Ending, FaultResult, Judgement, ScenarioResult, StepResult, Verdict, check_among, inside,
-    target, words,
+    Ending, Judgement, ScenarioResult, StepResult, Verdict, check_among, inside, target, words,
 };
-use crate::history::{
-    Action, Availability, Check, FaultRecord, Millis, Record, Trouble, TroubleKind,
-};
-use crate::sentences::{self, Claim, Disturbance, Step};
+use crate::history::fault::{Action, FaultRecord};
+use crate::history::{Availability, Check, Millis, Record, Trouble, TroubleKind};
+use crate::sentences::{self, Claim, Step};
 
 /// Judges a step by what has been recorded so far.
 pub fn step(record: &Record, step: usize) -> StepResult {
@@ -48,13 +47,13 @@ pub fn step(record: &Record, step: usize) -> StepResult {
 
 /// A step with no event of its own passes, unless its words promise one.
 fn lack(record: &Record, step: usize) -> Option<Judgement> {
-    let faulted = record.faults.iter().any(|fault| fault.step == Some(step));
+    let faulted = record.all_faults().iter().any(|fault| fault.step == Some(step));
     if faulted || record.is_checked(step) {
         return None;
     }
     let what = match sentences::meaning(&record.info.steps.get(step)?.text)? {
         Step::Check(_) => "evidence for this check",
-        Step::Disturb(Disturbance::Heal(_) | Disturbance::HealEverything) => return None,
+        Step::Disturb(disturbance) if disturbance.is_heal() => return None,
         Step::Disturb(_) => "record of this fault",
         Step::SetUp(_) | Step::Traffic { .. } | Step::Wait(_) => return None,
     };
@@ -104,7 +103,7 @@ pub fn scenario(record: &Record) -> ScenarioResult {
     let troubles = record.steps.iter().map(|step| &step.trouble).chain(ended.map(|e| &e.trouble));
     let forced = troubles.flatten().map(|trouble| Ending::forced_by(trouble.kind)).max();
     let info = record.info.clone();
-    ScenarioResult {
+    let result = ScenarioResult {
         name: info.name,
         verdict,
         reason: (verdict != Verdict::Pass).then_some(detail),
@@ -119,7 +118,6 @@ pub fn scenario(record: &Record) -> ScenarioResult {
         duration_ms: record.during.end - record.during.start,
         environment: None,
         steps,
-        faults: record.faults.iter().map(fault).collect(),
         targets: target::targets(record),
         evidence: ended.and_then(|ended| ended.evidence.clone()),
         unjudged: target::unjudged(record),
@@ -128,7 +126,9 @@ pub fn scenario(record: &Record) -> ScenarioResult {
             .map(|(id, _)| *id)
             .collect(),
         forced: forced.unwrap_or(Ending::Pass),
-    }
+        ..ScenarioResult::default()
+    };
+    result.with_faults(record.all_faults().iter().map(fault))
 }
 
 /// The first of the worst findings. Steps that did not run come last, as they explain the least.
@@ -155,7 +155,8 @@ pub(super) fn troubled(trouble: &Trouble) -> Judgement {
 fn premises(record: &Record, step: Option<usize>) -> Vec<Judgement> {
     let baselines = record.baselines.iter().filter(|(place, _)| *place == step);
     let mut all: Vec<_> = baselines.map(|(_, during)| baseline(record, during)).collect();
-    let first_fault = record.faults.first().is_some_and(|fault| fault.step == step);
+    let faults = record.all_faults();
+    let first_fault = faults.first().is_some_and(|fault| fault.step == step);
     if first_fault && record.baselines.is_empty() && !record.traffic.is_empty() {
         all.push(Judgement::inconclusive("the stack was not seen healthy before the fault"));
     }
@@ -166,7 +167,7 @@ fn premises(record: &Record, step: Option<usize>) -> Vec<Judgement> {
             Judgement::inconclusive(format!("{name} had no probe before the fault"))
         }));
     }
-    all.extend(record.faults.iter().filter(|fault| fault.step == step).map(|record| {
+    all.extend(faults.iter().filter(|fault| fault.step == step).map(|record| {
         let what = format!("{} {}", record.fault.action, record.fault.victim);
         match &record.confirmed {
             Some((true, seen)) => Judgement::of(true, seen),
@@ -207,17 +208,17 @@ fn problems(record: &Record, steps: &[StepResult]) -> Vec<Judgement> {
 
 /// The first fault after the last check. A closing command is clean-up.
 fn unanswered(record: &Record, last_check: usize) -> Option<Judgement> {
-    let late = |one: &&FaultRecord| {
+    let late = |one: &FaultRecord| {
         one.step.is_some_and(|step| step > last_check) && one.fault.action != Action::Command
     };
-    let fault = &record.faults.iter().find(late)?.fault;
+    let fault = record.all_faults().into_iter().find(late)?.fault;
     Some(Judgement::inconclusive(format!("no check follows {} {}", fault.action, fault.victim)))
 }
 
-fn fault(record: &FaultRecord) -> FaultResult {
+fn fault(record: &FaultRecord) -> InnerFault {
     let fault = record.fault.clone();
     let (landed, detail) = record.confirmed.clone().unwrap_or((false, "never confirmed".into()));
-    FaultResult {
+    InnerFault {
         action: fault.action,
         victim: fault.victim,
         nodes: fault.nodes,

@@ -1,15 +1,54 @@
-//! A scenario in `result.json`. Its targets and clients have keys for which their public types,
-//! being released, have no field.
+//! A scenario in `result.json`. It has faults and keys for which its public types, being released,
+//! have no room.
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{ClientResult, ScenarioResult, TargetResult, Totals};
+use crate::history::Millis;
+use crate::history::fault::{Action, recast};
+
+/// A [`FaultResult`](super::FaultResult) of any action.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct InnerFault {
+    pub action: Action,
+    pub victim: String,
+    pub nodes: Vec<String>,
+    pub pods: Vec<String>,
+    pub landed: bool,
+    pub detail: String,
+    pub started_ms: Millis,
+    pub reacted_ms: Option<Millis>,
+    pub healed_ms: Option<Millis>,
+}
+
+impl ScenarioResult {
+    pub(super) fn with_faults(mut self, all: impl IntoIterator<Item = InnerFault>) -> Self {
+        for (place, fault) in all.into_iter().enumerate() {
+            match recast(&fault) {
+                Some(released) => self.faults.push(released),
+                None => self.inner_faults.push((place, fault)),
+            }
+        }
+        self
+    }
+
+    /// Its faults of every kind, in order.
+    pub(crate) fn all_faults(&self) -> Vec<InnerFault> {
+        let mut all: Vec<_> = self.faults.iter().filter_map(recast).collect();
+        for (place, fault) in &self.inner_faults {
+            all.insert(all.len().min(*place), fault.clone());
+        }
+        all
+    }
+}
 
 #[derive(Serialize, Deserialize)]
 struct StoredScenario {
     #[serde(flatten, with = "ScenarioResult")]
     rest: ScenarioResult,
+    #[serde(default)]
+    faults: Vec<InnerFault>,
     #[serde(default)]
     targets: IndexMap<String, Target>,
 }
@@ -40,13 +79,15 @@ impl Serialize for ScenarioResult {
             let clients = target.clients.into_iter().map(client).collect();
             (name, Target { totals: target.totals, unjudged, clients })
         });
-        StoredScenario { targets: targets.collect(), rest }.serialize(serializer)
+        StoredScenario { faults: self.all_faults(), targets: targets.collect(), rest }
+            .serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for ScenarioResult {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let StoredScenario { mut rest, targets } = StoredScenario::deserialize(deserializer)?;
+        let StoredScenario { mut rest, faults, targets } =
+            StoredScenario::deserialize(deserializer)?;
         for (name, Target { totals, unjudged, clients }) in targets {
             if unjudged > 0 {
                 rest.unjudged.insert(name.clone(), unjudged);
@@ -56,6 +97,6 @@ impl<'de> Deserialize<'de> for ScenarioResult {
             let clients = clients.into_iter().map(|client| client.rest).collect();
             rest.targets.insert(name, TargetResult { totals, clients });
         }
-        Ok(rest)
+        Ok(rest.with_faults(faults))
     }
 }

@@ -153,7 +153,7 @@ fn writes(record: &Record, series: &Series) -> Writes {
 
 /// Failures that outlast a later heal are still laid to the fault that began them.
 fn recovery(record: &Record, stretches: &[Stretch]) -> Option<Millis> {
-    let faults = record.faults.iter().map(|fault| fault.started);
+    let faults = record.all_faults().into_iter().map(|fault| fault.started);
     let mut starts: Vec<_> = faults.chain(record.heals.iter().map(|heal| heal.started)).collect();
     starts.sort_unstable();
     starts.first()?;

@@ -33,8 +33,13 @@ impl Names {
             }
             Step::SetUp(SetUp::ShareNode(subject))
             | Step::Disturb(Disturbance::Restart(subject)) => self.subject(subject),
-            Step::Disturb(Disturbance::Fault { victim, .. } | Disturbance::Heal(victim)) => {
-                self.victim(victim)
+            Step::Disturb(Disturbance::Fault { victim, action, peer, .. }) => {
+                peer.iter().try_for_each(|peer| self.victim(peer))?;
+                self.victim(victim).and(if action.needs_disk() { self.disk() } else { Ok(()) })
+            }
+            Step::Disturb(Disturbance::Heal(victim)) => self.victim(victim),
+            Step::Disturb(Disturbance::HealLink(ends)) => {
+                ends.iter().try_for_each(|end| self.victim(end))
             }
             Step::Disturb(Disturbance::Upgrade(values)) if values.is_empty() => {
                 self.needs("`stack`", !self.config.stack.is_empty())
@@ -189,6 +194,13 @@ impl Names {
             format!("the config has no {what} `{name}`"),
         );
         Err(self.explain(problem.pointing_at(quoted(name)).with_help(hint(name, names))))
+    }
+
+    fn disk(&self) -> Result<(), StepProblem> {
+        let help =
+            "give each worker of a kind cluster a disk, as in `cluster: {kind: …, disk: 4Gi}`";
+        self.needs("`cluster.disk`", self.config.disk.is_some())
+            .map_err(|problem| self.explain(problem.with_help(help)))
     }
 
     fn takes_values(&self) -> Result<(), StepProblem> {

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use super::StepProblem;
-use crate::history::{Action, AlertClaim};
+use crate::history::AlertClaim;
+use crate::history::fault::Action;
 use crate::input::ProblemKind;
 use crate::sentences::{Claim, Disturbance, Pick, Scope, SetUp, Step, Victim};
 use crate::targets::Work;
@@ -21,6 +22,7 @@ pub struct EarlierSteps {
     disturbed: bool,
     faulted: bool,
     drained: bool,
+    linked: bool,
 }
 
 impl EarlierSteps {
@@ -59,10 +61,16 @@ impl EarlierSteps {
     fn disturb(&mut self, disturbance: &Disturbance) -> Result<(), StepProblem> {
         const NO_FAULT: &str = "there is no earlier fault to heal";
         match disturbance {
-            Disturbance::Fault { victim, action } => {
+            Disturbance::Fault { victim, action, peer, .. } => {
                 (self.disturbed, self.faulted) = (true, true);
                 self.drained |= *action == Action::Drain;
-                self.this(victim)
+                self.linked |= peer.is_some();
+                peer.iter().chain([victim]).try_for_each(|end| self.this(end))
+            }
+            Disturbance::HealLink(ends) => {
+                ends.iter().try_for_each(|end| self.this(end))?;
+                let message = "no earlier fault is of a link between two victims";
+                self.needs(self.linked, ProblemKind::UndefinedStep, message)
             }
             Disturbance::Heal(victim) => self.this(victim).and(self.needs(
                 self.faulted,

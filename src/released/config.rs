@@ -146,8 +146,20 @@ impl Options {
 }
 
 pub(super) fn config(inner: configuration::Config) -> Result<Config, NoRoom> {
-    let configuration::Config { dir, cluster, stack, commands, targets, agent, power, guards } =
-        inner;
+    let configuration::Config {
+        dir,
+        cluster,
+        disk,
+        stack,
+        commands,
+        targets,
+        agent,
+        power,
+        guards,
+    } = inner;
+    if disk.is_some() {
+        return Err(NoRoom("the key `cluster.disk`".into()));
+    }
     let targets = targets.into_iter().map(|(name, inner)| match target(&inner) {
         Some(target) => Ok((name, target)),
         None => Err(NoRoom(format!("the kind or some keys of the target `{name}`"))),

@@ -137,7 +137,10 @@ pub(super) fn step(step: inner::Step) -> Option<Step> {
 fn disturbance(disturbance: inner::Disturbance) -> Option<Disturbance> {
     use inner::Disturbance::*;
     Some(match disturbance {
-        Fault { victim: whom, action } => Disturbance::Fault { victim: victim(whom)?, action },
+        Fault { victim: whom, action, .. } => {
+            Disturbance::Fault { victim: victim(whom)?, action: action.released()? }
+        }
+        HealLink(_) => return None,
         Heal(whom) => Disturbance::Heal(victim(whom)?),
         HealEverything => Disturbance::HealEverything,
         Restart(subject) => Disturbance::Restart(subject),

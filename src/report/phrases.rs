@@ -76,7 +76,7 @@ pub fn tally(run: &RunResult) -> String {
 
 /// `kill zone zone-a, drain node worker2`
 pub fn faults(scenario: &ScenarioResult) -> String {
-    let each = scenario.faults.iter().map(|fault| {
+    let each = scenario.all_faults().into_iter().map(|fault| {
         let missed = if fault.landed { "" } else { " (did not land)" };
         format!("{} {}{missed}", fault.action, fault.victim)
     });
@@ -196,7 +196,7 @@ pub fn unjudged(scenario: &ScenarioResult) -> Option<String> {
 
 /// The moment from which a scenario's times are counted: its first fault, or else its start.
 pub fn origin(scenario: &ScenarioResult) -> Millis {
-    scenario.faults.first().map_or(scenario.started_ms, |fault| fault.started_ms)
+    scenario.all_faults().first().map_or(scenario.started_ms, |fault| fault.started_ms)
 }
 
 /// `+47.2 s`

@@ -43,15 +43,14 @@ impl Changes {
         }
     }
 
-    /// The nodes and pods under a fault whose undo is of the chosen kind.
-    pub fn victims_of(&self, chosen: fn(&Undo) -> bool) -> BTreeSet<String> {
-        let entries = self.journal.entries().iter().filter(|entry| chosen(&entry.undo));
-        entries.filter_map(|entry| entry.victim.clone()).collect()
+    /// The nodes and pods that are under any fault.
+    pub fn faulted(&self) -> BTreeSet<String> {
+        self.journal.victims_of(|_| true)
     }
 
     /// The nodes and pods that a fault has put out of service.
     pub fn lost(&self) -> pods::Lost {
-        self.victims_of(Undo::is_outage)
+        self.journal.lost()
     }
 
     /// Fails if somebody, or the engine's restart policy, has undone a fault behind our back.

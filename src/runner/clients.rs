@@ -173,9 +173,14 @@ impl Clients {
         let Some(fleet) = self.fleet.as_ref().filter(|fleet| !fleet.traffic().is_empty()) else {
             return Ok(());
         };
-        let Damage { lost, unheard, .. } = damage;
+        let Damage { lost, hit, unheard, .. } = damage;
         let stop = async |agent: &Agent| {
-            agent.link_past(lost.contains(&agent.node)).await.ok()?.stop(at).await
+            agent
+                .link_past(lost.contains(&agent.node) || hit.contains(&agent.node))
+                .await
+                .ok()?
+                .stop(at)
+                .await
         };
         let reachable = fleet.agents.iter().filter(|agent| !unheard.contains(&agent.node));
         // One that does not answer leaves a gap, which the judges report.

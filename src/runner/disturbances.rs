@@ -11,8 +11,9 @@ use super::stage::Stage;
 use crate::cluster::Timeout;
 use crate::cluster::pods::Lost;
 use crate::error::NoEvidence;
-use crate::faults::Landing;
-use crate::history::{Action, Event, Fault, Millis};
+use crate::faults::{Journal, JournalEntry, Landing};
+use crate::history::fault::{Action, Fault};
+use crate::history::{Event, Millis};
 use crate::host::progress;
 use crate::sentences::Victim;
 
@@ -33,8 +34,11 @@ pub struct Disturbances {
 pub struct Injected {
     pub fault: Fault,
     pub at: Millis,
-    /// How the feature named its victim.
+    /// How the feature named its victim, and the far end of its link.
     pub victim: Option<Victim>,
+    pub peer: Option<Victim>,
+    /// What it wrote in the journal.
+    pub entries: Vec<JournalEntry>,
     /// For a drain, the budgets that said no.
     pub refusals: Vec<String>,
     /// Ends with the time at which Kubernetes reacted. Empty once that no longer matters.
@@ -57,6 +61,11 @@ impl Injected {
         self.is_rollout() && self.reaction_so_far().is_none() && !self.reaction.is_empty()
     }
 
+    /// Whether any of it is yet to be undone.
+    pub fn stands(&self, journal: &Journal) -> bool {
+        self.entries.iter().any(|entry| journal.entries().contains(entry))
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &String> {
         self.fault.nodes.iter().chain(&self.fault.pods)
     }
@@ -66,7 +75,7 @@ impl Injected {
 pub struct Damage {
     /// The nodes and pods that are out of service now.
     pub lost: Lost,
-    /// The nodes that have been out of service at any time.
+    /// The nodes that have been inside a fault at any time.
     pub hit: BTreeSet<String>,
     /// The nodes that have been frozen at any time.
     pub frozen: BTreeSet<String>,
@@ -87,29 +96,24 @@ impl Disturbances {
             faults.flat_map(|done| done.fault.nodes.clone()).collect()
         };
         let frozen = nodes(|action| action == Action::Freeze);
-        let ended = nodes(|action| matches!(action, Action::Kill | Action::Stop | Action::Remove));
+        let ended = nodes(Action::ends_processes);
         let silenced = &ended | &(&frozen & &lost);
         let unheard =
             if self.stage.cluster().kind.is_some() { silenced.clone() } else { &silenced | &lost };
-        Damage { hit: nodes(Action::is_outage), lost, frozen, silenced, unheard }
+        Damage { hit: nodes(Action::has_inside), lost, frozen, silenced, unheard }
     }
 
     /// Records that a fault begins now.
-    pub fn begin(
-        &mut self,
-        action: Action,
-        victim: String,
-        nodes: Vec<String>,
-        pods: Vec<String>,
-    ) -> &Injected {
-        let fault = Fault { id: self.faults.len(), action, victim, nodes, pods };
-        let at = self.stage.record(Event::FaultStarted(fault.clone()));
+    pub fn begin(&mut self, fault: Fault) -> &mut Injected {
+        let at = self.stage.run.recorder.record_fault(&fault);
         self.unsettled = true;
         let (refusals, reaction) = (Vec::new(), JoinSet::new());
         self.faults.push_mut(Injected {
             fault,
             at,
             victim: None,
+            peer: None,
+            entries: Vec::new(),
             refusals,
             reaction,
             reacted: None,

@@ -10,8 +10,9 @@ use crate::cluster::nodes::Nodes;
 use crate::cluster::rights::Need;
 use crate::configuration::Config;
 use crate::error::BadInput;
+use crate::faults::Order;
 use crate::faults::guards::{self, Situation};
-use crate::faults::victims::{Candidates, noun};
+use crate::faults::victims::{Candidates, Victims, noun};
 use crate::sentences::{Claim, Disturbance, Pick, Role, Scope, SetUp, Step, Victim};
 use crate::targets::Work;
 use crate::{faults, planner};
@@ -69,7 +70,7 @@ pub fn expect_possible(
     may_deploy: bool,
 ) -> Result<()> {
     each_step(scenario, |step| match step {
-        Step::Disturb(Disturbance::Fault { victim, action }) => {
+        Step::Disturb(Disturbance::Fault { victim, action, .. }) => {
             Ok(guards::possible(own, config, victim.scope, *action)?)
         }
         Step::SetUp(SetUp::FreshInstall { .. }) if !own => {
@@ -94,25 +95,28 @@ pub fn expect_victims((scenario, this): &Instance, nodes: &Nodes) -> Result<()> 
     let none = BTreeSet::new();
     let candidates =
         Candidates { nodes, pods: &[], this: this.as_deref(), hit: &none, lost: &none };
-    let situation = Situation { nodes, agents: &[], faulted: &none, lost: &none, max_zones: None };
-    each_step(scenario, |step| match step {
-        Step::Disturb(Disturbance::Fault {
-            victim:
-                victim @ Victim {
-                    scope: Scope::Zone | Scope::Node,
-                    pick: Pick::Named(_) | Pick::Random | Pick::Labelled { .. },
-                },
-            action,
-        }) => Ok(situation
-            .allows(&candidates.choose(victim, &mut fastrand::Rng::with_seed(0))?, *action)?),
-        _ => Ok(()),
+    let (faulted, lost, bad_disks) = (&none, &none, &none);
+    let situation = Situation { nodes, agents: &[], faulted, lost, bad_disks, max_zones: None };
+    let is_known = |victim: &&Victim| {
+        victim.scope != Scope::Pod
+            && matches!(victim.pick, Pick::Named(_) | Pick::Random | Pick::Labelled { .. })
+    };
+    each_step(scenario, |step| {
+        let Step::Disturb(Disturbance::Fault { victim, action, peer, .. }) = step else {
+            return Ok(());
+        };
+        for end in [victim].into_iter().chain(peer).filter(is_known) {
+            situation
+                .allows(&candidates.choose(end, &mut fastrand::Rng::with_seed(0))?, *action)?;
+        }
+        Ok(())
     })
 }
 
 /// Refuses to start if we lack a right that these scenarios will need.
 pub async fn expect_rights(cluster: &Cluster, plan: &planner::Plan) -> Result<()> {
     let needs = |step: &Step| match step {
-        Step::Disturb(Disturbance::Fault { victim, action }) => {
+        Step::Disturb(Disturbance::Fault { victim, action, .. }) => {
             let rights = |fault: &faults::Listed| (fault.rights)(victim.scope, &plan.config).ok();
             faults::listed(*action).and_then(rights).unwrap_or_default()
         }
@@ -154,28 +158,37 @@ pub async fn preview(
             Step::Disturb(Disturbance::Fault {
                 victim: Victim { pick: Pick::Member { role: Role::Follower, .. }, .. },
                 action,
+                ..
             }) => Some(format!("{action} one that follows at that moment")),
             Step::Disturb(Disturbance::Fault {
                 victim: Victim { pick: Pick::Member { .. }, .. },
                 action,
+                ..
             }) => Some(format!("{action} whichever leads at that moment")),
-            Step::Disturb(Disturbance::Fault { victim, action }) => {
+            Step::Disturb(Disturbance::Fault { victim, action, peer, dose }) => {
                 let pods = pods_for(cluster, config, victim).await?;
-                let victims = Candidates {
-                    nodes: &nodes,
-                    pods: &pods,
-                    this: this.as_deref(),
-                    hit: &hit,
-                    lost: &none,
-                }
-                .choose(victim, &mut rng)?;
-                hit.extend(victims.nodes.clone());
+                let this = this.as_deref();
+                let near = Candidates { nodes: &nodes, pods: &pods, this, hit: &hit, lost: &none };
+                let victims = near.choose(victim, &mut rng)?;
+                let peers = match peer {
+                    None => None,
+                    Some(Victim { pick: Pick::Member { target, .. }, .. }) => {
+                        let label = format!("a member of \"{target}\"");
+                        Some(Victims { label, nodes: Vec::new(), pods: Vec::new() })
+                    }
+                    Some(peer) => {
+                        let pods = &pods_for(cluster, config, peer).await?;
+                        Some(Candidates { pods, ..near }.choose_peer(peer, &victims, &mut rng)?)
+                    }
+                };
+                hit.extend(peers.iter().chain([&victims]).flat_map(|end| end.nodes.clone()));
+                let order = Order { id: 0, action: *action, dose: *dose, peers, earlier: 0 };
                 let members = if victim.scope == Scope::Zone {
                     format!(": {}", victims.nodes.join(", "))
                 } else {
                     String::new()
                 };
-                Some(format!("{action} {}{members}", victims.label))
+                Some(format!("{action} {}{members}", order.words(&victims)))
             }
             Step::Disturb(Disturbance::Restart(subject)) => {
                 let controllers = cluster.group(config, subject).await?.controllers;

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use anyhow::{Context, Result};
 use tracing::{debug, info};
 
+use crate::history::fault::Fault;
 use crate::history::{
     Annex, Entry, Event, Evidence, InnerEvent, Millis, Record, Samples, ScenarioInfo, Series,
     Trouble, Writer,
@@ -50,19 +51,30 @@ impl Recorder {
 
     /// Records a check of the current step, with the rows that were read for it.
     pub fn record_check(&self, evidence: Evidence, samples: Option<Samples>) {
-        let check = match evidence {
-            Evidence::Inner(check) => check,
+        match evidence {
+            Evidence::Inner(check) => self.record_inner(InnerEvent::Checked(check)),
             Evidence::Released(check) => {
-                self.record_with(Event::Checked(check), Annex { samples, level: None });
-                return;
+                self.record_with(Event::Checked(check), Annex { samples, level: None })
             }
         };
+    }
+
+    /// Records that a fault begins, and returns its time.
+    pub fn record_fault(&self, fault: &Fault) -> Millis {
+        info!("fault: {} {}", fault.action, fault.victim);
+        match fault.released() {
+            Some(released) => self.record(Event::FaultStarted(released)),
+            None => self.record_inner(InnerEvent::FaultStarted(fault.clone())),
+        }
+    }
+
+    pub fn record_inner(&self, event: InnerEvent) -> Millis {
         let (mut state, at) = (self.state(), clock::now());
         if state.broken.is_none() {
-            let event = InnerEvent::Checked(check.clone());
             state.broken = state.writer.append_with(at, &event, Annex::default()).err();
         }
-        state.record.add_inner(at, check);
+        state.record.apply_inner(at, event);
+        at
     }
 
     pub fn record_with(&self, event: Event, annex: Annex) -> Millis {
@@ -111,7 +123,7 @@ fn log(event: &Event, record: &Record) {
         None => "ended".into(),
     };
     let named = |ids: &[usize]| {
-        let faults = record.faults.iter().map(|one| &one.fault);
+        let faults = record.all_faults().into_iter().map(|one| one.fault);
         let chosen = faults.filter(|fault| ids.contains(&fault.id));
         crate::error::listing(chosen.map(|fault| format!("{} {}", fault.action, fault.victim)))
     };
@@ -127,7 +139,6 @@ fn log(event: &Event, record: &Record) {
         }
         Event::StepEnded { trouble } => info!("step {}", end(trouble)),
         Event::TrafficStarted(one) => info!("traffic: \"{}\" from {}", one.target, one.node),
-        Event::FaultStarted(fault) => info!("fault: {} {}", fault.action, fault.victim),
         Event::FaultConfirmed { fault, landed, .. } => {
             let how = if *landed { "landed" } else { "did not land" };
             info!("fault {how}: {}", named(&[*fault]));
@@ -159,29 +170,31 @@ mod tests {
 
     #[tokio::test]
     async fn steps_faults_and_heals_are_logged_without_what_they_quote() {
-        use crate::history::{Action, Fault, StepInfo, TroubleKind};
+        use crate::history::fault::Action;
+        use crate::history::{StepInfo, TroubleKind};
         let dir = tempfile::tempdir().unwrap();
         let recorder = Recorder::create(&dir.path().join("history")).unwrap();
         let step = StepInfo { keyword: "When ".into(), text: "it is killed".into(), line: 3 };
         let (victim, quote) = ("zone a".into(), || "log: hunter2".to_owned());
-        let events = [
+        let (nodes, pods, peers) = Default::default();
+        let fault = Fault { id: 0, action: Action::Kill, victim, nodes, pods, peers };
+        let before = [
             Event::ScenarioStarted(ScenarioInfo { steps: vec![step], ..ScenarioInfo::default() }),
             Event::StepStarted { step: 0 },
-            Event::FaultStarted(Fault {
-                id: 0,
-                action: Action::Kill,
-                victim,
-                nodes: vec![],
-                pods: vec![],
-            }),
+        ];
+        let after = [
             Event::FaultConfirmed { fault: 0, landed: false, detail: quote() },
             Event::StepEnded {
                 trouble: Some(Trouble { kind: TroubleKind::Evidence, message: quote() }),
             },
             Event::Healed { faults: vec![0] },
         ];
-        let log =
-            crate::host::log::captured(async { events.map(|event| recorder.record(event)) }).await;
+        let all = async {
+            let _ = before.map(|event| recorder.record(event));
+            recorder.record_fault(&fault);
+            after.map(|event| recorder.record(event))
+        };
+        let log = crate::host::log::captured(all).await;
         for line in [
             "step: When it is killed",
             "fault: kill zone a",

@@ -42,11 +42,11 @@ pub async fn provision(
     interrupt: &Interrupt,
 ) -> Result<(Cluster, bool)> {
     let kind = KindCluster::named(&config.cluster.name).await?;
-    let create = !kind.is_up(topology).await?;
+    let create = !kind.is_up(topology, config.disk).await?;
     if create {
         expect_tools(config).await?;
         expect_unused(&kind, config).await?;
-        if let Err(error) = interrupt.or(kind.create(topology)).await {
+        if let Err(error) = interrupt.or(kind.create(topology, config.disk)).await {
             // Nothing marks half a cluster as ours, so the next run would refuse to touch it.
             // After a failure of its own, kind cleans up by itself.
             if error.is::<Interrupted>() {

@@ -66,7 +66,7 @@ async fn lacks(
     account: impl Future<Output = Result<Description>>,
 ) -> Result<Lacks> {
     let faults_stand = entries.iter().any(|entry| entry.victim.is_some());
-    let outages = entries.iter().filter(|entry| entry.undo.is_outage());
+    let outages = entries.iter().filter(|entry| entry.undo.is_harm());
     let lost: Vec<_> = outages.filter_map(|entry| entry.victim.as_deref()).collect();
     let (mut lacks, mut away) = (Lacks::default(), Vec::new());
     // Without pods to go by, any member may be under a fault.

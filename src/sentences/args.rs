@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::pattern::Slots;
+use super::pattern::{self, Slots};
 use super::table::VictimPhrase;
-use super::{Claim, Disturbance, Pick, Role, Scope, StateClaim, Step, Subject, Victim};
+use super::{Claim, Disturbance, Dose, Pick, Role, Scope, StateClaim, Step, Subject, Victim};
 use crate::configuration::{ObjectName, Values};
-use crate::history::{Action, Millis, Which};
+use crate::history::fault::Action;
+use crate::history::{Millis, Which};
 use crate::targets::{KINDS, Levels};
 use crate::{faults, input};
 
@@ -97,13 +98,49 @@ impl Args<'_> {
 
     /// This fault, done to the sentence's victim.
     pub fn fault(&self, action: Action) -> Parsed<Step> {
+        self.dosed(action, Dose::Whole)
+    }
+
+    pub fn dosed(&self, action: Action, dose: Dose) -> Parsed<Step> {
         let victim = self.victim()?;
-        if victim.scope == Scope::Pod
-            && !faults::listed(action).is_some_and(|fault| fault.hits_pods)
-        {
-            return Err("a pod can only be killed, stopped, frozen, partitioned or healed".into());
+        let hits_pods = faults::listed(action).is_some_and(|fault| fault.hits_pods);
+        if victim.scope == Scope::Pod && !hits_pods {
+            return Err(match action.needs_disk() {
+                true => "a pod shares its node's disk and power; name a node or a zone",
+                false => {
+                    "a pod can only be killed, stopped, frozen, partitioned or healed, or have a \
+                     fault of its network"
+                }
+            }
+            .into());
         }
-        Ok(Step::Disturb(Disturbance::Fault { victim, action }))
+        let peer = self.get("peer").map(|_| self.ends()).transpose()?.map(|[_, peer]| peer);
+        Ok(Step::Disturb(Disturbance::Fault { victim, action, peer, dose }))
+    }
+
+    /// The two ends of a link.
+    pub fn ends(&self) -> Parsed<[Victim; 2]> {
+        let words = pattern::words(&self.text("peer")?);
+        let (phrase, slots) = pattern::find_victim(&words).ok_or("the link has no far end")?;
+        let far =
+            Args { words: &words, slots, values: Values::new(), victim: Some(phrase), ..*self };
+        let [near, far] = [self.victim()?, far.victim()?];
+        // Words that leave a choice pick two.
+        let is_choice = matches!(
+            near.pick,
+            Pick::Random
+                | Pick::Another
+                | Pick::Of { .. }
+                | Pick::PodLabelled { .. }
+                | Pick::Member { role: Role::Follower, .. }
+        );
+        if near == far && !is_choice {
+            return Err(format!(
+                "both ends of the link are `{}`; name another for one, such as `another zone`",
+                words.join(" ")
+            ));
+        }
+        Ok([near, far])
     }
 
     /// The keyspace or stream in this slot, or all of them if the sentence has no such slot.

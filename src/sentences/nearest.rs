@@ -4,7 +4,7 @@ use super::pattern::{self, FORMS, Form, Piece};
 use crate::input::typos;
 
 /// No sentence is longer, so longer text is not compared.
-const MAX_WORDS: usize = 20;
+const MAX_WORDS: usize = 28;
 const MAX_BYTES: usize = 300;
 
 /// The nearest sentence, with the user's own names and numbers in it, if one is near at all.
@@ -76,6 +76,10 @@ fn fill(form: &Form, words: &[String]) -> String {
     let mut spare: Vec<_> = words.iter().map(|word| word.trim_end_matches(['.', ','])).collect();
     let mut sentence: Vec<String> = Vec::new();
     for (index, piece) in form.pieces.iter().enumerate() {
+        if let Piece::Peer = piece {
+            sentence.push(peer(words).unwrap_or(r#"zone "zone-b""#.into()));
+            continue;
+        }
         let (Piece::Quoted(slot) | Piece::Bare(slot)) = piece else {
             let Piece::Either(choices) = piece else { continue };
             let distance = |choice: &&&str| words.iter().map(|word| typos(word, choice)).min();
@@ -100,6 +104,13 @@ fn fill(form: &Form, words: &[String]) -> String {
         });
     }
     sentence.join(" ")
+}
+
+/// The victim that follows `and`, if that is spelt right.
+fn peer(words: &[String]) -> Option<String> {
+    let rest = &words[words.iter().position(|word| word == "and")? + 1..];
+    let mut starts = (1..=rest.len()).rev().map(|taken| &rest[..taken]);
+    starts.find(|start| pattern::find_victim(start).is_some()).map(|start| start.join(" "))
 }
 
 fn sample(slot: &str) -> &'static str {

@@ -1,7 +1,8 @@
 //! Matches a step's words against the table's patterns.
 //!
 //! In a pattern, `is|are` is either word, `[…]` may be left out, `"{name}"` is a quoted name and
-//! `{name}` a bare value. `{victim}` stands for each of the victims' patterns.
+//! `{name}` a bare value. `{victim}` stands for each of the victims' patterns, and `{peer}` for a
+//! second victim.
 
 use std::sync::LazyLock;
 
@@ -20,6 +21,8 @@ pub enum Piece {
     Either(Vec<&'static str>),
     Quoted(&'static str),
     Bare(&'static str),
+    /// Any victim's words. To spell each pair out would make a thousand forms.
+    Peer,
 }
 
 /// Each slot's name with what the step has there, in order.
@@ -54,6 +57,7 @@ pub static FORMS: LazyLock<Vec<Form>> = LazyLock::new(|| {
 fn pieces_of(pattern: &'static str) -> impl Iterator<Item = Piece> {
     pattern.split_whitespace().map(|word| match word.trim_matches(['"', '{', '}']) {
         name if word.starts_with('"') => Piece::Quoted(name),
+        "peer" => Piece::Peer,
         name if word.starts_with('{') => Piece::Bare(name),
         _ => Piece::Either(word.split('|').collect()),
     })
@@ -71,6 +75,7 @@ impl Piece {
         match self {
             Piece::Either(words) => words.contains(&word),
             Piece::Quoted(_) => word.len() > 1 && word.starts_with('"') && word.ends_with('"'),
+            Piece::Peer => ["pod", "node", "zone"].contains(&word.trim_end_matches('s')),
             Piece::Bare("level") => word.starts_with(char::is_alphabetic),
             Piece::Bare(_) => word.starts_with(|c: char| c.is_ascii_digit() || "-.".contains(c)),
         }
@@ -98,10 +103,24 @@ pub fn find(words: &[String]) -> Option<(&'static Form, Slots)> {
     FORMS.iter().find_map(|form| Some((form, fit(&form.pieces, words)?)))
 }
 
+/// The victim that these words name.
+pub fn find_victim(words: &[String]) -> Option<(&'static VictimPhrase, Slots)> {
+    victims()
+        .find_map(|victim| Some((victim, fit(&Vec::from_iter(pieces_of(victim.pattern)), words)?)))
+}
+
 fn fit(pieces: &[Piece], words: &[String]) -> Option<Slots> {
     let Some((piece, pieces)) = pieces.split_first() else {
         return words.is_empty().then(Vec::new);
     };
+    if let Piece::Peer = piece {
+        return (1..words.len()).find_map(|taken| {
+            let mut slots = fit(pieces, &words[taken..])?;
+            find_victim(&words[..taken])?;
+            slots.insert(0, ("peer", words[..taken].join(" ")));
+            Some(slots)
+        });
+    }
     if !piece.admits(words.first()?) {
         return None;
     }

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::configuration::{ObjectName, Values};
+use crate::history::fault::Action;
 use crate::history::{
-    Action, AlertClaim, Availability, KeyspaceClaim, PodsClaim, StandbyClaim, StreamClaim, Which,
+    AlertClaim, Availability, KeyspaceClaim, PodsClaim, StandbyClaim, StreamClaim, Which,
     WorkloadClaim,
 };
 use crate::targets::Work;
@@ -50,12 +51,33 @@ pub enum Disturbance {
     Fault {
         victim: Victim,
         action: Action,
+        /// For a fault of one link, its far end.
+        peer: Option<Victim>,
+        dose: Dose,
     },
     Heal(Victim),
+    /// Heals the faults of the link between these two, and no other.
+    HealLink([Victim; 2]),
     HealEverything,
     Restart(Subject),
     Upgrade(Values),
     Command(String),
+}
+
+impl Disturbance {
+    pub fn is_heal(&self) -> bool {
+        matches!(self, Self::Heal(_) | Self::HealLink(_) | Self::HealEverything)
+    }
+}
+
+/// How much of a fault there is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Dose {
+    Whole,
+    /// What is added to a round trip.
+    Delay(Duration),
+    /// The percentage of packets that is lost.
+    Loss(f64),
 }
 
 /// A step that passes or fails.

@@ -54,6 +54,7 @@ spec:
             - name: CASSANDRA_LISTEN_ADDRESS
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
             - {name: CASSANDRA_DC, value: ncp}
+            - {name: COMMITLOG_SYNC, value: {{ .Values.cassandra.commitlogSync }}}
             - {name: MAX_HEAP_SIZE, value: {{ .Values.cassandra.heap }}}
             - {name: HEAP_NEWSIZE, value: 128M}
             # Short waits and the quick compiler suit a small ring on few cores.

@@ -2,7 +2,7 @@
 server_name: $POD_NAME
 port: 4222
 http_port: 8222
-jetstream { store_dir: /data, max_memory_store: 256MB }
+jetstream { store_dir: /data, max_memory_store: 256MB, sync_interval: {{ quote .syncInterval }} }
 {{- if gt (int .replicas) 1 }}
 cluster {
   name: nats
@@ -21,7 +21,7 @@ cluster {
 {{- $store := include "stack.component" (list . "nats") | fromYaml }}
 {{- $live := dig "spec" "replicas" 0 (lookup "apps/v1" "StatefulSet" $store.namespace $store.name) }}
 {{- $clustering := and (eq (int $live) 1) (gt (int $store.replicas) 1) }}
-{{- $config := include "stack.natsConfig" $store -}}
+{{- $config := include "stack.natsConfig" (dict "replicas" $store.replicas "syncInterval" .Values.nats.syncInterval) -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -77,7 +77,8 @@ impl Project {
             "prom: {prometheus: {service: ops/prometheus}}",
         ];
         let project = Self::new();
-        project.write("zonefall.yaml", format!("{CONFIG}  {}\n", later.join("\n  ")));
+        let config = CONFIG.replace("three-zones.yaml}", "three-zones.yaml, disk: 1Gi}");
+        project.write("zonefall.yaml", format!("{config}  {}\n", later.join("\n  ")));
         project
     }
 

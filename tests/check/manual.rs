@@ -76,6 +76,7 @@ fn every_example_that_steps_lists_can_run() {
         feature += "* \"api\" takes requests\n* \"cassandra\" takes writes\n";
         if index >= first_traffic {
             feature += "* a random node is drained\n";
+            feature += "* the link between a random zone and another zone is cut\n";
         }
         let verb = if (first_victim..first_fault).contains(&index) { " is killed" } else { "" };
         let table = if example.ends_with(':') { "| a | 1 |\n" } else { "" };

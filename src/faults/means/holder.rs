@@ -1,12 +1,13 @@
-//! A partition or a stopped kubelet on a cluster whose nodes we cannot enter. A privileged pod on
+//! A fault of a network or a kubelet, on a cluster whose nodes we cannot enter. A privileged pod on
 //! the node does the fault, and undoes it by itself once we stop asking it to hold on.
 //!
-//! Its kubelet is stopped or cut off, so we reach it through the API server's pod proxy, on a port
-//! of the node that the partition leaves open.
+//! Its kubelet may be stopped or cut off, so we reach it through the API server's pod proxy, on a port
+//! of the node that the fault leaves open.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DeleteParams, PostParams};
@@ -19,6 +20,8 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::node;
 use crate::cluster::{Cluster, Observation, PRIVILEGED_NAMESPACE, pods, unless_gone};
+use crate::faults::fault::expect;
+use crate::faults::on_node::{self, Job, Ping};
 use crate::faults::victims::Victims;
 use crate::faults::{Injector, Landing};
 use crate::host::Program;
@@ -28,6 +31,8 @@ const DEADLINE: Duration = Duration::from_secs(90);
 /// How often it should hear from us.
 pub const REMINDER: Duration = Duration::from_secs(10);
 const HOLDING: &str = "holding";
+/// The verb that a [`Ping`] follows.
+const PING: &str = "ping-";
 
 /// How to reach a holder.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,6 +50,17 @@ pub struct Task {
     pub fault: String,
     pub undo: String,
     pub args: Vec<String>,
+    /// What runs beside the fault, from the holder's start to its end.
+    pub beside: Option<Job>,
+}
+
+/// Gets ready to start holders on these nodes, and returns their image.
+pub async fn provide(injector: &Injector<'_>, nodes: &[String]) -> Result<String> {
+    let (cluster, all) = (injector.cluster, injector.cluster.nodes().await?);
+    let hosts: Vec<_> = nodes.iter().filter_map(|name| all.get(name)).collect();
+    let image = crate::agents::image::provide(cluster, injector.config, &hosts).await?;
+    cluster.ensure_namespace(PRIVILEGED_NAMESPACE).await?;
+    Ok(image)
 }
 
 /// Has a holder on each of the victims do its task. `entry` is the fault's own for a holder.
@@ -54,11 +70,8 @@ pub async fn inject<E: Serialize>(
     task: impl Fn(&Holder) -> Task,
     entry: fn(Holder) -> E,
 ) -> Result<Landing> {
-    let (cluster, all) = (injector.cluster, injector.cluster.nodes().await?);
-    let hosts: Vec<_> = victims.nodes.iter().filter_map(|name| all.get(name)).collect();
+    let (cluster, image) = (injector.cluster, provide(injector, &victims.nodes).await?);
     let holders: Vec<_> = victims.nodes.iter().map(|node| Holder::new(node)).collect();
-    let image = crate::agents::image::provide(cluster, injector.config, &hosts).await?;
-    cluster.ensure_namespace(PRIVILEGED_NAMESPACE).await?;
     injector
         .note(holders.iter().map(|holder| (holder.node.clone(), entry(holder.clone()))))
         .await?;
@@ -75,7 +88,7 @@ impl std::fmt::Display for Holder {
 }
 
 impl Holder {
-    fn new(node: &str) -> Self {
+    pub fn new(node: &str) -> Self {
         Self {
             node: node.into(),
             pod: format!("zonefall-holder-{:08x}", fastrand::u32(..)),
@@ -86,7 +99,7 @@ impl Holder {
     }
 
     /// Starts its pod, which does nothing until [`Holder::begin`].
-    async fn launch(&self, cluster: &Cluster, image: &str, task: &Task) -> Result<()> {
+    pub async fn launch(&self, cluster: &Cluster, image: &str, task: &Task) -> Result<()> {
         let pod = serde_json::from_value(json!({
             "metadata": {"name": self.pod},
             "spec": {
@@ -122,18 +135,27 @@ impl Holder {
             .map(drop)
     }
 
-    async fn begin(&self, cluster: &Cluster) -> Result<()> {
+    pub async fn begin(&self, cluster: &Cluster) -> Result<()> {
         let answer = self.ask(cluster, "begin").await?;
         ensure!(answer == HOLDING, "on {}: {answer}", self.node);
         Ok(())
     }
 
-    /// Puts its deadline off, and tells whether the fault is still in effect.
+    /// Puts its deadline off, and tells whether it still holds the fault.
+    pub async fn holds(&self, cluster: &Cluster) -> Result<Observation> {
+        let holds = self.ask(cluster, "hold").await? == HOLDING;
+        Ok(expect(holds, format!("the fault on {} has undone itself", self.node)))
+    }
+
+    /// The same, for a fault that must also have made its node unready.
     pub async fn confirm(&self, cluster: &Cluster) -> Result<Observation> {
-        if self.ask(cluster, "hold").await? != HOLDING {
-            return Ok(Err(format!("the fault on {} has undone itself", self.node)));
-        }
-        node::expect_unready(cluster, &self.node).await
+        Ok(self.holds(cluster).await?.and(node::expect_unready(cluster, &self.node).await?))
+    }
+
+    /// Has it measure round trips, and returns its answer.
+    pub async fn ping(&self, cluster: &Cluster, ping: Ping) -> Result<String> {
+        let ping = BASE64_URL_SAFE_NO_PAD.encode(serde_json::to_vec(&ping)?);
+        self.ask(cluster, &format!("{PING}{ping}")).await
     }
 
     /// Has it undo the fault, and deletes it. It exits with success only when nothing is left.
@@ -170,7 +192,7 @@ pub async fn serve() -> Result<()> {
     let (holder, task): (Holder, Task) = serde_json::from_str(&std::env::var("ZONEFALL_HOLD")?)?;
     let listener = TcpListener::bind(("0.0.0.0", holder.port)).await?;
     // The scripts need the node's own shell, firewall tools and systemd.
-    std::os::unix::fs::chroot("/proc/1/root")?;
+    on_node::enter()?;
     hold(listener, &holder.token, &task, DEADLINE).await
 }
 
@@ -180,6 +202,7 @@ async fn hold(listener: TcpListener, token: &str, task: &Task, patience: Duratio
             .env("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
         shell.dir("/".as_ref()).args(["-euc", script, "sh"]).args(&task.args).run()
     };
+    let beside = task.beside.clone().map(|job| std::thread::spawn(|| job.perform()));
     let mut terminate = signal(SignalKind::terminate())?;
     let (mut deadline, mut begun, mut state) =
         (Instant::now() + patience, false, String::from("idle"));
@@ -199,9 +222,16 @@ async fn hold(listener: TcpListener, token: &str, task: &Task, patience: Duratio
             let undone = if begun { run(&task.undo).await.map(drop) } else { Ok(()) };
             state = undone.map_or_else(|error| error.to_string(), |()| "undone".into());
         }
+        if state == HOLDING && beside.as_ref().is_some_and(|thread| thread.is_finished()) {
+            state = "what runs beside the fault has ended".into();
+        }
+        let answer = match verb.strip_prefix(PING) {
+            Some(what) => ping(what).await.unwrap_or_else(|error| error.to_string()),
+            None => state.clone(),
+        };
         let response = format!(
-            "HTTP/1.1 200 OK\r\ncontent-length: {}\r\nconnection: close\r\n\r\n{state}",
-            state.len()
+            "HTTP/1.1 200 OK\r\ncontent-length: {}\r\nconnection: close\r\n\r\n{answer}",
+            answer.len()
         );
         // Whoever asked will ask again.
         let _ = stream.write_all(response.as_bytes()).await;
@@ -213,6 +243,11 @@ async fn hold(listener: TcpListener, token: &str, task: &Task, patience: Duratio
         run(&task.undo).await?;
     }
     Ok(())
+}
+
+async fn ping(encoded: &str) -> Result<String> {
+    let ping = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(encoded)?)?;
+    tokio::task::spawn_blocking(move || Job::Ping(ping).perform()).await?
 }
 
 /// The verb of a `GET /<token>/<verb>`. A caller that says nothing must not hold up the deadline.
@@ -238,6 +273,7 @@ mod tests {
             fault: r#"echo fault >>"$1""#.into(),
             undo: r#"echo undo >>"$1""#.into(),
             args: vec![log.display().to_string()],
+            beside: None,
         };
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();

@@ -1,6 +1,10 @@
 //! What several faults are done with.
 
+pub mod disk;
 pub mod eviction;
+pub mod firewall;
 pub mod holder;
+pub mod link;
 pub mod node;
 pub mod power;
+pub mod tool;

@@ -15,6 +15,10 @@ use crate::host::Program;
 /// Longer than systemd waits for a process that ignores SIGTERM.
 const SHUTDOWN_SECONDS: &str = "120";
 
+/// Every link, since a node may be on more networks than kind's.
+pub const UNPLUG: &str =
+    r#"for link in /sys/class/net/eth*; do ip link set "${link##*/}" down; done"#;
+
 pub const FOREIGN: &str = "this needs the nodes' containers; run it with the config that created the cluster, and no --context";
 
 /// The engine that runs the nodes of a cluster of ours.
@@ -50,9 +54,7 @@ async fn address(engine: Engine, container: &str) -> Result<Ipv4Addr> {
 
 /// Takes the nodes off the network, all at once.
 pub async fn unplug(engine: Engine, nodes: &[String]) -> Result<()> {
-    // Every link, since a node may be on more networks than kind's.
-    let script = r#"for link in /sys/class/net/eth*; do ip link set "${link##*/}" down; done"#;
-    try_join_all(nodes.iter().map(|node| engine.script(node, script, &[]))).await.map(drop)
+    try_join_all(nodes.iter().map(|node| engine.script(node, UNPLUG, &[]))).await.map(drop)
 }
 
 /// Ends the nodes' processes. They must be unplugged first: the host's kernel closes a dead

@@ -33,7 +33,7 @@ pub fn render(
             @if let Some(remark) = phrases::unjudged(result) { p.meta { (line(&remark)) } }
             div.split {
                 div {
-                    @if !(record.traffic.is_empty() && record.faults.is_empty()) {
+                    @if !(record.traffic.is_empty() && record.all_faults().is_empty()) {
                         (timeline::render(result, record, room.columns))
                     }
                     (stretches(result, room.stretches))

@@ -8,7 +8,8 @@ use std::ops::Range;
 use maud::{Markup, html};
 
 use super::columns::{Axis, Column};
-use crate::history::{Action, ChangeKind, Check, Millis, Record, Series};
+use crate::history::fault::Action;
+use crate::history::{ChangeKind, Check, Millis, Record, Series};
 use crate::judge::words::span;
 use crate::judge::{ClientResult, ScenarioResult};
 use crate::report::phrases;
@@ -22,15 +23,16 @@ const LEAST_BAR: u64 = 10;
 const FASTEST_US: f64 = 100.0;
 
 pub fn render(result: &ScenarioResult, record: &Record, columns: usize) -> Markup {
+    let all = record.all_faults();
     let starts = record.traffic.values().map(|series| series.traffic.schedule.start);
-    let start = starts.chain(record.faults.iter().map(|fault| fault.started)).min();
+    let start = starts.chain(all.iter().map(|fault| fault.started)).min();
     let until = record.ended.as_ref().map_or(record.during.end, |ended| ended.traffic_until);
-    let healed = record.faults.iter().map(|fault| fault.healed.unwrap_or(fault.started));
+    let healed = all.iter().map(|fault| fault.healed.unwrap_or(fault.started));
     let axis = Axis {
         during: start.unwrap_or(record.during.start)..healed.fold(until, Millis::max),
         columns,
     };
-    let moments = record.faults.iter().map(|fault| fault.started);
+    let moments = all.iter().map(|fault| fault.started);
     let moments = moments.chain(record.heals.iter().map(|heal| heal.started));
     html! {
         figure {
@@ -74,7 +76,7 @@ fn faults(record: &Record, axis: &Axis) -> Markup {
         })
         .collect();
     html! {
-        @for fault in &record.faults {
+        @for fault in record.all_faults() {
             @let heal = record.heals.iter().find(|heal| heal.faults.contains(&fault.fault.id));
             @let step_end = fault.step.and_then(|step| record.steps.get(step)?.ended);
             // A deleted pod, a restart, an upgrade or a command has nothing to heal, and is over with its step.

@@ -11,9 +11,8 @@ use super::{command, state, watched};
 use crate::cluster::Timeout;
 use crate::configuration::Values;
 use crate::error::{BadInput, NoEvidence, describe, listing};
-use crate::history::{
-    Action, Availability, Check, Evidence, InnerCheck, Operation, ReadBack, Traffic,
-};
+use crate::history::fault::Action;
+use crate::history::{Availability, Check, Evidence, InnerCheck, Operation, ReadBack, Traffic};
 use crate::host::{clock, progress};
 use crate::judge;
 use crate::prober::protocol::Request;

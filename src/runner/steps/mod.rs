@@ -3,6 +3,8 @@
 mod checks;
 mod command;
 mod disturb;
+mod fault;
+mod heal;
 mod logins;
 mod set_up;
 mod state;

@@ -84,7 +84,7 @@ pub const TRAFFIC: Group = Group {
 pub const FAULTS: Group = Group {
     title: "Faults",
     intro: "Any victim goes with any fault, except that a pod can only be killed, stopped, \
-        frozen, partitioned or healed.",
+        frozen, partitioned or healed, or have a fault of its network. `{peer}` is a second victim.",
     elsewhere: || faults::FAULTS.iter().map(|fault| &fault.sentence).collect(),
     sentences: &[
         Sentence {
@@ -110,6 +110,12 @@ pub const FAULTS: Group = Group {
             example: r#"zone "zone-a" is healed"#,
             meaning: "Undoes the faults on this victim.",
             build: |a| Ok(Step::Disturb(Disturbance::Heal(a.victim()?))),
+        },
+        Sentence {
+            pattern: "the link between {victim} and {peer} is healed",
+            example: r#"the link between zone "zone-a" and zone "zone-b" is healed"#,
+            meaning: "Undoes the faults of this link alone. To heal either end undoes them too.",
+            build: |a| Ok(Step::Disturb(Disturbance::HealLink(a.ends()?))),
         },
         Sentence {
             pattern: "everything is healed",

@@ -41,6 +41,9 @@ for ((seed = 0; seed < SEED_COUNT; seed++)); do
 done
 
 cat /config/cassandra.yaml >"$CASSANDRA_CONF/cassandra.yaml"
+# Cassandra does not start with a period that its mode has no use for.
+[ "$COMMITLOG_SYNC" = periodic ] ||
+  sed -i "/^commitlog_sync_period:/d; s/^commitlog_sync:.*/commitlog_sync: $COMMITLOG_SYNC/" "$CASSANDRA_CONF/cassandra.yaml"
 CASSANDRA_SEEDS=$(IFS=, && echo "${seeds[*]}")
 CASSANDRA_RACK=$(cat /var/lib/cassandra/rack)
 export CASSANDRA_SEEDS CASSANDRA_RACK

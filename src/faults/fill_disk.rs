@@ -1,0 +1,86 @@
+//! A node's disk has no space left, and the node stays ready.
+
+use std::fmt;
+
+use anyhow::Result;
+use futures::future::try_join_all;
+use serde::{Deserialize, Serialize};
+
+use super::fault::{Effect, Fault, ONLY_ON_KIND, Order, Rights, expect};
+use super::means::{disk, power, tool};
+use super::on_node::{FILLER, Job};
+use super::victims::Victims;
+use super::{Injector, Landing};
+use crate::cluster::disk::FOLDER;
+use crate::cluster::{Cluster, Observation};
+use crate::configuration::Config;
+use crate::history::fault::Action;
+use crate::sentences::{Scope, Sentence};
+
+const SERVICE: &str = "zonefall-fill";
+
+/// Tries a write in the folder `$1`, and prints its complaint.
+const TRY: &str = r#"
+LC_ALL=C dd if=/dev/zero of="$1/.zonefall-try" bs=64k count=1 conv=fsync status=none 2>&1 || true
+rm -f "$1/.zonefall-try"
+"#;
+
+pub struct FillDisk;
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "do", rename_all = "snake_case")]
+pub enum Entry {
+    FreeDisk { node: String },
+}
+
+impl Fault for FillDisk {
+    const ACTION: Action = Action::FillDisk;
+    const SENTENCE: Sentence = Sentence {
+        pattern: "the disk|disks of {victim} fills|fill up",
+        example: r#"the disk of the node of the "nats" leader fills up"#,
+        meaning: "Writes to its volumes get \"no space\". It takes `cluster.disk`.",
+        build: |a| a.fault(Action::FillDisk),
+    };
+    const HITS_PODS: bool = false;
+
+    type Entry = Entry;
+
+    fn rights(_: Scope, _: &Config) -> Rights {
+        ONLY_ON_KIND
+    }
+
+    async fn prepare(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<()> {
+        disk::prepare(injector, victims).await
+    }
+
+    async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<Landing> {
+        let (engine, nodes) = (power::engine(injector.cluster)?, victims.nodes.iter());
+        let entry = |node: &String| (node.clone(), Entry::FreeDisk { node: node.clone() });
+        injector.note(nodes.clone().map(entry)).await?;
+        try_join_all(nodes.map(|node| tool::start(engine, node, SERVICE, &Job::Fill))).await?;
+        Ok(Landing::quiet("a write gets \"no space\""))
+    }
+
+    async fn confirm(entry: &Self::Entry, cluster: &Cluster) -> Result<Observation> {
+        let Entry::FreeDisk { node } = entry;
+        let said = power::engine(cluster)?.script(node, TRY, &[FOLDER]).await?;
+        Ok(expect(said.contains("No space left"), format!("the disk of {node} takes a write")))
+    }
+
+    async fn undo(entry: &Self::Entry, cluster: &Cluster, _: &Config) -> Result<()> {
+        let Entry::FreeDisk { node } = entry;
+        let script = format!(r#"{}; rm -f "$2/$3""#, tool::END);
+        power::engine(cluster)?.script(node, &script, &[SERVICE, FOLDER, FILLER]).await.map(drop)
+    }
+
+    fn effect(_: &Self::Entry) -> Effect {
+        Effect::Impaired { held: false }
+    }
+}
+
+impl fmt::Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self::FreeDisk { node } = self;
+        write!(f, "free the disk of {node}")
+    }
+}

@@ -1,0 +1,141 @@
+//! The faults of a link: it is cut, slow or lossy, between a victim and everyone else or one peer.
+
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::fault::{Effect, Fault, Order, Rights};
+use super::means::link::{self, Entry};
+use super::victims::Victims;
+use super::{Injector, Landing};
+use crate::cluster::rights::Need;
+use crate::cluster::{Cluster, Observation};
+use crate::configuration::Config;
+use crate::history::fault::Action;
+use crate::sentences::{Args, Dose, Parsed, Scope, Sentence};
+
+const LONGEST_DELAY: Duration = Duration::from_secs(5);
+/// A smaller share would take too many round trips to confirm.
+const LEAST_LOSS: f64 = 0.1;
+
+/// These faults differ only in their words.
+pub trait Wording: 'static {
+    const ACTION: Action;
+    const SENTENCE: Sentence;
+}
+
+pub struct Slow;
+
+impl Wording for Slow {
+    const ACTION: Action = Action::Slow;
+    const SENTENCE: Sentence = Sentence {
+        pattern: "{victim} is|are slowed by {duration}",
+        example: r#"zone "zone-a" is slowed by 200ms"#,
+        meaning: "Its round trips to everyone else take that much longer: from 1ms to 5s.",
+        build: |a| a.dosed(Self::ACTION, delay(a)?),
+    };
+}
+
+pub struct DropPackets;
+
+impl Wording for DropPackets {
+    const ACTION: Action = Action::DropPackets;
+    const SENTENCE: Sentence = Sentence {
+        pattern: "{victim} loses|lose {percent} of its|their packets",
+        example: r#"a pod of "api" loses 20% of its packets"#,
+        meaning: "That share of what it sends to everyone else is dropped, at random.",
+        build: |a| a.dosed(Self::ACTION, loss(a, "is partitioned")?),
+    };
+}
+
+pub struct CutLink;
+
+impl Wording for CutLink {
+    const ACTION: Action = Action::CutLink;
+    const SENTENCE: Sentence = Sentence {
+        pattern: "the link between {victim} and {peer} is cut",
+        example: r#"the link between zone "zone-a" and zone "zone-b" is cut"#,
+        meaning: "Both still reach everyone else, Kubernetes included.",
+        build: |a| a.fault(Self::ACTION),
+    };
+}
+
+pub struct SlowLink;
+
+impl Wording for SlowLink {
+    const ACTION: Action = Action::SlowLink;
+    const SENTENCE: Sentence = Sentence {
+        pattern: "the link between {victim} and {peer} is slowed by {duration}",
+        example: "the link between a random zone and another zone is slowed by 50ms",
+        meaning: "Round trips between the two take that much longer.",
+        build: |a| a.dosed(Self::ACTION, delay(a)?),
+    };
+}
+
+pub struct DropLinkPackets;
+
+impl Wording for DropLinkPackets {
+    const ACTION: Action = Action::DropLinkPackets;
+    const SENTENCE: Sentence = Sentence {
+        pattern: "the link between {victim} and {peer} loses {percent} of its packets",
+        example: r#"the link between a pod of "api" and every pod of "nats" loses 5% of its packets"#,
+        meaning: "That share of what the first sends to the second is dropped, at random.",
+        build: |a| a.dosed(Self::ACTION, loss(a, "is cut")?),
+    };
+}
+
+fn delay(args: &Args) -> Parsed<Dose> {
+    match args.duration()? {
+        delay if delay <= LONGEST_DELAY => Ok(Dose::Delay(delay)),
+        _ => {
+            Err(format!("`{}` is longer than the limit of 5s for a delay", args.text("duration")?))
+        }
+    }
+}
+
+/// `total` is how to say that all packets are lost.
+fn loss(args: &Args, total: &str) -> Parsed<Dose> {
+    match args.percent() {
+        Ok(100.0) => Err(format!("to lose every packet, write `{total}`")),
+        Ok(percent) if percent >= LEAST_LOSS => Ok(Dose::Loss(percent)),
+        _ => Err(format!(
+            "`{}` is no share of packets; write one from 0.1% to below 100%, such as 20%",
+            args.text("percent")?
+        )),
+    }
+}
+
+pub struct Link<W>(PhantomData<W>);
+
+impl<W: Wording> Fault for Link<W> {
+    const ACTION: Action = W::ACTION;
+    const SENTENCE: Sentence = W::SENTENCE;
+    const HITS_PODS: bool = true;
+
+    type Entry = Entry;
+
+    fn rights(_: Scope, _: &Config) -> Rights {
+        Ok(&[Need::Privileged])
+    }
+
+    async fn prepare(injector: &mut Injector<'_>, victims: &Victims, order: &Order) -> Result<()> {
+        link::prepare(injector, victims, order).await
+    }
+
+    async fn inject(injector: &mut Injector<'_>, _: &Victims, order: &Order) -> Result<Landing> {
+        link::inject(injector, order).await
+    }
+
+    async fn confirm(entry: &Entry, cluster: &Cluster) -> Result<Observation> {
+        entry.confirm(cluster).await
+    }
+
+    async fn undo(entry: &Entry, cluster: &Cluster, _: &Config) -> Result<()> {
+        entry.undo(cluster).await
+    }
+
+    fn effect(entry: &Entry) -> Effect {
+        entry.effect()
+    }
+}

@@ -1,0 +1,53 @@
+//! zonefall's own program on a node of a kind cluster, to do a [`Job`] there with no kubelet.
+
+use anyhow::Result;
+use futures::future::try_join_all;
+use kube::ResourceExt;
+
+use super::power;
+use crate::cluster::Engine;
+use crate::faults::Injector;
+use crate::faults::on_node::Job;
+
+/// Copies the files of the agent's image, `$1`, to a folder.
+const UNPACK: &str = r#"
+tool=/kind/zonefall-tool
+[ "$(cat "$tool/image" 2>/dev/null)" != "$1" ] || exit 0
+find_image() { ctr -n k8s.io images ls -q | grep -F -m 1 -e "$1"; }
+image=$(find_image "$1") || { crictl pull "$1" && image=$(find_image "$1"); }
+view=$(mktemp -d)
+trap 'ctr -n k8s.io images unmount --rm "$view"; rmdir "$view"' EXIT
+ctr -n k8s.io images mount "$image" "$view"
+rm -rf "$tool"
+cp -a "$view" "$tool"
+mkdir -p "$tool/proc"
+printf %s "$1" >"$tool/image"
+"#;
+
+/// Runs it among its own libraries, from where it enters the node's files.
+const RUN: &str =
+    "env LD_LIBRARY_PATH=/lib unshare --root=/kind/zonefall-tool --mount-proc /zonefall on-node";
+
+/// Ends the service `$1`, if it runs.
+pub const END: &str = r#"! systemctl is-active --quiet "$1" || systemctl stop "$1""#;
+
+/// Puts it on these nodes.
+pub async fn provide(injector: &Injector<'_>, nodes: &[String]) -> Result<()> {
+    let (engine, all) = (power::engine(injector.cluster)?, injector.cluster.nodes().await?);
+    let hosts: Vec<_> = all.all.iter().filter(|node| nodes.contains(&node.name_any())).collect();
+    let image = crate::agents::image::provide(injector.cluster, injector.config, &hosts).await?;
+    let unpack = async |node: String| engine.script(&node, UNPACK, &[&image]).await;
+    try_join_all(hosts.iter().map(|node| unpack(node.name_any()))).await.map(drop)
+}
+
+/// Does a job, and returns its answer.
+pub async fn run(engine: Engine, node: &str, job: &Job) -> Result<String> {
+    engine.script(node, &format!(r#"exec {RUN} "$1""#), &[&serde_json::to_string(job)?]).await
+}
+
+/// Starts a job that has no end of its own, as a service with this name.
+pub async fn start(engine: Engine, node: &str, service: &str, job: &Job) -> Result<()> {
+    // On a busy machine it must not wait for a processor, which would add to a delay.
+    let script = format!(r#"systemd-run --quiet --collect --nice=-20 --unit "$1" {RUN} "$2""#);
+    engine.script(node, &script, &[service, &serde_json::to_string(job)?]).await.map(drop)
+}

@@ -1,0 +1,36 @@
+//! A slow link with no netem: a firewall rule queues the packets, and this lets each go in its time.
+
+use std::collections::VecDeque;
+use std::io::ErrorKind;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use nfq::{Queue, Verdict};
+
+/// The crate can wait for a packet or not wait, but not wait for a while.
+const POLL: Duration = Duration::from_micros(500);
+/// The kernel drops what a queue has no room for, and its default is a thousand packets.
+const ROOM: u32 = 1 << 18;
+
+pub fn hold(number: u16, delay: Duration) -> Result<()> {
+    let mut queue = Queue::open()?;
+    queue.bind(number).context("the kernel gives no netfilter queue")?;
+    queue.set_copy_range(number, 0)?;
+    queue.set_recv_gso(number, true)?;
+    queue.set_queue_max_len(number, ROOM)?;
+    let mut held = VecDeque::new();
+    loop {
+        queue.set_nonblocking(!held.is_empty());
+        match queue.recv() {
+            Ok(packet) => held.push_back((Instant::now() + delay, packet)),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => std::thread::sleep(POLL),
+            // The kernel has dropped a packet that we still held, as when its pod went.
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Interrupted) => {}
+            Err(error) => return Err(error.into()),
+        }
+        while let Some((_, mut packet)) = held.pop_front_if(|(due, _)| *due <= Instant::now()) {
+            packet.set_verdict(Verdict::Accept);
+            queue.verdict(packet)?;
+        }
+    }
+}

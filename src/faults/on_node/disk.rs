@@ -1,0 +1,70 @@
+//! What is done to a node's disk. Every function takes one that has passed the guard.
+
+use std::os::unix::fs::FileExt;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use rustix::fs::{FallocateFlags, fallocate};
+use rustix::io::Errno;
+use rustix::ioctl::{Opcode, Updater, ioctl, opcode};
+
+use super::guard::Disk;
+use super::{FILLER, SYNCED, UNSYNCED};
+use crate::faults::means::power::UNPLUG;
+
+/// `EXT4_IOC_SHUTDOWN`, and its flag that flushes neither the journal nor any data.
+const SHUTDOWN: Opcode = opcode::read::<u32>(b'X', 125);
+const NO_LOG_FLUSH: u32 = 2;
+/// `FIFREEZE`, which makes every write wait.
+const FREEZE: Opcode = opcode::read_write::<i32>(b'X', 119);
+
+const BLOCK: u64 = 4096;
+
+pub fn sync_canary(disk: &Disk, text: &str) -> Result<()> {
+    let canary = disk.create(SYNCED)?;
+    canary.file().write_all_at(text.as_bytes(), 0)?;
+    canary.file().sync_all()?;
+    Ok(disk.file().sync_all()?)
+}
+
+/// The links go first, so that no client hears of the disk's errors. Nothing may come between the
+/// two, or a store would get time to sync that a real cut does not give it.
+pub fn cut_power(disk: &Disk, text: &str) -> Result<()> {
+    let canary = disk.create(UNSYNCED)?;
+    ensure!(Command::new("sh").args(["-euc", UNPLUG]).status()?.success(), "a link stays up");
+    canary.file().write_all_at(text.as_bytes(), 0)?;
+    call::<SHUTDOWN>(disk, NO_LOG_FLUSH).context("shutting the disk down")
+}
+
+pub fn stall(disk: &Disk) -> Result<()> {
+    call::<FREEZE>(disk, 0).context("freezing the disk")
+}
+
+#[expect(unsafe_code, reason = "no crate wraps these two calls")]
+fn call<const OPCODE: Opcode>(disk: &Disk, mut argument: u32) -> Result<(), Errno> {
+    // SAFETY: either call reads or writes at most the four bytes that it is given.
+    unsafe { ioctl(disk.file(), Updater::<OPCODE, u32>::new(&mut argument)) }
+}
+
+/// Goes on as a runaway writer does, so that a store gains nothing by deleting a file.
+pub fn fill(disk: &Disk) -> Result<()> {
+    let filler = disk.create(FILLER)?;
+    let (mut length, mut piece) = (0, 1 << 30);
+    loop {
+        match fallocate(filler.file(), FallocateFlags::empty(), length, piece) {
+            Ok(()) => length += piece,
+            Err(Errno::NOSPC) if piece > BLOCK => piece /= 8,
+            Err(Errno::NOSPC) => std::thread::sleep(Duration::from_millis(100)),
+            Err(error) => return Err(error.into()),
+        }
+    }
+}
+
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests {
+    #[test]
+    fn the_calls_have_the_kernels_numbers() {
+        assert_eq!([super::SHUTDOWN, super::FREEZE], [0x8004_587D, 0xC004_5877]);
+    }
+}

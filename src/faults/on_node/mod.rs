@@ -1,0 +1,87 @@
+//! What zonefall's own program does on a node, where a shell cannot.
+
+#[cfg(target_os = "linux")]
+mod delay;
+#[cfg(target_os = "linux")]
+mod disk;
+#[cfg(target_os = "linux")]
+mod guard;
+#[cfg(target_os = "linux")]
+mod ping;
+
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+/// Files at the top of a node's disk.
+pub const SYNCED: &str = ".zonefall-synced";
+pub const UNSYNCED: &str = ".zonefall-unsynced";
+pub const FILLER: &str = ".zonefall-filler";
+
+/// One piece of work. None names a path: a fault of a disk knows only one.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Job {
+    /// Holds each packet of a netfilter queue for this long, until it is ended.
+    Delay {
+        queue: u16,
+        delay: Duration,
+    },
+    /// Answers [`RoundTrips`].
+    Ping(Ping),
+    /// Writes this text to [`SYNCED`], and syncs it.
+    Canary(String),
+    /// Takes the node's links down, writes this text to [`UNSYNCED`], and shuts the disk down.
+    CutPower(String),
+    /// Takes all space that is free or comes free, until it is ended.
+    Fill,
+    Stall,
+}
+
+/// Echo requests from an address of the node or of one of its pods.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Ping {
+    pub from: Ipv4Addr,
+    pub to: Ipv4Addr,
+    pub count: u16,
+    /// How long the last answer is waited for.
+    pub patience: Duration,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct RoundTrips {
+    pub sent: u16,
+    pub answered: u16,
+    /// Of those that were answered.
+    pub median: Duration,
+}
+
+/// Moves into the node's own files, from a container that shares its processes.
+pub fn enter() -> Result<()> {
+    std::os::unix::fs::chroot("/proc/1/root")?;
+    Ok(std::env::set_current_dir("/")?)
+}
+
+impl Job {
+    /// Blocks until it is done, and returns its answer.
+    #[cfg(target_os = "linux")]
+    pub fn perform(self) -> Result<String> {
+        let on_disk = || guard::Disk::open(crate::cluster::disk::FOLDER.as_ref());
+        match self {
+            Self::Ping(ping) => return Ok(serde_json::to_string(&ping::round_trips(ping)?)?),
+            Self::Delay { queue, delay } => delay::hold(queue, delay),
+            Self::Canary(text) => disk::sync_canary(&on_disk()?, &text),
+            Self::CutPower(text) => disk::cut_power(&on_disk()?, &text),
+            Self::Fill => disk::fill(&on_disk()?),
+            Self::Stall => disk::stall(&on_disk()?),
+        }
+        .map(|()| String::new())
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn perform(self) -> Result<String> {
+        anyhow::bail!("this runs on a node, and so on Linux")
+    }
+}

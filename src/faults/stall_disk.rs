@@ -1,0 +1,84 @@
+//! Every write to a node's disk hangs, and the node stays ready.
+
+use std::fmt;
+
+use anyhow::Result;
+use futures::future::try_join_all;
+use serde::{Deserialize, Serialize};
+
+use super::fault::{Effect, Fault, ONLY_ON_KIND, Order, Rights, expect};
+use super::means::{disk, power, tool};
+use super::on_node::Job;
+use super::victims::Victims;
+use super::{Injector, Landing};
+use crate::cluster::disk::{FOLDER, thaw};
+use crate::cluster::{Cluster, Observation};
+use crate::configuration::Config;
+use crate::history::fault::Action;
+use crate::sentences::{Scope, Sentence};
+
+/// Tries a write in the folder `$1`. One that hangs cannot be ended, and finishes with the heal.
+const TRY: &str = r#"
+(echo >"$1/.zonefall-try"; rm -f "$1/.zonefall-try") </dev/null >/dev/null 2>&1 &
+sleep 1
+if kill -0 $! 2>/dev/null; then echo hangs; fi
+"#;
+
+pub struct StallDisk;
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "do", rename_all = "snake_case")]
+pub enum Entry {
+    ThawDisk { node: String },
+}
+
+impl Fault for StallDisk {
+    const ACTION: Action = Action::StallDisk;
+    const SENTENCE: Sentence = Sentence {
+        pattern: "the disk|disks of {victim} stalls|stall",
+        example: r#"the disk of the node of the "nats" leader stalls"#,
+        meaning: "Writes to its volumes hang until it is healed. It takes `cluster.disk`.",
+        build: |a| a.fault(Action::StallDisk),
+    };
+    const HITS_PODS: bool = false;
+
+    type Entry = Entry;
+
+    fn rights(_: Scope, _: &Config) -> Rights {
+        ONLY_ON_KIND
+    }
+
+    async fn prepare(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<()> {
+        disk::prepare(injector, victims).await
+    }
+
+    async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<Landing> {
+        let (engine, nodes) = (power::engine(injector.cluster)?, victims.nodes.iter());
+        let entry = |node: &String| (node.clone(), Entry::ThawDisk { node: node.clone() });
+        injector.note(nodes.clone().map(entry)).await?;
+        try_join_all(nodes.map(|node| tool::run(engine, node, &Job::Stall))).await?;
+        Ok(Landing::quiet("a write hangs"))
+    }
+
+    async fn confirm(entry: &Self::Entry, cluster: &Cluster) -> Result<Observation> {
+        let Entry::ThawDisk { node } = entry;
+        let said = power::engine(cluster)?.script(node, TRY, &[FOLDER]).await?;
+        Ok(expect(said == "hangs", format!("the disk of {node} takes a write")))
+    }
+
+    async fn undo(entry: &Self::Entry, cluster: &Cluster, _: &Config) -> Result<()> {
+        let Entry::ThawDisk { node } = entry;
+        thaw(power::engine(cluster)?, node).await
+    }
+
+    fn effect(_: &Self::Entry) -> Effect {
+        Effect::Impaired { held: false }
+    }
+}
+
+impl fmt::Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self::ThawDisk { node } = self;
+        write!(f, "let the disk of {node} take writes again")
+    }
+}

@@ -1,0 +1,141 @@
+//! The step that does a fault to its victims.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::stores;
+use crate::cluster::{full_name, pods};
+use crate::faults::Order;
+use crate::faults::guards::Situation;
+use crate::faults::victims::{Candidates, Victims};
+use crate::history::fault::{Action, Fault};
+use crate::runner::play::Play;
+use crate::runner::preflight;
+use crate::sentences::{Claim, Disturbance, Dose, Pick, Step, Victim};
+
+/// `near` is the other end, if this is the far end of a link. For a member of a store, it also says
+/// what that member did.
+pub async fn choose(
+    play: &mut Play,
+    victim: &Victim,
+    near: Option<&Victims>,
+) -> Result<(Victims, Option<String>)> {
+    let (pods, role) = match &victim.pick {
+        Pick::Member { target, role } => {
+            play.ensure_agents().await?;
+            let (pods, role) = stores::holders(play, target, role).await?;
+            (pods, Some(role))
+        }
+        _ => (preflight::pods_for(play.stage.cluster(), play.stage.config(), victim).await?, None),
+    };
+    let earlier = play.disturbances.faults.iter().map(|done| &done.fault);
+    let hit = earlier.flat_map(|fault| fault.nodes.iter().chain(&fault.peers)).cloned().collect();
+    let (nodes, lost) = (play.stage.cluster().nodes().await?, play.changes.lost());
+    let this = play.script.this.as_deref();
+    let candidates = Candidates { nodes: &nodes, pods: &pods, this, hit: &hit, lost: &lost };
+    let victims = match near {
+        Some(near) => candidates.choose_peer(victim, near, &mut play.script.rng)?,
+        None => candidates.choose(victim, &mut play.script.rng)?,
+    };
+    Ok((victims, role))
+}
+
+/// Does the fault that is step `index`.
+pub async fn inject(
+    play: &mut Play,
+    (victim, peer): (Victim, Option<Victim>),
+    action: Action,
+    dose: Dose,
+    index: usize,
+) -> Result<()> {
+    let (victims, role) = choose(play, &victim, None).await?;
+    let (peers, peer_role) = match &peer {
+        Some(peer) => {
+            choose(play, peer, Some(&victims)).await.map(|(far, role)| (Some(far), role))?
+        }
+        None => (None, None),
+    };
+    let (id, earlier) = (play.disturbances.faults.len(), play.changes.journal.entries().len());
+    let order = Order { id, action, dose, peers, earlier };
+    expect_allowed(play, &victims, &order).await?;
+    play.changes.injector().prepare(&victims, &order).await?;
+
+    let done = play.disturbances.begin(Fault {
+        id,
+        action,
+        victim: order.words(&victims),
+        nodes: victims.nodes.clone(),
+        pods: victims.pods.iter().map(full_name).collect(),
+        peers: order.peers.iter().flat_map(Victims::names).collect(),
+    });
+    (done.victim, done.peer) = (Some(victim), peer);
+    if let Some(fleet) = play.clients.fleet.as_ref().filter(|_| action.has_inside()) {
+        fleet.note_inside(&victims.nodes);
+    }
+    play.windows.disturbed(done.at);
+    let mut landing = play.changes.injector().inject(&victims, &order).await?;
+    done.entries = play.changes.journal.entries()[earlier..].to_vec();
+
+    let roles: Vec<_> = role.into_iter().chain(peer_role).collect();
+    if let (Ok(seen), false) = (&mut landing.seen, roles.is_empty()) {
+        *seen += &format!("; it hit {}", roles.join(" and "));
+    }
+    if !landing.refusals.is_empty() && !drain_is_checked(&play.script.plan.steps[index + 1..]) {
+        landing.seen = landing.seen.and_then(|seen| {
+            Err(format!("{seen}; if that is the point, say `the drain is refused`"))
+        });
+    }
+    play.disturbances.landed(id, landing)
+}
+
+async fn expect_allowed(play: &Play, victims: &Victims, order: &Order) -> Result<()> {
+    let agents: Vec<_> = play.clients.agents().map(|agent| agent.node.clone()).collect();
+    let standing =
+        play.disturbances.faults.iter().filter(|done| done.stands(&play.changes.journal));
+    let standing = standing.map(|done| &done.fault);
+    let on_disks = standing.clone().filter(|fault| fault.action.needs_disk());
+    let mut faulted: BTreeSet<_> = standing.flat_map(|fault| fault.peers.clone()).collect();
+    faulted.extend(play.changes.faulted());
+    // A link touches the zones of both its ends.
+    let hosts = victims.pods.iter().filter_map(pods::node).map(String::from);
+    faulted.extend(hosts.chain(victims.nodes.clone()));
+    let cluster = play.stage.cluster();
+    let situation = Situation {
+        nodes: &cluster.nodes().await?,
+        agents: &agents,
+        faulted: &faulted,
+        lost: &play.changes.lost(),
+        bad_disks: &on_disks.flat_map(|fault| fault.nodes.clone()).collect(),
+        max_zones: cluster.kind.is_none().then_some(play.stage.config().guards.max_zones),
+    };
+    let mut ends = [victims].into_iter().chain(&order.peers);
+    Ok(ends.try_for_each(|end| situation.allows(end, order.action))?)
+}
+
+/// Whether one of these steps says what became of the drain before them. Otherwise a drain that was
+/// refused has tested nothing.
+fn drain_is_checked(steps: &[Step]) -> bool {
+    let is_drain = |step: &Step| {
+        matches!(step, Step::Disturb(Disturbance::Fault { action: Action::Drain, .. }))
+    };
+    let mut own = steps.iter().take_while(|step| !is_drain(step));
+    own.any(|step| matches!(step, Step::Check(Claim::Drain { .. })))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_check_of_a_later_drain_does_not_answer_for_this_one() {
+        let checked = |texts: &[&str]| {
+            drain_is_checked(&Vec::from_iter(
+                texts.iter().map(|text| crate::sentences::meaning(text).unwrap()),
+            ))
+        };
+        assert!(checked(&[r#""api" never fails"#, "the drain is refused"]));
+        assert!(!checked(&[r#""api" never fails"#]));
+        assert!(!checked(&["a random node is drained", "the drain is refused"]));
+    }
+}
