@@ -21,9 +21,21 @@ container_cgroups() {
   done
 }
 
+# A process that waits for a stalled disk cannot be killed, and the disk would keep its loop device.
+thaw_disks() {
+  local image device
+  for image in "$LAB"/docker/volumes/*/_data/zonefall-disk.img; do
+    for device in $(losetup --noheadings --output NAME --associated "$image" 2>/dev/null); do
+      # shellcheck disable=SC2016 # The inner shell expands it.
+      unshare --mount sh -c 'mount "$0" /mnt && fsfreeze --unfreeze /mnt' "$device" 2>/dev/null || true
+    done
+  done
+}
+
 # Ends whatever an engine that died has left running, and removes its files.
 clear_remains() {
   local cgroup
+  thaw_disks
   { engine_processes || true; } | xargs -r kill -KILL 2>/dev/null || true
   while read -r cgroup; do
     xargs -r -a "$cgroup/cgroup.procs" kill -KILL 2>/dev/null || true
@@ -39,6 +51,7 @@ clear_remains() {
 }
 
 remove_containers() {
+  thaw_disks
   docker ps -aq | xargs -r docker rm -fv >/dev/null
   docker volume prune -af >/dev/null
 }

@@ -1,13 +1,13 @@
 //! The events and checks that the released types have no room for. In the file they are like any
 //! other.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
 use super::fault::Fault;
-use super::{Check, Millis, Peer, Samples, Window};
+use super::{Check, Millis, Notes, Peer, ReadBack, Samples, Window};
 
 /// Keys of an event that its released type has no field for.
 #[derive(Clone, Default)]
@@ -28,10 +28,75 @@ pub enum Evidence {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "check", rename_all = "snake_case")]
 pub enum InnerCheck {
-    Standbys { claim: StandbyClaim, seen: Result<Replication, String> },
-    Command { expect_success: bool, ran: CommandRun },
-    Pods { claim: PodsClaim, window: Window, seen: Vec<Span<Vec<PodSighting>>> },
-    Alerts { claim: AlertClaim, window: Window, seen: Vec<Span<AlertState>> },
+    Standbys {
+        claim: StandbyClaim,
+        seen: Result<Replication, String>,
+    },
+    Command {
+        expect_success: bool,
+        ran: CommandRun,
+    },
+    Pods {
+        claim: PodsClaim,
+        window: Window,
+        seen: Vec<Span<Vec<PodSighting>>>,
+    },
+    Alerts {
+        claim: AlertClaim,
+        window: Window,
+        seen: Vec<Span<AlertState>>,
+    },
+    /// `traffic` is that of the target's agents outside every fault.
+    Latency {
+        percent: f64,
+        within_ms: Millis,
+        traffic: Vec<usize>,
+        window: Window,
+    },
+    Staleness(StalenessCheck),
+    /// `traffics` is how many had started by the time of the read-backs.
+    BoundedLoss {
+        limit_ms: Millis,
+        read_backs: Vec<ReadBack>,
+        traffics: usize,
+    },
+    Replicas {
+        seen: Result<Vec<Holding>, String>,
+    },
+    /// The terms at a window's start and end.
+    Election {
+        before: Result<Term, String>,
+        after: Result<Term, String>,
+    },
+    /// It goes with a check of durability after a kill that could not lose unsynced data.
+    UnsyncedKept,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StalenessCheck {
+    pub expect_stale: bool,
+    /// The reads that began before this were judged by an earlier check.
+    pub since: Millis,
+    pub window: Window,
+    /// Each traffic of a pair, and how many of its probes must be on record.
+    pub traffic: Vec<(usize, u64)>,
+    /// By node, the least and the most by which its agent's clock was ever ahead of the runner's.
+    pub clocks: BTreeMap<String, Range<Millis>>,
+}
+
+/// What one member of a store had, when it was asked on its own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Holding {
+    pub member: String,
+    pub read_backs: Vec<ReadBack>,
+}
+
+/// A leader's time in office.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Term {
+    pub leader: String,
+    /// What changes with every election, if the store tells of any such thing.
+    pub mark: Option<String>,
 }
 
 /// A line of the file that is no released event.
@@ -40,6 +105,7 @@ pub enum InnerCheck {
 pub enum InnerEvent {
     Checked(InnerCheck),
     FaultStarted(Fault),
+    Noted(Notes),
 }
 
 /// A primary and its standbys.

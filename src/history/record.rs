@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::{
-    Annex, Change, Check, Entry, Event, Fault, InnerCheck, InnerEvent, Millis, Moment, PodState,
-    Samples, ScenarioInfo, Series, Trouble, fault,
+    Annex, Change, Check, Entry, Event, Fault, InnerCheck, InnerEvent, Millis, Moment, Notes,
+    PodState, ReadBack, Samples, ScenarioInfo, Series, Trouble, Window, fault,
 };
 
 /// What is known of one scenario so far.
@@ -36,6 +36,7 @@ pub struct Record {
     pub(crate) levels: BTreeMap<usize, String>,
     /// The faults that [`Record::faults`] cannot hold.
     pub(crate) inner_faults: Vec<fault::FaultRecord>,
+    pub(crate) notes: Notes,
     current: Option<usize>,
 }
 
@@ -112,6 +113,7 @@ impl Record {
             (InnerEvent::Checked(_), None) => {
                 self.flaw.get_or_insert("a check stands outside any step".into());
             }
+            (InnerEvent::Noted(notes), _) => self.notes.extend(notes),
             (InnerEvent::FaultStarted(fault), step) => self.inner_faults.push(fault::FaultRecord {
                 fault,
                 step,
@@ -129,6 +131,32 @@ impl Record {
         let mut all: Vec<_> = released.chain(self.inner_faults.iter().cloned()).collect();
         all.sort_by_key(|record| record.fault.id);
         all
+    }
+
+    /// The window of each check that judged probes, and the traffic that it looked at.
+    pub(crate) fn windows(&self) -> impl Iterator<Item = (&[usize], &Window)> {
+        let released = self.steps.iter().flat_map(|step| &step.checks);
+        let released = released.filter_map(|(check, _)| match check {
+            Check::Availability { traffic, window, .. } => Some((&traffic[..], window)),
+            _ => None,
+        });
+        released.chain(self.inner_checks.values().flatten().filter_map(|check| match check {
+            InnerCheck::Latency { traffic, window, .. } => Some((&traffic[..], window)),
+            _ => None,
+        }))
+    }
+
+    /// The read-backs of every check of durability.
+    pub(crate) fn read_backs(&self) -> impl Iterator<Item = &ReadBack> {
+        let released = self.steps.iter().flat_map(|step| &step.checks);
+        let released = released.flat_map(|(check, _)| match check {
+            Check::Durability { read_backs, .. } => &read_backs[..],
+            _ => &[],
+        });
+        released.chain(self.inner_checks.values().flatten().flat_map(|check| match check {
+            InnerCheck::BoundedLoss { read_backs, .. } => &read_backs[..],
+            _ => &[],
+        }))
     }
 
     /// Whether a step has recorded a check of any kind.

@@ -46,23 +46,12 @@ pub(super) fn check(
     window: &Window,
     down_is_bounded: bool,
 ) -> Judgement {
-    if traffic.is_empty() {
-        return Judgement::inconclusive("no agent outside the fault was probing the target");
-    }
+    let witnesses = match witnesses(record, traffic, window) {
+        Ok(witnesses) => witnesses,
+        Err(doubt) => return doubt,
+    };
     let mut each = Vec::new();
-    for id in traffic {
-        let Some(series) = record.traffic.get(id) else {
-            return Judgement::inconclusive(format!("traffic {id} never started"));
-        };
-        let name = client(record, &series.traffic);
-        if series.traffic.schedule.start > window.during.start {
-            return Judgement::inconclusive(format!(
-                "probes of {name} began after the window opened"
-            ));
-        }
-        if let Some(gap) = gap(&name, series, &series.due_in(&window.during), "in the window") {
-            return gap;
-        }
+    for (name, series) in witnesses {
         let mut peers = traffic.iter().filter_map(|id| record.traffic.get(id));
         let is_backed = series.traffic.schedule.rate < LOWEST_RATE
             && peers.any(|Series { traffic: peer, .. }| {
@@ -78,6 +67,37 @@ pub(super) fn check(
         each.retain(|one| one.verdict == Verdict::Pass);
     }
     Judgement::worst(each)
+}
+
+/// These traffics with their names, if there are any and each has recorded the whole window.
+pub(super) fn witnesses<'a>(
+    record: &'a Record,
+    traffic: &[usize],
+    window: &Window,
+) -> Result<Vec<(String, &'a Series)>, Judgement> {
+    if traffic.is_empty() {
+        return Err(Judgement::inconclusive("no agent outside the fault was probing the target"));
+    }
+    let witness = |id| {
+        let Some(series) = record.traffic.get(id) else {
+            return Err(Judgement::inconclusive(format!("traffic {id} never started")));
+        };
+        let name = client(record, &series.traffic);
+        if series.traffic.schedule.start > window.during.start {
+            let late = format!("probes of {name} began after the window opened");
+            return Err(Judgement::inconclusive(late));
+        }
+        gap(&name, series, &series.due_in(&window.during), "in the window")
+            .map_or(Ok((name, series)), Err)
+    };
+    traffic.iter().map(witness).collect()
+}
+
+/// Whether `part` is at least this percentage of `whole`, and the percentage that it is.
+pub(super) fn reaches(part: u64, whole: u64, percent: f64) -> (bool, f64) {
+    // In whole billionths, since 99.9 times 1000 is more than 99900 in floating point.
+    let share = u128::from(part) * 1_000_000_000 / u128::from(whole);
+    (share as f64 >= (percent * 1e7).round(), (share / 10_000) as f64 / 1000.0)
 }
 
 /// Says so if none of these probes was due, or if some were not recorded.
@@ -193,10 +213,7 @@ fn one(
             }
         }
         Availability::AtLeast(percent) => {
-            // In whole billionths, since 99.9 times 1000 is more than 99900 in floating point.
-            let served = u128::from(probes - failed) * 1_000_000_000 / u128::from(probes);
-            let shown = (served / 10_000) as f64 / 1000.0;
-            let holds = served as f64 >= (percent * 1e7).round();
+            let (holds, shown) = reaches(probes - failed, probes, percent);
             Judgement::of(holds, with(&format!("{shown}% available")))
         }
         Availability::GoesDown => Judgement::of(times.down > 0, figures),

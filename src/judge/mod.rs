@@ -8,13 +8,19 @@ mod coverage;
 mod dns;
 mod down;
 mod durability;
+mod election;
 mod inside;
+pub(crate) mod latency;
+#[cfg(test)]
+mod made_up;
 mod outage;
 mod pods;
+mod replicas;
 mod result;
 mod run;
 mod scenario;
 mod shards;
+mod staleness;
 pub(crate) mod state;
 mod stored;
 mod target;
@@ -31,6 +37,8 @@ pub use result::*;
 pub use run::{merge, run};
 pub use scenario::{scenario, step};
 pub use shards::ShardError;
+
+use durability::LossClaim;
 
 use crate::history::{Check, Evidence, InnerCheck, Record};
 use crate::targets::{cassandra, nats};
@@ -97,6 +105,21 @@ fn inner_check(record: &Record, check: &InnerCheck) -> Judgement {
             pods::check(&record.all_faults(), *claim, window, seen)
         }
         InnerCheck::Alerts { claim, window, seen } => alerts::check(claim, window, seen),
+        InnerCheck::Latency { percent, within_ms, traffic, window } => {
+            latency::check(record, (*percent, *within_ms), traffic, window)
+        }
+        InnerCheck::Staleness(check) => staleness::check(record, check),
+        InnerCheck::BoundedLoss { limit_ms, read_backs, traffics } => {
+            durability::check(record, LossClaim::Within(*limit_ms), read_backs, *traffics)
+        }
+        InnerCheck::Replicas { seen } => given(seen, |members| replicas::check(record, members)),
+        InnerCheck::Election { before, after } => {
+            given(before, |before| given(after, |after| election::check(before, after)))
+        }
+        InnerCheck::UnsyncedKept => Judgement::of(
+            true,
+            "unsynced data was kept, since a kill spares the page cache (`loses power` does not)",
+        ),
     }
 }
 
@@ -113,7 +136,8 @@ fn check_among(
             availability::check(record, *claim, traffic, window, down_is_bounded)
         }
         Check::Durability { expect_loss, read_backs } => {
-            durability::check(record, *expect_loss, read_backs, traffics)
+            let claim = if *expect_loss { LossClaim::Some } else { LossClaim::None };
+            durability::check(record, claim, read_backs, traffics)
         }
         Check::Keyspaces { which, claim, seen } => {
             given(seen, |ring| cassandra::judge::keyspaces(which, claim, ring))

@@ -1,11 +1,12 @@
 //! What the judges conclude. Serialized, this is `result.json`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::Verdict;
+use super::latency::Latencies;
 use super::stored::InnerFault;
 use crate::history::{Action, Environment, Millis, RunInfo, TroubleKind};
 
@@ -117,6 +118,11 @@ pub struct ScenarioResult {
     /// The traffic of the agents that a fault took out.
     #[serde(skip)]
     pub(super) inside: BTreeSet<usize>,
+    #[serde(skip)]
+    pub(crate) latencies: Latencies,
+    /// By traffic, when its first and its last lost write were acknowledged.
+    #[serde(skip)]
+    pub(crate) losses: BTreeMap<usize, (Millis, Millis)>,
     /// The faults that `faults` cannot hold, each with its place among all.
     #[serde(skip)]
     pub(crate) inner_faults: Vec<(usize, InnerFault)>,

@@ -120,6 +120,8 @@ pub fn scenario(record: &Record) -> ScenarioResult {
         steps,
         targets: target::targets(record),
         evidence: ended.and_then(|ended| ended.evidence.clone()),
+        losses: target::losses(record),
+        latencies: super::latency::all(record),
         unjudged: target::unjudged(record),
         inside: (record.traffic.iter())
             .filter(|(_, series)| inside::since(record, &series.traffic).is_some())

@@ -4,6 +4,7 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::latency::Percentiles;
 use super::{ClientResult, ScenarioResult, TargetResult, Totals};
 use crate::history::Millis;
 use crate::history::fault::{Action, recast};
@@ -59,6 +60,8 @@ struct Target {
     totals: Totals,
     #[serde(default)]
     unjudged: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    latency_ms: Option<Percentiles>,
     clients: Vec<Client>,
 }
 
@@ -68,16 +71,26 @@ struct Client {
     rest: ClientResult,
     #[serde(default)]
     inside_fault: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    lost_between_ms: Option<(Millis, Millis)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    latency_ms: Option<Percentiles>,
 }
 
 impl Serialize for ScenarioResult {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut rest = self.clone();
-        let client = |rest: ClientResult| Client { inside_fault: self.is_inside(&rest), rest };
+        let client = |rest: ClientResult| Client {
+            inside_fault: self.is_inside(&rest),
+            lost_between_ms: self.losses.get(&rest.traffic).copied(),
+            latency_ms: self.latencies.by_traffic.get(&rest.traffic).copied(),
+            rest,
+        };
         let targets = std::mem::take(&mut rest.targets).into_iter().map(|(name, target)| {
             let unjudged = self.unjudged.get(&name).copied().unwrap_or(0);
             let clients = target.clients.into_iter().map(client).collect();
-            (name, Target { totals: target.totals, unjudged, clients })
+            let latency_ms = self.latencies.by_target.get(&name).copied();
+            (name, Target { totals: target.totals, unjudged, latency_ms, clients })
         });
         StoredScenario { faults: self.all_faults(), targets: targets.collect(), rest }
             .serialize(serializer)
@@ -88,7 +101,13 @@ impl<'de> Deserialize<'de> for ScenarioResult {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let StoredScenario { mut rest, faults, targets } =
             StoredScenario::deserialize(deserializer)?;
-        for (name, Target { totals, unjudged, clients }) in targets {
+        for (name, Target { totals, unjudged, latency_ms, clients }) in targets {
+            rest.latencies.by_target.extend(latency_ms.map(|own| (name.clone(), own)));
+            let each = clients.iter().filter_map(|one| Some((one.rest.traffic, one.latency_ms?)));
+            rest.latencies.by_traffic.extend(each);
+            let lost =
+                clients.iter().filter_map(|one| Some((one.rest.traffic, one.lost_between_ms?)));
+            rest.losses.extend(lost);
             if unjudged > 0 {
                 rest.unjudged.insert(name.clone(), unjudged);
             }

@@ -1,15 +1,17 @@
 //! What each target's clients saw over a whole scenario, and what went on at the time.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use indexmap::IndexMap;
 
 use super::availability::commonest_error;
+use super::durability::Tally;
 use super::outage::{Outage, Outages};
 use super::{
     ClientResult, Happening, Stretch, TargetResult, Totals, Writes, durability, inside, words,
 };
-use crate::history::{Change, ChangeKind, Check, Millis, Record, Series};
+use crate::history::{Change, ChangeKind, Millis, Record, Series};
 
 const ALWAYS: Range<Millis> = Millis::MIN..Millis::MAX;
 /// A change reaches clients a moment after the watch has seen it.
@@ -55,20 +57,15 @@ pub(super) fn unjudged(record: &Record) -> IndexMap<String, u64> {
     counts
 }
 
-/// The probes of this traffic that each check of availability looked at.
+/// The probes of this traffic that each check of a window looked at.
 fn windows<'a>(record: &'a Record, series: &'a Series) -> impl Iterator<Item = Range<u64>> {
-    let checks = record.steps.iter().flat_map(|step| &step.checks);
-    checks.filter_map(|(check, _)| match check {
-        Check::Availability { traffic, window, .. } if traffic.contains(&series.traffic.id) => {
-            Some(series.due_in(&window.during))
-        }
-        _ => None,
-    })
+    let own = record.windows().filter(|(traffic, _)| traffic.contains(&series.traffic.id));
+    own.map(|(_, window)| series.due_in(&window.during))
 }
 
 /// The probes that count towards the target's figures. For an agent that a fault took out, they end
 /// with the last window that it was a witness of.
-fn heard(record: &Record, series: &Series) -> Range<u64> {
+pub(super) fn heard(record: &Record, series: &Series) -> Range<u64> {
     match inside::since(record, &series.traffic) {
         None => Series::ALL,
         Some(_) => 0..windows(record, series).map(|due| due.end).max().unwrap_or(0),
@@ -132,16 +129,19 @@ fn client(record: &Record, series: &Series, numbers: &Range<u64>) -> ClientResul
     }
 }
 
+fn tallies(record: &Record, series: &Series) -> impl Iterator<Item = Tally> {
+    let own = record.read_backs().filter(|read_back| read_back.traffic == series.traffic.id);
+    own.filter_map(|read_back| durability::tally(record, series, read_back).ok())
+}
+
+/// For each traffic that lost writes, when the first and the last of them were acknowledged.
+pub(super) fn losses(record: &Record) -> BTreeMap<usize, (Millis, Millis)> {
+    let worst = |series| tallies(record, series).max_by_key(|tally| tally.lost)?.lost_during;
+    record.traffic.iter().filter_map(|(id, series)| Some((*id, worst(series)?))).collect()
+}
+
 fn writes(record: &Record, series: &Series) -> Writes {
-    let checks = record.steps.iter().flat_map(|step| &step.checks);
-    let tallies: Vec<_> = checks
-        .flat_map(|(check, _)| match check {
-            Check::Durability { read_backs, .. } => read_backs.as_slice(),
-            _ => &[],
-        })
-        .filter(|read_back| read_back.traffic == series.traffic.id)
-        .filter_map(|read_back| durability::tally(record, series, read_back).ok())
-        .collect();
+    let tallies: Vec<_> = tallies(record, series).collect();
     let failures = series.failures(&Series::ALL);
     Writes {
         acknowledged: series.recorded(&Series::ALL) - failures.len() as u64,

@@ -16,6 +16,22 @@ pub fn span(ms: Millis) -> String {
     }
 }
 
+/// `+47.2 s`, counted from `origin`.
+pub fn offset(origin: Millis, at: Millis) -> String {
+    let since = at.saturating_sub(origin);
+    format!("{}{}", if since < 0 { '-' } else { '+' }, span(since.saturating_abs()))
+}
+
+/// The same, from a scenario's first fault or else from its start.
+pub fn moment(record: &Record, at: Millis) -> String {
+    offset(record.all_faults().first().map_or(record.during.start, |fault| fault.started), at)
+}
+
+/// Where a traffic's agent is: its zone or, in none, its node.
+pub fn place(traffic: &Traffic) -> &str {
+    traffic.zone.as_ref().unwrap_or(&traffic.node)
+}
+
 /// A whole percentage that is 0% only for none and 100% only for all.
 pub fn share(part: u64, whole: u64) -> String {
     match (part as f64 * 100.0 / whole.max(1) as f64).round() {

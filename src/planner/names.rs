@@ -3,6 +3,8 @@
 use super::StepProblem;
 use crate::audit::Rule;
 use crate::configuration::{Config, DEFAULT_FILE, Layer};
+use crate::history::Millis;
+use crate::host::clock;
 use crate::input::{ProblemKind, hint};
 use crate::sentences::{Claim, Disturbance, Pick, Role, SetUp, StateClaim, Step, Subject, Victim};
 use crate::targets::{Ability, Kind, Levels, Target, Work};
@@ -20,7 +22,15 @@ impl Names {
     /// Checks a step's names, and gives traffic its target's usual level.
     pub fn resolve(&self, step: &mut Step) -> Result<(), StepProblem> {
         match step {
-            Step::Traffic { target, work } => self.traffic(target, work),
+            Step::Traffic { target, work, writes } => {
+                self.traffic(target, work)?;
+                let Some(writes) = writes else { return Ok(()) };
+                let kind = self.target(target)?.map(|target| target.kind);
+                let fits =
+                    |level: &&str| kind.is_some_and(|kind| kind.levels.write.contains(level));
+                *writes = Work::Write(work.level().filter(fits).map(String::from));
+                self.traffic(target, writes)
+            }
             Step::SetUp(SetUp::Deployed { .. }) | Step::Check(Claim::ValuesRefused(_)) => {
                 self.takes_values()
             }
@@ -52,6 +62,15 @@ impl Names {
                 self.config.commands.keys().map(String::as_str).collect(),
             ),
             Step::Check(Claim::Availability { target, .. }) => self.target(target).map(drop),
+            Step::Check(Claim::Latency { target, within_ms, .. }) => {
+                self.outlasts(target, *within_ms)
+            }
+            Step::Check(Claim::Replicas { target, .. }) => {
+                self.can(target, "questions to one member", Ability::Replicas)
+            }
+            Step::Check(Claim::NoElection(target)) => {
+                self.can(target, "elections", Ability::Leader)
+            }
             Step::Check(Claim::State { claim, .. }) => match claim {
                 StateClaim::Keyspaces(..) => self.any_can(Ability::Keyspaces),
                 StateClaim::Streams(..) => self.any_can(Ability::Streams),
@@ -71,6 +90,8 @@ impl Names {
             | Step::Wait(_)
             | Step::Check(
                 Claim::Durability { .. }
+                | Claim::BoundedLoss(_)
+                | Claim::Staleness { .. }
                 | Claim::Drain { .. }
                 | Claim::Rollout { .. }
                 | Claim::Audit,
@@ -194,6 +215,19 @@ impl Names {
             format!("the config has no {what} `{name}`"),
         );
         Err(self.explain(problem.pointing_at(quoted(name)).with_help(hint(name, names))))
+    }
+
+    /// A probe that is given up sooner could not be seen to answer in that time.
+    fn outlasts(&self, name: &str, within_ms: Millis) -> Result<(), StepProblem> {
+        match self.target(name)?.map(|target| target.timeout) {
+            Some(timeout) if clock::millis(timeout) < within_ms && self.broken.is_none() => {
+                let timeout = humantime::format_duration(timeout);
+                let message = format!("the probes of `{name}` time out sooner, after {timeout}");
+                let problem = StepProblem::new(ProblemKind::UndefinedStep, message);
+                Err(problem.with_help("raise the target's `timeout`, or lower this time"))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn disk(&self) -> Result<(), StepProblem> {

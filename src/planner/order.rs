@@ -17,7 +17,9 @@ pub struct EarlierSteps {
     pub unsure: bool,
     pub checked: bool,
     traffic: HashSet<String>,
-    writes: bool,
+    /// The targets that take writes.
+    writes: HashSet<String>,
+    paired: bool,
     writes_at_a_level: bool,
     disturbed: bool,
     faulted: bool,
@@ -44,10 +46,13 @@ impl EarlierSteps {
                 ))
             }
             Step::SetUp(_) => Ok(()),
-            Step::Traffic { target, work } => {
+            Step::Traffic { target, work, writes } => {
                 self.traffic.insert(target.clone());
-                self.writes |= matches!(work, Work::Write(_));
-                self.writes_at_a_level |= matches!(work, Work::Write(Some(_)));
+                self.paired |= writes.is_some();
+                if let Work::Write(level) = writes.as_ref().unwrap_or(work) {
+                    self.writes.insert(target.clone());
+                    self.writes_at_a_level |= level.is_some();
+                }
                 Ok(())
             }
             Step::Disturb(disturbance) => self.disturb(disturbance),
@@ -89,7 +94,7 @@ impl EarlierSteps {
 
     fn check(&self, claim: &Claim) -> Result<(), StepProblem> {
         match claim {
-            Claim::Availability { target, .. } => {
+            Claim::Availability { target, .. } | Claim::Latency { target, .. } => {
                 let message = format!("`{target}` has no traffic to judge");
                 let help = format!(
                     "start it earlier with `\"{target}\" takes requests`, `writes` or `reads`"
@@ -98,12 +103,19 @@ impl EarlierSteps {
                     self.needs(self.traffic.contains(target), ProblemKind::UnknownTarget, &message);
                 outcome.map_err(|problem| problem.with_help(help))
             }
+            Claim::BoundedLoss(_) => self.writes(),
+            Claim::Replicas { target, .. } => {
+                let message = format!("no earlier step writes to `{target}`");
+                self.needs(self.writes.contains(target), ProblemKind::UnknownTarget, &message)
+            }
+            Claim::Staleness { .. } => {
+                let message = "no earlier step starts reads that could be stale";
+                let outcome = self.needs(self.paired, ProblemKind::UnknownTarget, message);
+                let help = "start them with one step, such as `\"kv\" takes writes and reads`";
+                outcome.map_err(|problem| problem.with_help(help))
+            }
             Claim::Durability { level, .. } => {
-                self.needs(
-                    self.writes,
-                    ProblemKind::UnknownTarget,
-                    "no earlier step starts traffic that writes",
-                )?;
+                self.writes()?;
                 let message = "a level is for Cassandra, and no earlier step writes to it";
                 self.needs(
                     level.is_none() || self.writes_at_a_level,
@@ -122,6 +134,7 @@ impl EarlierSteps {
                 "no earlier fault could raise an alert",
             ),
             Claim::State { .. }
+            | Claim::NoElection(_)
             | Claim::Alerts { .. }
             | Claim::Command { .. }
             | Claim::Pods(..)
@@ -130,6 +143,11 @@ impl EarlierSteps {
             | Claim::Audit
             | Claim::AuditFinds { .. } => Ok(()),
         }
+    }
+
+    fn writes(&self) -> Result<(), StepProblem> {
+        let message = "no earlier step starts traffic that writes";
+        self.needs(!self.writes.is_empty(), ProblemKind::UnknownTarget, message)
     }
 
     fn this(&self, victim: &Victim) -> Result<(), StepProblem> {

@@ -60,7 +60,11 @@ impl<'a> Reader<'a> {
             let named = match (known, &mut meaning) {
                 (Some(known), meaning) => known.resolve(meaning),
                 // With no config to ask, any store may have levels.
-                (None, Step::Traffic { work: Work::Write(level), .. }) => {
+                (
+                    None,
+                    Step::Traffic { work: Work::Write(level), .. }
+                    | Step::Traffic { writes: Some(Work::Write(level)), .. },
+                ) => {
                     level.get_or_insert_default();
                     Ok(())
                 }

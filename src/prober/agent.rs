@@ -14,7 +14,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Notify, OnceCell};
 use tokio::time::{sleep, timeout};
 
-use super::protocol::{Access, Fetched, Refusal, Request, Response, Started, send};
+use super::pairing::{Notebook, Paired, Pairing};
+use super::protocol::{Access, Collected, Fetched, Refusal, Request, Response, Started, send};
 use super::refusal::{bad_input, excuse, promptly};
 use super::store;
 use super::traffic::{Prober, Traffic};
@@ -37,7 +38,11 @@ pub(crate) async fn serve(listener: TcpListener, abandoned: Duration) {
         accepted: Vec::new(),
         pagers: Vec::new(),
     };
-    let agent = Server { state: Arc::new(Mutex::new(state)), called: Arc::default() };
+    let agent = Server {
+        state: Arc::new(Mutex::new(state)),
+        called: Arc::default(),
+        notebook: Notebook::default(),
+    };
     let accept = async {
         loop {
             match listener.accept().await {
@@ -68,6 +73,7 @@ pub(crate) async fn serve(listener: TcpListener, abandoned: Duration) {
 struct Server {
     state: Arc<Mutex<State>>,
     called: Arc<Notify>,
+    notebook: Notebook,
 }
 
 struct State {
@@ -113,10 +119,10 @@ impl Server {
                 self.state().clock = Clock::showing(now);
                 json(())
             }
-            Request::Start { traffic, access, work } => {
-                answer(&access, self.start(traffic, &access, &work)).await
+            Request::Start { traffic, access, work, pairing } => {
+                answer(&access, self.start(traffic, &access, &work, pairing)).await
             }
-            Request::Fetch { have } => json(self.fetch(&have)),
+            Request::Fetch { have, notes } => json(self.fetch(&have, notes)),
             Request::Stop { at } => {
                 let cells: Vec<_> = self.state().traffic.values().cloned().collect();
                 let all = || cells.iter().filter_map(|cell| cell.get());
@@ -138,13 +144,24 @@ impl Server {
                 });
                 answer(&access, leader).await
             }
+            Request::Replicas { access } => answer(&access, store::copies(&access)).await,
+            Request::Term { access } => {
+                let term = store::ask(&access, |store| async move { store.term().await }.boxed());
+                answer(&access, term).await
+            }
             Request::Alerts { access } => answer(&access, self.alerts(&access)).await,
             Request::Describe { access } => answer(&access, self.describe(&access)).await,
             Request::Remove { access, all } => answer(&access, self.remove(&access, all)).await,
         }
     }
 
-    async fn start(&self, id: usize, access: &Access, work: &Work) -> Result<Started> {
+    async fn start(
+        &self,
+        id: usize,
+        access: &Access,
+        work: &Work,
+        pairing: Option<Pairing>,
+    ) -> Result<Started> {
         if !(1..=1000).contains(&access.target.rate) {
             return Err(bad_input("the rate must be from 1 to 1000 probes a second"));
         }
@@ -158,14 +175,20 @@ impl Server {
             state.traffic.entry(id).or_default().clone()
         };
         let traffic = cell.get_or_try_init(|| async {
-            let prober = self.open(id, access, work).await?;
+            let prober = self.open(id, access, work, pairing).await?;
             let clock = self.state().clock;
             anyhow::Ok(Traffic::start(prober, access.clone(), work.operation(), clock, u64::MAX))
         });
         Ok(traffic.await?.started.clone())
     }
 
-    async fn open(&self, id: usize, access: &Access, work: &Work) -> Result<Prober> {
+    async fn open(
+        &self,
+        id: usize,
+        access: &Access,
+        work: &Work,
+        pairing: Option<Pairing>,
+    ) -> Result<Prober> {
         if *work == Work::Request {
             return access.target.driver.requests(access).await;
         }
@@ -181,16 +204,21 @@ impl Server {
                 leaders.push((clock.now(), target.clone(), leader.to_owned()));
             }
         });
-        let prober = store::open(access, id, work, on_leader).await?;
+        let (notebook, clock) = (self.notebook.clone(), self.state().clock);
+        let timeout = access.target.timeout;
+        let paired =
+            pairing.map(|pairing| Paired { traffic: id, pairing, notebook, clock, timeout });
+        let prober = store::open(access, id, work, paired, on_leader).await?;
         self.accept(access);
         Ok(prober)
     }
 
-    fn fetch(&self, have: &[u64]) -> Fetched {
+    fn fetch(&self, have: &[u64], notes: usize) -> Collected {
         let state = self.state();
         let started = state.traffic.iter().filter_map(|(&id, cell)| Some((id, cell.get()?)));
         let probes = started.flat_map(|(id, one)| one.fetch(id, *have.get(id).unwrap_or(&0)));
-        Fetched { probes: probes.collect(), leaders: state.leaders.clone() }
+        let fetched = Fetched { probes: probes.collect(), leaders: state.leaders.clone() };
+        Collected { fetched, notes: self.notebook.fetch(notes), now: state.clock.now() }
     }
 
     async fn describe(&self, access: &Access) -> Result<Description> {

@@ -4,6 +4,7 @@ pub mod agent;
 pub mod copy;
 pub mod image;
 pub mod net;
+pub mod pairing;
 pub mod protocol;
 pub mod refusal;
 pub mod store;

@@ -3,6 +3,7 @@
 //! The agent listens on its pod's loopback, which only a port-forward reaches. Its state outlives
 //! a connection, calls on different connections run side by side, and any call may be repeated.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::net::IpAddr;
 use std::ops::Range;
@@ -11,8 +12,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 
+use super::pairing::Pairing;
 use crate::configuration::SecretRef;
-use crate::history::{Millis, Probes, Schedule, Which};
+use crate::history::{Millis, Notes, Probes, Schedule, Which};
 use crate::targets::{Target, Work};
 
 /// The agent's port.
@@ -43,10 +45,17 @@ pub enum Request {
         access: Access,
         #[serde(rename = "operation")]
         work: Work,
+        #[serde(default)]
+        pairing: Option<Pairing>,
     },
-    /// Answers [`Fetched`] with the probes numbered from `have[traffic]` (0 past its end) that have
-    /// ended along with all before them, and forgets those below.
-    Fetch { have: Vec<u64> },
+    /// Answers [`Collected`] with the probes numbered from `have[traffic]` (0 past its end) that have
+    /// ended along with all before them, and forgets those below. `notes` is how many of those have
+    /// come.
+    Fetch {
+        have: Vec<u64>,
+        #[serde(default)]
+        notes: usize,
+    },
     /// Starts no probe that is due at `at` or later, and waits for the others. Answers `()`.
     /// It stops them too if it refuses, which says that a copy of `like` was not kept in step.
     Stop { at: Millis },
@@ -67,6 +76,10 @@ pub enum Request {
     Sample { access: Access, keyspaces: Which },
     /// Asks the servers in these pods which of them leads the meta group. Answers its name.
     MetaLeader { access: Access, pods: Vec<IpAddr> },
+    /// Asks each member for its own copy of the scratch area. Answers [`Copies`].
+    Replicas { access: Access },
+    /// Answers the store's `Term`, over a new connection.
+    Term { access: Access },
     /// Answers the names of the alerts that the target could raise, and an `AlertState`.
     Alerts { access: Access },
 }
@@ -101,6 +114,19 @@ pub struct Fetched {
     /// Every leader that a store's traffic has had so far: when it was first seen, target, name.
     pub leaders: Vec<(Millis, String, String)>,
 }
+
+/// A [`Fetched`], and what that released type has no field for.
+#[derive(Serialize, Deserialize)]
+pub struct Collected {
+    #[serde(flatten)]
+    pub fetched: Fetched,
+    pub notes: Notes,
+    /// By the agent's clock.
+    pub now: Millis,
+}
+
+/// Each member's name or address, with what it holds of each traffic or why it could not be asked.
+pub type Copies = Vec<(String, Result<BTreeMap<usize, Found>, String>)>;
 
 /// The numbers of the writes that were read back, ascending.
 pub type Found = Vec<Range<u64>>;

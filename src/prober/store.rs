@@ -1,5 +1,6 @@
 //! What is done with any store: numbered writes and reads in a scratch area, read-back, removal.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,11 +10,13 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use tokio::time::timeout;
 
 use super::copy::Drift;
-use super::protocol::{Access, Found, SCRATCH_PREFIX};
-use super::refusal::{NoEntry, bad_input, excuse, patiently};
+use super::pairing::Paired;
+use super::protocol::{Access, Copies, Found, SCRATCH_PREFIX};
+use super::refusal::{NoEntry, bad_input, excuse, patiently, promptly};
 use super::traffic::{ProbeError, Prober};
+use crate::history::WriteId;
 use crate::judge::LOWEST_RATE;
-use crate::targets::{Key, LeftBehind, OnLeader, Store, Work};
+use crate::targets::{Key, LeftBehind, OnLeader, Replica, Store, Work};
 
 /// How often a scratch area is compared with `like`, and its leader looked up.
 pub const POLL: Duration = Duration::from_secs(1);
@@ -42,6 +45,7 @@ pub async fn open(
     access: &Access,
     traffic: usize,
     work: &Work,
+    paired: Option<Paired>,
     on_leader: OnLeader,
 ) -> Result<Prober> {
     let (reads, level) = (matches!(work, Work::Read(_)), work.level());
@@ -69,7 +73,7 @@ pub async fn open(
     ensure!(!is_used?, "{} holds writes of an earlier traffic {traffic}", access.scratch);
 
     let (client, keeper) = (store.client(), store.clone());
-    let level = level.map(Arc::<str>::from);
+    let (level, paired) = (level.map(Arc::<str>::from), paired.map(Arc::new));
     let drift = Arc::<Drift>::default();
     let (watched, noted) = (drift.clone(), drift.clone());
     // Slow traffic is meant to be light, and its upkeep would cost more than its probes.
@@ -77,14 +81,23 @@ pub async fn open(
     Ok(Prober {
         probe: Box::new(move |number| {
             let (store, level, given_up) = (store.clone(), level.clone(), watched.given_up());
+            let paired = paired.clone();
             async move {
                 let level = level.as_deref();
                 if let Some(why) = given_up {
                     Err(ProbeError::Skipped(why))
+                } else if let Some(paired) = &paired
+                    && let Some(write) = paired.wanted(number)
+                {
+                    paired.look_up(&*store, write, level).await
                 } else if reads {
                     read(&*store, seed(number % seeds), level).await
                 } else {
-                    store.write(Key { traffic: Some(traffic), number }, level).await
+                    store.write(Key { traffic: Some(traffic), number }, level).await?;
+                    if let Some(paired) = paired {
+                        paired.acknowledged(store, number);
+                    }
+                    Ok(())
                 }
             }
             .boxed()
@@ -113,6 +126,21 @@ pub async fn read_back(
         store.written(traffic, below, level).await.map_err(excuse)
     });
     Ok(ranges(numbers.await?))
+}
+
+pub async fn copies(access: &Access) -> Result<Copies> {
+    let replicas = promptly(50, async { connect(access).await?.replicas().await });
+    let by_traffic = |writes: Vec<WriteId>| {
+        let mut numbers = BTreeMap::<_, Vec<_>>::new();
+        writes
+            .into_iter()
+            .for_each(|(traffic, number)| numbers.entry(traffic).or_default().push(number));
+        numbers.into_iter().map(|(traffic, numbers)| (traffic, ranges(numbers))).collect()
+    };
+    let copy = |Replica { member, writes }| {
+        (member, writes.map(by_traffic).map_err(|error| access.tell(&error, 160)))
+    };
+    Ok(replicas.await.map_err(excuse)?.into_iter().map(copy).collect())
 }
 
 fn ranges(mut numbers: Vec<u64>) -> Found {

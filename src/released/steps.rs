@@ -124,7 +124,7 @@ pub enum Pick {
 pub(super) fn step(step: inner::Step) -> Option<Step> {
     Some(match step {
         inner::Step::SetUp(set_up) => Step::SetUp(set_up),
-        inner::Step::Traffic { target, work } if work.other_level().is_none() => {
+        inner::Step::Traffic { target, work, writes: None } if work.other_level().is_none() => {
             Step::Traffic { target, operation: work.operation() }
         }
         inner::Step::Disturb(inner) => Step::Disturb(disturbance(inner)?),

@@ -20,7 +20,8 @@ pub fn render(run: &RunResult) -> String {
 
     let head = ["verdict", "scenario", "target"].into_iter().chain(FIGURES);
     text += &table(head, scenarios.iter().flat_map(|one| rows(one)).collect());
-    let remarks = scenarios.iter().filter_map(|one| Some((one, phrases::unjudged(one)?)));
+    let remarks =
+        scenarios.iter().flat_map(|one| phrases::remarks(one).map(move |remark| (one, remark)));
     for (scenario, remark) in remarks.take(EXPLAINED) {
         text += &format!("In {}, {}.\n\n", escape(&phrases::title(scenario)), escape(&remark));
     }

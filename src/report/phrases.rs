@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::history::Millis;
-use crate::judge::words::{list, share, span};
+use crate::judge::words::{self, list, share, span};
 use crate::judge::{
-    ClientResult, Ending, RunResult, ScenarioResult, Spread, Stretch, Totals, Verdict,
+    ClientResult, Ending, RunResult, ScenarioResult, Spread, Stretch, TargetResult, Totals, Verdict,
 };
 use crate::text::count;
 
@@ -186,8 +186,28 @@ pub fn insiders(scenario: &ScenarioResult) -> impl Iterator<Item = &ClientResult
 /// What heads the [`insiders`], or follows the name of one.
 pub const INSIDE: &str = "inside the fault";
 
+/// What stands under a scenario's verdict, beside its reason.
+pub fn remarks(scenario: &ScenarioResult) -> impl Iterator<Item = String> {
+    scenario.targets.iter().filter_map(|target| loss(scenario, target)).chain(unjudged(scenario))
+}
+
+/// `the lost writes of db were acknowledged to zone-a between +0.2 s and +9.8 s`
+fn loss(scenario: &ScenarioResult, (name, target): (&String, &TargetResult)) -> Option<String> {
+    let each = target.clients.iter().filter_map(|client| {
+        let (first, last) = scenario.losses.get(&client.traffic)?;
+        let place = client.zone.as_ref().unwrap_or(&client.node);
+        Some(format!(
+            "to {place} between {} and {}",
+            offset(scenario, *first),
+            offset(scenario, *last)
+        ))
+    });
+    let all = Some(list(each, ", ")).filter(|all| !all.is_empty())?;
+    Some(format!("the lost writes of {name} were acknowledged {all}"))
+}
+
 /// `not judged, being outside every window: 12 failed probes of api`
-pub fn unjudged(scenario: &ScenarioResult) -> Option<String> {
+fn unjudged(scenario: &ScenarioResult) -> Option<String> {
     let each = scenario.unjudged.iter();
     let each = each.map(|(name, failed)| format!("{} of {name}", count(*failed, "failed probe")));
     let all = Some(list(each, ", ")).filter(|all| !all.is_empty())?;
@@ -201,8 +221,7 @@ pub fn origin(scenario: &ScenarioResult) -> Millis {
 
 /// `+47.2 s`
 pub fn offset(scenario: &ScenarioResult, at: Millis) -> String {
-    let since = at.saturating_sub(origin(scenario));
-    format!("{}{}", if since < 0 { '-' } else { '+' }, span(since.saturating_abs()))
+    words::offset(origin(scenario), at)
 }
 
 /// What a reader must know to weigh or repeat a run, as labels and values.

@@ -65,7 +65,7 @@ pub fn scenario(scenario: &ScenarioResult) -> String {
     for problem in reason.into_iter().chain(problems.map(String::as_str)) {
         text += &indent(&block(problem), 4);
     }
-    if let Some(remark) = phrases::unjudged(scenario) {
+    for remark in phrases::remarks(scenario) {
         text += &format!("    {}\n", line(&remark));
     }
     if let Some(folder) = &scenario.evidence {
@@ -124,9 +124,7 @@ pub fn summary(run: &RunResult) -> String {
         for (name, target) in &scenario.targets {
             rows.push(row([format!("  {name}")], phrases::figures(&target.totals)));
         }
-        rows.extend(
-            phrases::unjudged(scenario).map(|remark| row([format!("  {remark}")], [""; 0])),
-        );
+        rows.extend(phrases::remarks(scenario).map(|remark| row([format!("  {remark}")], [""; 0])));
     }
     if !rows.is_empty() {
         let probed = run.scenarios.iter().any(|scenario| !scenario.targets.is_empty());

@@ -15,6 +15,7 @@ use crate::faults::{Journal, Undo};
 use crate::history::{Event, Millis, Traffic};
 use crate::host::{clock, progress};
 use crate::judge::{self, Verdict};
+use crate::prober::pairing::Pairing;
 use crate::prober::protocol::{Access, SCRATCH_PREFIX};
 use crate::prober::refusal::NoEntry;
 use crate::sentences::Step;
@@ -78,19 +79,50 @@ impl Clients {
             .context(NoEvidence("no agent is outside the fault".into()))
     }
 
+    /// Starts traffic. With `writes`, it starts those first, and `work` reads them.
     pub async fn start(
         &mut self,
         access: Access,
-        work: &Work,
+        (work, writes): (&Work, Option<&Work>),
         journal: &mut Journal,
         damage: &Damage,
     ) -> Result<()> {
         self.ensure_agents(journal, damage).await?;
-        let (fleet, target) = (self.fleet.as_ref().context("no agent runs")?, access.name.clone());
+        let fleet = self.fleet.as_ref().context("no agent runs")?;
+        let (paired, earlier) = (fleet.paired(), fleet.traffic().len());
         // The same sentence in a background and in a scenario must not double the load.
-        if fleet.works(&target).contains(work) {
-            return Ok(());
+        match writes {
+            None if fleet.works(&access.name).contains(work) => {}
+            None => self.start_one(access, work, |_| None, journal, damage).await?,
+            Some(_) if paired.iter().any(|(one, its)| one.target == access.name && its == work) => {
+            }
+            Some(writes) => {
+                let writer = |_: &Agent| {
+                    Some(Pairing::Writer { read_level: work.level().map(String::from) })
+                };
+                self.start_one(access.clone(), writes, writer, journal, damage).await?;
+                let all = self.traffic().split_off(earlier);
+                let reader = |agent: &Agent| {
+                    let others = all.iter().filter(|writer| writer.node != agent.node);
+                    Some(Pairing::Reader {
+                        writers: others.map(|one| (one.id, one.schedule)).collect(),
+                    })
+                };
+                self.start_one(access, work, reader, journal, damage).await?;
+            }
         }
+        Ok(())
+    }
+
+    async fn start_one(
+        &mut self,
+        access: Access,
+        work: &Work,
+        pairing: impl Fn(&Agent) -> Option<Pairing>,
+        journal: &mut Journal,
+        damage: &Damage,
+    ) -> Result<()> {
+        let (fleet, target) = (self.fleet.as_ref().context("no agent runs")?, access.name.clone());
         let undo = Undo::RemoveScratch { target: target.clone(), scratch: access.scratch.clone() };
         if *work != Work::Request {
             journal.note_set_up(undo.clone()).await?;
@@ -101,8 +133,8 @@ impl Clients {
             let (first, rest) = (outside.split_at_checked(1))
                 .context(NoEvidence("no agent is outside the fault".into()))?;
             // The first one makes the scratch area that the others find.
-            fleet.start(first, &access, work).await?;
-            fleet.start(rest, &access, work).await
+            fleet.start(first, &access, work, &pairing).await?;
+            fleet.start(rest, &access, work, &pairing).await
         };
         let started = progress::during(&format!("connecting to \"{target}\""), start).await;
         if let Err(refusal) = &started

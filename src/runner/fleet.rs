@@ -1,6 +1,7 @@
 //! A scenario's agents, their traffic, and the tasks that bring their probes into the history.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,13 +11,17 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
+use super::offset::Offset;
 use super::recorder::Recorder;
 use crate::agents::{Agent, Link};
 use crate::configuration::Config;
-use crate::history::{Annex, Change, ChangeKind, Event, Millis, Operation, Probes, Traffic};
+use crate::history::{
+    Annex, Change, ChangeKind, Event, InnerEvent, Millis, Operation, Probes, Traffic,
+};
 use crate::host::{clock, progress};
 use crate::judge::{LOWEST_RATE, SURE_RATE};
-use crate::prober::protocol::{Access, Fetched, Request, Started};
+use crate::prober::pairing::Pairing;
+use crate::prober::protocol::{Access, Collected, Fetched, Request, Started};
 use crate::targets::Work;
 
 const FETCH_EVERY: Duration = Duration::from_millis(400);
@@ -44,6 +49,8 @@ struct Ledger {
     gone: Vec<String>,
     /// The nodes that a fault has taken out, at any time.
     inside: Vec<String>,
+    /// By node, how far its agent's clock was ahead while it took notes.
+    clocks: BTreeMap<String, Range<Millis>>,
     /// Why the config's abort condition is met.
     abort: Option<String>,
 }
@@ -51,6 +58,8 @@ struct Ledger {
 struct Line {
     traffic: Traffic,
     work: Work,
+    /// It is half of a `takes writes and reads`.
+    is_paired: bool,
     /// The number of the next probe to come in.
     next: u64,
     /// The number after that of the last probe that succeeded.
@@ -69,6 +78,8 @@ impl Fleet {
                 ledger: ledger.clone(),
                 hurry: hurry.subscribe(),
                 leaders: BTreeMap::new(),
+                notes: 0,
+                offset: Offset::default(),
             };
             collectors.spawn(collector.run());
         }
@@ -84,6 +95,17 @@ impl Fleet {
         let ledger = self.ledger.borrow();
         let own = ledger.lines.iter().filter(|line| line.traffic.target == target);
         own.map(|line| line.work.clone()).collect()
+    }
+
+    /// The traffic of every `takes writes and reads`, each with what it does.
+    pub fn paired(&self) -> Vec<(Traffic, Work)> {
+        let ledger = self.ledger.borrow();
+        let paired = ledger.lines.iter().filter(|line| line.is_paired);
+        paired.map(|line| (line.traffic.clone(), line.work.clone())).collect()
+    }
+
+    pub fn clocks(&self) -> BTreeMap<String, Range<Millis>> {
+        self.ledger.borrow().clocks.clone()
     }
 
     /// The level at which a traffic works.
@@ -102,7 +124,13 @@ impl Fleet {
     }
 
     /// Starts traffic from these agents, all at once.
-    pub async fn start(&self, agents: &[&Agent], access: &Access, work: &Work) -> Result<()> {
+    pub async fn start(
+        &self,
+        agents: &[&Agent],
+        access: &Access,
+        work: &Work,
+        pairing: &impl Fn(&Agent) -> Option<Pairing>,
+    ) -> Result<()> {
         let operation = work.operation();
         let first = self.ledger.borrow().lines.len();
         let timeout_ms = access.target.timeout.as_millis().try_into()?;
@@ -112,15 +140,28 @@ impl Fleet {
                 let (rate, agents) = (access.target.rate, self.agents.len());
                 access.target.rate = share(rate, agents, operation, agent.is_extra());
             }
-            let Started { schedule, client } =
-                agent.call(&Request::Start { traffic: id, access, work: work.clone() }).await?;
+            let Started { schedule, client } = agent
+                .call(&Request::Start {
+                    traffic: id,
+                    access,
+                    work: work.clone(),
+                    pairing: pairing(agent),
+                })
+                .await?;
             let (node, zone) = (agent.node.clone(), agent.zone.clone());
             anyhow::Ok(Traffic { id, target, operation, node, zone, schedule, timeout_ms, client })
         };
-        for traffic in try_join_all((first..).zip(agents).map(start)).await? {
+        let started = try_join_all((first..).zip(agents).map(start)).await?;
+        for (traffic, agent) in started.into_iter().zip(agents) {
             let annex = Annex { level: work.other_level().map(String::from), samples: None };
             self.recorder.record_with(Event::TrafficStarted(traffic.clone()), annex);
-            let line = Line { traffic, work: work.clone(), next: 0, failing_since: 0 };
+            let line = Line {
+                traffic,
+                work: work.clone(),
+                is_paired: pairing(agent).is_some(),
+                next: 0,
+                failing_since: 0,
+            };
             self.ledger.send_modify(|ledger| ledger.lines.push(line));
         }
         Ok(())
@@ -182,6 +223,9 @@ struct Collector {
     hurry: watch::Receiver<()>,
     /// The latest leader of each target, and when the agent first saw it.
     leaders: BTreeMap<String, (Millis, String)>,
+    /// How many of the agent's notes have come.
+    notes: usize,
+    offset: Offset,
 }
 
 impl Collector {
@@ -201,9 +245,19 @@ impl Collector {
     async fn fetch(&mut self, link: &mut Link) -> Result<()> {
         let request = Request::Fetch {
             have: self.ledger.borrow().lines.iter().map(|line| line.next).collect(),
+            notes: self.notes,
         };
-        let Fetched { probes, leaders } =
+        let asked = clock::now();
+        let Collected { fetched: Fetched { probes, leaders }, notes, now } =
             timeout(Duration::from_secs(10), link.call(&request)).await??;
+        self.offset.read(now, asked..clock::now(), notes.len() > 0);
+        // Before the probes, so that whoever waits for those has these too.
+        if let Some(bounds) = self.offset.ever.clone().filter(|_| notes.len() > 0) {
+            self.notes += notes.len();
+            self.recorder.record_inner(InnerEvent::Noted(notes));
+            let node = self.agent.node.clone();
+            self.ledger.send_modify(|ledger| drop(ledger.clocks.insert(node, bounds)));
+        }
         for batch in probes {
             self.ledger.send_modify(|ledger| self.enter(ledger, batch));
         }

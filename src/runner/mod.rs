@@ -8,6 +8,7 @@ mod fleet;
 mod hold;
 pub mod members;
 mod monitors;
+mod offset;
 mod play;
 pub mod preflight;
 mod recorder;

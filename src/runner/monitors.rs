@@ -7,7 +7,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use crate::history::{AlertState, LONGEST_GAP, Millis, PodSighting, Span};
+use crate::history::{AlertState, LONGEST_GAP, Millis, PodSighting, Span, Term};
 use crate::host::clock;
 
 /// A scenario's monitors, by the name of what they look at.
@@ -15,6 +15,8 @@ use crate::host::clock;
 pub struct Monitors {
     pub pods: BTreeMap<String, Monitor<Vec<PodSighting>>>,
     pub alerts: BTreeMap<String, Monitor<AlertState>>,
+    /// Each target's term at the last moment from which its next window could open.
+    pub terms: BTreeMap<String, Result<Term, String>>,
 }
 
 /// What has been seen of one thing. Dropping it ends its task.

@@ -33,7 +33,11 @@ struct Progress {
 /// space in it.
 pub fn owner(step: &Step) -> Option<String> {
     match step {
-        Step::Check(Claim::Availability { target, .. }) => Some(target.clone()),
+        Step::Check(Claim::Availability { target, .. } | Claim::Latency { target, .. }) => {
+            Some(target.clone())
+        }
+        Step::Check(Claim::NoElection(target)) => Some(of_elections(target)),
+        Step::Check(Claim::Staleness { .. }) => Some("stale reads".into()),
         Step::Check(Claim::Pods(subject, PodsClaim::ReadyAtLeast(_))) => {
             Some(format!("{subject} ready"))
         }
@@ -47,6 +51,10 @@ pub fn owner(step: &Step) -> Option<String> {
     }
 }
 
+pub fn of_elections(target: &str) -> String {
+    format!("{target} elections")
+}
+
 impl Windows {
     /// A fault or a heal has begun.
     pub fn disturbed(&mut self, at: Millis) {
@@ -55,6 +63,11 @@ impl Windows {
 
     pub fn is_undisturbed(&self) -> bool {
         self.disturbances.is_empty()
+    }
+
+    /// Whether a fault or heal has come since this owner's last check.
+    pub fn is_open(&self, owner: &str) -> bool {
+        self.targets.get(owner).map_or(0, |progress| progress.seen) < self.disturbances.len()
     }
 
     /// A target takes traffic. What came before its first probe is in none of its windows.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::configuration::{ObjectName, Values};
 use crate::history::fault::Action;
 use crate::history::{
-    AlertClaim, Availability, KeyspaceClaim, PodsClaim, StandbyClaim, StreamClaim, Which,
+    AlertClaim, Availability, KeyspaceClaim, Millis, PodsClaim, StandbyClaim, StreamClaim, Which,
     WorkloadClaim,
 };
 use crate::targets::Work;
@@ -18,6 +18,8 @@ pub enum Step {
     Traffic {
         target: String,
         work: Work,
+        /// The writes that these reads look for, in `takes writes and reads`.
+        writes: Option<Work>,
     },
     Disturb(Disturbance),
     /// `30s pass`
@@ -91,6 +93,23 @@ pub enum Claim {
         expect_loss: bool,
         level: Option<String>,
     },
+    /// `at most 15s of acknowledged writes are lost`
+    BoundedLoss(Millis),
+    /// `every member of "nats" holds every acknowledged write`
+    Replicas {
+        target: String,
+        within: Duration,
+    },
+    Staleness {
+        expect_stale: bool,
+    },
+    Latency {
+        target: String,
+        percent: f64,
+        within_ms: Millis,
+    },
+    /// `"kv" holds no election`
+    NoElection(String),
     /// Waits up to `within` to come true.
     State {
         claim: StateClaim,

@@ -46,6 +46,8 @@ pub enum Ability {
     Leader,
     /// It stops without a majority of its members.
     Quorum,
+    /// Each member can be asked what it holds by itself.
+    Replicas,
     Keyspaces,
     Streams,
     Voters,

@@ -21,7 +21,7 @@ mod tcp;
 
 pub use driver::{Driver, Pager};
 pub use kind::{Ability, Kind, Levels};
-pub use store::{Description, Key, LeftBehind, OnLeader, Store, follow_leader};
+pub use store::{Description, Key, LeftBehind, OnLeader, Replica, Store, follow_leader, write_in};
 pub use target::Target;
 pub use work::Work;
 

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use super::Work;
-use crate::history::{Peer, Replication, Ring, Sample, Stream, Which};
+use crate::history::{Peer, Replication, Ring, Sample, Stream, Term, Which, WriteId};
 use crate::prober::copy::Drift;
 use crate::prober::refusal::{bad_input, promptly};
 use crate::prober::traffic::ProbeError;
@@ -43,6 +43,20 @@ impl Key {
     pub fn folder(self) -> String {
         self.traffic.map_or("seeds".into(), |traffic| traffic.to_string())
     }
+}
+
+/// The write whose key ends in its traffic, `separator` and its number. A seed is none.
+pub fn write_in(key: &str, separator: char) -> Option<WriteId> {
+    let mut parts = key.rsplit(separator);
+    let number = parts.next()?.parse().ok()?;
+    Some((parts.next()?.parse().ok()?, number))
+}
+
+/// One member's own copy of a scratch area.
+pub struct Replica {
+    /// Its name, or else its address.
+    pub member: String,
+    pub writes: Result<Vec<WriteId>>,
 }
 
 /// A store in its own words. The names that are sent are those of the released protocol.
@@ -132,6 +146,16 @@ pub trait Store: Send + Sync {
 
     async fn describe(&self) -> Result<Description> {
         Err(bad_input("it does not tell who its members are"))
+    }
+
+    /// Asks every member that it knows of for the writes that it holds by itself.
+    async fn replicas(&self) -> Result<Vec<Replica>> {
+        Err(bad_input("its members cannot be asked alone"))
+    }
+
+    /// Who leads what the probes write to. A member that is behind must not answer this.
+    async fn term(&self) -> Result<Term> {
+        Err(bad_input("it has no leader"))
     }
 
     /// Reads some rows of these keyspaces through each member.

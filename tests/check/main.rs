@@ -2,6 +2,7 @@
 
 mod config;
 mod gherkin;
+mod harsh;
 mod manual;
 mod mistakes;
 mod selection;

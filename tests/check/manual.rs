@@ -73,7 +73,7 @@ fn every_example_that_steps_lists_can_run() {
     for (index, example) in examples.iter().enumerate() {
         let each = if example.contains("this zone") { "zone" } else { "node" };
         feature += &format!("@each-{each}\nScenario: {example}\n");
-        feature += "* \"api\" takes requests\n* \"cassandra\" takes writes\n";
+        feature += "* \"api\" takes requests\n* \"cassandra\" takes writes and reads\n";
         if index >= first_traffic {
             feature += "* a random node is drained\n";
             feature += "* the link between a random zone and another zone is cut\n";

@@ -16,7 +16,7 @@ const CALM: &str = r#"Feature: No crash
     Then "api" has 2 ready pods
 "#;
 
-const FAULTS: [(&[&str], &str); 20] = [
+const FAULTS: [(&[&str], &str); 31] = [
     (FOREIGN, r#"zone "zone-c" is killed"#),
     (FOREIGN, r#"zone "zone-b" is partitioned"#),
     (FOREIGN, r#"the kubelet of zone "zone-a" stops"#),
@@ -37,6 +37,17 @@ const FAULTS: [(&[&str], &str); 20] = [
     (OWN, r#"2 pods of "api" are frozen"#),
     (OWN, r#"a pod of "cassandra" is partitioned"#),
     (OWN, r#"a pod of "api" is stopped"#),
+    (OWN, r#"zone "zone-a" loses power"#),
+    (OWN, r#"the disk of zone "zone-b" fills up"#),
+    (OWN, r#"the disk of zone "zone-c" stalls"#),
+    (OWN, r#"zone "zone-a" is slowed by 100ms"#),
+    (OWN, r#"a pod of "nats" loses 20% of its packets"#),
+    (OWN, r#"the link between zone "zone-a" and zone "zone-b" is cut"#),
+    (OWN, r#"the link between a pod of "api" and a random zone is slowed by 100ms"#),
+    (OWN, r#"the link between zone "zone-b" and zone "zone-c" loses 20% of its packets"#),
+    (FOREIGN, r#"zone "zone-a" is slowed by 100ms"#),
+    (FOREIGN, r#"a pod of "nats" loses 20% of its packets"#),
+    (FOREIGN, r#"the link between pod "nats-system/nats-0" and pod "nats-system/nats-1" is cut"#),
 ];
 
 /// The application's rows and messages, and every keyspace and stream, as the API's pod sees them.
@@ -59,6 +70,18 @@ print(nats.stream(TASK_STREAM)["state"]["messages"])
 const MOUNTS: &str = r#"
 from clients import *
 print(sorted(bao("openbao-server", "sys/mounts", token=load_keys()["root_token"])["data"]))
+"#;
+
+/// What a fault of a disk or a link could leave on a node, and whether the disk takes a write.
+const DISK: &str = r#"
+cd /var/local-path-provisioner
+systemctl list-units --plain --no-legend --type service --state running 'zonefall*' 'ZONEFALL*'
+grep -c -e zonefall -e ' /tmp/' /proc/mounts
+ls -A | grep filler
+ls -d /sys/block/loop*/loop | wc -l
+(head -c 1M /dev/zero >.written && rm .written) >/dev/null 2>&1 &
+sleep 1
+ls -A | grep written || { kill -0 $! 2>/dev/null && echo stalled; }
 "#;
 
 /// What a command prints, or its complaint: a store may need a moment more after the heal.
@@ -97,6 +120,7 @@ fn state(kubeconfig: &str) -> Vec<String> {
         // kube-proxy's other tables change with every pod's address.
         let rules = "iptables -t mangle -S; ip6tables -t mangle -S; iptables-save | grep ZONEFALL";
         state.push(says(Command::new("docker").args(["exec", node, "sh", "-c", rules])));
+        state.push(says(Command::new("docker").args(["exec", node, "sh", "-c", DISK])));
     }
     state
 }
@@ -116,7 +140,13 @@ fn heal_restores_our_own_nodes_and_releases() {
 #[test]
 #[ignore = "needs a cluster"]
 fn heal_restores_our_own_pods() {
-    crash_during(16..FAULTS.len());
+    crash_during(16..20);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn heal_restores_disks_and_links() {
+    crash_during(20..FAULTS.len());
 }
 
 #[test]

@@ -241,4 +241,11 @@ fn a_loss_is_summed_up_for_its_target_and_laid_to_its_agents() {
     };
     let detail = judge::check(&story.record(), &check).detail;
     assert_eq!(detail, "nats lost 7 of 200 acknowledged writes (7 from zone-b)");
+
+    story.step(CLOSE, "no acknowledged write is lost", [Event::Checked(check)]);
+    let dir = folder(&run(&[story]));
+    let said = zonefall("report", &[&dir], &[]).stdout;
+    assert_says(&said, "lost writes of nats were acknowledged to zone-b between +0 s and +0.13 s");
+    let clients = &json(&dir, "result.json")["scenarios"][0]["targets"]["nats"]["clients"];
+    assert_eq!(clients[1]["lost_between_ms"], serde_json::json!([T0, T0 + 121]));
 }

@@ -5,6 +5,7 @@ mod command;
 mod compare;
 mod durability;
 mod earned;
+mod later_faults;
 mod pages;
 mod rates;
 mod scenario;

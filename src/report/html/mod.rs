@@ -1,6 +1,7 @@
 //! `report.html`: one file, with no script and nothing to fetch.
 
 mod columns;
+mod latency;
 mod placement;
 mod scenario;
 mod timeline;

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::{Room, badge, clients_table, mark, placement, timeline};
+use super::{Room, badge, clients_table, latency, mark, placement, timeline};
 use crate::history::Record;
 use crate::judge::words::span;
 use crate::judge::{RunResult, ScenarioResult};
@@ -30,7 +30,7 @@ pub fn render(
             @for problem in result.problems.iter().filter(|problem| Some(problem.as_str()) != reason) {
                 p.problem.inconclusive { (block(problem)) }
             }
-            @if let Some(remark) = phrases::unjudged(result) { p.meta { (line(&remark)) } }
+            @for remark in phrases::remarks(result) { p.meta { (line(&remark)) } }
             div.split {
                 div {
                     @if !(record.traffic.is_empty() && record.all_faults().is_empty()) {
@@ -38,6 +38,7 @@ pub fn render(
                     }
                     (stretches(result, room.stretches))
                     @if !result.targets.is_empty() { h3 { "Totals" } (clients_table(result)) }
+                    (latency::render(result, record))
                     (steps(result))
                 }
                 (placement::render(record))

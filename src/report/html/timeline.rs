@@ -9,7 +9,7 @@ use maud::{Markup, html};
 
 use super::columns::{Axis, Column};
 use crate::history::fault::Action;
-use crate::history::{ChangeKind, Check, Millis, Record, Series};
+use crate::history::{ChangeKind, Millis, Record, Series};
 use crate::judge::words::span;
 use crate::judge::{ClientResult, ScenarioResult};
 use crate::report::phrases;
@@ -68,13 +68,8 @@ fn extent(axis: &Axis, during: &Range<Millis>) -> String {
 }
 
 fn faults(record: &Record, axis: &Axis) -> Markup {
-    let checks = record.steps.iter().flat_map(|step| &step.checks);
-    let windows: BTreeSet<_> = checks
-        .filter_map(|(check, _)| match check {
-            Check::Availability { window, .. } => Some((window.during.start, window.during.end)),
-            _ => None,
-        })
-        .collect();
+    let windows: BTreeSet<_> =
+        record.windows().map(|(_, window)| (window.during.start, window.during.end)).collect();
     html! {
         @for fault in record.all_faults() {
             @let heal = record.heals.iter().find(|heal| heal.faults.contains(&fault.fault.id));

@@ -4,19 +4,17 @@ use std::cell::RefCell;
 use std::time::Duration;
 
 use anyhow::Result;
-use futures::future::join_all;
 use tokio::task::JoinSet;
 
-use super::{command, state, watched};
+use super::{command, data, election, state, watched};
 use crate::cluster::Timeout;
 use crate::configuration::Values;
 use crate::error::{BadInput, NoEvidence, describe, listing};
 use crate::history::fault::Action;
-use crate::history::{Availability, Check, Evidence, InnerCheck, Operation, ReadBack, Traffic};
-use crate::host::{clock, progress};
+use crate::history::{Check, Evidence, InnerCheck, Window};
+use crate::host::clock;
 use crate::judge;
-use crate::prober::protocol::Request;
-use crate::runner::disturbances::{Damage, Injected};
+use crate::runner::disturbances::Injected;
 use crate::runner::play::Play;
 use crate::sentences::Claim;
 use crate::{audit, snapshot};
@@ -25,13 +23,35 @@ use crate::{audit, snapshot};
 pub async fn check(play: &mut Play, claim: Claim, index: usize) -> Result<()> {
     let mut samples = None;
     let released = |check| vec![Evidence::Released(check)];
+    let inner = |check| vec![Evidence::Inner(check)];
     let checks = match claim {
         Claim::Availability { target, claim } => {
-            released(availability(play, &target, claim, index).await?)
+            let (traffic, window) = witnessed(play, &target, index).await?;
+            released(Check::Availability { claim, traffic, window })
+        }
+        Claim::Latency { target, percent, within_ms } => {
+            let (traffic, window) = witnessed(play, &target, index).await?;
+            inner(InnerCheck::Latency { percent, within_ms, traffic, window })
         }
         Claim::Durability { expect_loss, level } => {
-            released(durability(play, expect_loss, level).await)
+            let read_backs = data::read_backs(play, level).await;
+            let kept = data::unsynced_kept(play).filter(|_| !expect_loss);
+            released(Check::Durability { expect_loss, read_backs })
+                .into_iter()
+                .chain(kept)
+                .collect()
         }
+        Claim::BoundedLoss(limit_ms) => {
+            let (read_backs, traffics) =
+                (data::read_backs(play, None).await, play.clients.traffic().len());
+            let check = inner(InnerCheck::BoundedLoss { limit_ms, read_backs, traffics });
+            check.into_iter().chain(data::unsynced_kept(play)).collect()
+        }
+        Claim::Replicas { target, within } => inner(data::replicas(play, &target, within).await?),
+        Claim::Staleness { expect_stale } => {
+            inner(data::staleness(play, expect_stale, index).await?)
+        }
+        Claim::NoElection(target) => inner(election::check(play, target, index).await?),
         Claim::State { claim, within } => {
             let checks;
             (checks, samples) = state::state(play, &claim, within).await?;
@@ -55,13 +75,11 @@ pub async fn check(play: &mut Play, claim: Claim, index: usize) -> Result<()> {
         Claim::AuditFinds { rule, object } => released(finding(play, &rule, &object).await?),
         Claim::Command { name, expect_success, within } => {
             let ran = command::run(play, &name, within, index).await?;
-            vec![Evidence::Inner(InnerCheck::Command { expect_success, ran })]
+            inner(InnerCheck::Command { expect_success, ran })
         }
-        Claim::Pods(subject, claim) => {
-            vec![Evidence::Inner(watched::pods(play, &subject, claim, index).await?)]
-        }
+        Claim::Pods(subject, claim) => inner(watched::pods(play, &subject, claim, index).await?),
         Claim::Alerts { target, claim } => {
-            vec![Evidence::Inner(watched::alerts(play, &target, claim, index).await?)]
+            inner(watched::alerts(play, &target, claim, index).await?)
         }
     };
     // To a judge, a step that recorded no evidence is no check, and would pass.
@@ -72,59 +90,12 @@ pub async fn check(play: &mut Play, claim: Claim, index: usize) -> Result<()> {
     Ok(())
 }
 
-async fn availability(
-    play: &mut Play,
-    target: &str,
-    claim: Availability,
-    index: usize,
-) -> Result<Check> {
-    let hit = play.damage().hit;
-    let outside = |traffic: &Traffic| !hit.contains(&traffic.node);
-    let window = watched::window(play, index).await?;
-    let witnesses = play
-        .clients
-        .traffic()
-        .into_iter()
-        .filter(|traffic| traffic.target == target && outside(traffic));
-    Ok(Check::Availability {
-        claim,
-        traffic: witnesses.map(|traffic| traffic.id).collect(),
-        window,
-    })
-}
-
-async fn durability(play: &Play, expect_loss: bool, level: Option<String>) -> Check {
-    let (now, Damage { silenced: silent, unheard, .. }) = (clock::now(), play.damage());
-    if let Some(fleet) = &play.clients.fleet {
-        fleet.catch_up(now, |traffic| !unheard.contains(&traffic.node)).await;
-    }
-    let read_back = async |traffic: Traffic| {
-        let Operation::Write(_) = traffic.operation else { return None };
-        let written_at = play.clients.fleet.as_ref()?.level(traffic.id);
-        // An agent that has stopped took its last moments with it. One that is only cut off may
-        // be getting acknowledgements, and nothing short of its whole record will do.
-        let writes = match &play.clients.fleet {
-            Some(fleet) if silent.contains(&traffic.node) => fleet.recorded(traffic.id),
-            _ => traffic.schedule.count_before(now),
-        };
-        let found = async {
-            let request = Request::ReadBack {
-                traffic: traffic.id,
-                access: play.clients.access(&traffic.target).await?,
-                below: writes,
-                level: written_at.map(|own| level.clone().unwrap_or(own)),
-            };
-            play.agent()?.call(&request).await
-        };
-        let found = found.await.map_err(|error| describe(&error));
-        Some(ReadBack { traffic: traffic.id, writes, found })
-    };
-    let read_backs = progress::during(
-        "reading the writes back",
-        join_all(play.clients.traffic().into_iter().map(read_back)),
-    )
-    .await;
-    Check::Durability { expect_loss, read_backs: read_backs.into_iter().flatten().collect() }
+/// The window of the check that is step `index`, and the target's traffic from outside every fault.
+async fn witnessed(play: &mut Play, target: &str, index: usize) -> Result<(Vec<usize>, Window)> {
+    let (hit, window) = (play.damage().hit, watched::window(play, index).await?);
+    let mut traffic = play.clients.traffic();
+    traffic.retain(|traffic| traffic.target == target && !hit.contains(&traffic.node));
+    Ok((traffic.iter().map(|traffic| traffic.id).collect(), window))
 }
 
 /// The time allowed counts from the restart or upgrade, not from this step.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{fault, heal, logins};
+use super::{election, fault, heal, logins};
 use crate::configuration::Values;
 use crate::deploy::helm::Mode;
 use crate::error::{BadInput, listing};
@@ -28,6 +28,7 @@ pub async fn disturb(play: &mut Play, disturbance: Disturbance, index: usize) ->
     if !disturbance.is_heal() {
         play.clients.take_baseline(&play.damage()).await?;
     }
+    election::look_before_a_window(play).await?;
     match disturbance {
         Disturbance::Fault { victim, action, peer, dose } => {
             fault::inject(play, (victim, peer), action, dose, index).await

@@ -37,7 +37,7 @@ pub async fn try_all(play: &mut Play, index: usize) -> Result<()> {
 
 fn first_used_in(later: &[Step], earlier: &[Step]) -> BTreeSet<String> {
     let store = |step: &Step| match step {
-        Step::Traffic { target, work: Work::Write(_) | Work::Read(_) }
+        Step::Traffic { target, work: Work::Write(_) | Work::Read(_), .. }
         | Step::Check(Claim::State {
             claim: StateClaim::Voters { target, .. } | StateClaim::Standbys { target, .. },
             ..

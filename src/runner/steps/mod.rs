@@ -2,7 +2,9 @@
 
 mod checks;
 mod command;
+mod data;
 mod disturb;
+mod election;
 mod fault;
 mod heal;
 mod logins;
@@ -27,10 +29,13 @@ pub async fn perform(play: &mut Play, index: usize) -> Result<()> {
     }
     match step {
         Step::SetUp(set_up) => set_up::set_up(play, set_up).await,
-        Step::Traffic { target, work } => {
+        Step::Traffic { target, work, writes } => {
             let (access, damage) = (play.clients.access(&target).await?, play.damage());
-            play.clients.start(access, &work, &mut play.changes.journal, &damage).await?;
+            play.clients
+                .start(access, (&work, writes.as_ref()), &mut play.changes.journal, &damage)
+                .await?;
             play.windows.probed(&target);
+            election::look_while_calm(play).await?;
             Ok(())
         }
         Step::Disturb(disturbance) => disturb::disturb(play, disturbance, index).await,

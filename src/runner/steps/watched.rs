@@ -103,7 +103,7 @@ pub async fn start_monitors(play: &mut Play) -> Result<()> {
         play.clients.calm_since = clock::now();
     }
     play.monitors = Some(monitors);
-    Ok(())
+    super::election::look_while_calm(play).await
 }
 
 async fn monitor_pods(play: &Play, subject: Subject) -> Result<Monitor<Vec<PodSighting>>> {

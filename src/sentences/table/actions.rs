@@ -78,6 +78,19 @@ pub const TRAFFIC: Group = Group {
             meaning: "Reads from any of those but NATS.",
             build: |a| traffic(a, Work::Read(a.level("read", |levels| levels.read)?)),
         },
+        Sentence {
+            pattern: r#""{target}" takes writes and reads [at {level}]"#,
+            example: r#""kv" takes writes and reads at serializable"#,
+            meaning: "Each agent writes, and reads what it and the others wrote. The level is that of the reads, and of the writes where they can have it.",
+            build: |a| {
+                let work = Work::Read(a.level("read", |levels| levels.read)?);
+                Ok(Step::Traffic {
+                    target: a.text("target")?,
+                    work,
+                    writes: Some(Work::Write(None)),
+                })
+            },
+        },
     ],
 };
 
@@ -133,5 +146,5 @@ pub const FAULTS: Group = Group {
 };
 
 fn traffic(args: &Args, work: Work) -> Parsed<Step> {
-    Ok(Step::Traffic { target: args.text("target")?, work })
+    Ok(Step::Traffic { target: args.text("target")?, work, writes: None })
 }

@@ -1,4 +1,4 @@
-//! The sentences that pass or fail.
+//! The sentences that pass or fail, other than those about the probes' data.
 
 use super::{Args, Group, Parsed, Sentence};
 use crate::history::{AlertClaim, Availability, PodsClaim, StandbyClaim, WorkloadClaim};
@@ -52,6 +52,15 @@ pub const AVAILABILITY: Group = Group {
             build: |a| availability(a, Availability::AtLeast(a.percent()?)),
         },
         Sentence {
+            pattern: r#""{target}" answers {percent} of probes within {duration}"#,
+            example: r#""api" answers 99% of probes within 250ms"#,
+            meaning: "This share of each agent's probes succeeded that fast. A failure counts as slow.",
+            build: |a| {
+                let (percent, within_ms) = (a.percent()?, clock::millis(a.duration()?));
+                Ok(Step::Check(Claim::Latency { target: a.text("target")?, percent, within_ms }))
+            },
+        },
+        Sentence {
             pattern: r#""{target}" goes down"#,
             example: r#""api" goes down"#,
             meaning: "There was down time.",
@@ -68,27 +77,6 @@ pub const AVAILABILITY: Group = Group {
             example: r#""api" does not recover within 30s"#,
             meaning: "Some probe failed later than this after the last fault or heal.",
             build: |a| availability(a, Availability::DoesNotRecoverWithin(a.millis()?)),
-        },
-    ],
-};
-
-pub const DURABILITY: Group = Group {
-    title: "Durability",
-    intro: "A write is lost if it was acknowledged and is then not read back. The level is that \
-        of the read-back from Cassandra, by default the level of the write.",
-    elsewhere: Vec::new,
-    sentences: &[
-        Sentence {
-            pattern: "no acknowledged write is lost [at {level}]",
-            example: "no acknowledged write is lost",
-            meaning: "Every acknowledged write is read back.",
-            build: |a| durability(a, false),
-        },
-        Sentence {
-            pattern: "acknowledged writes are lost [at {level}]",
-            example: "acknowledged writes are lost at LOCAL_ONE",
-            meaning: "At least one is not.",
-            build: |a| durability(a, true),
         },
     ],
 };
@@ -320,13 +308,6 @@ pub const OPERATIONS: Group = Group {
 
 fn availability(args: &Args, claim: Availability) -> Parsed<Step> {
     Ok(Step::Check(Claim::Availability { target: args.text("target")?, claim }))
-}
-
-fn durability(args: &Args, expect_loss: bool) -> Parsed<Step> {
-    // It replaces the level of a write, so it is only for stores whose writes have one.
-    let level =
-        args.level("read", |levels| if levels.write.is_empty() { &[] } else { levels.read })?;
-    Ok(Step::Check(Claim::Durability { expect_loss, level }))
 }
 
 fn workload(args: &Args, claim: WorkloadClaim) -> Parsed<Step> {

@@ -2,6 +2,7 @@
 
 mod actions;
 mod checks;
+mod data;
 
 use super::args::{Args, Parsed};
 use super::{Pick, Role, Scope, Step};
@@ -44,7 +45,8 @@ pub static GROUPS: &[Group] = &[
     actions::TRAFFIC,
     actions::FAULTS,
     checks::AVAILABILITY,
-    checks::DURABILITY,
+    data::DURABILITY,
+    data::CONSISTENCY,
     checks::REPLICATION,
     checks::PLACEMENT,
     checks::PODS,

@@ -2,6 +2,7 @@
 
 mod audit;
 pub mod judge;
+mod replicas;
 mod ring;
 mod sample;
 mod schema;
@@ -28,7 +29,7 @@ use crate::prober::protocol::Access;
 
 pub const KIND: Kind = {
     use Ability::*;
-    let abilities = &[Writes, Reads, Members, Quorum, Keyspaces];
+    let abilities = &[Writes, Reads, Members, Replicas, Quorum, Keyspaces];
     Kind {
         levels: LEVELS,
         sentences: sentences::SENTENCES,

@@ -24,7 +24,7 @@ use crate::prober::net::Dialer;
 use crate::prober::protocol::Access;
 use crate::prober::refusal::bad_input;
 use crate::prober::traffic::ProbeError;
-use crate::targets::{Description, Key, OnLeader, Store, Work};
+use crate::targets::{Description, Key, OnLeader, Replica, Store, Work};
 
 /// How long traffic waits for the last member before it starts without.
 const STRAGGLER: Duration = Duration::from_secs(15);
@@ -270,6 +270,10 @@ impl Store for Connection {
             }
         }
         Ok(numbers)
+    }
+
+    async fn replicas(&self) -> Result<Vec<Replica>> {
+        super::replicas::read(&self.session(), &self.scratch).await
     }
 
     async fn describe(&self) -> Result<Description> {

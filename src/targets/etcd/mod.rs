@@ -20,7 +20,7 @@ use crate::prober::protocol::Access;
 
 pub const KIND: Kind = {
     use Ability::*;
-    let abilities = &[Writes, Reads, Members, Leader, Quorum, Voters];
+    let abilities = &[Writes, Reads, Members, Replicas, Leader, Quorum, Voters];
     Kind {
         levels: Levels { write: &[], read: &[LINEARIZABLE, SERIALIZABLE], usual: LINEARIZABLE },
         ..Kind::of::<Etcd>(("etcd", "An etcd cluster."), KEYS, read, abilities, DISCOVERY)

@@ -11,12 +11,12 @@ use serde_json::{Value, json};
 
 use super::gateway::{Gateway, Place};
 use super::{Etcd, SERIALIZABLE};
-use crate::history::Peer;
+use crate::history::{Peer, Term, WriteId};
 use crate::prober::copy::Drift;
 use crate::prober::protocol::Access;
 use crate::prober::refusal::promptly;
 use crate::prober::traffic::ProbeError;
-use crate::targets::{Description, Key, OnLeader, Store, Work, follow_leader};
+use crate::targets::{Description, Key, OnLeader, Replica, Store, Work, follow_leader, write_in};
 
 /// A key to ask for when any will do, and that the login may read.
 const ANY: Key = Key { traffic: None, number: 0 };
@@ -39,6 +39,20 @@ fn within(folder: &str) -> Value {
 fn urls(member: &Value, key: &str) -> Vec<Uri> {
     let all = member[key].as_array().into_iter().flatten();
     all.filter_map(|url| url.as_str()?.parse().ok()).collect()
+}
+
+fn host(member: &Value) -> Option<String> {
+    urls(member, "peerURLs").first()?.host().map(String::from)
+}
+
+/// The writes among the keys of a range.
+fn writes(found: &Value) -> Result<Vec<WriteId>> {
+    ensure!(found["more"] != true, "it gave only some of the keys");
+    let write = |pair: &Value| {
+        let key = BASE64_STANDARD.decode(pair["key"].as_str().unwrap_or_default())?;
+        Ok(write_in(&String::from_utf8(key)?, '/'))
+    };
+    found["kvs"].as_array().into_iter().flatten().map(write).filter_map(Result::transpose).collect()
 }
 
 impl Connection {
@@ -83,20 +97,40 @@ impl Connection {
         Ok(self.ask(place, "maintenance/status", json!({})).await?["leader"] == member["ID"])
     }
 
-    async fn peer(&self, member: &Value) -> Peer {
-        let (for_peers, for_clients) = (urls(member, "peerURLs"), urls(member, "clientURLs"));
-        let host = for_peers.first().and_then(Uri::host);
-        // What it tells clients may be the Service, which leads to any member.
-        let told = for_clients.iter().filter_map(|url| Some((url.host()?, url.port_u16()?)));
+    /// Where a member may listen. What it tells clients may be the Service, which leads to any.
+    fn places(&self, member: &Value) -> Vec<(String, u16)> {
+        let told = urls(member, "clientURLs").into_iter();
+        let told = told.filter_map(|url| Some((url.host()?.to_owned(), url.port_u16()?)));
         let mut places: Vec<_> =
-            host.map(|host| (host, self.port)).into_iter().chain(told).collect();
+            host(member).map(|host| (host, self.port)).into_iter().chain(told).collect();
         places.dedup();
-        let answers =
-            join_all(places.into_iter().map(|place| self.leads(member, Some(place)))).await;
-        let leads = answers.into_iter().flatten().next();
+        places
+    }
+
+    async fn replica(&self, member: &Value) -> Replica {
+        let mut range = within(&format!("/{}", self.scratch));
+        range["serializable"] = true.into();
+        let read = async |(host, port): (String, u16)| {
+            let found =
+                promptly(20, self.gateway.call(Some((&host, port)), "kv/range", range.clone()))
+                    .await?;
+            ensure!(found["header"]["member_id"] == member["ID"], "another member has answered");
+            writes(&found)
+        };
+        let answers = join_all(self.places(member).into_iter().map(read)).await;
+        Replica {
+            member: member["name"].as_str().unwrap_or_default().into(),
+            writes: answers.into_iter().reduce(Result::or).context("it has no address").flatten(),
+        }
+    }
+
+    async fn peer(&self, member: &Value) -> Peer {
+        let places = self.places(member);
+        let answers = places.iter().map(|(host, port)| self.leads(member, Some((host, *port))));
+        let leads = join_all(answers).await.into_iter().flatten().next();
         Peer {
             name: member["name"].as_str().unwrap_or_default().into(),
-            address: host.map(String::from),
+            address: host(member),
             leader: leads == Some(true),
             current: leads.is_some(),
             ..Peer::default()
@@ -127,14 +161,17 @@ impl Store for Connection {
     async fn written(&self, traffic: usize, _: u64, _: Option<&str>) -> Result<Vec<u64>> {
         let folder = within(&format!("/{}/{traffic}", self.scratch));
         let found = promptly(20, self.gateway.call(None, "kv/range", folder)).await?;
-        ensure!(found["more"] != true, "it gave only some of the keys");
-        let number = |pair: &Value| {
-            let key = String::from_utf8(
-                BASE64_STANDARD.decode(pair["key"].as_str().unwrap_or_default())?,
-            )?;
-            Ok(key.rsplit('/').next().unwrap_or_default().parse()?)
-        };
-        found["kvs"].as_array().into_iter().flatten().map(number).collect()
+        Ok(writes(&found)?.into_iter().map(|(_, number)| number).collect())
+    }
+
+    async fn replicas(&self) -> Result<Vec<Replica>> {
+        Ok(join_all(self.voters().await?.iter().map(|member| self.replica(member))).await)
+    }
+
+    async fn term(&self) -> Result<Term> {
+        let read = self.ask(None, "kv/range", json!({"key": self.path(ANY)})).await?;
+        let mark = read["header"]["raft_term"].as_str().map(|number| format!("term {number}"));
+        Ok(Term { leader: self.leader().await?, mark })
     }
 
     async fn remove(&self, scratch: &str) -> Result<()> {

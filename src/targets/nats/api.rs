@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use crate::history::{Peer, Stream};
+use crate::history::{Peer, Stream, Term};
 
 pub const STREAM_NOT_FOUND: u32 = 10059;
 pub const SUBJECTS_OVERLAP: u32 = 10065;
@@ -68,6 +68,8 @@ pub struct State {
 #[derive(Deserialize)]
 struct Cluster {
     leader: Option<String>,
+    /// From version 2.12.
+    leader_since: Option<String>,
     #[serde(default)]
     replicas: Vec<Replica>,
     desired: Option<Value>,
@@ -96,6 +98,13 @@ impl Info {
             peer(replica.name.clone(), false, leader.is_some() && replica.current && heard)
         });
         leader.clone().map(|name| peer(name, true, true)).into_iter().chain(followers).collect()
+    }
+
+    pub fn term(&self, client: &Client) -> Option<Term> {
+        let leader = self.peers(client).into_iter().find(|peer| peer.leader)?.name;
+        let since =
+            self.cluster.as_ref().map_or(Some(&self.created), |all| all.leader_since.as_ref());
+        Some(Term { leader, mark: since.map(|time| format!("the term since {time}")) })
     }
 
     /// Newer servers say so. Older ones show it by having more peers than replicas.

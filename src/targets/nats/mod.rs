@@ -5,6 +5,7 @@ mod audit;
 pub mod judge;
 mod mirror;
 mod monitor;
+mod replicas;
 mod sentences;
 mod store;
 
@@ -27,7 +28,7 @@ use crate::prober::protocol::Access;
 
 pub const KIND: Kind = {
     use Ability::*;
-    let abilities = &[Writes, Members, Leader, Quorum, Streams];
+    let abilities = &[Writes, Members, Replicas, Leader, Quorum, Streams];
     Kind {
         sentences: sentences::SENTENCES,
         victims: sentences::VICTIMS,

@@ -17,15 +17,15 @@ use tokio::sync::{Mutex, watch};
 use tokio::time::{sleep, timeout};
 
 use super::mirror::{Mirror, Placed, Step};
-use super::{Nats, api, monitor};
-use crate::history::Stream;
+use super::{Nats, api, monitor, replicas};
+use crate::history::{Stream, Term};
 use crate::prober::copy::{Drift, Seen, Turn};
 use crate::prober::net::{authority, tls};
 use crate::prober::protocol::{Access, SCRATCH_PREFIX};
 use crate::prober::refusal::{bad_input, promptly};
 use crate::prober::store::POLL;
 use crate::prober::traffic::ProbeError;
-use crate::targets::{Description, Key, OnLeader, Store, Work};
+use crate::targets::{Description, Key, OnLeader, Replica, Store, Work};
 
 pub struct Connection {
     config: Nats,
@@ -310,6 +310,24 @@ impl Store for Connection {
         let has_mark = self.message(last).await?.is_some_and(|found| found == mark);
         ensure!(has_mark && holes <= num_deleted, "the stream changed while it was read");
         Ok(numbers)
+    }
+
+    async fn replicas(&self) -> Result<Vec<Replica>> {
+        match api::info(&self.client, &self.scratch).await? {
+            Some(info) => replicas::read(&self.reader, info.stream(&self.client)).await,
+            None => {
+                Ok(vec![Replica { member: "the whole cluster".into(), writes: Ok(Vec::new()) }])
+            }
+        }
+    }
+
+    /// Without traffic, it is that of `like`.
+    async fn term(&self) -> Result<Term> {
+        let info = match api::info(&self.client, &self.scratch).await? {
+            None => api::info(&self.client, &self.config.like).await?,
+            own => own,
+        };
+        info.and_then(|info| info.term(&self.client)).context("the stream has no leader")
     }
 
     async fn describe(&self) -> Result<Description> {

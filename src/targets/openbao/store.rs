@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::OpenBao;
-use crate::history::Peer;
+use crate::history::{Peer, Term};
 use crate::prober::copy::Drift;
 use crate::prober::net::{Api, Client, Dialer, Share};
 use crate::prober::protocol::Access;
@@ -242,6 +242,15 @@ impl Store for Connection {
             ..Peer::default()
         });
         Ok(Description::Voters(peers.collect()))
+    }
+
+    /// Only the leader has autopilot's state.
+    async fn term(&self) -> Result<Term> {
+        let state: Value = self.get("sys/storage/raft/autopilot/state").await?;
+        let leader = state["leader"].as_str().context("autopilot names no leader")?;
+        let mark =
+            state["servers"][leader]["last_term"].as_u64().map(|number| format!("term {number}"));
+        Ok(Term { leader: leader.into(), mark })
     }
 
     async fn names(&self) -> Result<Option<Vec<String>>> {

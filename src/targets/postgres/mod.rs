@@ -21,7 +21,7 @@ use crate::prober::protocol::Access;
 
 pub const KIND: Kind = {
     use Ability::*;
-    let abilities = &[Writes, Reads, Members, Leader, Standbys];
+    let abilities = &[Writes, Reads, Members, Replicas, Leader, Standbys];
     Kind::of::<Postgres>(
         ("postgres", "A PostgreSQL primary and its standbys."),
         KEYS,

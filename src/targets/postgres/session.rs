@@ -81,7 +81,10 @@ impl Sessions {
         {
             return Ok(idle);
         }
-        let address = self.dialer.next()?;
+        self.open(self.dialer.next()?).await
+    }
+
+    async fn open(&self, address: SocketAddr) -> Result<Session, ProbeError> {
         let opened = self.config.connect_raw(connect(address).await?, self.tls()).await;
         let (client, mut connection) =
             opened.map_err(|error| ProbeError::Failed(not_let_in(error)))?;
@@ -114,10 +117,22 @@ impl Sessions {
             )));
         }
         self.idle.put(session);
-        let row =
-            |message| if let SimpleQueryMessage::Row(row) = message { Some(row) } else { None };
-        Ok(messages.into_iter().filter_map(row).collect())
+        Ok(rows(messages))
     }
+
+    /// Reads from one member, over a connection that no probe will use.
+    pub async fn read_at(
+        &self,
+        member: SocketAddr,
+        sql: &str,
+    ) -> Result<Vec<SimpleQueryRow>, ProbeError> {
+        self.open(member).await?.client.simple_query(sql).await.map(rows).map_err(fate)
+    }
+}
+
+fn rows(messages: Vec<SimpleQueryMessage>) -> Vec<SimpleQueryRow> {
+    let row = |message| if let SimpleQueryMessage::Row(row) = message { Some(row) } else { None };
+    messages.into_iter().filter_map(row).collect()
 }
 
 /// Cancels a statement that is given up on. A commit that waits for a standby does not notice that

@@ -1,23 +1,28 @@
 //! The probes' table, and what the primary says of its standbys.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use tokio_postgres::SimpleQueryRow;
 
 use super::Postgres;
 use super::session::{Sessions, read_only};
-use crate::history::{Peer, Replication};
+use crate::history::{Peer, Replication, Term, WriteId};
 use crate::prober::copy::Drift;
 use crate::prober::protocol::Access;
 use crate::prober::refusal::promptly;
 use crate::prober::traffic::ProbeError;
-use crate::targets::{Description, Key, OnLeader, Store, Work, follow_leader};
+use crate::targets::{Description, Key, OnLeader, Replica, Store, Work, follow_leader};
 
 /// The first row of whatever only the primary can answer.
 const SELF: &str = "SELECT pg_is_in_recovery(), coalesce(host(inet_server_addr()), ''), \
-    current_setting('synchronous_commit'), current_setting('synchronous_standby_names')";
+    current_setting('synchronous_commit'), current_setting('synchronous_standby_names'), \
+    inet_server_port()";
+
+/// A promotion begins a new one.
+const TIMELINE: &str = "SELECT ltrim(left(pg_walfile_name(pg_current_wal_lsn()), 8), '0')";
 
 /// Backups, archivers and logical subscribers are listed there too, and could not take over.
 const STANDBYS: &str = "SELECT application_name, host(client_addr), state, sync_state \
@@ -51,6 +56,23 @@ impl Connection {
             return Err(read_only());
         }
         Ok((own, rows.collect()))
+    }
+
+    /// Fails if the server at a standby's address is none, as when that is a proxy's.
+    async fn writes_on(&self, address: &str, port: &str, is_standby: bool) -> Result<Vec<WriteId>> {
+        let address = address.parse().context("its address is hidden; grant pg_monitor")?;
+        let (member, table) =
+            (SocketAddr::new(address, port.parse()?), format!("{}.probes", self.scratch));
+        let state = format!("SELECT pg_is_in_recovery(), to_regclass('{table}')");
+        let state = promptly(3, self.sessions.read_at(member, &state)).await?;
+        let state = state.first().context("the server does not describe itself")?;
+        ensure!((text(state, 0) == "t") == is_standby, "another member has answered");
+        if text(state, 1).is_empty() {
+            return Ok(Vec::new());
+        }
+        let select = format!("SELECT traffic, number FROM {table} WHERE traffic >= 0");
+        let rows = promptly(20, self.sessions.read_at(member, &select)).await?;
+        rows.iter().map(|row| Ok((text(row, 0).parse()?, text(row, 1).parse()?))).collect()
     }
 
     async fn leader(&self) -> Result<String> {
@@ -118,6 +140,26 @@ impl Store for Connection {
         let select = format!("SELECT number FROM {table} WHERE traffic = {traffic}");
         let (_, rows) = self.ask_primary(20, &select).await?;
         rows.iter().map(|row| Ok(text(row, 0).parse()?)).collect()
+    }
+
+    async fn replicas(&self) -> Result<Vec<Replica>> {
+        let (own, standbys) = self.ask_primary(3, STANDBYS).await?;
+        let standbys = standbys.iter().map(|row| (text(row, 1), true));
+        let replica = async |(address, is_standby): (&str, bool)| Replica {
+            member: address.into(),
+            writes: self.writes_on(address, text(&own, 4), is_standby).await,
+        };
+        let mut all = Vec::new();
+        for member in Vec::from_iter([(text(&own, 1), false)].into_iter().chain(standbys)) {
+            all.push(replica(member).await);
+        }
+        Ok(all)
+    }
+
+    async fn term(&self) -> Result<Term> {
+        let (own, rows) = self.ask_primary(3, TIMELINE).await?;
+        let mark = rows.first().map(|row| format!("timeline {}", text(row, 0)));
+        Ok(Term { leader: text(&own, 1).into(), mark })
     }
 
     async fn remove(&self, scratch: &str) -> Result<()> {

@@ -21,7 +21,7 @@ use crate::prober::protocol::Access;
 
 pub const KIND: Kind = {
     use Ability::*;
-    let abilities = &[Writes, Reads, Members, Leader, Standbys];
+    let abilities = &[Writes, Reads, Members, Replicas, Leader, Standbys];
     let named = ("redis", "A Redis or Valkey primary and its replicas.");
     Kind::of::<Redis>(named, KEYS, read, abilities, Discovery::by(offer, logins))
 };

@@ -57,6 +57,11 @@ impl Sessions {
         };
         let named = primary(stream, name, login).await.context("asking a Sentinel");
         let (host, port) = named.map_err(ProbeError::Failed)?;
+        self.at(host, port).await
+    }
+
+    /// A new session with one member.
+    pub async fn at(&self, host: String, port: u16) -> Result<Session, ProbeError> {
         let address = resolve(&host, port).await.map_err(ProbeError::Failed)?[0];
         let stream = self.dialer.dial_at(address).await.map_err(|error| error.map(tls::blame))?;
         let session = self.open(stream).await.map_err(ProbeError::Failed)?;

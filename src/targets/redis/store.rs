@@ -3,18 +3,18 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
 use redis::{Cmd, FromRedisValue, cmd};
 
 use super::Redis;
 use super::session::{Session, Sessions, read_only};
-use crate::history::{Peer, Replication};
+use crate::history::{Peer, Replication, Term, WriteId};
 use crate::prober::copy::Drift;
 use crate::prober::protocol::Access;
 use crate::prober::refusal::{bad_input, promptly};
 use crate::prober::traffic::ProbeError;
-use crate::targets::{Description, Key, OnLeader, Store, Work, follow_leader};
+use crate::targets::{Description, Key, OnLeader, Replica, Store, Work, follow_leader, write_in};
 
 pub struct Connection {
     sessions: Sessions,
@@ -82,6 +82,21 @@ impl Connection {
         Ok([peer(&own, true, true)].into_iter().chain(replicas(&info)).collect())
     }
 
+    async fn writes_in(&self, session: &mut Session) -> Result<Vec<WriteId>> {
+        let fields: Vec<String> =
+            promptly(20, session.ask(cmd("HKEYS").arg(&self.scratch))).await?;
+        Ok(fields.iter().filter_map(|field| write_in(field, ':')).collect())
+    }
+
+    /// Fails if the server at a replica's address is none, as when that is a proxy's.
+    async fn writes_on(&self, replica: &str) -> Result<Vec<WriteId>> {
+        let (host, port) = (value(replica, "ip=").into(), value(replica, "port=").parse()?);
+        let mut session = promptly(3, self.sessions.at(host, port)).await?;
+        let info: String = promptly(2, session.ask(cmd("INFO").arg("replication"))).await?;
+        ensure!(field(&info, "role") == Some("slave"), "another member has answered");
+        self.writes_in(&mut session).await
+    }
+
     async fn leader(&self) -> Result<String> {
         Ok(self.members().await?.swap_remove(0).name)
     }
@@ -95,14 +110,20 @@ fn peer(host: &str, leader: bool, current: bool) -> Peer {
     Peer { name: host.into(), address: Some(host.into()), leader, current, ..Peer::default() }
 }
 
-/// From lines such as `slave0:ip=10.0.0.1,port=6379,state=online,offset=42,lag=0`.
+/// Each is like `ip=10.0.0.1,port=6379,state=online,offset=42,lag=0`.
+fn replica_lines(info: &str) -> impl Iterator<Item = &str> {
+    (0..).map_while(|index| field(info, &format!("slave{index}")))
+}
+
+fn value<'a>(line: &'a str, name: &str) -> &'a str {
+    line.split(',').find_map(|pair| pair.strip_prefix(name)).unwrap_or_default()
+}
+
 fn replicas(info: &str) -> impl Iterator<Item = Peer> {
-    (0..).map_while(|index| field(info, &format!("slave{index}"))).map(|line| {
-        let value = |name| line.split(',').find_map(|pair| pair.strip_prefix(name));
+    replica_lines(info).map(|line| {
         // A replica reports each second, and is listed for a minute after its last report.
-        let is_heard =
-            value("lag=").and_then(|lag| lag.parse::<u32>().ok()).is_some_and(|lag| lag <= 3);
-        peer(value("ip=").unwrap_or_default(), false, is_heard && value("state=") == Some("online"))
+        let is_heard = value(line, "lag=").parse::<u32>().is_ok_and(|lag| lag <= 3);
+        peer(value(line, "ip="), false, is_heard && value(line, "state=") == "online")
     })
 }
 
@@ -147,15 +168,28 @@ impl Store for Connection {
 
     async fn written(&self, traffic: usize, _: u64, _: Option<&str>) -> Result<Vec<u64>> {
         let (mut session, _) = self.primary().await?;
-        let fields: Vec<String> =
-            promptly(20, session.ask(cmd("HKEYS").arg(&self.scratch))).await?;
+        let writes = self.writes_in(&mut session).await?;
         self.sessions.give_back(session);
-        let own = format!("{traffic}:");
-        fields
-            .iter()
-            .filter_map(|field| field.strip_prefix(&own))
-            .map(|number| Ok(number.parse()?))
-            .collect()
+        Ok(writes.into_iter().filter(|(of, _)| *of == traffic).map(|(_, number)| number).collect())
+    }
+
+    async fn replicas(&self) -> Result<Vec<Replica>> {
+        let (member, (mut session, info)) = (self.leader().await?, self.primary().await?);
+        let mut all = vec![Replica { member, writes: self.writes_in(&mut session).await }];
+        for line in Vec::from_iter(replica_lines(&info)) {
+            all.push(Replica {
+                member: value(line, "ip=").into(),
+                writes: self.writes_on(line).await,
+            });
+        }
+        Ok(all)
+    }
+
+    /// A replica that is promoted takes a new id for its stream of changes.
+    async fn term(&self) -> Result<Term> {
+        let (_, info) = self.primary().await?;
+        let mark = field(&info, "master_replid").map(|id| format!("replication id {id:.8}"));
+        Ok(Term { leader: self.leader().await?, mark })
     }
 
     async fn remove(&self, scratch: &str) -> Result<()> {

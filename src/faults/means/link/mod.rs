@@ -28,6 +28,22 @@ iptables --wait -t mangle -C POSTROUTING -j "$1" 2>/dev/null || exit 0
 echo stands
 "#;
 
+/// `$4` is a queue, or nothing. The kernel lists its number, its reader and how much it holds.
+const AWAIT_READER: &str = r#"
+for _ in $(seq 100); do
+  [ -n "$4" ] && ! grep -qs "^ *$4 " /proc/net/netfilter/nfnetlink_queue || break
+  sleep 0.05
+done
+"#;
+
+/// A reader that ended sooner would take the packets that it holds with it.
+const DRAIN: &str = r#"
+for _ in $(seq 120); do
+  grep -Eqs "^ *${4:-none} +[0-9]+ +[1-9]" /proc/net/netfilter/nfnetlink_queue || break
+  sleep 0.05
+done
+"#;
+
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "do", rename_all = "snake_case")]
 pub enum Entry {
@@ -103,8 +119,10 @@ impl End {
             true => firewall::rules_for_ipv6(chain, fate),
             false => String::new(),
         };
-        let args = vec![chain.clone(), firewall::rules(chain, &route.packets, fate, open), ipv6];
-        Task { fault: LOAD.into(), undo: REMOVE.into(), args, beside }
+        let queue = beside.as_ref().map(|_| queue.to_string()).unwrap_or_default();
+        let args =
+            vec![chain.clone(), firewall::rules(chain, &route.packets, fate, open), ipv6, queue];
+        Task { fault: [AWAIT_READER, LOAD].concat(), undo: [REMOVE, DRAIN].concat(), args, beside }
     }
 
     async fn begin(&self, cluster: &Cluster, dose: Dose) -> Result<()> {
@@ -145,7 +163,7 @@ impl Entry {
     }
 
     pub async fn undo(&self, cluster: &Cluster) -> Result<()> {
-        let Self::MendLink(End { chain, route: Route { node, .. }, holder, .. }) = self;
+        let Self::MendLink(End { chain, queue, route: Route { node, .. }, holder }) = self;
         if let Some(holder) = holder {
             return holder.release(cluster).await;
         }
@@ -154,7 +172,8 @@ impl Entry {
         if engine.state(node).await? == "exited" {
             return Ok(());
         }
-        engine.script(node, &format!("{REMOVE}{}", tool::END), &[chain]).await.map(drop)
+        let script = [REMOVE, DRAIN, tool::END].concat();
+        engine.script(node, &script, &[chain, "", "", &queue.to_string()]).await.map(drop)
     }
 
     pub fn effect(&self) -> Effect {

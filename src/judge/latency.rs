@@ -1,0 +1,135 @@
+//! How fast probes were answered: in a window against a claim, and over a whole scenario.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::availability::{reaches, witnesses};
+use super::{Judgement, target};
+use crate::history::{Millis, Record, Series, Window};
+
+/// Of the probes that succeeded, in milliseconds.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Percentiles {
+    pub p50: f64,
+    pub p90: f64,
+    pub p99: f64,
+    pub max: f64,
+}
+
+impl Percentiles {
+    /// Each is a latency that some probe had.
+    fn of(mut latencies_us: Vec<u32>) -> Option<Self> {
+        latencies_us.first()?;
+        let [p50, p90, p99, max] = [50, 90, 99, 100].map(|percent| {
+            let rank = (latencies_us.len() * percent).div_ceil(100) - 1;
+            f64::from(*latencies_us.select_nth_unstable(rank).1) / 1000.0
+        });
+        Some(Self { p50, p90, p99, max })
+    }
+}
+
+/// A scenario's percentiles.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Latencies {
+    pub by_target: BTreeMap<String, Percentiles>,
+    pub by_traffic: BTreeMap<usize, Percentiles>,
+}
+
+fn of_successes(series: &Series, numbers: Range<u64>) -> impl Iterator<Item = u32> {
+    series.successes().filter(move |(number, _)| numbers.contains(number)).map(|(_, us)| us)
+}
+
+/// The latency of each success that counts towards a target's figures, in microseconds.
+pub fn of_target(record: &Record, name: &str) -> impl Iterator<Item = u32> {
+    let own = record.traffic.values().filter(move |series| series.traffic.target == name);
+    own.flat_map(|series| of_successes(series, target::heard(record, series)))
+}
+
+pub(super) fn all(record: &Record) -> Latencies {
+    let mut all = Latencies::default();
+    for (id, series) in &record.traffic {
+        let own = Percentiles::of(of_successes(series, Series::ALL).collect());
+        all.by_traffic.extend(own.map(|own| (*id, own)));
+        let name = &series.traffic.target;
+        if !all.by_target.contains_key(name) {
+            let pooled = Percentiles::of(of_target(record, name).collect());
+            all.by_target.extend(pooled.map(|pooled| (name.clone(), pooled)));
+        }
+    }
+    all
+}
+
+/// Each agent is judged by itself, so that fast zones cannot hide a slow one.
+pub(super) fn check(
+    record: &Record,
+    (percent, within_ms): (f64, Millis),
+    traffic: &[usize],
+    window: &Window,
+) -> Judgement {
+    let one = |(name, series): (String, &Series)| {
+        let due = series.due_in(&window.during);
+        let (probes, failed) = (due.end - due.start, series.failures(&due).len());
+        let latencies: Vec<_> = of_successes(series, due).collect();
+        let fast =
+            latencies.iter().filter(|us| Millis::from(**us) <= within_ms.saturating_mul(1000));
+        let (holds, share) = reaches(fast.count() as u64, probes, percent);
+        let mut detail = format!("{name} answered {share}% of {probes} that fast, {failed} failed");
+        if let Some(Percentiles { p50, p99, .. }) = Percentiles::of(latencies) {
+            detail += &format!(", median {p50:.1} ms, p99 {p99:.1} ms");
+        }
+        Judgement::of(holds, detail)
+    };
+    match witnesses(record, traffic, window) {
+        Ok(witnesses) => Judgement::worst(witnesses.into_iter().map(one)),
+        Err(doubt) => doubt,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::history::Operation;
+    use crate::judge::Verdict::*;
+    use crate::judge::made_up::{PROBES, WINDOW, record, seeded};
+
+    #[test]
+    fn percentiles_are_of_the_successes_of_each_client_and_of_all() {
+        let latency = |id, number| (number < 100).then_some(number as u32 + 1 + id as u32 * 100);
+        let all = all(&record(2, Operation::Request, latency));
+        assert_eq!(all.by_traffic[&0], Percentiles { p50: 50.0, p90: 90.0, p99: 99.0, max: 100.0 });
+        assert_eq!(
+            all.by_target["kv"],
+            Percentiles { p50: 100.0, p90: 180.0, p99: 198.0, max: 200.0 }
+        );
+    }
+
+    #[test]
+    fn a_window_that_was_not_all_recorded_does_not_pass() {
+        let (record, longer) = (record(1, Operation::Request, |_, _| Some(1)), 0..30_000);
+        let judged = check(&record, (50.0, 250), &[0], &Window { during: longer, disturbed: 0 });
+        assert_eq!(judged.verdict, Inconclusive);
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        /// Two of an agent's 200 probes may be slow. One that fails at once is slow too.
+        #[test]
+        fn one_slow_probe_too_many_in_any_zone_is_found(
+            slow in prop::collection::btree_set(0..PROBES, 0..5),
+            zone in 0..3usize,
+            fails: bool,
+        ) {
+            let record = record(3, Operation::Request, |id, number| match id == zone && slow.contains(&number) {
+                true => (!fails).then_some(251),
+                false => Some(250),
+            });
+            let verdict = check(&record, (99.0, 250), &[0, 1, 2], &WINDOW).verdict;
+            prop_assert_eq!(verdict, if slow.len() <= 2 { Pass } else { Fail });
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! Evidence of what became of the probes' writes.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::future::join_all;
+use tokio::time::{Instant, sleep};
+
+use super::checks::evidence;
+use super::{stores, watched};
+use crate::cluster::full_name;
+use crate::error::describe;
+use crate::history::fault::{Action, Fault};
+use crate::history::{
+    Evidence, Holding, InnerCheck, Millis, Operation, ReadBack, StalenessCheck, Traffic,
+};
+use crate::host::{clock, progress};
+use crate::judge::{self, Verdict};
+use crate::prober::protocol::{Copies, Request};
+use crate::runner::disturbances::Damage;
+use crate::runner::members::find;
+use crate::runner::play::Play;
+use crate::targets::Ability;
+
+/// Each traffic, with how many of its probes before `at` a judge must have. It waits for them, those
+/// of agents inside a fault too.
+async fn owed(play: &Play, at: Millis) -> Vec<(Traffic, u64)> {
+    let Some(fleet) = &play.clients.fleet else { return Vec::new() };
+    let Damage { silenced, unheard, .. } = play.damage();
+    fleet.catch_up(at, |traffic| !unheard.contains(&traffic.node)).await;
+    // An agent that has stopped took its last moments with it. One that is only cut off may be
+    // getting answers, and nothing short of its whole record will do.
+    let count = |traffic: &Traffic| match silenced.contains(&traffic.node) {
+        true => fleet.recorded(traffic.id),
+        false => traffic.schedule.count_before(at),
+    };
+    fleet.traffic().into_iter().map(|traffic| (traffic.clone(), count(&traffic))).collect()
+}
+
+async fn owed_writes(play: &Play) -> Vec<(Traffic, u64)> {
+    let mut all = owed(play, clock::now()).await;
+    all.retain(|(traffic, _)| matches!(traffic.operation, Operation::Write(_)));
+    all
+}
+
+/// Reads all writes back, at this level where they have one.
+pub async fn read_backs(play: &Play, level: Option<String>) -> Vec<ReadBack> {
+    let read_back = async |(traffic, writes): (Traffic, u64)| {
+        let written_at = play.clients.fleet.as_ref().and_then(|fleet| fleet.level(traffic.id));
+        let found = async {
+            let request = Request::ReadBack {
+                traffic: traffic.id,
+                access: play.clients.access(&traffic.target).await?,
+                below: writes,
+                level: written_at.map(|own| level.clone().unwrap_or(own)),
+            };
+            play.agent()?.call(&request).await
+        };
+        ReadBack {
+            traffic: traffic.id,
+            writes,
+            found: found.await.map_err(|error| describe(&error)),
+        }
+    };
+    let all = join_all(owed_writes(play).await.into_iter().map(read_back));
+    progress::during("reading the writes back", all).await
+}
+
+/// A remark for a check of durability, if a kill has spared unsynced data. The config's `power`
+/// commands may cut real power.
+pub fn unsynced_kept(play: &Play) -> Option<Evidence> {
+    let is_kind = play.stage.cluster().kind.is_some();
+    let spares =
+        |fault: &Fault| fault.action == Action::Kill && (is_kind || fault.nodes.is_empty());
+    let faults = || play.disturbances.faults.iter().map(|done| &done.fault);
+    (faults().any(spares) && faults().all(|fault| fault.action != Action::CutPower))
+        .then_some(Evidence::Inner(InnerCheck::UnsyncedKept))
+}
+
+pub async fn staleness(play: &mut Play, expect_stale: bool, index: usize) -> Result<InnerCheck> {
+    let window = watched::window(play, index).await?;
+    let mut owed = owed(play, window.during.end).await;
+    let (paired, clocks) = play
+        .clients
+        .fleet
+        .as_ref()
+        .map(|fleet| (fleet.paired(), fleet.clocks()))
+        .unwrap_or_default();
+    owed.retain(|(traffic, _)| paired.iter().any(|(one, _)| one.id == traffic.id));
+    let traffic = owed.into_iter().map(|(traffic, count)| (traffic.id, count)).collect();
+    // Two checks of one row share their window.
+    let since = play.stage.run.recorder.read(|record| {
+        let ends = record.inner_checks.values().flatten().filter_map(|check| match check {
+            InnerCheck::Staleness(earlier) if earlier.window != window => {
+                Some(earlier.window.during.end)
+            }
+            _ => None,
+        });
+        ends.max().unwrap_or(0)
+    });
+    Ok(InnerCheck::Staleness(StalenessCheck { expect_stale, since, window, traffic, clocks }))
+}
+
+/// Asks until the members agree, or the time is up. Later writes are left out of it.
+pub async fn replicas(play: &Play, target: &str, within: Duration) -> Result<InnerCheck> {
+    let mut owed = owed_writes(play).await;
+    owed.retain(|(traffic, _)| traffic.target == target);
+    let deadline = Instant::now() + within;
+    let ask = async {
+        let mut telling = None;
+        loop {
+            let check =
+                InnerCheck::Replicas { seen: evidence(holdings(play, target, &owed).await)? };
+            let evidence = Evidence::Inner(check.clone());
+            match play.stage.run.recorder.read(|record| judge::evidence(record, &evidence)).verdict
+            {
+                Verdict::Pass => return Ok(check),
+                Verdict::Fail => telling = Some(check.clone()),
+                Verdict::Inconclusive => {}
+            }
+            if Instant::now() >= deadline {
+                return Ok(telling.unwrap_or(check));
+            }
+            sleep(Duration::from_secs(2)).await;
+        }
+    };
+    progress::during(&format!("asking each member of \"{target}\""), ask).await
+}
+
+async fn holdings(play: &Play, target: &str, owed: &[(Traffic, u64)]) -> Result<Vec<Holding>> {
+    let access = play.clients.access(target).await?;
+    // A primary does not know of a standby that is not connected.
+    let standbys = match access.target.can(Ability::Standbys) {
+        true => stores::describe(play, target).await?.standbys(),
+        false => None,
+    };
+    let mut copies: Copies = play.agent()?.call(&Request::Replicas { access }).await?;
+    let expected = standbys.map_or(0, |seen| seen.members.len()).max(copies.len());
+    copies.resize(expected, ("a standby".into(), Err("it is not connected".into())));
+    let pods = play.stage.members().neighbours(target).await?;
+    let holding = |(name, copy): (String, Result<BTreeMap<_, _>, String>)| {
+        let read_back = |(traffic, writes): &(Traffic, u64)| {
+            let found =
+                copy.as_ref().map(|copy| copy.get(&traffic.id).cloned().unwrap_or_default());
+            ReadBack { traffic: traffic.id, writes: *writes, found: found.map_err(String::clone) }
+        };
+        let member = find(&pods, &name, Some(&name)).map_or(name.clone(), full_name);
+        Holding { member, read_backs: owed.iter().map(read_back).collect() }
+    };
+    Ok(copies.into_iter().map(holding).collect())
+}
