@@ -25,7 +25,7 @@ Feature: Node loss
     When the kubelet of a node of "api" stops
     Then "api" never fails
 
-  Scenario: A node loses power
+  Scenario: A node is killed
     Given "cassandra" takes writes at LOCAL_QUORUM
     And "cassandra" takes reads at LOCAL_QUORUM
     And "nats" takes writes

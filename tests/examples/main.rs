@@ -3,6 +3,7 @@
 
 mod drivers;
 mod example;
+mod harsh;
 mod servers;
 mod stacks;
 #[allow(dead_code, reason = "the live tests use the rest")]
@@ -11,7 +12,10 @@ mod support;
 
 #[test]
 fn every_example_passes_check() {
-    for name in ["postgres", "valkey", "etcd", "orders", "prometheus"] {
+    let published =
+        ["nats", "cassandra", "patroni", "valkey", "etcd"].map(|name| format!("published/{name}"));
+    let plain = ["postgres", "valkey", "etcd", "orders", "prometheus"].map(String::from);
+    for name in plain.into_iter().chain(published) {
         let folder = format!("{}/examples/{name}", support::ROOT);
         let said = support::stdout(support::zonefall().current_dir(folder).arg("check"));
         assert!(said.ends_with("no problems\n"), "{said}");

@@ -1,0 +1,2 @@
+highAvailability: {mode: enforced}
+stores: [cassandra]

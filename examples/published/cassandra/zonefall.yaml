@@ -1,0 +1,13 @@
+# The reference stack, with Cassandra as its only store.
+cluster:
+  kind: ../../../kind-configs/three-zones.yaml
+  disk: 4Gi
+stack:
+  - helm: {release: ref, chart: ../../../stack, values: [values.yaml]}
+targets:
+  cassandra:
+    cassandra:
+      service: cassandra-system/cassandra
+      like: nvcf_api
+      username: cassandra
+      password: {secret: cassandra-system/cassandra, key: password}

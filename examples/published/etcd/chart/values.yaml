@@ -1,0 +1,1 @@
+preVote: true

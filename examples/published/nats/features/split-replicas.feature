@@ -1,0 +1,28 @@
+Feature: One power cut splits NATS's replicas
+  A member forgets writes that only it and the leader had, and then elects a member that never had them.
+  Source: https://github.com/nats-io/nats-server/issues/7567
+
+  Scenario Outline: Sync <sync>
+    Given release "nats" is freshly installed with:
+      | syncInterval | <sync> |
+    And "nats" takes writes
+    And 130s pass
+    When the node of a "nats" follower is partitioned
+    And 20s pass
+    And the node of the "nats" leader is killed
+    And another node loses power
+    And the node of a "nats" follower is healed
+    And another node is healed
+    And 20s pass
+    And everything is healed
+    Then every member of "nats" holds every acknowledged write within 20s
+
+    @bad @known-failure
+    Examples: The failure
+      | sync |
+      | 2m   |
+
+    @cured
+    Examples: The cure
+      | sync   |
+      | always |

@@ -1,0 +1,1 @@
+minReplicasToWrite: 0

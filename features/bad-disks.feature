@@ -1,0 +1,21 @@
+@release
+Feature: A disk that is full or stalled
+  Its node stays ready, so each store must notice by itself that a member cannot write.
+
+  Scenario Outline: The disk of one zone <fault>
+    Given the stack is ready
+    And "api" takes requests
+    And "cassandra" takes writes at LOCAL_QUORUM
+    And "nats" takes writes
+    And "openbao" takes writes
+    When the disk of the zone of the "nats" leader <fault>
+    And 20s pass
+    Then "api" keeps serving
+    When everything is healed
+    Then no acknowledged write is lost
+    And every member of "nats" holds every acknowledged write
+
+    Examples:
+      | fault    |
+      | stalls   |
+      | fills up |
