@@ -86,7 +86,7 @@ impl Example {
 
 impl Drop for Example {
     fn drop(&mut self) {
-        let namespaces = ["postgres", "valkey", "etcd", "orders", "monitoring"];
+        let namespaces = ["postgres", "patroni", "valkey", "etcd", "orders", "monitoring"];
         let mut kubectl = Command::new("kubectl");
         kubectl.args([
             "--kubeconfig",

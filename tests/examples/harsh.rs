@@ -159,3 +159,39 @@ fn etcd_on_an_engine_that_gives_no_disks_is_inconclusive_in_a_power_cut() {
     assert_eq!(run.expect(3).first("inconclusive").1, "the workers have no disks: no ext4 here");
     stdout(example.zonefall().arg("down"));
 }
+
+/// A standby that is cut off from the primary lacks writes, and a failover is an election.
+fn members_and_terms(example: &str, target: &str) {
+    let link = r#"the link between the pod of the "X" leader and the pod of a "X" follower is cut"#;
+    let steps = [
+        r#""X" has 2 standbys"#,
+        r#""X" takes writes and reads"#,
+        link,
+        r#""X" holds no election"#,
+        "no read is stale",
+        r#"every member of "X" holds every acknowledged write within 1s"#,
+        "everything is healed",
+        r#"every member of "X" holds every acknowledged write"#,
+        r#"the pod of the "X" leader is partitioned"#,
+        "35s pass",
+        r#""X" holds no election"#,
+    ];
+    let steps = steps.map(|step| step.replace('X', target));
+    let report =
+        Example::deploy(example, &[]).play(&steps.each_ref().map(String::as_str)).expect(1);
+    let steps = report.scenario()["steps"].as_array().unwrap();
+    let verdicts = [3, 4, 5, 7, 10].map(|step| steps[step]["verdict"].as_str().unwrap());
+    assert_eq!(verdicts, ["pass", "pass", "fail", "pass", "fail"]);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn postgres_tells_of_its_members_and_its_terms() {
+    members_and_terms("published/patroni", "db");
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn valkey_tells_of_its_members_and_its_terms() {
+    members_and_terms("published/valkey", "cache");
+}

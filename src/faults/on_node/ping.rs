@@ -14,6 +14,8 @@ use rustix::thread::move_into_link_name_space;
 use super::{Ping, RoundTrips};
 
 const GAP: Duration = Duration::from_micros(50);
+/// The requests are spread over this long at least, so that one busy moment cannot move the median.
+const SPREAD: Duration = Duration::from_millis(250);
 const REQUEST: u8 = 8;
 const REPLY: u8 = 0;
 
@@ -25,7 +27,7 @@ pub fn round_trips(Ping { from, to, count, patience }: Ping) -> Result<RoundTrip
     let (id, mut packet) = (fastrand::u16(..), [0; 128]);
     let (mut sent, mut times, mut last) = (Vec::new(), Vec::new(), Instant::now());
     while times.len() < count.into() && (sent.len() < count.into() || last.elapsed() < patience) {
-        if sent.len() < count.into() {
+        if sent.len() < count.into() && last.elapsed() >= SPREAD / u32::from(count) {
             last = Instant::now();
             // A packet that this node's own firewall drops is an error, and is lost like any other.
             let _ = socket.send_to(&request(id, sent.len() as u16), (to, 0));

@@ -8,17 +8,17 @@ Feature: Process kills erase a NATS stream
       | syncInterval | always    |
     And "nats" takes writes
     When 2 pods of "nats" are killed
-    And 5s pass
+    And "nats" has 3 ready pods
     And 2 pods of "nats" are killed
-    And 5s pass
+    And "nats" has 3 ready pods
     And 2 pods of "nats" are killed
-    And 5s pass
+    And "nats" has 3 ready pods
     And 2 pods of "nats" are killed
-    And 5s pass
+    And "nats" has 3 ready pods
     And 2 pods of "nats" are killed
-    And 5s pass
+    And "nats" has 3 ready pods
     And 2 pods of "nats" are killed
-    And 5s pass
+    And "nats" has 3 ready pods
     And everything is healed
     Then no acknowledged write is lost
 
