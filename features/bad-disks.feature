@@ -1,6 +1,7 @@
 @release
 Feature: A disk that is full or stalled
-  Its node stays ready, so each store must notice by itself that a member cannot write.
+  Its node stays ready, so each store must notice by itself that a member cannot write. NATS and
+  Cassandra both give up on a full disk, and come back only when their liveness probes restart them.
 
   Scenario Outline: The disk of one zone <fault>
     Given the stack is ready

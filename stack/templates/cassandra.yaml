@@ -69,6 +69,16 @@ spec:
             tcpSocket: {port: client}
             periodSeconds: 1
             timeoutSeconds: 2
+          # A member whose commit log found no space closes its port for good, and runs on.
+          startupProbe:
+            tcpSocket: {port: client}
+            periodSeconds: 1
+            failureThreshold: 3600
+          livenessProbe:
+            tcpSocket: {port: client}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 9
           resources:
             requests: {cpu: 100m, memory: 768Mi}
           volumeMounts:

@@ -69,6 +69,12 @@ spec:
             httpGet: {port: monitor, path: "/healthz?js-server-only=true"}
             periodSeconds: 2
             timeoutSeconds: 2
+          # After a write that found no space, JetStream stays off until the server is restarted.
+          livenessProbe:
+            httpGet: {port: monitor, path: "/healthz?js-enabled-only=true"}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 9
           lifecycle:
             # Leaves the Service first, so that its clients reconnect to another server.
             preStop: {exec: {command: [sleep, "2"]}}
