@@ -20,8 +20,8 @@ Feature: Power cuts
 
   Scenario Outline: With <store> set to <value>, a cut of every zone means that <outcome>
     Given release "ref" is freshly installed with:
-      | stores    | [<store>] |
-      | <setting> | <value>   |
+      | stores    | ["<store>"] |
+      | <setting> | <value>     |
     And "<store>" takes writes
     And 10s pass
     When 3 zones of "<store>" lose power

@@ -175,6 +175,7 @@ fn members_and_terms(example: &str, target: &str) {
         r#"the pod of the "X" leader is partitioned"#,
         "35s pass",
         r#""X" holds no election"#,
+        r#"every member of "X" holds every acknowledged write within 1s"#,
     ];
     let steps = steps.map(|step| step.replace('X', target));
     let report =
@@ -182,6 +183,7 @@ fn members_and_terms(example: &str, target: &str) {
     let steps = report.scenario()["steps"].as_array().unwrap();
     let verdicts = [3, 4, 5, 7, 10].map(|step| steps[step]["verdict"].as_str().unwrap());
     assert_eq!(verdicts, ["pass", "pass", "fail", "pass", "fail"]);
+    assert_ne!(steps[11]["verdict"], "pass", "the old primary was not asked");
 }
 
 #[test]

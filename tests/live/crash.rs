@@ -65,6 +65,7 @@ print(sorted(pod for [pod] in rows if pod.startswith(b"kept-")))
 print(sorted(cassandra.texts("SELECT keyspace_name FROM system_schema.keyspaces")))
 print(sorted(nats.request("$JS.API.STREAM.NAMES")["streams"]))
 print(nats.stream(TASK_STREAM)["state"]["messages"])
+print([peer["current"] and peer["active"] < 3e9 for peer in nats.stream(TASK_STREAM)["cluster"]["replicas"]])
 "#;
 
 const MOUNTS: &str = r#"

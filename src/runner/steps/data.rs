@@ -8,8 +8,9 @@ use futures::future::join_all;
 use tokio::time::{Instant, sleep};
 
 use super::checks::evidence;
-use super::{stores, watched};
+use super::watched;
 use crate::cluster::full_name;
+use crate::cluster::pods::Lost;
 use crate::error::describe;
 use crate::history::fault::{Action, Fault};
 use crate::history::{
@@ -130,15 +131,16 @@ pub async fn replicas(play: &Play, target: &str, within: Duration) -> Result<Inn
 
 async fn holdings(play: &Play, target: &str, owed: &[(Traffic, u64)]) -> Result<Vec<Holding>> {
     let access = play.clients.access(target).await?;
-    // A primary does not know of a standby that is not connected.
+    // A primary does not know of a standby that is not connected. One under a fault is a member too.
+    let (members, nobody) = (play.stage.members(), Lost::new());
     let standbys = match access.target.can(Ability::Standbys) {
-        true => stores::describe(play, target).await?.standbys(),
+        true => members.describe(play.agent()?, access.clone(), &nobody).await?.standbys(),
         false => None,
     };
     let mut copies: Copies = play.agent()?.call(&Request::Replicas { access }).await?;
     let expected = standbys.map_or(0, |seen| seen.members.len()).max(copies.len());
     copies.resize(expected, ("a standby".into(), Err("it is not connected".into())));
-    let pods = play.stage.members().neighbours(target).await?;
+    let pods = members.neighbours(target).await?;
     let holding = |(name, copy): (String, Result<BTreeMap<_, _>, String>)| {
         let read_back = |(traffic, writes): &(Traffic, u64)| {
             let found =
