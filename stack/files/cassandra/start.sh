@@ -19,7 +19,7 @@ await() {
   until "$@" || [ "$SECONDS" -ge "$deadline" ]; do sleep 0.5; done
 }
 
-if [ -f "$role_file" ]; then
+if [ -s "$role_file" ]; then
   role=$(cat "$role_file") patience=3
 else
   # A seed takes its tokens without fetching their rows, so only the founders of a ring may be seeds.
@@ -29,7 +29,8 @@ else
     # Cassandra lets one member join at a time.
     [ "$ordinal" = 0 ] || await 300 serves "$(member $((ordinal - 1)))"
   fi
-  echo "$role" >"$role_file"
+  # Synced, or a power cut would leave it empty.
+  echo "$role" | dd of="$role_file" conv=fsync 2>/dev/null
 fi
 
 # Cassandra looks its seeds up once, and exits if none resolves. Its own name always does.

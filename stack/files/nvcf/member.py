@@ -48,16 +48,24 @@ def former_self(rack: str) -> str | None:
     return next(filter(is_silent, mates), None) if len(peers) < RACKS else None
 
 
+def keep(name: str, text: str) -> None:
+    """Without the sync, a power cut leaves the file empty, and the member never starts again."""
+    with (DATA / name).open("w") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+
+
 def main() -> None:
-    if (DATA / "rack").exists():
+    if (DATA / "rack").exists() and (DATA / "rack").read_text():
         return
     ordinal = int(socket.gethostname().rpartition("-")[2])
     label = os.environ["RACK_LABEL"]
     rack = node_label(label) if label else f"r{ordinal % RACKS + 1}"
     if ordinal < RACKS and (address := former_self(rack)):
         print(f"replacing the member at {address}")
-        (DATA / "replaces").write_text(address)
-    (DATA / "rack").write_text(rack)
+        keep("replaces", address)
+    keep("rack", rack)
 
 
 if __name__ == "__main__":
