@@ -255,8 +255,8 @@ impl Collector {
         if let Some(bounds) = self.offset.ever.clone().filter(|_| notes.len() > 0) {
             self.notes += notes.len();
             self.recorder.record_inner(InnerEvent::Noted(notes));
-            let node = self.agent.node.clone();
-            self.ledger.send_modify(|ledger| drop(ledger.clocks.insert(node, bounds)));
+            let clock = [(self.agent.node.clone(), bounds)];
+            self.ledger.send_modify(|ledger| ledger.clocks.extend(clock));
         }
         for batch in probes {
             self.ledger.send_modify(|ledger| self.enter(ledger, batch));
