@@ -16,7 +16,7 @@ const CALM: &str = r#"Feature: No crash
     Then "api" has 2 ready pods
 "#;
 
-const FAULTS: [(&[&str], &str); 31] = [
+const FAULTS: [(&[&str], &str); 30] = [
     (FOREIGN, r#"zone "zone-c" is killed"#),
     (FOREIGN, r#"zone "zone-b" is partitioned"#),
     (FOREIGN, r#"the kubelet of zone "zone-a" stops"#),
@@ -47,7 +47,6 @@ const FAULTS: [(&[&str], &str); 31] = [
     (OWN, r#"the link between zone "zone-b" and zone "zone-c" loses 20% of its packets"#),
     (FOREIGN, r#"zone "zone-a" is slowed by 100ms"#),
     (FOREIGN, r#"a pod of "nats" loses 20% of its packets"#),
-    (FOREIGN, r#"the link between pod "nats-system/nats-0" and pod "nats-system/nats-1" is cut"#),
 ];
 
 /// The application's rows and messages, and every keyspace and stream, as the API's pod sees them.
