@@ -72,8 +72,9 @@ pub async fn heal(
     let mut old_beats = Vec::new();
     for node in &down {
         // One that was only impaired need not prove that it is back, as long as it is ready.
-        let beat = heartbeat(cluster, node).await.ok().flatten();
-        old_beats.push(beat.filter(|_| out.contains(node)));
+        let beat =
+            if out.contains(node) { heartbeat(cluster, node).await.ok().flatten() } else { None };
+        old_beats.push(beat);
     }
     let undone = journal.undo(config, chosen).await;
     // The nodes that could be healed are still waited for, since later undos may need them.

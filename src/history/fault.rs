@@ -61,7 +61,19 @@ impl Action {
 
 impl From<super::Action> for Action {
     fn from(released: super::Action) -> Self {
-        recast(&released).expect("every released action is still one")
+        match released {
+            super::Action::Cordon => Self::Cordon,
+            super::Action::Drain => Self::Drain,
+            super::Action::Kill => Self::Kill,
+            super::Action::Stop => Self::Stop,
+            super::Action::Freeze => Self::Freeze,
+            super::Action::Partition => Self::Partition,
+            super::Action::Remove => Self::Remove,
+            super::Action::StopKubelet => Self::StopKubelet,
+            super::Action::Restart => Self::Restart,
+            super::Action::Upgrade => Self::Upgrade,
+            super::Action::Command => Self::Command,
+        }
     }
 }
 

@@ -1,5 +1,5 @@
-//! Agents on a node that a fault takes out or hampers. They judge no availability from then on, but what was
-//! acknowledged to them must not be lost.
+//! Agents on a node that a fault takes out or hampers. They judge no availability from then on,
+//! but what was acknowledged to them must not be lost.
 
 use std::ops::Range;
 

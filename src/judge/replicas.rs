@@ -12,13 +12,14 @@ pub(super) fn check(record: &Record, members: &[Holding]) -> Judgement {
         return Judgement::inconclusive("nothing was asked for");
     }
     let one = |Holding { member, read_backs }: &Holding| {
-        let tallies = read_backs.iter().map(|read_back| counted(record, read_back));
+        let tallies: Vec<_> =
+            read_backs.iter().map(|read_back| counted(record, read_back)).collect();
         let (all, lost) = tallies
-            .clone()
+            .iter()
             .flatten()
             .fold((0, 0), |(all, lost), tally| (all + tally.acknowledged, lost + tally.lost));
         let all = count(all, "acknowledged write");
-        match tallies.filter_map(Result::err).next() {
+        match tallies.into_iter().find_map(Result::err) {
             _ if lost > 0 => Judgement::of(false, format!("{member} lacks {lost} of {all}")),
             Some(doubt) => Judgement::inconclusive(format!("on {member}, {}", doubt.detail)),
             None => Judgement::of(true, format!("{member} has all {all}")),

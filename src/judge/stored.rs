@@ -42,6 +42,14 @@ impl ScenarioResult {
         }
         all
     }
+
+    /// When the first of [`Self::all_faults`] began. Reports ask for each time that they print.
+    pub(crate) fn first_fault_ms(&self) -> Option<Millis> {
+        match (self.inner_faults.first(), self.faults.first()) {
+            (Some((0, inner)), _) | (Some((_, inner)), None) => Some(inner.started_ms),
+            (_, released) => released.map(|fault| fault.started_ms),
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -117,5 +125,35 @@ impl<'de> Deserialize<'de> for ScenarioResult {
             rest.targets.insert(name, TargetResult { totals, clients });
         }
         Ok(rest.with_faults(faults))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::history::Operation;
+    use crate::judge::made_up::record;
+
+    #[test]
+    fn the_first_fault_is_the_first_whichever_type_holds_it() {
+        let first = |actions: &[Action]| {
+            let faults = actions.iter().zip(10..).map(|(&action, started_ms)| InnerFault {
+                action,
+                victim: String::new(),
+                nodes: Vec::new(),
+                pods: Vec::new(),
+                landed: true,
+                detail: String::new(),
+                started_ms,
+                reacted_ms: None,
+                healed_ms: None,
+            });
+            let calm = crate::judge::scenario(&record(1, Operation::Write(None), |_, _| Some(5)));
+            calm.with_faults(faults).first_fault_ms()
+        };
+        assert_eq!(first(&[]), None);
+        assert_eq!(first(&[Action::Slow]), Some(10));
+        assert_eq!(first(&[Action::Slow, Action::Kill]), Some(10));
+        assert_eq!(first(&[Action::Kill, Action::Slow]), Some(10));
     }
 }

@@ -216,7 +216,7 @@ fn unjudged(scenario: &ScenarioResult) -> Option<String> {
 
 /// The moment from which a scenario's times are counted: its first fault, or else its start.
 pub fn origin(scenario: &ScenarioResult) -> Millis {
-    scenario.all_faults().first().map_or(scenario.started_ms, |fault| fault.started_ms)
+    scenario.first_fault_ms().unwrap_or(scenario.started_ms)
 }
 
 /// `+47.2 s`

@@ -8,7 +8,7 @@ use std::ops::Range;
 use maud::{Markup, html};
 
 use super::columns::{Axis, Column};
-use crate::history::fault::Action;
+use crate::history::fault::{Action, FaultRecord};
 use crate::history::{ChangeKind, Millis, Record, Series};
 use crate::judge::words::span;
 use crate::judge::{ClientResult, ScenarioResult};
@@ -37,7 +37,7 @@ pub fn render(result: &ScenarioResult, record: &Record, columns: usize) -> Marku
     html! {
         figure {
             div.lanes {
-                (faults(record, &axis))
+                (faults(record, &all, &axis))
                 @for client in phrases::clients(result) {
                     @if let Some(series) = record.traffic.get(&client.traffic) { (lane(client, result.is_inside(client), series, &axis, until)) }
                 }
@@ -67,11 +67,11 @@ fn extent(axis: &Axis, during: &Range<Millis>) -> String {
     format!("left:{from:.2}%;width:{:.2}%", (to - from).max(0.0))
 }
 
-fn faults(record: &Record, axis: &Axis) -> Markup {
+fn faults(record: &Record, all: &[FaultRecord], axis: &Axis) -> Markup {
     let windows: BTreeSet<_> =
         record.windows().map(|(_, window)| (window.during.start, window.during.end)).collect();
     html! {
-        @for fault in record.all_faults() {
+        @for fault in all {
             @let heal = record.heals.iter().find(|heal| heal.faults.contains(&fault.fault.id));
             @let step_end = fault.step.and_then(|step| record.steps.get(step)?.ended);
             // A deleted pod, a restart, an upgrade or a command has nothing to heal, and is over with its step.
