@@ -3,6 +3,7 @@
 
 use anyhow::{Context, Result, ensure};
 use futures::future::join_all;
+use k8s_openapi::api::core::v1::PersistentVolumeSpec;
 
 use super::Engine;
 use crate::host::Program;
@@ -71,4 +72,10 @@ async fn empty_image(bytes: u64) -> Result<Vec<u8>> {
 /// Is safe on a node whose disk is not stalled, or that has none.
 pub async fn thaw(engine: Engine, node: &str) -> Result<()> {
     engine.script(node, THAW, &[FOLDER]).await.map(drop)
+}
+
+/// Where on its node a volume is, if it is a folder there.
+pub fn folder_of(volume: &PersistentVolumeSpec) -> Option<&str> {
+    let host_path = volume.host_path.as_ref().map(|host| host.path.as_str());
+    host_path.or(volume.local.as_ref().map(|local| local.path.as_str()))
 }

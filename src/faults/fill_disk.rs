@@ -55,8 +55,7 @@ impl Fault for FillDisk {
 
     async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<Landing> {
         let (engine, nodes) = (power::engine(injector.cluster)?, victims.nodes.iter());
-        let entry = |node: &String| (node.clone(), Entry::FreeDisk { node: node.clone() });
-        injector.note(nodes.clone().map(entry)).await?;
+        injector.note_nodes(&victims.nodes, |node| Entry::FreeDisk { node }).await?;
         try_join_all(nodes.map(|node| tool::start(engine, node, SERVICE, &Job::Fill))).await?;
         Ok(Landing::quiet("a write gets \"no space\""))
     }

@@ -36,7 +36,7 @@ impl Situation<'_> {
     pub fn allows(&self, victims: &Victims, action: Action) -> Result<(), BadInput> {
         let refuse =
             |why: String| Err(BadInput(format!("refusing to {action} {}: {why}", victims.label)));
-        let hosts: Vec<_> = victims.pods.iter().filter_map(pods::node).map(String::from).collect();
+        let hosts: Vec<_> = victims.hosts().collect();
         if let Some(node) = victims
             .nodes
             .iter()

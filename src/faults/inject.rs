@@ -120,6 +120,15 @@ impl Injector<'_> {
         self.journal.note(all).await
     }
 
+    /// As [`Self::note`], with one entry for each of these nodes.
+    pub(super) async fn note_nodes<E: Serialize>(
+        &mut self,
+        nodes: &[String],
+        entry: fn(String) -> E,
+    ) -> Result<()> {
+        self.note(nodes.iter().map(|node| (node.clone(), entry(node.clone())))).await
+    }
+
     /// The entries that a fault has written so far.
     pub(super) fn noted<E: DeserializeOwned>(&self, order: &Order) -> impl Iterator<Item = E> {
         self.journal.entries()[order.earlier..].iter().filter_map(|entry| match &entry.undo {

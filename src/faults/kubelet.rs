@@ -59,14 +59,7 @@ impl Fault for StopKubelet {
             })
             .await;
         };
-        injector
-            .note(
-                victims
-                    .nodes
-                    .iter()
-                    .map(|node| (node.clone(), Entry::StartKubelet { node: node.clone() })),
-            )
-            .await?;
+        injector.note_nodes(&victims.nodes, |node| Entry::StartKubelet { node }).await?;
         try_join_all(victims.nodes.iter().map(|node| kind.engine.script(node, STOP, &[]))).await?;
         Ok(Landing::silent("kubelet stopped", victims))
     }

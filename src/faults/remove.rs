@@ -16,6 +16,7 @@ use super::kill;
 use super::means::power;
 use super::victims::Victims;
 use super::{Injector, Landing};
+use crate::cluster::disk::folder_of;
 use crate::cluster::nodes;
 use crate::cluster::{Cluster, Observation};
 use crate::configuration::Config;
@@ -69,12 +70,9 @@ impl Fault for Remove {
             .list(&ListParams::default())
             .await?;
         // A folder that belongs to another node's volume does not exist on this one.
-        let folder = |volume: PersistentVolume| {
-            let spec = volume.spec.filter(|spec| spec.node_affinity.is_some())?;
-            spec.host_path.map(|host| host.path).or(spec.local.map(|local| local.path))
-        };
-        let folders: Vec<_> = volumes.into_iter().filter_map(folder).collect();
-        let folders: Vec<_> = folders.iter().map(String::as_str).collect();
+        let specs = volumes.iter().filter_map(|volume| volume.spec.as_ref());
+        let folders: Vec<_> =
+            specs.filter(|spec| spec.node_affinity.is_some()).filter_map(folder_of).collect();
         let orphans = cluster.pods_on(names).await?;
         power::unplug(engine, names).await?;
         try_join_all(names.iter().map(|name| engine.script(name, WIPE, &folders))).await?;

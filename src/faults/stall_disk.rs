@@ -54,8 +54,7 @@ impl Fault for StallDisk {
 
     async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<Landing> {
         let (engine, nodes) = (power::engine(injector.cluster)?, victims.nodes.iter());
-        let entry = |node: &String| (node.clone(), Entry::ThawDisk { node: node.clone() });
-        injector.note(nodes.clone().map(entry)).await?;
+        injector.note_nodes(&victims.nodes, |node| Entry::ThawDisk { node }).await?;
         try_join_all(nodes.map(|node| tool::run(engine, node, &Job::Stall))).await?;
         Ok(Landing::quiet("a write hangs"))
     }

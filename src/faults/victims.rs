@@ -29,11 +29,15 @@ impl Victims {
         self.nodes.iter().cloned().chain(self.pods.iter().map(full_name)).collect()
     }
 
+    /// The nodes that its pods are on.
+    pub fn hosts(&self) -> impl Iterator<Item = String> {
+        self.pods.iter().filter_map(pods::node).map(String::from)
+    }
+
     /// Whether the two have a node or a pod in common, or one has the node of the other's pod.
     pub fn overlap(&self, other: &Self) -> bool {
         let reach = |one: &Self, other: &Self| {
-            let hosts = one.pods.iter().filter_map(pods::node).map(String::from);
-            hosts.chain(one.names()).any(|name| other.names().contains(&name))
+            one.hosts().chain(one.names()).any(|name| other.names().contains(&name))
         };
         reach(self, other) || reach(other, self)
     }
@@ -158,8 +162,7 @@ impl Candidates<'_> {
     pub fn choose_peer(&self, peer: &Victim, near: &Victims, rng: &mut Rng) -> Result<Victims> {
         let mut taken: Lost = self.lost.iter().cloned().chain(near.names()).collect();
         if peer.scope != Scope::Pod {
-            let hosts = near.pods.iter().filter_map(pods::node).map(String::from);
-            for node in hosts.chain(near.nodes.clone()) {
+            for node in near.hosts().chain(near.nodes.clone()) {
                 let zone = self.nodes.zone_of(&node).filter(|_| peer.scope == Scope::Zone);
                 taken.extend(zone.iter().flat_map(|zone| self.nodes.in_zone(zone)).chain([node]));
             }

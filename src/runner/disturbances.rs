@@ -103,6 +103,11 @@ impl Disturbances {
         Damage { hit: nodes(Action::has_inside), lost, frozen, silenced, unheard }
     }
 
+    /// The faults of which something is yet to be undone.
+    pub fn standing<'a>(&'a self, journal: &'a Journal) -> impl Iterator<Item = &'a Fault> {
+        self.faults.iter().filter(|done| done.stands(journal)).map(|done| &done.fault)
+    }
+
     /// Records that a fault begins now.
     pub fn begin(&mut self, fault: Fault) -> &mut Injected {
         let at = self.stage.run.recorder.record_fault(&fault);

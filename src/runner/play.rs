@@ -1,5 +1,7 @@
 //! A scenario as it is played, step by step.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, anyhow};
 
 use super::changes::Changes;
@@ -51,6 +53,12 @@ impl Play {
 
     pub fn damage(&self) -> Damage {
         self.disturbances.damage(self.changes.lost())
+    }
+
+    /// The nodes and pods that are under a fault, or at the far end of a link that is.
+    pub fn touched(&self) -> BTreeSet<String> {
+        let standing = self.disturbances.standing(&self.changes.journal);
+        standing.flat_map(|fault| fault.peers.clone()).chain(self.changes.faulted()).collect()
     }
 
     pub async fn ensure_agents(&mut self) -> Result<()> {

@@ -6,7 +6,7 @@ use kube::Api;
 use kube::api::ListParams;
 
 use super::{power, tool};
-use crate::cluster::disk::FOLDER;
+use crate::cluster::disk::{FOLDER, folder_of};
 use crate::cluster::{full_name, pods};
 use crate::error::NoEvidence;
 use crate::faults::Injector;
@@ -56,13 +56,12 @@ fn is_on_disk(pod: &Pod, volumes: &[PersistentVolume]) -> bool {
         .filter_map(|volume| Some(&volume.persistent_volume_claim.as_ref()?.claim_name))
         .collect();
     volumes.iter().filter_map(|volume| volume.spec.as_ref()).any(|spec| {
-        let host_path = spec.host_path.as_ref().map(|host| &host.path);
-        let path = host_path.or(spec.local.as_ref().map(|local| &local.path));
         let is_claimed = spec.claim_ref.as_ref().is_some_and(|claim| {
             claim.namespace == pod.metadata.namespace
                 && claim.name.as_ref().is_some_and(|name| claims.contains(&name))
         });
-        is_claimed && path.is_some_and(|path| std::path::Path::new(path).starts_with(FOLDER))
+        is_claimed
+            && folder_of(spec).is_some_and(|path| std::path::Path::new(path).starts_with(FOLDER))
     })
 }
 

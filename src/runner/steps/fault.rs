@@ -1,11 +1,9 @@
 //! The step that does a fault to its victims.
 
-use std::collections::BTreeSet;
-
 use anyhow::Result;
 
 use super::stores;
-use crate::cluster::{full_name, pods};
+use crate::cluster::full_name;
 use crate::faults::Order;
 use crate::faults::guards::Situation;
 use crate::faults::victims::{Candidates, Victims};
@@ -91,15 +89,11 @@ pub async fn inject(
 
 async fn expect_allowed(play: &Play, victims: &Victims, order: &Order) -> Result<()> {
     let agents: Vec<_> = play.clients.agents().map(|agent| agent.node.clone()).collect();
-    let standing =
-        play.disturbances.faults.iter().filter(|done| done.stands(&play.changes.journal));
-    let standing = standing.map(|done| &done.fault);
-    let on_disks = standing.clone().filter(|fault| fault.action.needs_disk());
-    let mut faulted: BTreeSet<_> = standing.flat_map(|fault| fault.peers.clone()).collect();
-    faulted.extend(play.changes.faulted());
+    let standing = play.disturbances.standing(&play.changes.journal);
+    let on_disks = standing.filter(|fault| fault.action.needs_disk());
+    let mut faulted = play.touched();
     // A link touches the zones of both its ends.
-    let hosts = victims.pods.iter().filter_map(pods::node).map(String::from);
-    faulted.extend(hosts.chain(victims.nodes.clone()));
+    faulted.extend(victims.hosts().chain(victims.nodes.clone()));
     let cluster = play.stage.cluster();
     let situation = Situation {
         nodes: &cluster.nodes().await?,

@@ -44,10 +44,7 @@ async fn named(play: &mut Play, victim: &Victim) -> Result<BTreeSet<String>> {
         }
     }
     let (victims, _) = fault::choose(play, victim, None).await?;
-    let standing =
-        play.disturbances.faults.iter().filter(|done| done.stands(&play.changes.journal));
-    let mut faulted = play.changes.faulted();
-    faulted.extend(standing.flat_map(|done| done.fault.peers.clone()));
+    let faulted = play.touched();
     if !victims.names().iter().any(|name| faulted.contains(name)) {
         let (label, faulted) = (victims.label, listing(faulted));
         bail!(BadInput(format!("{label} is under no fault; these are: {faulted}")));
