@@ -12,7 +12,7 @@ Feature: Links that are slow, lossy or cut
   Scenario: A zone is slow
     When the zone of the "openbao" leader is slowed by 50ms
     Then "api" never fails
-    And "api" answers 99% of probes within 500ms
+    And "api" answers 99% of probes within 250ms
     And "cassandra" answers 90% of probes within 500ms
     And "nats" answers 90% of probes within 500ms
     And "openbao" holds no election

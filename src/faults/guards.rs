@@ -95,14 +95,14 @@ mod tests {
         lost: &[&str],
         max_zones: Option<usize>,
     ) -> String {
-        let nodes = Nodes::example(&[("a1", "a"), ("a2", "a"), ("b1", "b")]);
+        let nodes = Nodes::example(&[("a1", "a"), ("a2", "a"), ("b1", "b"), ("b2", "b")]);
         let lost = lost.iter().map(|node| node.to_string()).collect();
         let situation = Situation {
             nodes: &nodes,
             agents: &[agent.into()],
             faulted: &lost,
             lost: &lost,
-            bad_disks: &["a2".into()].into(),
+            bad_disks: &["b2".into()].into(),
             max_zones,
         };
         let victims =
@@ -122,7 +122,7 @@ mod tests {
 
     #[test]
     fn a_second_zone_takes_the_configs_leave() {
-        assert_eq!(refusal("a2", Action::Slow, "cp", &["a1"], Some(1)), "");
+        assert_eq!(refusal("a2", Action::Kill, "cp", &["a1"], Some(1)), "");
         assert!(
             refusal("b1", Action::Kill, "cp", &["a1"], Some(1))
                 .contains("it would touch a, b at once")
@@ -132,8 +132,8 @@ mod tests {
 
     #[test]
     fn a_node_whose_disk_is_under_a_fault_can_be_cut_off_but_not_ended() {
-        assert!(refusal("a2", Action::Kill, "cp", &[], None).contains("the disk of a2 is under"));
-        assert_eq!(refusal("a2", Action::Partition, "cp", &[], None), "");
+        assert!(refusal("b2", Action::Kill, "cp", &[], None).contains("the disk of b2 is under"));
+        assert_eq!(refusal("b2", Action::Partition, "cp", &[], None), "");
     }
 
     #[test]
