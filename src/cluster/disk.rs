@@ -43,7 +43,12 @@ systemctl enable --quiet --no-reload zonefall-disk.service
 "#;
 
 /// Lets writes to the folder `$1` go on. A process that waits for a stalled disk cannot be killed.
-const THAW: &str = r#"! mountpoint -q "$1" || fsfreeze --unfreeze "$1" 2>/dev/null || true"#;
+/// The kernel answers "invalid argument" for a disk that is not stalled.
+const THAW: &str = r#"
+mountpoint -q "$1" || exit 0
+said=$(LC_ALL=C fsfreeze --unfreeze "$1" 2>&1) && exit 0
+case $said in *"Invalid argument") ;; *) echo "$said" >&2; exit 1 ;; esac
+"#;
 
 /// Gives each of these nodes a disk.
 pub async fn install(engine: Engine, nodes: &[String], bytes: u64) -> Result<()> {
@@ -78,4 +83,20 @@ pub async fn thaw(engine: Engine, node: &str) -> Result<()> {
 pub fn folder_of(volume: &PersistentVolumeSpec) -> Option<&str> {
     let host_path = volume.host_path.as_ref().map(|host| host.path.as_str());
     host_path.or(volume.local.as_ref().map(|local| local.path.as_str()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_thaw_fails_unless_the_disk_ends_up_thawed() {
+        let thaws = |fsfreeze: &str| {
+            let script = format!("mountpoint() {{ :; }}; fsfreeze() {{ {fsfreeze}; }}; {THAW}");
+            let mut sh = std::process::Command::new("sh");
+            sh.args(["-euc", &script, "sh", "/nowhere"]).output().unwrap().status.success()
+        };
+        assert!(thaws(":") && thaws("echo unfreeze failed: Invalid argument >&2; return 1"));
+        assert!(!thaws("echo unfreeze failed: Operation not permitted >&2; return 1"));
+    }
 }

@@ -5,6 +5,8 @@ mod dns;
 mod engine;
 mod environment;
 pub mod explain;
+#[cfg(test)]
+mod fake;
 mod kind;
 mod lease;
 mod namespace;

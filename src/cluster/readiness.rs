@@ -112,56 +112,26 @@ fn outstanding(job: &Job) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use std::net::SocketAddr;
-
     use serde_json::{Value, json};
-    use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-    use tokio::net::TcpListener;
 
     use super::*;
 
-    /// An API server that has these Jobs and nothing else.
-    async fn serve(jobs: Vec<Value>, forbids_everywhere: bool) -> SocketAddr {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let address = listener.local_addr().unwrap();
-        tokio::spawn(async move {
-            while let Ok((stream, _)) = listener.accept().await {
-                let (mut stream, mut head) = (BufReader::new(stream), String::new());
-                while !head.ends_with("\r\n\r\n") && stream.read_line(&mut head).await.unwrap() > 0
-                {
-                }
-                let everywhere = head.contains("/batch/v1/jobs");
-                let wanted = |job: &&Value| match everywhere {
-                    true => {
-                        job["metadata"]["labels"][STACK_LABEL] == "shop" && head.contains("shop")
-                    }
-                    false => head.contains("/shop/jobs") && job["metadata"]["namespace"] == "shop",
-                };
-                let body =
-                    json!({"metadata": {}, "items": Vec::from_iter(jobs.iter().filter(wanted))});
-                let (code, body) = match everywhere && forbids_everywhere {
-                    true => (403, json!({"code": 403, "reason": "Forbidden"})),
-                    false => (200, body),
-                };
-                let answer = format!("HTTP/1.1 {code} -\r\nconnection: close\r\n\r\n{body}");
-                let _ = stream.write_all(answer.as_bytes()).await;
-            }
-        });
-        address
-    }
-
+    /// What the stack lacks on an API server that has these Jobs and nothing else.
     async fn awaited(jobs: &[Value], forbids_everywhere: bool) -> String {
-        let url = format!("http://{}", serve(jobs.into(), forbids_everywhere).await);
-        let cluster = Cluster {
-            client: kube::Config::new(url.parse().unwrap()).try_into().unwrap(),
-            context: "test".into(),
-            kind: None,
-            zone_label: "zone".into(),
-            namespaces: ["shop".into()].into(),
-            kubeconfig: Default::default(),
-            _chooser: None,
-            changes: Default::default(),
+        let jobs = jobs.to_vec();
+        let answer = move |head: &str| {
+            let everywhere = head.contains("/batch/v1/jobs");
+            let wanted = |job: &&Value| match everywhere {
+                true => job["metadata"]["labels"][STACK_LABEL] == "shop" && head.contains("shop"),
+                false => head.contains("/shop/jobs") && job["metadata"]["namespace"] == "shop",
+            };
+            let body = json!({"metadata": {}, "items": Vec::from_iter(jobs.iter().filter(wanted))});
+            match everywhere && forbids_everywhere {
+                true => (403, json!({"code": 403, "reason": "Forbidden"})),
+                false => (200, body),
+            }
         };
+        let cluster = crate::cluster::fake::serve(answer).await;
         let error = cluster.until_ready(Duration::ZERO).await.unwrap_err();
         error.downcast::<Timeout>().unwrap().lacking
     }

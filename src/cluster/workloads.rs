@@ -297,6 +297,14 @@ impl Cluster {
         Ok(Group { pods, controllers })
     }
 
+    /// The pods of a target, unless the scenario has left it out. Not being able to tell is an error.
+    pub async fn deployed_group(&self, config: &Config, target: &str) -> Result<Option<Group>> {
+        match self.group(config, &Subject::Target(target.into())).await {
+            Err(error) if error.is::<BadInput>() => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
     /// The addresses behind a Service that has no selector, as Patroni's has none.
     async fn endpoints_of(&self, service: &ObjectName) -> Result<Vec<String>> {
         let own =
@@ -385,6 +393,19 @@ mod tests {
     use serde_json::{Value, from_value, json};
 
     use super::*;
+
+    #[tokio::test]
+    async fn a_store_is_left_out_only_if_the_api_server_says_that_it_is_not_there() {
+        let source = crate::input::Source::new("zonefall.yaml", "profile: nvcf");
+        let (config, _) = crate::configuration::read(&source);
+        let deployed = async |code| {
+            let answer = move |_: &str| (code, json!({"metadata": {}, "items": [], "code": code}));
+            let cluster = crate::cluster::fake::serve(answer).await;
+            cluster.deployed_group(&config, "nats").await.map(|group| group.is_some())
+        };
+        assert!(!deployed(200).await.unwrap());
+        assert!(deployed(503).await.is_err() && deployed(403).await.is_err());
+    }
 
     fn deployment(status: Value) -> Controller {
         let strategy = json!({"rollingUpdate": {"maxSurge": "25%", "maxUnavailable": "25%"}});

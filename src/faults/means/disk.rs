@@ -11,7 +11,6 @@ use crate::cluster::{full_name, pods};
 use crate::error::NoEvidence;
 use crate::faults::Injector;
 use crate::faults::victims::Victims;
-use crate::sentences::Subject;
 use crate::targets::Ability;
 
 /// Gets ready to harm the victims' disks. Fails if that would spare the data that it is meant for.
@@ -21,10 +20,7 @@ pub async fn prepare(injector: &Injector<'_>, victims: &Victims) -> Result<()> {
     let volumes = Api::all(cluster.client.clone()).list(&ListParams::default()).await?.items;
     let stores = config.targets.iter().filter(|(_, target)| target.can(Ability::Members));
     for (name, _) in stores {
-        // A scenario may leave a store out.
-        let Ok(store) = cluster.group(config, &Subject::Target(name.clone())).await else {
-            continue;
-        };
+        let Some(store) = cluster.deployed_group(config, name).await? else { continue };
         let is_hit = |pod: &&Pod| victims.nodes.iter().any(|node| pods::node(pod) == Some(node));
         let is_spared = |pod: &&Pod| keeps_files(pod) && !is_on_disk(pod, &volumes);
         if let Some(pod) = store.pods.iter().filter(is_hit).find(is_spared) {
