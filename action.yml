@@ -1,8 +1,11 @@
 name: zonefall
 description: Proves whether a Kubernetes stack survives losing a node or a zone
 inputs:
+  command:
+    description: "`run` or `explore`"
+    default: run
   args:
-    description: Arguments for `zonefall run`, one to a line
+    description: Arguments for the command, one to a line
     default: ""
   working-directory:
     description: The folder that holds zonefall.yaml
@@ -24,10 +27,11 @@ runs:
       shell: bash
       working-directory: ${{ inputs.working-directory }}
       env:
+        COMMAND: ${{ inputs.command }}
         ARGS: ${{ inputs.args }}
       run: |
         mapfile -t args < <(grep . <<<"$ARGS")
-        "$GITHUB_ACTION_PATH/scripts/with-cluster" "$RUNNER_TEMP/zonefall/bin/zonefall" run \
+        "$GITHUB_ACTION_PATH/scripts/with-cluster" "$RUNNER_TEMP/zonefall/bin/zonefall" "$COMMAND" \
           --out "$RUNNER_TEMP/zonefall/reports" "${args[@]}"
     - name: Write the job summary
       if: always()

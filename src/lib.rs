@@ -9,6 +9,7 @@ mod cluster;
 mod configuration;
 mod deploy;
 mod error;
+mod explore;
 mod faults;
 mod feature;
 pub mod history;

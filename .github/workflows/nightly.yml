@@ -23,6 +23,21 @@ jobs:
             --tags=@nightly
             --shard=${{ matrix.shard }}/3
             --seed=${{ github.run_number }}
+  explore:
+    runs-on: ubuntu-24.04
+    # The build comes before the search, and a late finding is shrunk after it.
+    timeout-minutes: 150
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./
+        with:
+          command: explore
+          artifact: explore
+          args: |
+            promises
+            --for=1h
+            --all
+            --seed=${{ github.run_number }}
   merge:
     needs: shard
     if: ${{ !cancelled() }}

@@ -13,16 +13,16 @@ pub struct Args {
     old: PathBuf,
     /// The later run's
     new: PathBuf,
-    /// A time has regressed when it has grown by more than this, and by more than a quarter
-    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = crate::input::duration)]
-    tolerance: Duration,
+    /// The least growth of a time that counts [default: 1s with enough rounds to rank, or else 9s]
+    #[arg(long, value_name = "DURATION", value_parser = crate::input::duration)]
+    tolerance: Option<Duration>,
 }
 
 pub fn run(args: Args) -> Outcome {
     let old = report::read_any_result(&args.old).map_err(CommandError::bad_input)?;
     let new = report::read_any_result(&args.new).map_err(CommandError::bad_input)?;
-    let tolerance = args.tolerance.as_millis().try_into().unwrap_or(Millis::MAX);
-    let differences = judge::compare(&old, &new, tolerance);
+    let tolerance = args.tolerance.map(|least| least.as_millis().try_into().unwrap_or(Millis::MAX));
+    let differences = judge::compare_with(&old, &new, tolerance);
     print(&report::terminal::comparison(&differences))?;
     Ok(if differences.iter().any(|one| one.regression) { Exit::Failed } else { Exit::Pass })
 }

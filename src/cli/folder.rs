@@ -10,8 +10,9 @@ use anyhow::{Context, Result, bail};
 use crate::history;
 use crate::host::{log, progress};
 
-/// What a run writes, besides its evidence.
-const FILES: [&str; 7] = [
+/// What a run writes, besides its folders.
+const FILES: [&str; 8] = [
+    "explore.json",
     "result.json",
     "junit.xml",
     "cucumber.json",
@@ -20,7 +21,7 @@ const FILES: [&str; 7] = [
     log::FILE,
     history::FILE,
 ];
-const EVIDENCE: &str = "evidence";
+const FOLDERS: [&str; 2] = ["evidence", "found"];
 
 /// A folder that is this run's until the value is dropped, or the process dies.
 pub struct Folder {
@@ -74,8 +75,8 @@ fn dated() -> Result<PathBuf> {
 fn set_aside(dir: &Path) -> io::Result<Option<PathBuf>> {
     let is_there = |name: &&str| dir.join(name).symlink_metadata().is_ok();
     // With no history beside it, a folder of that name is somebody else's.
-    let evidence = is_there(&history::FILE).then_some(EVIDENCE);
-    let names: Vec<_> = evidence.into_iter().chain(FILES).filter(is_there).collect();
+    let folders = is_there(&history::FILE).then_some(FOLDERS);
+    let names: Vec<_> = folders.into_iter().flatten().chain(FILES).filter(is_there).collect();
     if names.is_empty() {
         return Ok(None);
     }

@@ -36,7 +36,10 @@ pub async fn run(args: Args) -> Outcome {
             let mut config = Config::default();
             config.agent.image = args.agent_image;
             let cluster = Cluster::existing(context, &config).await?;
-            (init::starter(&cluster, &config, &args.namespace).await?, "zonefall run")
+            (
+                init::starter(&cluster, &config, &args.namespace).await?,
+                "zonefall run, or zonefall explore",
+            )
         }
     };
     init::write(&args.out, &files)?;

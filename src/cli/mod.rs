@@ -7,6 +7,7 @@ mod compare;
 mod doctor;
 mod down;
 mod exit;
+mod explore;
 mod folder;
 mod heal;
 mod init;
@@ -50,6 +51,8 @@ const EXIT_CODES: &str = "Exit codes: 0 pass, 1 failed, 2 bad input, 3 inconclus
 enum Command {
     /// Run features against a cluster, and report what survived
     Run(run::Args),
+    /// Search for the smallest fault that breaks a promise, and write it as a feature
+    Explore(explore::Args),
     /// Create the cluster and deploy the stack
     Up(up::Args),
     /// Delete the cluster that zonefall created
@@ -104,9 +107,10 @@ pub fn main() -> ExitCode {
     // Fails only if the program that embeds us has chosen a provider already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let Cli { command, verbose } = Cli::parse();
-    log::start(verbose, matches!(command, Command::Run(_)));
+    log::start(verbose, matches!(command, Command::Run(_) | Command::Explore(_)));
     let outcome = match command {
         Command::Run(args) => block_on(run::run(args)),
+        Command::Explore(args) => block_on(explore::run(args)),
         Command::Up(args) => block_on(up::run(args)),
         Command::Down(place) => block_on(down::run(place)),
         Command::Heal(place) => block_on(heal::run(place)),

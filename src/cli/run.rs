@@ -11,10 +11,12 @@ use super::place::{Overrides, Place};
 use super::{CommandError, Exit, Outcome, print};
 use crate::cluster::{Cluster, no_cluster};
 use crate::error::BadInput;
+use crate::explore::Promise;
 use crate::history::{FORMAT, RunInfo};
 use crate::host::{command_line, progress};
 use crate::planner::{self, Plan};
 use crate::report::{self, terminal};
+use crate::runner::search::Limits;
 use crate::runner::{self, Update, preflight};
 use crate::text;
 
@@ -44,15 +46,15 @@ pub struct Args {
     /// Run every scenario this many times
     #[arg(long, value_name = "N", default_value = "1")]
     repeat: NonZeroUsize,
-    /// Run every Nth scenario, from the Ith
+    /// Take the Ith of N shares: every Nth scenario, or a part of a search's trials
     #[arg(long, value_name = "I/N", value_parser = shard)]
-    shard: Option<(usize, usize)>,
+    pub shard: Option<(usize, usize)>,
     /// Where the reports go; a run that is there moves to DIR/earlier/N/ [default: reports/<start time>/]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// Print each victim and each change, and touch nothing
     #[arg(long)]
-    dry_run: bool,
+    pub dry_run: bool,
     /// Do not ask before disturbing a cluster that zonefall did not create
     #[arg(long)]
     yes: bool,
@@ -66,16 +68,49 @@ fn shard(text: &str) -> Result<(usize, usize), &'static str> {
 }
 
 pub async fn run(args: Args) -> Outcome {
-    if args.hold && !io::stdin().is_terminal() {
-        let why = "--hold needs a terminal: standard input is not one, so nobody could press \
-                   Enter, and the fault would stay in place";
-        return Err(BadInput(why.into()).into());
+    let mut plan = load(&args)?;
+    if let Some((shard, shards)) = args.shard {
+        let all = plan.scenarios.len();
+        plan.scenarios = plan.scenarios.into_iter().skip(shard - 1).step_by(shards).collect();
+        if plan.scenarios.is_empty() {
+            let why = format!("--shard {shard}/{shards} selects none of the {all} scenarios");
+            return Err(BadInput(why).into());
+        }
     }
-    let plan = load(&args)?;
-    let seed = args.seed.unwrap_or_else(|| fastrand::u32(..).into());
+    let (seed, cluster) = (args.seed(), connect(&args, &plan).await?);
+    if plan.scenarios.iter().any(|scenario| Promise::of(scenario).is_some()) {
+        let means = preflight::means(cluster.as_ref(), &plan.config).await?;
+        for scenario in &mut plan.scenarios {
+            if let Some(promise) = Promise::of(scenario) {
+                *scenario = promise.draw(&plan.config, &means, seed)?;
+            }
+        }
+    }
+    if args.dry_run {
+        return dry_run(&plan, cluster, seed).await;
+    }
+    start(args, plan, cluster, seed, None).await
+}
+
+impl Args {
+    /// The one that was given, or a new one at each call.
+    pub fn seed(&self) -> u64 {
+        self.seed.unwrap_or_else(|| fastrand::u32(..).into())
+    }
+}
+
+/// Refuses a plan that its cluster cannot do. Returns the cluster, unless zonefall creates it.
+pub async fn connect(args: &Args, plan: &Plan) -> Result<Option<Cluster>> {
+    let elsewhere = plan.scenarios.iter().find(|scenario| scenario.topology.is_some());
+    if let (Some(scenario), Some(_)) = (elsewhere, &args.place.context) {
+        let (file, line) = (&scenario.info.file, scenario.info.line);
+        bail!(BadInput(format!(
+            "{file}:{line}: this scenario needs a topology of its own, and --context names a cluster; leave it out with --tags"
+        )));
+    }
     let context = args.place.context.as_deref().or(plan.config.cluster.context.as_deref());
     if context.is_none() && plan.config.cluster.kind.is_none() {
-        return Err(no_cluster().into());
+        bail!(no_cluster());
     }
     for scenario in &plan.scenarios {
         preflight::expect_possible(
@@ -85,18 +120,22 @@ pub async fn run(args: Args) -> Outcome {
             context.is_none() || args.overrides.deploy,
         )?;
     }
-    let cluster = match context {
-        Some(context) => Some(Cluster::existing(context, &plan.config).await?),
-        None => None,
-    };
-    if let Some(cluster) = &cluster {
-        preflight::expect_rights(cluster, &plan).await?;
-    }
-    if args.dry_run {
-        return dry_run(&plan, cluster, seed).await;
-    }
+    let Some(context) = context else { return Ok(None) };
+    let cluster = Cluster::existing(context, &plan.config).await?;
+    preflight::expect_rights(&cluster, plan).await?;
+    Ok(Some(cluster))
+}
+
+/// Plays the plan or, given limits, explores it. Then it writes the reports.
+pub async fn start(
+    args: Args,
+    plan: Plan,
+    cluster: Option<Cluster>,
+    seed: u64,
+    search: Option<Limits>,
+) -> Outcome {
     match &cluster {
-        Some(cluster) if !args.yes => confirm(&plan, cluster)?,
+        Some(cluster) if !args.yes => confirm(&plan, cluster, search.is_some())?,
         Some(_) => {}
         // Without these there is nothing to report on.
         None => drop(
@@ -122,6 +161,7 @@ pub async fn run(args: Args) -> Outcome {
         keep: args.keep,
         hold: args.hold,
         repeat: args.repeat.get(),
+        search,
     };
     let recorded = runner::run(plan, options, show).await;
     let result = report::rewrite_any(out);
@@ -144,30 +184,19 @@ fn repeat_command(drawn_seed: Option<u64>) -> String {
     command_line(["zonefall".into()].into_iter().chain(flags).chain(paths))
 }
 
-fn load(args: &Args) -> Result<Plan, CommandError> {
+pub fn load(args: &Args) -> Result<Plan, CommandError> {
+    if args.hold && !io::stdin().is_terminal() {
+        let why = "--hold needs a terminal: standard input is not one, so nobody could press \
+                   Enter, and the fault would stay in place";
+        return Err(BadInput(why.into()).into());
+    }
     let request = planner::Request {
         paths: args.paths.clone(),
         config: args.place.config.clone(),
         tags: args.tags.clone(),
         name: args.name.clone(),
     };
-    let mut plan = planner::load(&request)?;
-    if let Some((shard, shards)) = args.shard {
-        let all = plan.scenarios.len();
-        plan.scenarios = plan.scenarios.into_iter().skip(shard - 1).step_by(shards).collect();
-        if plan.scenarios.is_empty() {
-            return Err(BadInput(format!(
-                "--shard {shard}/{shards} selects none of the {all} scenarios"
-            ))
-            .into());
-        }
-    }
-    let elsewhere = plan.scenarios.iter().find(|scenario| scenario.topology.is_some());
-    if let (Some(scenario), Some(_)) = (elsewhere, &args.place.context) {
-        let (file, line) = (&scenario.info.file, scenario.info.line);
-        return Err(BadInput(format!("{file}:{line}: this scenario needs a topology of its own, and --context names a cluster; leave it out with --tags")).into());
-    }
-    Ok(plan)
+    Ok(planner::load(&request)?)
 }
 
 fn show(update: Update) {
@@ -183,15 +212,16 @@ fn show(update: Update) {
     drop(progress::above(|| print(&text)));
 }
 
-fn confirm(plan: &Plan, cluster: &Cluster) -> Result<()> {
-    let (context, count) = (&cluster.context, text::count(plan.scenarios.len(), "scenario"));
+fn confirm(plan: &Plan, cluster: &Cluster, explores: bool) -> Result<()> {
+    let (verb, noun) = if explores { ("Explore", "promise") } else { ("Run", "scenario") };
+    let (context, count) = (&cluster.context, text::count(plan.scenarios.len(), noun));
     if !io::stdin().is_terminal() {
         bail!(BadInput(format!(
             "zonefall did not create the cluster `{context}`; see what the run would do with --dry-run, and allow it with --yes"
         )));
     }
     progress::say(&format!(
-        "zonefall did not create the cluster `{context}`. Run {count} on it, faults and all? [y/N]"
+        "zonefall did not create the cluster `{context}`. {verb} {count} on it, faults and all? [y/N]"
     ));
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;

@@ -189,6 +189,9 @@ impl Run {
         match self.scenarios.last_mut() {
             _ if !TIMES.contains(&at) => return Err("`at` is not a time in Unix milliseconds"),
             Some((record, _)) if record.ended.is_none() => record.apply_inner(at, event),
+            Some((record, _)) if matches!(event, InnerEvent::Explored(_)) => {
+                record.apply_inner(at, event)
+            }
             // Like probes, they may come after their scenario's end.
             _ if matches!(event, InnerEvent::Noted(_)) => {}
             _ => return Err("a step stands outside any scenario"),

@@ -7,7 +7,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::fault::Fault;
-use super::{Check, Millis, Notes, Peer, ReadBack, Samples, Window};
+use super::{Check, Explored, Millis, Notes, Peer, ReadBack, Samples, Window};
 
 /// Keys of an event that its released type has no field for.
 #[derive(Clone, Default)]
@@ -106,6 +106,7 @@ pub enum InnerEvent {
     Checked(InnerCheck),
     FaultStarted(Fault),
     Noted(Notes),
+    Explored(Explored),
 }
 
 /// A primary and its standbys.

@@ -2,6 +2,7 @@
 
 mod check;
 mod event;
+mod explored;
 pub(crate) mod fault;
 mod file;
 mod inner;
@@ -12,6 +13,7 @@ mod state;
 
 pub use check::*;
 pub use event::*;
+pub(crate) use explored::*;
 pub(crate) use file::Reader;
 pub use file::{FILE, ReadError, Run, Writer};
 pub(crate) use inner::*;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::{
-    Annex, Change, Check, Entry, Event, Fault, InnerCheck, InnerEvent, Millis, Moment, Notes,
-    PodState, ReadBack, Samples, ScenarioInfo, Series, Trouble, Window, fault,
+    Annex, Change, Check, Entry, Event, Explored, Fault, InnerCheck, InnerEvent, Millis, Moment,
+    Notes, PodState, ReadBack, Samples, ScenarioInfo, Series, Trouble, Window, fault,
 };
 
 /// What is known of one scenario so far.
@@ -37,6 +37,8 @@ pub struct Record {
     /// The faults that [`Record::faults`] cannot hold.
     pub(crate) inner_faults: Vec<fault::FaultRecord>,
     pub(crate) notes: Notes,
+    /// Empty unless the scenario is part of a search.
+    pub(crate) explored: Vec<Explored>,
     current: Option<usize>,
 }
 
@@ -105,8 +107,11 @@ impl Record {
 
     /// As [`Record::apply`], for an event that is not of the released type.
     pub(crate) fn apply_inner(&mut self, at: Millis, event: InnerEvent) {
-        self.during.end = self.during.end.max(at);
+        if self.ended.is_none() {
+            self.during.end = self.during.end.max(at);
+        }
         match (event, self.current) {
+            (InnerEvent::Explored(note), _) => self.explored.push(note),
             (InnerEvent::Checked(check), Some(step)) => {
                 self.inner_checks.entry(step).or_default().push(check)
             }

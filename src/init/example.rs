@@ -6,9 +6,10 @@ use include_dir::{Dir, include_dir};
 
 use super::Files;
 
-static FOLDERS: [(&str, Dir); 3] = [
+static FOLDERS: [(&str, Dir); 4] = [
     ("features", include_dir!("$CARGO_MANIFEST_DIR/features")),
     ("kind-configs", include_dir!("$CARGO_MANIFEST_DIR/kind-configs")),
+    ("promises", include_dir!("$CARGO_MANIFEST_DIR/promises")),
     ("stack", include_dir!("$CARGO_MANIFEST_DIR/stack")),
 ];
 

@@ -1,4 +1,4 @@
-//! A config and a feature for a cluster that we have never seen.
+//! A config, a feature and a promise for a cluster that we have never seen.
 
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::{Pod, Service};
@@ -58,7 +58,11 @@ pub async fn starter(cluster: &Cluster, config: &Config, namespaces: &[String]) 
     let domain = if zone_label.is_some() { "zone" } else { "node" };
     Ok(vec![
         ("zonefall.yaml".into(), serde_saphyr::to_string(&settings)?.into()),
-        (format!("features/{domain}-loss.feature").into(), feature(domain, &targets).into()),
+        (format!("features/{domain}-loss.feature").into(), feature(domain, &targets, false).into()),
+        (
+            format!("features/{domain}-promise.feature").into(),
+            feature(domain, &targets, true).into(),
+        ),
     ])
 }
 
@@ -108,7 +112,8 @@ fn can(target: &Value, ability: Ability) -> bool {
 }
 
 /// It partitions, because that is the hardest fault which needs nothing but the Kubernetes API.
-fn feature(domain: &str, targets: &Map<String, Value>) -> String {
+/// A promise has a hole in the place of that fault.
+fn feature(domain: &str, targets: &Map<String, Value>, is_promise: bool) -> String {
     let is_store = |target: &Value| can(target, Ability::Members);
     let (mut traffic, mut checks) = (String::new(), String::new());
     // Which alert a fault should raise is not ours to guess.
@@ -124,6 +129,13 @@ fn feature(domain: &str, targets: &Map<String, Value>) -> String {
     }
     if targets.values().any(is_store) {
         checks += "    When everything is healed\n    Then no acknowledged write is lost\n";
+    }
+    if is_promise {
+        return format!(
+            "# `zonefall explore` searches for a fault that breaks this. `zonefall run` tries one.\n\
+             Feature: What the stack promises\n\n  Scenario: No trouble in one {domain} breaks the stack\n    \
+             Given the stack is ready\n{traffic}    When anything happens to one {domain}\n{checks}"
+        );
     }
     format!(
         "Feature: Losing a {domain}\n\n  @each-{domain}\n  Scenario: The stack survives losing a {domain}\n    \

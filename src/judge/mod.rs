@@ -9,12 +9,14 @@ mod dns;
 mod down;
 mod durability;
 mod election;
+pub(crate) mod exploration;
 mod inside;
 pub(crate) mod latency;
 #[cfg(test)]
 mod made_up;
 mod outage;
 mod pods;
+mod ranks;
 mod replicas;
 mod result;
 mod run;
@@ -29,6 +31,7 @@ pub(crate) mod words;
 use serde::{Deserialize, Serialize};
 
 pub use availability::baseline;
+pub(crate) use compare::compare_with;
 pub use compare::{Difference, compare};
 pub(crate) use dns::is_dns;
 pub(crate) use down::{LOWEST_RATE, SURE_RATE};

@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::Verdict;
+use super::exploration::Exploration;
 use super::latency::Latencies;
 use super::stored::InnerFault;
 use crate::history::{Action, Environment, Millis, RunInfo, TroubleKind};
@@ -66,9 +67,13 @@ pub struct RunResult {
     pub environments: Vec<Environment>,
     pub scenarios: Vec<ScenarioResult>,
     /// The scenarios that ran more than once.
+    #[serde(serialize_with = "super::stored::with_bounds")]
     pub repeats: Vec<Rounds>,
     /// Where the cluster's DNS ran, in words.
     pub(crate) dns: Vec<String>,
+    /// What the run found, if it was a search.
+    #[serde(skip)]
+    pub(crate) exploration: Option<Exploration>,
 }
 
 impl RunResult {
@@ -263,6 +268,13 @@ pub struct Rounds {
     pub rounds: usize,
     pub passed: usize,
     pub targets: IndexMap<String, TargetRounds>,
+}
+
+impl Rounds {
+    /// If every round passed, the share of runs that could still fail, with 95% confidence.
+    pub(crate) fn failure_rate_below(&self) -> Option<f64> {
+        (self.passed == self.rounds).then(|| 1.0 - 0.05_f64.powf(1.0 / self.rounds as f64))
+    }
 }
 
 /// A target's times over all rounds.

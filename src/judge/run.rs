@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::scenario::{scenario, troubled};
 use super::{
     Ending, Judgement, Rounds, RunResult, ScenarioResult, ShardError, Spread, TargetRounds, Totals,
-    Verdict, dns, shards, words,
+    Verdict, dns, exploration, shards, words,
 };
 use crate::history::{FORMAT, Millis, Run};
 
@@ -41,7 +41,9 @@ fn judge(runs: &[Run], mut problems: Vec<Judgement>) -> RunResult {
     for run in runs {
         let first = result.scenarios.len();
         add(&mut result, run);
-        let scenarios = &result.scenarios[first..];
+        // The scenarios of a search are its evidence, and many are expected not to pass.
+        let is_search = run.scenarios.iter().any(|(record, _)| !record.explored.is_empty());
+        let scenarios = if is_search { &[] } else { &result.scenarios[first..] };
         let mut own: Vec<_> = run.trouble.iter().map(troubled).collect();
         let mut verdict = scenarios.iter().map(ScenarioResult::counts_as).max();
         if let Some(stop) = stopped_short(run) {
@@ -56,6 +58,12 @@ fn judge(runs: &[Run], mut problems: Vec<Judgement>) -> RunResult {
             own.iter_mut().for_each(|one| one.detail = format!("shard {i}/{n}: {}", one.detail));
         }
         problems.extend(own);
+    }
+    let records = runs.iter().flat_map(|run| &run.scenarios).map(|(record, _)| record);
+    result.exploration = exploration::of(records.zip(&result.scenarios), result.seed);
+    if let Some(exploration) = &result.exploration {
+        result.verdict = result.verdict.max(exploration.verdict());
+        problems.extend(exploration.problems());
     }
     if result.scenarios.is_empty() {
         problems.push(Judgement::inconclusive("no scenario ran"));
@@ -110,6 +118,11 @@ fn add(result: &mut RunResult, run: &Run) {
 impl RunResult {
     /// Each scenario once, summed up over its rounds.
     pub fn rounds(&self) -> Vec<Rounds> {
+        self.rounds_in_full().into_iter().map(|(rounds, _)| rounds).collect()
+    }
+
+    /// The same, each with the rounds that it sums up.
+    pub(super) fn rounds_in_full(&self) -> Vec<(Rounds, Vec<&ScenarioResult>)> {
         let mut seen = BTreeMap::<_, usize>::new();
         let mut groups = IndexMap::<_, Vec<_>>::new();
         for one in &self.scenarios {
@@ -138,7 +151,7 @@ impl RunResult {
                         .collect(),
                 }
             };
-        groups.into_iter().map(sum_up).collect()
+        groups.into_iter().map(|(key, all)| (sum_up((key, all.clone())), all)).collect()
     }
 }
 

@@ -54,7 +54,7 @@ fn lack(record: &Record, step: usize) -> Option<Judgement> {
     let what = match sentences::meaning(&record.info.steps.get(step)?.text)? {
         Step::Check(_) => "evidence for this check",
         Step::Disturb(disturbance) if disturbance.is_heal() => return None,
-        Step::Disturb(_) => "record of this fault",
+        Step::Disturb(_) | Step::Hole(_) => "record of this fault",
         Step::SetUp(_) | Step::Traffic { .. } | Step::Wait(_) => return None,
     };
     Some(Judgement::inconclusive(format!("the history has no {what}")))

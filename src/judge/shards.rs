@@ -41,7 +41,8 @@ pub(super) fn missing(runs: &[Run]) -> Result<Vec<(usize, usize)>, ShardError> {
                 present[0]
             ));
         }
-        for (record, _) in &run.scenarios {
+        // Each shard of a search plays every promise with no fault.
+        for (record, _) in run.scenarios.iter().filter(|(record, _)| record.explored.is_empty()) {
             let info = &record.info;
             let home = *homes.entry((&info.file, info.line, &info.name)).or_insert(i);
             if home != i {

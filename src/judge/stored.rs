@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::latency::Percentiles;
-use super::{ClientResult, ScenarioResult, TargetResult, Totals};
+use super::{ClientResult, Rounds, ScenarioResult, TargetResult, Totals};
 use crate::history::Millis;
 use crate::history::fault::{Action, recast};
 
@@ -50,6 +50,19 @@ impl ScenarioResult {
             (_, released) => released.map(|fault| fault.started_ms),
         }
     }
+}
+
+/// Writes each scenario's rounds with the bound that they put on its failure rate.
+pub(super) fn with_bounds<S: Serializer>(all: &[Rounds], serializer: S) -> Result<S::Ok, S::Error> {
+    #[derive(Serialize)]
+    struct Bounded<'a> {
+        #[serde(flatten)]
+        rest: &'a Rounds,
+        failure_rate_below: Option<f64>,
+    }
+    serializer.collect_seq(
+        all.iter().map(|rest| Bounded { rest, failure_rate_below: rest.failure_rate_below() }),
+    )
 }
 
 #[derive(Serialize, Deserialize)]

@@ -88,6 +88,7 @@ impl Names {
             Step::SetUp(SetUp::Ready | SetUp::Manifests(_))
             | Step::Disturb(Disturbance::HealEverything)
             | Step::Wait(_)
+            | Step::Hole(_)
             | Step::Check(
                 Claim::Durability { .. }
                 | Claim::BoundedLoss(_)

@@ -25,6 +25,7 @@ pub struct EarlierSteps {
     faulted: bool,
     drained: bool,
     linked: bool,
+    pub has_hole: bool,
 }
 
 impl EarlierSteps {
@@ -56,11 +57,22 @@ impl EarlierSteps {
                 Ok(())
             }
             Step::Disturb(disturbance) => self.disturb(disturbance),
+            Step::Hole(_) => self.hole(),
             Step::Check(claim) => {
                 self.checked = true;
                 self.check(claim)
             }
         }
+    }
+
+    fn hole(&mut self) -> Result<(), StepProblem> {
+        self.disturbed = true;
+        let (message, help) = match (std::mem::replace(&mut self.has_hole, true), self.each) {
+            (true, _) => ("a scenario has room for one hole", "write `up to 2 faults happen`"),
+            (_, Some(_)) => ("a hole chooses its own victims", "remove the `@each-` tag"),
+            _ => return Ok(()),
+        };
+        Err(StepProblem::new(ProblemKind::UndefinedStep, message).with_help(help))
     }
 
     fn disturb(&mut self, disturbance: &Disturbance) -> Result<(), StepProblem> {
@@ -167,13 +179,13 @@ impl EarlierSteps {
     }
 }
 
-/// The first fault that no check follows. A closing heal or command is clean-up, and a chart's
+/// The first fault or hole that no check follows. A closing heal or command is clean-up, and a chart's
 /// refusal of some values says nothing of the cluster.
 pub fn unanswered(steps: &[Step]) -> Option<usize> {
     let looks = |step: &Step| matches!(step, Step::Check(claim) if !matches!(claim, Claim::ValuesRefused(_)));
     let is_fault = |step: &Step| {
         use Disturbance::*;
-        matches!(step, Step::Disturb(Fault { .. } | Restart(_) | Upgrade(_)))
+        matches!(step, Step::Hole(_) | Step::Disturb(Fault { .. } | Restart(_) | Upgrade(_)))
     };
     let tail = steps.iter().rposition(looks).map_or(0, |last| last + 1);
     steps[tail..].iter().position(is_fault).map(|index| tail + index)

@@ -77,7 +77,9 @@ impl<'a> Reader<'a> {
             }
             steps.push(meaning);
         }
-        if !earlier.checked && steps.len() == written.steps.len() {
+        // With a hole, the step to point at is known.
+        let has_subject = earlier.checked || earlier.has_hole;
+        if !has_subject && steps.len() == written.steps.len() {
             let lacks = if steps.is_empty() { "steps" } else { "check" };
             let problem = StepProblem::new(
                 ProblemKind::NoSteps,
@@ -87,11 +89,12 @@ impl<'a> Reader<'a> {
             self.problems.push(problem.locate(self.source, written.line, ""));
         }
         if let Some(fault) =
-            unanswered(&steps).filter(|_| earlier.checked && steps.len() == written.steps.len())
+            unanswered(&steps).filter(|_| has_subject && steps.len() == written.steps.len())
         {
+            let what = if let Step::Hole(_) = steps[fault] { "hole" } else { "fault" };
             let problem = StepProblem::new(
                 ProblemKind::NoSteps,
-                "no check follows this fault, so nothing would look at it",
+                format!("no check follows this {what}, so nothing would look at it"),
             );
             let problem =
                 problem.with_help("add a check after it, such as `\"api\" keeps serving`");

@@ -5,15 +5,19 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use quick_junit::{NonSuccessKind, Report, SerializeError, TestCase, TestCaseStatus, TestSuite};
 
-use super::phrases;
-use super::terminal;
+use super::{phrases, search, terminal};
+use crate::judge::exploration::Exploration;
 use crate::judge::{RunResult, ScenarioResult, Verdict};
 use crate::text::{block, line};
 
 pub fn render(run: &RunResult) -> Result<String, SerializeError> {
     let mut suites = IndexMap::<_, Vec<_>>::new();
-    for scenario in &run.scenarios {
-        suites.entry(line(&scenario.feature)).or_default().push(case(scenario));
+    let cases = match &run.exploration {
+        Some(all) => trials(all, run),
+        None => run.scenarios.iter().map(|scenario| (scenario, case(scenario))).collect(),
+    };
+    for (scenario, case) in cases {
+        suites.entry(line(&scenario.feature)).or_default().push(case);
     }
     // A run can fall short with every scenario green, and CI servers look only at cases.
     if !run.problems.is_empty() {
@@ -35,7 +39,34 @@ pub fn render(run: &RunResult) -> Result<String, SerializeError> {
         report.add_test_suite(suite);
     }
     // Jenkins' schema allows no `skipped` on the root, which is where it first appears.
-    Ok(report.to_string()?.replacen(r#" skipped="0""#, "", 1))
+    Ok(report.to_string()?.replacen(&format!(r#" skipped="{}""#, report.skipped), "", 1))
+}
+
+/// A search is expected to have trials that show nothing, so those are skipped and no errors.
+fn trials<'a>(all: &Exploration, run: &'a RunResult) -> Vec<(&'a ScenarioResult, TestCase)> {
+    let each = all.trials.iter().zip(1..).filter_map(|(trial, number)| {
+        let scenario = run.scenarios.get(trial.scenario)?;
+        let (mut case, why) = (case(scenario), phrases::reason(scenario).unwrap_or_default());
+        if trial.verdict == Verdict::Inconclusive {
+            case.status = TestCaseStatus::skipped();
+            case.status.set_message(line(why));
+        }
+        if let Some(finding) =
+            all.findings.iter().find(|one| one.trial == number || one.also.contains(&number))
+        {
+            let facts = search::finding(finding, run)
+                .into_iter()
+                .map(|(label, value)| format!("{label}: {value}\n"));
+            let story = format!(
+                "{why}\nSmallest: {}\n{}",
+                finding.steps.join(", "),
+                String::from_iter(facts)
+            );
+            case.status = status(NonSuccessKind::Failure, "fail", &story);
+        }
+        Some((scenario, case))
+    });
+    each.collect()
 }
 
 fn case(scenario: &ScenarioResult) -> TestCase {

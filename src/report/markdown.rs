@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 
 use super::phrases::{self, FIGURES, REPEATS};
+use super::search;
+use crate::judge::exploration::Exploration;
 use crate::judge::{RunResult, ScenarioResult, Verdict};
 use crate::text::line;
 
@@ -15,6 +17,19 @@ pub fn render(run: &RunResult) -> String {
     for problem in run.problems.iter().take(EXPLAINED) {
         text += &format!("**Incomplete:** {}\n\n", escape(problem));
     }
+    text += &match &run.exploration {
+        Some(exploration) => searched(exploration, run),
+        None => played(run),
+    };
+    for (label, value) in phrases::facts(run) {
+        let value = if label == phrases::COMMAND { code(&value) } else { escape(&value) };
+        text += &format!("- {label}: {value}\n");
+    }
+    text
+}
+
+fn played(run: &RunResult) -> String {
+    let mut text = String::new();
     let mut scenarios: Vec<_> = run.scenarios.iter().collect();
     scenarios.sort_by_key(|one| Reverse((one.counts_as(), one.verdict)));
 
@@ -33,9 +48,23 @@ pub fn render(run: &RunResult) -> String {
         let rows = phrases::repeats(run).into_iter();
         text += &table(REPEATS, rows.map(|row| row.map(|cell| escape(&cell)).into()).collect());
     }
-    for (label, value) in phrases::facts(run) {
-        let value = if label == phrases::COMMAND { code(&value) } else { escape(&value) };
-        text += &format!("- {label}: {value}\n");
+    text
+}
+
+fn searched(all: &Exploration, run: &RunResult) -> String {
+    let mut text = String::new();
+    for (finding, number) in all.findings.iter().take(EXPLAINED).zip(1..) {
+        text += &format!("### Finding {number}: {}\n\n", escape(&finding.steps.join(", ")));
+        for (label, value) in search::finding(finding, run) {
+            text += &format!("- {label}: {}\n", escape(&value));
+        }
+        text += "\n";
+    }
+    for coverage in all.promises.iter().take(EXPLAINED) {
+        let rows = search::coverage(all, coverage).into_iter();
+        let rows = rows.map(|(victim, faults)| vec![escape(&victim), escape(&faults)]);
+        text += &format!("### Tried for {}\n\n", escape(&coverage.promise));
+        text += &table(["victim", "faults"], rows.collect());
     }
     text
 }

@@ -5,6 +5,7 @@ mod html;
 mod junit;
 mod markdown;
 mod phrases;
+mod search;
 pub mod terminal;
 
 use std::path::{Path, PathBuf};
@@ -12,7 +13,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 
 use crate::history::fault::no_room;
-use crate::history::{self, Reader, Run};
+use crate::history::{self, Explored, Reader, Run};
 use crate::judge::{self, RunResult};
 use crate::output;
 
@@ -86,10 +87,15 @@ impl Reports {
             dirs.iter().map(|dir| Ok((dir, read(dir)?))).collect::<anyhow::Result<Vec<_>>>()?;
         shards.sort_by_key(|(_, run)| run.info.shard);
         for (dir, run) in &mut shards {
-            // The evidence stays where it is, which is no longer beside the reports.
+            // Evidence and features stay where they are, which is no longer beside the reports.
             let ends = run.scenarios.iter_mut().filter_map(|(record, _)| record.ended.as_mut());
             for folder in ends.filter_map(|ended| ended.evidence.as_mut()) {
                 *folder = dir.join(&*folder).display().to_string();
+            }
+            for note in run.scenarios.iter_mut().flat_map(|(record, _)| &mut record.explored) {
+                if let Explored::Found { feature, .. } | Explored::Again { feature } = note {
+                    *feature = dir.join(&*feature).display().to_string();
+                }
             }
         }
         let (dirs, runs): (Vec<_>, Vec<_>) = shards.into_iter().unzip();
@@ -104,15 +110,20 @@ impl Reports {
         let Self { runs, result } = self;
         let records: Vec<_> =
             runs.iter().flat_map(|run| &run.scenarios).map(|(record, _)| record).collect();
-        let files = [
+        let mut files = vec![
             (RESULT, serde_json::to_string_pretty(&result)? + "\n"),
             ("junit.xml", junit::render(&result)?),
             ("cucumber.json", format!("{:#}\n", cucumber::render(&result))),
             ("summary.md", markdown::render(&result)),
             ("report.html", html::render(&result, &records)),
         ];
+        if let Some(exploration) = &result.exploration {
+            files.push(("explore.json", serde_json::to_string_pretty(exploration)? + "\n"));
+        }
         std::fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))?;
-        output::write_all(&files.map(|(name, text)| (dir.join(name), text)))?;
+        output::write_all(&Vec::from_iter(
+            files.into_iter().map(|(name, text)| (dir.join(name), text)),
+        ))?;
         Ok(result)
     }
 }

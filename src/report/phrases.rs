@@ -61,6 +61,7 @@ pub fn tally(run: &RunResult) -> String {
     if !run.scenarios.is_empty() {
         text += &format!(": {}", list(parts, ", "));
     }
+    text = run.exploration.as_ref().map_or(text, super::search::tally);
     if let [only] = &run.runs[..]
         && let Some((i, n)) = only.shard
     {
@@ -68,6 +69,7 @@ pub fn tally(run: &RunResult) -> String {
     }
     text + match run.ending() {
         Ending::Pass | Ending::Fail | Ending::Inconclusive => "",
+        Ending::BadInput if run.exploration.is_some() => "; the input is at fault",
         Ending::BadInput => "; the input asks for what the cluster lacks",
         Ending::Broken => "; the harness or its environment broke",
         Ending::Interrupted => "; interrupted",
@@ -234,6 +236,15 @@ pub fn facts(run: &RunResult) -> Vec<(&'static str, String)> {
         let each: Vec<_> = timers.iter().map(|(flag, value)| format!("{flag}={value}")).collect();
         facts.push(("Timers", format!("not Kubernetes' defaults: {}", each.join(", "))));
     }
+    let clean = run.repeats.iter().filter_map(|one| Some((one.rounds, one.failure_rate_below()?)));
+    let clean = clean.filter(|_| run.exploration.is_none()).min_by_key(|(rounds, _)| *rounds);
+    facts.extend(clean.map(|(rounds, rate)| {
+        let percent = (rate * 1000.0).ceil() / 10.0;
+        let bound = format!(
+            "below {percent}% for a scenario that passed all {rounds} rounds, with 95% confidence"
+        );
+        ("Failure rate", bound)
+    }));
     facts.extend(run.dns.iter().map(|place| ("DNS", place.clone())));
     let seeds: BTreeSet<_> = run.runs.iter().map(|info| info.seed).collect();
     facts.push(("Seed", list(seeds, ", ")));

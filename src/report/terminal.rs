@@ -5,7 +5,9 @@
 use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
 
 use super::phrases::{self, FIGURES, INSIDE, REPEATS};
+use super::search;
 use crate::history::{ScenarioInfo, StepInfo};
+use crate::judge::exploration::Exploration;
 use crate::judge::words::{list, span};
 use crate::judge::{ClientResult, Difference, RunResult, ScenarioResult, StepResult, Verdict};
 use crate::text::{block, count, line};
@@ -118,7 +120,8 @@ pub(super) fn seen(scenario: &ScenarioResult) -> String {
 pub fn summary(run: &RunResult) -> String {
     let mut text = String::new();
     let mut rows = Vec::new();
-    for scenario in &run.scenarios {
+    text.extend(run.exploration.as_ref().map(|exploration| searched(exploration, run)));
+    for scenario in run.scenarios.iter().filter(|_| run.exploration.is_none()) {
         let verdict = paint(scenario.counts_as(), phrases::standing(scenario));
         rows.push(vec![format!("{verdict}  {}", line(&phrases::title(scenario)))]);
         for (name, target) in &scenario.targets {
@@ -131,7 +134,7 @@ pub fn summary(run: &RunResult) -> String {
         let head = if probed { row([""], FIGURES) } else { Vec::new() };
         text += &format!("{}\n", table(head, rows));
     }
-    if !run.repeats.is_empty() {
+    if !run.repeats.is_empty() && run.exploration.is_none() {
         let rows = phrases::repeats(run).into_iter().map(|cells| row(cells, [""; 0]));
         text += &format!("Median / worst of all rounds\n{}\n", table(row(REPEATS, [""; 0]), rows));
     }
@@ -142,6 +145,27 @@ pub fn summary(run: &RunResult) -> String {
     text += &format!("\n{verdict} {}\n", phrases::tally(run));
     for problem in &run.problems {
         text += &indent(&block(problem), 2);
+    }
+    text
+}
+
+/// What a search tried, and then what it found.
+fn searched(all: &Exploration, run: &RunResult) -> String {
+    let mut text = String::from("\n");
+    for coverage in &all.promises {
+        text += &format!("{}\n", style(line(&coverage.promise)).bold());
+        for (victim, faults) in search::coverage(all, coverage) {
+            text += &format!("  {}\n      {}\n", line(&victim), style(line(&faults)).dim());
+        }
+        text += "\n";
+    }
+    for (finding, number) in all.findings.iter().zip(1..) {
+        let title = line(&format!("Finding {number}: {}", finding.steps.join(", ")));
+        text += &format!("{}\n", paint(Verdict::Fail, title).bold());
+        for (label, value) in search::finding(finding, run) {
+            text += &format!("  {} {}\n", style(format!("{label}:")).dim(), line(&value));
+        }
+        text += "\n";
     }
     text
 }

@@ -13,6 +13,7 @@ mod play;
 pub mod preflight;
 mod recorder;
 mod script;
+pub mod search;
 pub mod site;
 mod stage;
 mod steps;
@@ -39,6 +40,7 @@ use crate::sentences::{SetUp, Step};
 use play::Play;
 use recorder::Recorder;
 use script::Script;
+use search::{Limits, Search};
 use site::Site;
 use stage::Stage;
 
@@ -58,6 +60,8 @@ pub struct Options {
     /// Wait for Enter at the first step of a scenario that does not pass.
     pub hold: bool,
     pub repeat: usize,
+    /// Explore the scenarios, which are all promises, within these limits.
+    pub search: Option<Limits>,
 }
 
 /// News for whoever watches the run.
@@ -78,14 +82,16 @@ pub struct Runner {
     overrides: Values,
     deploy: bool,
     hold: bool,
+    search: Option<Search>,
 }
 
 /// Runs the plan, and leaves `history.jsonl` in `options.out`. Whatever goes wrong once that file
 /// exists is written in it, and is no error here.
 pub async fn run(plan: planner::Plan, options: Options, listener: fn(Update)) -> Result<()> {
-    let Options { info, out, cluster, overrides, deploy, keep, hold, repeat } = options;
+    let Options { info, out, cluster, overrides, deploy, keep, hold, repeat, search } = options;
     let recorder = Recorder::create(&out.join(crate::history::FILE))?;
     let run = Rc::new(Runner {
+        search: search.map(|limits| Search::new(limits, &plan.scenarios)),
         config: Arc::new(plan.config),
         interrupt: Interrupt::listen()?,
         seed: info.seed,
@@ -147,6 +153,9 @@ impl Runner {
                 _ => {}
             }
             result?;
+            if self.search.as_ref().is_some_and(Search::is_over) {
+                break;
+            }
         }
         Ok(())
     }
@@ -167,14 +176,12 @@ impl Runner {
         }
         instances.iter().try_for_each(|instance| preflight::expect_victims(instance, &nodes))?;
 
-        let site = Rc::new(Site::open(self, cluster, name).await?);
+        let mut site = Rc::new(Site::open(self, cluster, name).await?);
         let result = async {
             self.interrupt.or(self.stack(&site.cluster).load_images()).await?;
-            for round in 1..=repeat {
-                for (mut scenario, this) in instances.iter().cloned() {
-                    scenario.info.round = round;
-                    self.play(&site, Script::new(scenario, this, self.seed)).await?;
-                }
+            match &self.search {
+                Some(search) => search.on(self, &mut site, scenarios, repeat, restore).await?,
+                None => self.play_all(&site, &instances, repeat).await?,
             }
             if restore {
                 self.interrupt.or(site.prepare(self)).await?;
@@ -191,13 +198,34 @@ impl Runner {
         }
     }
 
-    async fn play(self: &Rc<Self>, site: &Rc<Site>, script: Script) -> Result<()> {
+    async fn play_all(
+        self: &Rc<Self>,
+        site: &Rc<Site>,
+        instances: &[preflight::Instance],
+        repeat: usize,
+    ) -> Result<()> {
+        for round in 1..=repeat {
+            for (mut scenario, this) in instances.iter().cloned() {
+                scenario.info.round = round;
+                self.perform(self.begin(site, Script::new(scenario, this, self.seed)).await?)
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn begin(self: &Rc<Self>, site: &Rc<Site>, script: Script) -> Result<Play> {
         if site.is_deployed() || !brings_its_own_stack(&script.plan, &self.config) {
             self.interrupt.or(site.prepare(self)).await?;
         }
         let redactor = crate::agents::redactor(&site.cluster, &self.config);
         log::redact_with(self.interrupt.or(redactor.map(Ok)).await?);
-        let play = Play::begin(Stage { run: self.clone(), site: site.clone() }, script).await?;
+        Play::begin(Stage { run: self.clone(), site: site.clone() }, script).await
+    }
+
+    /// Fails if the run cannot go on after it.
+    async fn perform(&self, play: Play) -> Result<()> {
+        let site = play.stage.site.clone();
         ending::finish(wiring::play(play).await?).await?;
         if site.is_halted() {
             bail!(NoEvidence("the run was aborted by `guards.abort_if_down_for`".into()));

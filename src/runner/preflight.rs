@@ -1,6 +1,6 @@
 //! What can be known of a scenario on a given cluster before anything is touched.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::Pod;
@@ -10,6 +10,7 @@ use crate::cluster::nodes::Nodes;
 use crate::cluster::rights::Need;
 use crate::configuration::Config;
 use crate::error::BadInput;
+use crate::explore::Means;
 use crate::faults::Order;
 use crate::faults::guards::{self, Situation};
 use crate::faults::victims::{Candidates, Victims, noun};
@@ -134,6 +135,24 @@ pub async fn expect_rights(cluster: &Cluster, plan: &planner::Plan) -> Result<()
         );
     }
     Ok(())
+}
+
+/// The faults that may fill a hole. With no `cluster`, it is one that zonefall creates.
+pub async fn means(cluster: Option<&Cluster>, config: &Config) -> Result<Means> {
+    let Some(cluster) = cluster else { return Ok(Means::every(config.disk.is_some(), usize::MAX)) };
+    let (mut means, mut granted) = (Means::every(false, config.guards.max_zones), BTreeMap::new());
+    for (action, scope) in std::mem::take(&mut means.faults) {
+        let Some(Ok(needs)) = faults::listed(action).map(|fault| (fault.rights)(scope, config))
+        else {
+            continue;
+        };
+        if !granted.contains_key(needs) {
+            let missing = cluster.missing_rights(&needs.iter().copied().collect(), config).await?;
+            granted.insert(needs, missing.is_empty());
+        }
+        means.faults.extend(granted[needs].then_some((action, scope)));
+    }
+    Ok(means)
 }
 
 fn each_step(scenario: &planner::Scenario, check: impl Fn(&Step) -> Result<()>) -> Result<()> {

@@ -1,7 +1,12 @@
 //! What is to be played. It is plain data, which need not have come from a file.
 
+use std::cell::Cell;
+use std::rc::Rc;
+
 use fastrand::Rng;
 
+use crate::explore::Map;
+use crate::history::Explored;
 use crate::host::fingerprint;
 use crate::planner::Scenario;
 
@@ -11,6 +16,10 @@ pub struct Script {
     /// What `this zone` or `this node` means.
     pub this: Option<String>,
     pub rng: Rng,
+    /// What it is to a search.
+    pub note: Option<Explored>,
+    /// Where a hole that is left empty puts what it has seen.
+    pub map: Rc<Cell<Option<Map>>>,
 }
 
 impl Script {
@@ -19,6 +28,7 @@ impl Script {
         let info = &plan.info;
         let hash =
             fingerprint([&seed.to_string(), &info.feature, &info.name, &info.round.to_string()]);
-        Self { rng: Rng::with_seed(u64::from_str_radix(&hash, 16).unwrap_or(seed)), plan, this }
+        let rng = Rng::with_seed(u64::from_str_radix(&hash, 16).unwrap_or(seed));
+        Self { rng, plan, this, note: None, map: Rc::default() }
     }
 }

@@ -20,7 +20,7 @@ pub struct Site {
     pub cluster: Cluster,
     pub lease: Lease,
     /// What the reports call it.
-    name: String,
+    pub name: String,
     stack: Cell<StackState>,
     halted: Cell<bool>,
     _watch: Watch,

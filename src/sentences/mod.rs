@@ -10,6 +10,7 @@ mod table;
 pub use args::{Args, Parsed};
 pub(crate) use manual::{markdown, text};
 pub(crate) use nearest::{likeness, nearest};
+pub(crate) use pattern::words;
 pub use step::*;
 pub use table::{Sentence, VictimPhrase};
 

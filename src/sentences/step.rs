@@ -25,6 +25,16 @@ pub enum Step {
     /// `30s pass`
     Wait(Duration),
     Check(Claim),
+    Hole(Hole),
+}
+
+/// The place in a promise where a search puts its faults.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Hole {
+    /// One fault, on a victim of at most this size.
+    Anything(Scope),
+    /// At most this many faults, on any victims.
+    UpTo(usize),
 }
 
 /// A step whose outcome is the scenario's baseline, and which is undone afterwards.
@@ -191,7 +201,7 @@ pub struct Victim {
 }
 
 /// The size of a victim.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scope {
     Pod,
     Node,

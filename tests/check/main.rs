@@ -3,6 +3,7 @@
 mod config;
 mod gherkin;
 mod harsh;
+mod holes;
 mod manual;
 mod mistakes;
 mod selection;

@@ -72,7 +72,8 @@ fn every_example_that_steps_lists_can_run() {
     let first_fault = examples.iter().position(|example| example.ends_with("cordoned")).unwrap();
     for (index, example) in examples.iter().enumerate() {
         let each = if example.contains("this zone") { "zone" } else { "node" };
-        feature += &format!("@each-{each}\nScenario: {example}\n");
+        let tag = if example.contains(" happen") { "hole".into() } else { format!("each-{each}") };
+        feature += &format!("@{tag}\nScenario: {example}\n");
         feature += "* \"api\" takes requests\n* \"cassandra\" takes writes and reads\n";
         if index >= first_traffic {
             feature += "* a random node is drained\n";

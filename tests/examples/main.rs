@@ -4,6 +4,7 @@
 mod drivers;
 mod example;
 mod harsh;
+mod search;
 mod servers;
 mod stacks;
 #[allow(dead_code, reason = "the live tests use the rest")]

@@ -49,6 +49,43 @@ fn a_time_regresses_by_its_median_and_past_the_noise() {
 }
 
 #[test]
+fn one_round_a_side_flags_only_what_noise_cannot_explain() {
+    assert_compares(&recovering(&[6700]), &recovering(&[11_800]), &[], 0, "6.7 s → 11.8 s");
+    let (old, new) = (recovering(&[48_000]), recovering(&[80_000]));
+    assert_compares(&old, &new, &[], 1, "regression  api degraded 48 s → 80 s");
+}
+
+#[test]
+fn five_rounds_a_side_are_judged_by_their_ranks() {
+    let old = recovering(&[3000, 4000, 3400, 5000, 4400]);
+    assert_compares(&old, &recovering(&[6000, 8000, 6800, 10_000, 8800]), &[], 1, "4 s → 8 s");
+    assert_compares(&old, &recovering(&[2000, 8000, 3200, 10_000, 8800]), &[], 0, "4 s → 8 s");
+}
+
+#[test]
+fn a_target_that_has_vanished_is_a_regression() {
+    let mut both = Story::healthy();
+    let end = both.entries.pop().unwrap();
+    both.traffic(traffic(1, "web", Operation::Request), END, |_| false);
+    both.entries.push(end);
+    assert_compares(&run(&[both]), &run(&[Story::healthy()]), &[], 1, "web is no longer probed");
+}
+
+#[test]
+fn clean_rounds_bound_the_failure_rate() {
+    let dir = reported(&recovering(&[0; 10]));
+    assert_says(
+        &crate::read(&dir, "summary.md"),
+        "below 25.9% for a scenario that passed all 10 rounds",
+    );
+    let bound = &crate::json(&dir, "result.json")["repeats"][0]["failure_rate_below"];
+    assert!((bound.as_f64().unwrap() - 0.2589).abs() < 1e-4);
+    let flaky =
+        reported(&run(&[Story::healthy(), Story::down_for(2000).about(|info| info.round = 2)]));
+    assert!(!crate::read(&flaky, "summary.md").contains("Failure rate"));
+}
+
+#[test]
 fn a_scenario_may_be_left_out_but_not_lost() {
     let other = || Story::down_for(2000).about(|info| info.name = "Other".into());
     let (both, mut one) = (run(&[other(), Story::healthy()]), run(&[other()]));

@@ -9,6 +9,7 @@ mod later_faults;
 mod pages;
 mod rates;
 mod scenario;
+mod search;
 mod state;
 mod story;
 

@@ -4,6 +4,7 @@ mod columns;
 mod latency;
 mod placement;
 mod scenario;
+mod search;
 mod timeline;
 
 use indexmap::{IndexMap, IndexSet};
@@ -53,6 +54,7 @@ pub fn render(run: &RunResult, records: &[&Record]) -> String {
                     }
                 }
                 main {
+                    @if let Some(exploration) = &run.exploration { (search::render(exploration, run)) }
                     @if !run.scenarios.is_empty() { (overview(run)) }
                     @if !run.repeats.is_empty() {
                         section {

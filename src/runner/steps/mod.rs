@@ -7,6 +7,7 @@ mod disturb;
 mod election;
 mod fault;
 mod heal;
+mod hole;
 mod logins;
 mod set_up;
 mod state;
@@ -43,6 +44,7 @@ pub async fn perform(play: &mut Play, index: usize) -> Result<()> {
             progress::during("letting time pass", tokio::time::sleep(duration)).await;
             Ok(())
         }
+        Step::Hole(_) => hole::nothing_happens(play).await,
         Step::Check(claim) => checks::check(play, claim, index).await,
     }
 }

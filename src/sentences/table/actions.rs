@@ -2,7 +2,7 @@
 
 use super::{Args, Group, Parsed, Sentence};
 use crate::faults;
-use crate::sentences::{Disturbance, SetUp, Step};
+use crate::sentences::{Disturbance, Hole, SetUp, Step};
 use crate::targets::Work;
 
 pub const SET_UP: Group = Group {
@@ -141,6 +141,33 @@ pub const FAULTS: Group = Group {
             example: "30s pass",
             meaning: "Waits, while the traffic goes on.",
             build: |a| Ok(Step::Wait(a.duration()?)),
+        },
+    ],
+};
+
+/// The trials grow as a power of this, and a longer story is better written by hand.
+const MOST_FAULTS: usize = 5;
+
+pub const HOLES: Group = Group {
+    title: "Holes",
+    intro: "A scenario with one of these in it is a promise. `zonefall explore` searches for faults \
+        that fit the hole and break the promise. `zonefall run` fills the hole once, by the seed.",
+    elsewhere: Vec::new,
+    sentences: &[
+        Sentence {
+            pattern: "anything happens to one pod|node|zone",
+            example: "anything happens to one zone",
+            meaning: "Any one fault on it, or on something within it.",
+            build: |a| Ok(Step::Hole(Hole::Anything(a.scope()?))),
+        },
+        Sentence {
+            pattern: "up to {count} faults|fault happen|happens",
+            example: "up to 2 faults happen",
+            meaning: "From 1 to 5 faults on any victims, together or with heals between them.",
+            build: |a| match a.count("count")? {
+                count @ 1..=MOST_FAULTS => Ok(Step::Hole(Hole::UpTo(count))),
+                _ => Err(format!("a hole takes from 1 to {MOST_FAULTS} faults")),
+            },
         },
     ],
 };

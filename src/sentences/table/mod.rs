@@ -44,6 +44,7 @@ pub static GROUPS: &[Group] = &[
     actions::SET_UP,
     actions::TRAFFIC,
     actions::FAULTS,
+    actions::HOLES,
     checks::AVAILABILITY,
     data::DURABILITY,
     data::CONSISTENCY,

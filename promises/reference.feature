@@ -1,0 +1,15 @@
+Feature: What the reference stack promises
+  These are for `zonefall explore promises`. Kubernetes takes 50 s to notice a lost node, and the
+  bounds of 60 s follow from that.
+
+  Scenario: No trouble in one zone stops the API or loses a write
+    Given the stack is ready
+    And "api" takes requests
+    And "cassandra" takes writes at LOCAL_QUORUM
+    And "nats" takes writes
+    When anything happens to one zone
+    Then "api" keeps serving
+    And "cassandra" is down for at most 30s
+    And "nats" is down for at most 30s
+    When everything is healed
+    Then no acknowledged write is lost

@@ -1,0 +1,119 @@
+//! `zonefall explore`
+
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use super::{Exit, Outcome, print, run};
+use crate::cluster::Cluster;
+use crate::error::BadInput;
+use crate::explore::{self, Map, Means, Order, Promise, QUICKEST};
+use crate::judge::Verdict;
+use crate::planner::Plan;
+use crate::runner::preflight;
+use crate::runner::search::{Limits, survey};
+use crate::text::{self, count};
+
+const USUAL_TIME: Duration = Duration::from_secs(30 * 60);
+/// How many trials a dry run lists for a promise, unless `--trials` says.
+const LISTED: usize = 200;
+
+#[derive(clap::Args)]
+#[group(id = "search")]
+pub struct Args {
+    /// Start no trial that would end later than this; a finding is still shrunk [default: 30m, or no limit with --trials]
+    #[arg(long = "for", value_name = "DURATION", value_parser = crate::input::duration)]
+    time: Option<Duration>,
+    /// Stop after this many trials of each promise
+    #[arg(long, value_name = "N")]
+    trials: Option<NonZeroUsize>,
+    /// Try only these faults, such as killed,partitioned,cut-power
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    faults: Vec<String>,
+    /// Go on after a finding
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    run: run::Args,
+}
+
+pub async fn run(args: Args) -> Outcome {
+    let mut plan = run::load(&args.run)?;
+    keep_promises(&mut plan)?;
+    let time = args.time.unwrap_or(if args.trials.is_some() { Duration::MAX } else { USUAL_TIME });
+    expect_time(time, plan.scenarios.len())?;
+    // A misspelt name needs no cluster to be found.
+    Means::every(true, usize::MAX).only(&args.faults)?;
+    let (seed, cluster) = (args.run.seed(), run::connect(&args.run, &plan).await?);
+    let means = preflight::means(cluster.as_ref(), &plan.config).await?.only(&args.faults)?;
+    for promise in plan.scenarios.iter().filter_map(Promise::of) {
+        if means.faults.iter().all(|(_, scope)| *scope > promise.largest) {
+            return Err(promise.nothing_fits().into());
+        }
+    }
+    let unlimited = if args.run.dry_run { LISTED } else { usize::MAX };
+    let trials = args.trials.map_or(unlimited, NonZeroUsize::get);
+    let limits = Limits { means, time, trials, all: args.all, shard: args.run.shard };
+    match args.run.dry_run {
+        true => dry_run(&plan, cluster, seed, &limits).await,
+        false => run::start(args.run, plan, cluster, seed, Some(limits)).await,
+    }
+}
+
+/// The other scenarios are for `zonefall run`.
+fn keep_promises(plan: &mut Plan) -> Result<(), BadInput> {
+    let all = count(plan.scenarios.len(), "scenario");
+    plan.scenarios.retain(|scenario| Promise::of(scenario).is_some());
+    for scenario in &mut plan.scenarios {
+        scenario.info.tags.retain(|tag| tag != "known-failure");
+    }
+    match plan.scenarios.is_empty() {
+        true => Err(BadInput(format!(
+            "there is no promise among the {all}; put a hole in the place of a scenario's fault, \
+             such as `When anything happens to one zone`"
+        ))),
+        false => Ok(()),
+    }
+}
+
+fn expect_time(time: Duration, promises: usize) -> Result<(), BadInput> {
+    let least = QUICKEST.saturating_mul(u32::try_from(2 * promises).unwrap_or(u32::MAX));
+    if time >= least {
+        return Ok(());
+    }
+    let [time, least] = [time, least].map(humantime::format_duration);
+    Err(BadInput(format!(
+        "--for {time} is too short for one trial; {} will take at least {least}, since each is \
+         played with no fault first",
+        count(promises, "promise")
+    )))
+}
+
+/// Prints the order that the trials would have if each passed with ease.
+async fn dry_run(plan: &Plan, cluster: Option<Cluster>, seed: u64, limits: &Limits) -> Outcome {
+    let cluster = match cluster {
+        None => Cluster::find(&plan.config, None).await.ok().flatten(),
+        named => named,
+    };
+    let mut lines = vec![format!("With --seed {seed}, and if every trial passes:")];
+    for promise in plan.scenarios.iter().filter_map(Promise::of) {
+        lines.push(promise.title());
+        let map = match cluster.as_ref().filter(|_| promise.scenario.topology.is_none()) {
+            Some(cluster) => survey::map(cluster, &plan.config, &promise, None).await?,
+            None => {
+                lines.push(
+                    "  on a new kind cluster, whose pods and audit will change this order".into(),
+                );
+                Map::of_config(&plan.config, &promise)
+            }
+        };
+        let mut order = Order::new(&promise, &map, &limits.means, seed, limits.shard)?;
+        for number in 1..=limits.trials {
+            let Some(trial) = order.next(Duration::MAX) else { break };
+            lines.push(format!("  {number}. {}", explore::sentences(&trial).join(", ")));
+            order.learn(explore::Outcome { verdict: Verdict::Pass, closeness: 0.0, took: None });
+        }
+        lines.extend((!order.is_exhausted()).then(|| "  and more".into()));
+    }
+    print(&(text::block(&lines.join("\n")) + "\n"))?;
+    Ok(Exit::Pass)
+}

@@ -1,0 +1,162 @@
+//! The victims that are worth a trial, and how much is at stake in each.
+
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+
+use super::moves::words;
+use super::{Map, Promise, Workload};
+use crate::configuration::ObjectName;
+use crate::sentences::{Pick, Role, Scope, Victim};
+
+/// A victim, with the workloads that it is known to hold.
+pub struct Aim {
+    pub victim: Victim,
+    pub stake: f64,
+    pub workloads: Vec<usize>,
+}
+
+/// Every aim, and in words the victims that are left out because they are like one of those.
+pub fn all(map: &Map, promise: &Promise, rng: &mut Rng) -> (Vec<Aim>, Vec<String>) {
+    let (mut aims, mut alike) = (Vec::new(), Vec::new());
+    for scope in scopes(map, promise.largest) {
+        for (index, workload) in map.workloads.iter().enumerate() {
+            let weight = weight(workload, promise) * if scope == Scope::Pod { 0.5 } else { 1.0 };
+            let roles = roles(workload, scope, promise.most, rng, &mut alike).into_iter();
+            aims.extend(roles.map(|(pick, stake)| Aim {
+                victim: Victim { scope, pick },
+                stake: stake * weight,
+                workloads: vec![index],
+            }));
+        }
+        match (scope, &map.nodes) {
+            (Scope::Pod, _) => {}
+            (_, Some(_)) => aims.extend(places(map, promise, scope, rng, &mut alike)),
+            (_, None) => {
+                let workloads = Vec::from_iter(0..map.workloads.len());
+                aims.push(Aim {
+                    victim: Victim { scope, pick: Pick::Random },
+                    stake: 1.0,
+                    workloads,
+                });
+            }
+        }
+    }
+    (aims, alike)
+}
+
+/// Where every zone is one node, a fault of either is the same fault.
+fn scopes(map: &Map, largest: Scope) -> Vec<Scope> {
+    let [nodes, zones] = [Scope::Node, Scope::Zone].map(|scope| map.places(scope).len());
+    let fits = |scope: &Scope| match scope {
+        _ if *scope > largest => false,
+        _ if map.nodes.is_none() => true,
+        Scope::Pod => true,
+        Scope::Node => nodes > 0 && (largest == Scope::Node || nodes > zones),
+        Scope::Zone => zones > 0,
+    };
+    [Scope::Zone, Scope::Node, Scope::Pod].into_iter().filter(fits).collect()
+}
+
+/// What the promise does not name may still be something that it depends on.
+fn weight(workload: &Workload, promise: &Promise) -> f64 {
+    let interest = if workload.is_promised(promise) { 1.0 } else { 0.2 };
+    interest * if workload.flagged { 3.0 } else { 1.0 }
+}
+
+const FATAL: f64 = 8.0;
+
+fn roles(
+    workload: &Workload,
+    scope: Scope,
+    most: usize,
+    rng: &mut Rng,
+    alike: &mut Vec<String>,
+) -> Vec<(Pick, f64)> {
+    let mut picks = Vec::new();
+    let alone = if workload.pods.len() == 1 { FATAL } else { 1.0 };
+    if let Some(target) = &workload.leader {
+        let member = |role| Pick::Member { target: target.clone(), role };
+        picks.push((member(Role::Leader), 1.6 * alone));
+        picks.extend((workload.pods.len() != 1).then(|| (member(Role::Follower), 0.7)));
+    } else if scope == Scope::Pod {
+        let names = workload.pods.iter().map(|pod| pod.name.as_str());
+        let mut each: Vec<_> = names.map(|pod| stand_for(workload, pod, scope)).collect();
+        each.dedup();
+        let any = Pick::Of { subject: workload.subject.clone(), count: 1 };
+        picks.push((one_of(each, scope, rng, alike).unwrap_or(any), alone));
+    }
+    let several = (2..=most.min(workload.pods.len())).map(|count| {
+        let share = count as f64 / workload.pods.len() as f64;
+        (Pick::Of { subject: workload.subject.clone(), count }, FATAL * share * share)
+    });
+    picks.into_iter().chain(several).collect()
+}
+
+/// The words that find this pod, or the node or zone that holds it, in any later run.
+pub fn stand_for(workload: &Workload, pod: &str, scope: Scope) -> Pick {
+    let subject = workload.subject.clone();
+    let own_name =
+        ObjectName::parse(pod).ok().filter(|_| workload.keeps_names && workload.pods.len() > 1);
+    match (&workload.leader, own_name, scope) {
+        (Some(target), ..) => Pick::Member { target: target.clone(), role: Role::Leader },
+        (_, Some(_), Scope::Pod) => Pick::Named(pod.into()),
+        (_, Some(pod), _) => Pick::HostOf(pod),
+        (_, None, Scope::Pod) => Pick::Of { subject, count: 1 },
+        (_, None, _) => Pick::Fullest(subject),
+    }
+}
+
+/// One zone or node of each kind. Two are of a kind if they hold as many pods of the same workloads.
+fn places(
+    map: &Map,
+    promise: &Promise,
+    scope: Scope,
+    rng: &mut Rng,
+    alike: &mut Vec<String>,
+) -> Vec<Aim> {
+    let mut kinds = BTreeMap::<_, Vec<_>>::new();
+    for place in map.places(scope) {
+        let nodes = map.nodes_in(scope, place);
+        let holding = map.workloads.iter().enumerate().filter_map(|(index, workload)| {
+            let here = workload.pods.iter().filter(|pod| nodes.contains(&&*pod.node)).count();
+            let is_fatal = here == workload.pods.len() || workload.fatal.contains(place);
+            (here > 0).then_some((index, here, is_fatal))
+        });
+        kinds.entry(Vec::from_iter(holding)).or_default().push(Pick::Named(place.into()));
+    }
+    let aim = |(held, picks): (Vec<(usize, usize, bool)>, _)| {
+        let stakes = held.iter().map(|&(index, here, is_fatal)| {
+            let workload = &map.workloads[index];
+            let share = here as f64 / workload.pods.len() as f64;
+            weight(workload, promise) * if is_fatal { FATAL } else { 0.5 + 1.5 * share }
+        });
+        let (top, sum) = stakes.fold((0.02, 0.0), |(top, sum), one: f64| (one.max(top), sum + one));
+        // It is the place of a leader or of a follower, and those have their own trials.
+        let is_a_role = |&(index, _, is_fatal): &(usize, usize, bool)| {
+            map.workloads[index].leader.is_some() && !is_fatal
+        };
+        if matches!(&held[..], [only] if is_a_role(only)) {
+            return None;
+        }
+        let victim = Victim { scope, pick: one_of(picks, scope, rng, alike)? };
+        Some(Aim {
+            victim,
+            stake: top + 0.2 * sum,
+            workloads: held.iter().map(|one| one.0).collect(),
+        })
+    };
+    kinds.into_iter().filter_map(aim).collect()
+}
+
+fn one_of(
+    mut picks: Vec<Pick>,
+    scope: Scope,
+    rng: &mut Rng,
+    alike: &mut Vec<String>,
+) -> Option<Pick> {
+    let chosen = picks.remove(rng.choice(0..picks.len())?);
+    let say = |pick: &Pick| words(&Victim { scope, pick: pick.clone() });
+    alike.extend(picks.iter().map(|other| format!("{} is like {}", say(other), say(&chosen))));
+    Some(chosen)
+}

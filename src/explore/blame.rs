@@ -1,0 +1,63 @@
+//! Whom a failure may be due to, and when two failures are one.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use super::{Hit, Map, Move, Promise, sentences};
+use crate::history::{Cause, Moment, Record};
+use crate::judge::ScenarioResult;
+
+/// The pods that the faults in the hole hit, the likeliest culprit first.
+pub fn suspects(
+    map: &Map,
+    promise: &Promise,
+    (record, result): (&Record, &ScenarioResult),
+    failed: &str,
+) -> Vec<Hit> {
+    let faults = record.all_faults().into_iter().filter(|one| one.step >= Some(promise.at));
+    let faults: Vec<_> = faults.map(|one| one.fault).collect();
+    let before = record.placements.iter().filter(|(moment, _)| *moment == Moment::Before);
+    let is_hit = |node: &String| faults.iter().any(|fault| fault.nodes.contains(node));
+    let hosted =
+        before.flat_map(|(_, pods)| pods).filter(|pod| pod.node.as_ref().is_some_and(is_hit));
+    let pods = hosted.map(|pod| &pod.name).chain(faults.iter().flat_map(|fault| &fault.pods));
+    let has_failed = |target: &String| {
+        let lost = result.targets.get(target).and_then(|one| one.totals.writes?.lost);
+        failed.contains(&format!("\"{target}\"")) || lost > Some(0)
+    };
+    let mut all: Vec<_> = pods.filter_map(|pod| map.hit(pod)).collect();
+    all.sort_by_key(|hit| {
+        let workload = &map.workloads[hit.workload];
+        Reverse((
+            workload.targets.iter().any(has_failed),
+            workload.flagged,
+            workload.is_promised(promise),
+        ))
+    });
+    all
+}
+
+/// A victim that is named by a workload stands for that workload, whatever else its node holds.
+pub fn cause(map: &Map, failed: &str, trial: &[Move], hit: &[Hit]) -> Cause {
+    let said = sentences(trial).join(" ");
+    let is_named = |hit: &&Hit| {
+        let workload = &map.workloads[hit.workload];
+        let mut names = [workload.subject.to_string(), hit.pod.clone()]
+            .into_iter()
+            .chain(workload.leader.clone());
+        names.any(|name| said.contains(&format!("\"{name}\"")))
+    };
+    let stem = |hit: &Hit| map.workloads[hit.workload].stem.clone();
+    let mut workloads: BTreeSet<_> = hit.iter().filter(is_named).map(stem).collect();
+    if workloads.is_empty() {
+        workloads.extend(hit.iter().map(stem));
+    }
+    Cause { failed: failed.into(), workloads }
+}
+
+/// Whether a failure hit all that a known one needs, and failed at the same step.
+pub fn explains(known: &Cause, new: &Cause) -> bool {
+    known.failed == new.failed
+        && known.workloads.is_subset(&new.workloads)
+        && known.workloads.is_empty() == new.workloads.is_empty()
+}

@@ -1,0 +1,66 @@
+//! A trial that failed, as a feature that `zonefall run` can play.
+
+use super::{Move, Promise, moves};
+use crate::configuration::Values;
+use crate::error::BadInput;
+use crate::sentences::{Claim, Disturbance, SetUp, Step};
+use crate::text::line;
+
+/// Its path in the run's folder. `trial` counts through the whole run.
+pub fn file_name(promise: &Promise, trial: usize) -> String {
+    let name = promise.scenario.info.name.to_lowercase();
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let stem: String = words.flat_map(|word| ["-", word]).flat_map(str::chars).take(60).collect();
+    format!("found/trial-{trial}{}.feature", stem.trim_end_matches('-'))
+}
+
+/// It is in English, and needs no file beside it, whatever the promise's own feature is like.
+pub fn feature(promise: &Promise, trial: &[Move], failed: &str) -> Result<String, BadInput> {
+    let (scenario, info) = (promise.fill(trial, "")?, &promise.scenario.info);
+    let mut text = format!(
+        "# This breaks the promise at {}:{}.\n# The step that fails: {}\n\
+         # Run it with the config and the --set values of the search that found it.\n\
+         Feature: {}\n\n",
+        line(&info.file),
+        info.line,
+        line(failed),
+        info.name,
+    );
+    for tag in info.tags.iter().filter(|tag| tag.starts_with("topology:")) {
+        text += &format!("  @{tag}\n");
+    }
+    text += &format!("  Scenario: It breaks when {}\n", moves::sentences(trial).join(", "));
+    let mut latest = "";
+    for (index, (step, written)) in scenario.steps.iter().zip(&scenario.info.steps).enumerate() {
+        let keyword = match step {
+            _ if index < promise.at => "Given",
+            Step::Check(_) => "Then",
+            _ => "When",
+        };
+        let keyword =
+            if std::mem::replace(&mut latest, keyword) == keyword { "And" } else { keyword };
+        text += &match step {
+            Step::SetUp(SetUp::Manifests(path)) => {
+                format!("    {keyword} the manifests in \"{}\" are applied\n", path.display())
+            }
+            _ => format!("    {keyword} {}\n", written.text),
+        };
+        for (key, value) in table(step).into_iter().flatten() {
+            text += &format!("      | {} | {} |\n", cell(key), cell(value));
+        }
+    }
+    Ok(text)
+}
+
+fn table(step: &Step) -> Option<&Values> {
+    match step {
+        Step::SetUp(SetUp::Deployed { values, .. } | SetUp::FreshInstall { values, .. })
+        | Step::Disturb(Disturbance::Upgrade(values))
+        | Step::Check(Claim::ValuesRefused(values)) => Some(values),
+        _ => None,
+    }
+}
+
+fn cell(text: &str) -> String {
+    text.replace('\\', r"\\").replace('|', r"\|").replace('\n', r"\n")
+}

@@ -1,0 +1,118 @@
+//! What a search knows of a cluster: where the stack's pods are, and what the audit fears for them.
+
+use std::collections::BTreeSet;
+
+use super::Promise;
+use crate::configuration::Config;
+use crate::sentences::{Scope, Subject};
+use crate::targets::Ability;
+
+/// The workers, and the workloads on them.
+#[derive(Clone, Debug, Default)]
+pub struct Map {
+    /// `None` if no cluster has been looked at.
+    pub nodes: Option<Vec<Node>>,
+    pub workloads: Vec<Workload>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub name: String,
+    pub zone: Option<String>,
+}
+
+/// Pods that do one job.
+#[derive(Clone, Debug)]
+pub struct Workload {
+    /// How a sentence names its pods.
+    pub subject: Subject,
+    /// What its pods' names begin with, as `namespace/name`.
+    pub stem: String,
+    /// The targets whose Services lead to it.
+    pub targets: Vec<String>,
+    /// The one of them that can tell which pod leads.
+    pub leader: Option<String>,
+    /// A pod that is replaced has the old one's name and data.
+    pub keeps_names: bool,
+    pub pods: Vec<Pod>,
+    /// The zones and nodes whose loss the audit expects it not to survive.
+    pub fatal: BTreeSet<String>,
+    /// The audit has found an error in it, or in the data that it holds.
+    pub flagged: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Pod {
+    /// As `namespace/name`.
+    pub name: String,
+    pub node: String,
+}
+
+/// A pod that a trial's faults hit, and the index of its workload.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hit {
+    pub workload: usize,
+    pub pod: String,
+}
+
+impl Workload {
+    pub fn new(subject: Subject, stem: String) -> Self {
+        let (targets, leader, keeps_names, pods, fatal, flagged) = Default::default();
+        Self { subject, stem, targets, leader, keeps_names, pods, fatal, flagged }
+    }
+
+    pub fn serves(&mut self, target: &str, config: &Config) {
+        self.targets.push(target.into());
+        if config.targets.get(target).is_some_and(|target| target.can(Ability::Leader)) {
+            self.leader.get_or_insert(target.into());
+        }
+    }
+
+    pub fn is_promised(&self, promise: &Promise) -> bool {
+        promise.names(&self.stem) || self.targets.iter().any(|target| promise.names(target))
+    }
+}
+
+impl Map {
+    /// All that can be known with no cluster: the Services that the promise names.
+    pub fn of_config(config: &Config, promise: &Promise) -> Self {
+        let named = config.targets.iter().filter(|(name, _)| promise.names(name));
+        let workloads = named.filter_map(|(name, target)| {
+            let stem = target.endpoint().service.as_ref()?.to_string();
+            let mut workload = Workload::new(Subject::Target(name.clone()), stem);
+            workload.serves(name, config);
+            Some(workload)
+        });
+        Self { nodes: None, workloads: workloads.collect() }
+    }
+
+    /// The zones, or the workers.
+    pub fn places(&self, scope: Scope) -> BTreeSet<&str> {
+        self.nodes.iter().flatten().filter_map(|node| node.place(scope)).collect()
+    }
+
+    /// The workers that make up a zone or a node.
+    pub fn nodes_in(&self, scope: Scope, place: &str) -> Vec<&str> {
+        let inside = self.nodes.iter().flatten().filter(|node| node.place(scope) == Some(place));
+        inside.map(|node| node.name.as_str()).collect()
+    }
+
+    /// The workload that a pod of this name belongs to, even if it is new.
+    pub fn hit(&self, pod: &str) -> Option<Hit> {
+        let fit = |workload: &Workload| match workload.pods.iter().any(|own| own.name == pod) {
+            true => Some(usize::MAX),
+            false => {
+                pod.strip_prefix(&workload.stem)?.starts_with('-').then_some(workload.stem.len())
+            }
+        };
+        let fits = self.workloads.iter().enumerate();
+        let (_, workload) = fits.filter_map(|(index, one)| Some((fit(one)?, index))).max()?;
+        Some(Hit { workload, pod: pod.into() })
+    }
+}
+
+impl Node {
+    fn place(&self, scope: Scope) -> Option<&str> {
+        if scope == Scope::Zone { self.zone.as_deref() } else { Some(&self.name) }
+    }
+}

@@ -1,0 +1,109 @@
+//! The faults of a trial, and the sentences that say them.
+
+use crate::faults::listed;
+use crate::faults::victims::noun;
+use crate::history::Cell;
+use crate::history::fault::Action;
+use crate::sentences::{Pick, Role, Scope, Victim};
+
+/// One fault on one victim. A trial is a row of these.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Move {
+    pub action: Action,
+    pub victim: Victim,
+    /// The earlier faults are healed before this one.
+    pub after_heal: bool,
+}
+
+impl Move {
+    /// How many faults it counts as.
+    pub fn weight(&self) -> usize {
+        weight(&self.victim)
+    }
+
+    /// It may leave the stack without data that it had, which no heal brings back.
+    pub fn destroys(&self) -> bool {
+        matches!(self.action, Action::Remove | Action::CutPower)
+    }
+
+    fn sentence(&self) -> String {
+        let word = |word: &str| match word {
+            "{victim}" => words(&self.victim),
+            "{peer}" => words(&peer(&self.victim)),
+            "{duration}" => "200ms".into(),
+            "{percent}" => "20%".into(),
+            _ => match (word.split_once('|'), self.weight()) {
+                (Some((one, _)), 1) | (Some((_, one)), _) => one.into(),
+                (None, _) => word.into(),
+            },
+        };
+        Vec::from_iter(pattern(self.action).split(' ').map(word)).join(" ")
+    }
+}
+
+pub fn weight(victim: &Victim) -> usize {
+    if let Pick::Of { count, .. } = victim.pick { count } else { 1 }
+}
+
+fn pattern(action: Action) -> &'static str {
+    listed(action).map_or("", |fault| fault.sentence.pattern)
+}
+
+pub fn has_peer(action: Action) -> bool {
+    pattern(action).contains("{peer}")
+}
+
+/// The far end of a link: a fellow member, or else somewhere else.
+fn peer(near: &Victim) -> Victim {
+    match &near.pick {
+        Pick::Member { target, role } => {
+            let role = if *role == Role::Follower { Role::Leader } else { Role::Follower };
+            Victim { pick: Pick::Member { target: target.clone(), role }, ..*near }
+        }
+        _ => Victim { scope: near.scope.max(Scope::Node), pick: Pick::Another },
+    }
+}
+
+/// A victim, as a sentence names it.
+pub fn words(Victim { scope, pick }: &Victim) -> String {
+    let noun = noun(*scope);
+    match pick {
+        Pick::Named(name) => format!("{noun} \"{name}\""),
+        Pick::This => format!("this {noun}"),
+        Pick::Random => format!("a random {noun}"),
+        Pick::Another => format!("another {noun}"),
+        Pick::Of { subject, count: 1 } => format!("a {noun} of \"{subject}\""),
+        Pick::Of { subject, count } => format!("{count} {noun}s of \"{subject}\""),
+        Pick::Fullest(subject) => format!("the {noun} with the most \"{subject}\" pods"),
+        Pick::Member { target, role: Role::Follower } => {
+            format!("the {noun} of a \"{target}\" follower")
+        }
+        Pick::Member { target, .. } => format!("the {noun} of the \"{target}\" leader"),
+        Pick::Every(subject) => format!("every pod of \"{subject}\""),
+        Pick::PodLabelled { key, value } => {
+            format!("the {noun} of a pod labelled \"{key}={value}\"")
+        }
+        Pick::HostOf(pod) => format!("the {noun} of pod \"{pod}\""),
+        Pick::Labelled { key, value } => format!("the nodes labelled \"{key}={value}\""),
+    }
+}
+
+/// The steps of a trial. The pauses let the stack take writes under one fault before the next.
+pub fn sentences(trial: &[Move]) -> Vec<String> {
+    let mut steps = Vec::new();
+    for one in trial {
+        let pause: &[&str] = match (steps.is_empty(), one.after_heal) {
+            (true, _) => &[],
+            (false, false) => &["5s pass"],
+            (false, true) => &["10s pass", "everything is healed"],
+        };
+        steps.extend(pause.iter().map(|step| step.to_string()).chain([one.sentence()]));
+    }
+    steps
+}
+
+/// Its place in the report's grid, which holds the trials of one sentence.
+pub fn cell(trial: &[Move]) -> Option<Cell> {
+    let [only] = trial else { return None };
+    Some(Cell { fault: only.action.to_string(), victim: words(&only.victim) })
+}

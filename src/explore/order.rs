@@ -1,0 +1,233 @@
+//! Which trial comes next. The same map, seed and outcomes always give the same order.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+
+use super::aims::{self, Aim};
+use super::moves::{self, has_peer};
+use super::{Map, Means, Move, Promise, odds};
+use crate::error::BadInput;
+use crate::history::Explored;
+use crate::history::fault::Action;
+use crate::judge::Verdict;
+use crate::sentences::{Pick, Scope};
+
+/// How a trial went.
+#[derive(Clone, Copy)]
+pub struct Outcome {
+    pub verdict: Verdict,
+    pub closeness: f64,
+    /// `None` if it was not played.
+    pub took: Option<Duration>,
+}
+
+struct Candidate {
+    one: Move,
+    aim: usize,
+    prior: f64,
+    /// Trials that begin with it are this shard's.
+    is_ours: bool,
+}
+
+/// A trial, as indices of candidates, each with whether a heal comes before it.
+type Path = Vec<(usize, bool)>;
+
+/// What the trials so far say of a fault or a victim, as a factor on its score.
+#[derive(Default)]
+struct Lessons {
+    faults: BTreeMap<Action, f64>,
+    aims: BTreeMap<usize, f64>,
+}
+
+/// The trials of one promise.
+pub struct Order {
+    aims: Vec<Aim>,
+    alike: Vec<String>,
+    candidates: Vec<Candidate>,
+    most: usize,
+    /// Whether a heal may, or must, come between two faults.
+    heals: &'static [bool],
+    tried: IndexMap<Path, Option<Outcome>>,
+    /// For single faults, and for the rest: what is harmless alone may not be in company.
+    lessons: [Lessons; 2],
+    seconds: BTreeMap<(Action, Scope), f64>,
+}
+
+impl Order {
+    /// `shard` is `(I, N)`.
+    pub fn new(
+        promise: &Promise,
+        map: &Map,
+        means: &Means,
+        seed: u64,
+        shard: Option<(usize, usize)>,
+    ) -> Result<Self, BadInput> {
+        promise.expect_zones(map)?;
+        let mut rng = promise.rng(seed);
+        let (aims, alike) = aims::all(map, promise, &mut rng);
+        let mut candidates = Vec::new();
+        for (index, Aim { victim, stake, .. }) in aims.iter().enumerate() {
+            let weight = moves::weight(victim);
+            for &(action, scope) in &means.faults {
+                if scope == victim.scope
+                    && weight <= means.zones
+                    && (weight == 1 || !has_peer(action))
+                {
+                    let one = Move { action, victim: victim.clone(), after_heal: false };
+                    // The seed decides between trials that are about as good.
+                    let prior = stake * odds::of(action, promise) * (0.9 + 0.2 * rng.f64());
+                    let is_ours = shard.is_none_or(|(i, n)| lot(&one) % n == i - 1);
+                    candidates.push(Candidate { one, aim: index, prior, is_ours });
+                }
+            }
+        }
+        if candidates.is_empty() {
+            return Err(promise.nothing_fits());
+        }
+        let heals: &[bool] = if means.zones >= promise.most { &[false, true] } else { &[true] };
+        let (tried, lessons, seconds) = Default::default();
+        Ok(Self { aims, alike, candidates, most: promise.most, heals, tried, lessons, seconds })
+    }
+
+    /// What there is to try, for the history.
+    pub fn planned(&self) -> Explored {
+        let ours = || self.candidates.iter().filter(|candidate| candidate.is_ours);
+        let singles = |all: &mut dyn Iterator<Item = &Candidate>| {
+            all.filter(|candidate| candidate.one.weight() == 1).count() as u64
+        };
+        let next = singles(&mut self.candidates.iter()) * self.heals.len() as u64;
+        let longer = (1..self.most as u32).map(|more| next.saturating_pow(more));
+        let longer = longer.fold(0, u64::saturating_add).saturating_mul(singles(&mut ours()));
+        Explored::Planned {
+            cells: ours().filter_map(|ours| moves::cell(std::slice::from_ref(&ours.one))).collect(),
+            trials: longer.saturating_add(ours().count() as u64),
+            alike: self.alike.clone(),
+        }
+    }
+
+    /// The best trial that should end within this time.
+    pub fn next(&mut self, within: Duration) -> Option<Vec<Move>> {
+        let fits = self.open().into_iter().filter(|path| self.cost(path) <= within.as_secs_f64());
+        let (_, path) =
+            fits.map(|path| (self.score(&path), path)).max_by(|a, b| a.0.total_cmp(&b.0))?;
+        let step = |&(index, after_heal): &(usize, bool)| Move {
+            after_heal,
+            ..self.candidates[index].one.clone()
+        };
+        let trial = path.iter().map(step).collect();
+        self.tried.insert(path, None);
+        Some(trial)
+    }
+
+    pub fn is_exhausted(&self) -> bool {
+        self.open().is_empty()
+    }
+
+    /// Takes in how the latest trial went.
+    pub fn learn(&mut self, outcome: Outcome) {
+        let Some((path, known)) = self.tried.last_mut() else { return };
+        *known = Some(outcome);
+        let path = path.clone();
+        let (of_fault, of_aim) = match outcome.verdict {
+            Verdict::Pass => (0.6 + outcome.closeness, 0.6 + outcome.closeness),
+            // More of the same victim would mostly find the same thing.
+            Verdict::Fail => (1.0, 0.2),
+            Verdict::Inconclusive => (0.5, 0.8),
+        };
+        let lessons = &mut self.lessons[usize::from(self.weight(&path) > 1)];
+        for &(index, _) in &path {
+            let Candidate { one, aim, .. } = &self.candidates[index];
+            for (lesson, factor) in [
+                (lessons.faults.entry(one.action).or_insert(1.0), of_fault),
+                (lessons.aims.entry(*aim).or_insert(1.0), of_aim),
+            ] {
+                *lesson = (*lesson * factor).clamp(1e-6, 3.0);
+            }
+            if let (Some(took), 1, Verdict::Pass) = (outcome.took, path.len(), outcome.verdict) {
+                self.seconds.insert((one.action, one.victim.scope), took.as_secs_f64());
+            }
+        }
+    }
+
+    /// The single faults that are left or, with none, what can grow from the trials that passed.
+    fn open(&self) -> Vec<Path> {
+        let is_new = |path: &Path| !self.tried.contains_key(path);
+        let ours = (0..self.candidates.len()).filter(|index| self.candidates[*index].is_ours);
+        let lone = ours.map(|index| vec![(index, false)]).filter(is_new);
+        let (singles, mut rest): (Vec<_>, Vec<_>) = lone.partition(|path| self.weight(path) == 1);
+        if !singles.is_empty() {
+            return singles;
+        }
+        let is_harmless = |outcome: &Outcome| outcome.verdict == Verdict::Pass;
+        let mut additions = Vec::from_iter(0..self.candidates.len());
+        additions.retain(|&index| {
+            self.candidates[index].one.weight() == 1
+                && self.alone(index).as_ref().is_none_or(is_harmless)
+        });
+        for (path, outcome) in &self.tried {
+            let may_grow = self.weight(path) == path.len() && path.len() < self.most;
+            if may_grow && outcome.as_ref().is_some_and(is_harmless) {
+                let steps = additions
+                    .iter()
+                    .flat_map(|&index| self.heals.iter().map(move |&heal| (index, heal)));
+                let steps =
+                    steps.filter(|&(index, heal)| heal || !self.is_under_a_fault(index, path));
+                rest.extend(steps.map(|step| [&path[..], &[step]].concat()).filter(is_new));
+            }
+        }
+        rest
+    }
+
+    /// A role may pass to another pod, but a name cannot.
+    fn is_under_a_fault(&self, index: usize, path: &Path) -> bool {
+        let since_heal = &path[path.iter().rposition(|(_, heal)| *heal).unwrap_or(0)..];
+        let Candidate { one, aim, .. } = &self.candidates[index];
+        matches!(one.victim.pick, Pick::Named(_))
+            && since_heal.iter().any(|(earlier, _)| self.candidates[*earlier].aim == *aim)
+    }
+
+    fn alone(&self, index: usize) -> Option<Outcome> {
+        self.tried.get(&[(index, false)][..]).copied().flatten()
+    }
+
+    fn weight(&self, path: &Path) -> usize {
+        path.iter().map(|(index, _)| self.candidates[*index].one.weight()).sum()
+    }
+
+    fn cost(&self, path: &Path) -> f64 {
+        let each = path.iter().map(|(index, _)| {
+            let one = &self.candidates[*index].one;
+            let timed = self.seconds.get(&(one.action, one.victim.scope));
+            timed.copied().unwrap_or_else(|| odds::seconds(one))
+        });
+        each.sum()
+    }
+
+    fn score(&self, path: &Path) -> f64 {
+        let lessons = &self.lessons[usize::from(self.weight(path) > 1)];
+        let each = path.iter().map(|&(index, after_heal)| {
+            let Candidate { one, aim, prior, .. } = &self.candidates[index];
+            let learnt = [lessons.faults.get(&one.action), lessons.aims.get(aim)];
+            let near = self.alone(index).map_or(1.0, |alone| 0.5 + alone.closeness);
+            prior
+                * near
+                * learnt.into_iter().flatten().product::<f64>()
+                * if after_heal { 0.2 } else { 1.0 }
+        });
+        let held = |(index, _): &(usize, bool)| &self.aims[self.candidates[*index].aim].workloads;
+        // Faults add up when they hit the same workload.
+        let meet =
+            held(&path[0]).iter().any(|one| path.iter().all(|step| held(step).contains(one)));
+        let mean = each.product::<f64>().powf(1.0 / path.len() as f64);
+        mean * if meet || path.len() == 1 { 1.0 } else { 0.2 } / self.cost(path).sqrt()
+    }
+}
+
+/// Shards run on clusters of their own, where the same name may hold other pods. So the trials of
+/// one fault on every named victim stay together, and no kind of victim falls between two shards.
+fn lot(Move { action, victim, .. }: &Move) -> usize {
+    let role = if let Pick::Named(_) = victim.pick { String::new() } else { moves::words(victim) };
+    *action as usize + victim.scope as usize + role.bytes().map(usize::from).sum::<usize>()
+}

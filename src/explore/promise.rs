@@ -1,0 +1,153 @@
+//! A scenario with a hole in it, and the scenarios that filling the hole makes.
+
+use fastrand::Rng;
+
+use super::{Map, Means, Move, aims, moves, odds};
+use crate::configuration::Config;
+use crate::error::BadInput;
+use crate::history::StepInfo;
+use crate::host::fingerprint;
+use crate::planner::Scenario;
+use crate::sentences::{self, Claim, Hole, Scope, Step};
+
+/// How long a fault lasts if no check would wait for its effect.
+const UNWATCHED: &str = "30s pass";
+
+#[derive(Clone, Debug)]
+pub struct Promise {
+    pub scenario: Scenario,
+    /// The hole's index among the steps.
+    pub at: usize,
+    /// The largest victim, and the most faults, that the hole takes.
+    pub largest: Scope,
+    pub most: usize,
+    /// It speaks of zones, so a cluster without any cannot keep it.
+    needs_zones: bool,
+}
+
+impl Promise {
+    /// `None` if the scenario has no hole.
+    pub fn of(scenario: &Scenario) -> Option<Self> {
+        let hole = |(at, step): (usize, &Step)| match step {
+            Step::Hole(hole) => Some((at, *hole)),
+            _ => None,
+        };
+        let (at, hole) = scenario.steps.iter().enumerate().find_map(hole)?;
+        let (largest, most) = match hole {
+            Hole::Anything(scope) => (scope, 1),
+            Hole::UpTo(most) => (Scope::Zone, most),
+        };
+        let needs_zones = hole == Hole::Anything(Scope::Zone);
+        Some(Self { scenario: scenario.clone(), at, largest, most, needs_zones })
+    }
+
+    /// What tells it from every other promise.
+    pub fn title(&self) -> String {
+        let info = &self.scenario.info;
+        format!("{} ({}:{})", info.name, info.file, info.line)
+    }
+
+    /// Whether a step names this target or workload.
+    pub fn names(&self, name: &str) -> bool {
+        let quoted = format!("\"{name}\"");
+        self.scenario.info.steps.iter().any(|step| sentences::words(&step.text).contains(&quoted))
+    }
+
+    /// The checks after the hole.
+    pub fn claims(&self) -> impl Iterator<Item = &Claim> {
+        self.scenario.steps[self.at..].iter().filter_map(|step| match step {
+            Step::Check(claim) => Some(claim),
+            _ => None,
+        })
+    }
+
+    /// Its choices are the same whichever other promises there are.
+    pub fn rng(&self, seed: u64) -> Rng {
+        let info = &self.scenario.info;
+        let hash = fingerprint([&seed.to_string(), &info.feature, &info.name]);
+        Rng::with_seed(u64::from_str_radix(&hash, 16).unwrap_or(seed))
+    }
+
+    pub fn expect_zones(&self, map: &Map) -> Result<(), BadInput> {
+        match self.needs_zones && map.nodes.is_some() && map.places(Scope::Zone).is_empty() {
+            true => Err(self.problem("no worker of the cluster is in a zone; write `one node`")),
+            false => Ok(()),
+        }
+    }
+
+    pub fn problem(&self, what: &str) -> BadInput {
+        let info = &self.scenario.info;
+        BadInput(format!("{}:{}: {what}", info.file, info.steps[self.at].line))
+    }
+
+    pub fn nothing_fits(&self) -> BadInput {
+        self.problem("none of the faults that may be done fits this hole")
+    }
+
+    /// The scenario in which nothing happens at the hole.
+    pub fn control(&self) -> Scenario {
+        let mut scenario = self.scenario.clone();
+        scenario.info.name += " [no fault]";
+        scenario.info.steps[self.at].text = "nothing happens".into();
+        scenario
+    }
+
+    /// The scenario with these faults in the hole. Its name gives them, after `label`.
+    pub fn fill(&self, trial: &[Move], label: &str) -> Result<Scenario, BadInput> {
+        let (mut scenario, mut texts) = (self.scenario.clone(), moves::sentences(trial));
+        scenario.info.name += &format!(" [{label}{}]", texts.join(", "));
+        texts.extend((!self.is_watched()).then(|| UNWATCHED.into()));
+        let meaning = |text: &String| {
+            let unsayable = || self.problem(&format!("no sentence can say `{text}`"));
+            sentences::meaning(text).ok_or_else(unsayable)
+        };
+        let steps: Vec<_> = texts.iter().map(meaning).collect::<Result<_, _>>()?;
+        let StepInfo { keyword, line, .. } = scenario.info.steps[self.at].clone();
+        let keywords = [keyword].into_iter().chain(std::iter::repeat("And ".into()));
+        let written = texts.into_iter().zip(keywords);
+        let written = written.map(|(text, keyword)| StepInfo { keyword, text, line });
+        scenario.steps.splice(self.at..=self.at, steps);
+        scenario.info.steps.splice(self.at..=self.at, written);
+        Ok(scenario)
+    }
+
+    /// Whether the steps after the hole let time pass before they heal.
+    fn is_watched(&self) -> bool {
+        let after = self.scenario.steps[self.at + 1..].iter();
+        after.take_while(|step| !matches!(step, Step::Disturb(_))).any(|step| {
+            use Claim::*;
+            matches!(
+                step,
+                Step::Wait(_)
+                    | Step::Check(
+                        Availability { .. }
+                            | Latency { .. }
+                            | NoElection(_)
+                            | Staleness { .. }
+                            | Pods(..)
+                    )
+            )
+        })
+    }
+
+    /// The one filling that `zonefall run` plays. It is drawn before any cluster is up, so it takes
+    /// zones only where the promise says that there are some.
+    pub fn draw(&self, config: &Config, means: &Means, seed: u64) -> Result<Scenario, BadInput> {
+        let (mut rng, map) = (self.rng(seed), Map::of_config(config, self));
+        let mut all = Vec::new();
+        for aim in aims::all(&map, self, &mut rng).0 {
+            let fits = aim.victim.scope < Scope::Zone || self.needs_zones;
+            for &(action, _) in
+                means.faults.iter().filter(|(_, scope)| fits && *scope == aim.victim.scope)
+            {
+                let one = Move { action, victim: aim.victim.clone(), after_heal: true };
+                // The least of these keys falls to each move in proportion to its odds.
+                all.push((-rng.f64().ln() / odds::of(action, self), one));
+            }
+        }
+        all.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let drawn = all.into_iter().take(rng.usize(1..=self.most));
+        let trial: Vec<_> = drawn.map(|(_, one)| one).collect();
+        if trial.is_empty() { Err(self.nothing_fits()) } else { self.fill(&trial, "") }
+    }
+}

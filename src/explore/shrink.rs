@@ -1,0 +1,105 @@
+//! From a trial that fails to the smallest that fails in the same way.
+
+use super::aims::stand_for;
+use super::{Hit, Map, Means, Move};
+use crate::sentences::{Pick, Scope, Victim};
+
+/// Offers smaller trials, one by one, and is told which of them fail.
+pub struct Shrinker<'a> {
+    map: &'a Map,
+    means: &'a Means,
+    /// The smallest that has failed.
+    pub best: Vec<Move>,
+    /// The pods that it hit, the likeliest culprit first.
+    hit: Vec<Hit>,
+    offered: Vec<Vec<Move>>,
+}
+
+impl<'a> Shrinker<'a> {
+    pub fn new(map: &'a Map, means: &'a Means, trial: Vec<Move>, hit: Vec<Hit>) -> Self {
+        Self { map, means, offered: vec![trial.clone()], best: trial, hit }
+    }
+
+    /// `None` once no fault can be dropped, and no victim made smaller.
+    pub fn next(&mut self) -> Option<Vec<Move>> {
+        let places = 0..self.best.len();
+        let dropped = places.clone().filter(|_| self.best.len() > 1).map(|place| {
+            let mut trial = self.best.clone();
+            let was_healed = trial.remove(place).after_heal;
+            if let Some(next) = trial.get_mut(place) {
+                next.after_heal = place > 0 && (next.after_heal || was_healed);
+            }
+            trial
+        });
+        let reduced = places.flat_map(|place| {
+            let (best, action) = (&self.best, self.best[place].action);
+            let mut victims = self.smaller(&best[place].victim);
+            victims.retain(|victim| self.means.allow(action, victim.scope));
+            victims.into_iter().map(move |victim| {
+                let mut trial = best.clone();
+                trial[place].victim = victim;
+                trial
+            })
+        });
+        let trial = dropped.chain(reduced).find(|trial| !self.offered.contains(trial))?;
+        self.offered.push(trial.clone());
+        Some(trial)
+    }
+
+    /// The trial that was offered last has failed, and hit these pods.
+    pub fn failed(&mut self, hit: Vec<Hit>) {
+        self.best = self.offered.last().cloned().unwrap_or_default();
+        self.hit = hit;
+    }
+
+    /// The smallest first. A role counts as smaller than the name of a zone or node, since it still
+    /// means the same when the pods have landed elsewhere.
+    fn smaller(&self, victim: &Victim) -> Vec<Victim> {
+        let by_role = |scope, most| {
+            let stand_in = move |hit: &Hit| Victim {
+                scope,
+                pick: stand_for(&self.map.workloads[hit.workload], &hit.pod, scope),
+            };
+            self.hit.iter().take(most).map(stand_in)
+        };
+        let as_a = |scope| match &victim.pick {
+            Pick::Fullest(subject) if scope == Scope::Pod => {
+                Victim { scope, pick: Pick::Of { subject: subject.clone(), count: 1 } }
+            }
+            Pick::HostOf(pod) if scope == Scope::Pod => {
+                Victim { scope, pick: Pick::Named(pod.to_string()) }
+            }
+            pick => Victim { scope, pick: pick.clone() },
+        };
+        let below = |scope: Scope| Some(scope).filter(|scope| *scope < victim.scope).map(as_a);
+        let mut all = Vec::new();
+        match (&victim.pick, victim.scope) {
+            (Pick::Of { subject, count: count @ 2.. }, scope) => {
+                all.push(Victim {
+                    scope,
+                    pick: Pick::Of { subject: subject.clone(), count: count - 1 },
+                });
+                all.extend([Scope::Pod, Scope::Node].into_iter().filter_map(below));
+            }
+            (_, Scope::Pod) => {}
+            (Pick::Named(place), scope) => {
+                all.extend(by_role(Scope::Pod, usize::MAX).chain(by_role(Scope::Node, 2)));
+                if scope == Scope::Zone {
+                    let nodes = self.map.nodes_in(scope, place).into_iter();
+                    all.extend(
+                        nodes.map(|node| Victim {
+                            scope: Scope::Node,
+                            pick: Pick::Named(node.into()),
+                        }),
+                    );
+                    all.extend(by_role(scope, 2));
+                }
+            }
+            _ => {
+                all.extend(below(Scope::Pod).into_iter().chain(by_role(Scope::Pod, usize::MAX)));
+                all.extend(below(Scope::Node));
+            }
+        }
+        all
+    }
+}

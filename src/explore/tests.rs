@@ -1,0 +1,302 @@
+//! The search on made-up maps, where a function says which trials fail.
+
+use std::time::Duration;
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+use crate::faults::FAULTS;
+use crate::history::fault::Action;
+use crate::history::{Explored, ScenarioInfo, StepInfo};
+use crate::judge::Verdict;
+use crate::planner::{self, Scenario};
+use crate::sentences::{self, Disturbance, Scope, Step, Subject};
+
+const ZONE: &str = "anything happens to one zone";
+const TWO: &str = "up to 2 faults happen";
+
+fn promise(hole: &str) -> Promise {
+    let texts = [r#""api" takes requests"#, r#""db" takes writes"#, hole, r#""api" keeps serving"#];
+    let written = texts.map(|text| StepInfo { keyword: "* ".into(), text: text.into(), line: 4 });
+    let info = ScenarioInfo { name: "p".into(), steps: written.into(), ..Default::default() };
+    let steps = texts.map(|text| sentences::meaning(text).unwrap()).into();
+    Promise::of(&Scenario { info, steps, each: None, topology: None }).unwrap()
+}
+
+/// Zones a, b and c of two nodes each. `db` has a leader, and `ring` keeps its pods' names.
+fn map(api: [&str; 2]) -> Map {
+    let workload = |name: &str, nodes: &[&str]| {
+        let pod = |(index, node): (_, &&str)| Pod {
+            name: format!("ns/{name}-{index}"),
+            node: node.to_string(),
+        };
+        Workload {
+            targets: vec![name.into()],
+            leader: (name == "db").then(|| name.into()),
+            keeps_names: name != "api",
+            pods: nodes.iter().enumerate().map(pod).collect(),
+            ..Workload::new(Subject::Target(name.into()), format!("ns/{name}"))
+        }
+    };
+    let node = |name: &str| Node { name: name.into(), zone: Some(name[..1].into()) };
+    let spread = ["a1", "b1", "c1"];
+    Map {
+        nodes: Some(["a1", "a2", "b1", "b2", "c1", "c2"].map(node).into()),
+        workloads: vec![workload("api", &api), workload("db", &spread), workload("ring", &spread)],
+    }
+}
+
+fn every() -> Means {
+    Means::every(true, usize::MAX)
+}
+
+fn only(names: &str) -> Means {
+    every().only(&Vec::from_iter(names.split(',').map(String::from))).unwrap()
+}
+
+fn order(hole: &str, map: &Map, means: &Means, seed: u64) -> Order {
+    Order::new(&promise(hole), map, means, seed, None).unwrap()
+}
+
+/// The first trials, if each passes as narrowly as `near` says.
+fn trials(mut order: Order, most: usize, near: impl Fn(&[Move]) -> f64) -> Vec<Vec<Move>> {
+    let next = |_| {
+        let trial = order.next(Duration::MAX)?;
+        order.learn(Outcome { verdict: Verdict::Pass, closeness: near(&trial), took: None });
+        Some(trial)
+    };
+    (0..most).map_while(next).collect()
+}
+
+fn said(trial: &[Move]) -> String {
+    sentences(trial).join(", ")
+}
+
+fn all_said(order: Order) -> Vec<String> {
+    trials(order, usize::MAX, |_| 0.0).iter().map(|trial| said(trial)).collect()
+}
+
+#[test]
+fn every_listed_fault_is_a_candidate_and_its_sentence_means_it() {
+    let mut actions = std::collections::BTreeSet::new();
+    for trial in trials(order(ZONE, &map(["a1", "b2"]), &every(), 1), usize::MAX, |_| 0.0) {
+        let step = sentences::meaning(&said(&trial));
+        let Some(Step::Disturb(Disturbance::Fault { victim, action, .. })) = step else {
+            panic!("{trial:?}")
+        };
+        assert_eq!((&victim, action), (&trial[0].victim, trial[0].action));
+        actions.insert(action);
+    }
+    assert_eq!(actions.len(), FAULTS.len());
+}
+
+#[test]
+fn a_hole_takes_no_larger_victim_and_no_fault_that_the_cluster_lacks() {
+    let plain = Means::every(false, 1);
+    let all = trials(
+        order("anything happens to one node", &map(["a1", "b2"]), &plain, 1),
+        usize::MAX,
+        |_| 0.0,
+    );
+    assert!(all.iter().any(|trial| trial[0].victim.scope == Scope::Node));
+    for one in all.iter().flatten() {
+        assert!(
+            one.victim.scope < Scope::Zone
+                && !one.action.needs_disk()
+                && one.action != Action::CutLink
+        );
+    }
+    let no_zones = Map { nodes: Some(Vec::new()), ..map(["a1", "b2"]) };
+    let error = Order::new(&promise(ZONE), &no_zones, &plain, 1, None).err().unwrap();
+    assert!(error.0.contains("no worker of the cluster is in a zone"));
+}
+
+#[test]
+fn under_a_guard_of_one_zone_faults_come_only_in_turn() {
+    let means = Means { zones: 1, ..only("drained") };
+    let all = trials(order(TWO, &map(["a1", "b2"]), &means, 1), usize::MAX, |_| 0.0);
+    assert!(all.iter().any(|trial| trial.len() == 2));
+    assert!(
+        all.iter()
+            .all(|trial| trial[0].weight() == 1 && trial[1..].iter().all(|one| one.after_heal))
+    );
+}
+
+#[test]
+fn what_came_close_is_tried_sooner_and_what_takes_too_long_is_not() {
+    let kills = |near: f64| {
+        let is_kill = |trial: &[Move]| trial[0].action == Action::Kill;
+        let first = trials(order(ZONE, &map(["a1", "b2"]), &every(), 1), 12, |trial| {
+            if is_kill(trial) { near } else { 0.0 }
+        });
+        first.iter().filter(|trial| is_kill(trial)).count()
+    };
+    assert!(kills(0.9) > kills(0.0));
+    let mut order = order(ZONE, &map(["a1", "a1"]), &every(), 1);
+    assert_eq!(order.next(QUICKEST).unwrap()[0].victim.scope, Scope::Pod);
+    assert!(order.next(QUICKEST / 2).is_none() && !order.is_exhausted());
+}
+
+#[test]
+fn the_audit_moves_its_suspect_to_the_front() {
+    let first = |flagged| {
+        let mut map = map(["a1", "b2"]);
+        map.workloads[0].flagged = flagged;
+        said(&order("anything happens to one pod", &map, &every(), 1).next(Duration::MAX).unwrap())
+    };
+    assert!(first(false).contains("leader") && first(true).contains("api"));
+}
+
+fn one(text: &str) -> Move {
+    match sentences::meaning(text) {
+        Some(Step::Disturb(Disturbance::Fault { victim, action, .. })) => {
+            Move { action, victim, after_heal: false }
+        }
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn failures_are_one_if_the_same_step_fails_after_the_same_workload_is_hit() {
+    let map = map(["a1", "a1"]);
+    let hit = ["ns/api-0", "ns/db-0"].map(|pod| map.hit(pod).unwrap());
+    let of = |fault, failed| cause(&map, failed, &[one(fault)], &hit);
+    let known = of(r#"the node with the most "api" pods is killed"#, "x");
+    assert!(explains(&known, &of(r#"zone "a" is frozen"#, "x")));
+    assert!(!explains(&known, &of(r#"zone "a" is frozen"#, "y")));
+    assert!(!explains(&known, &of(r#"the node of the "db" leader is killed"#, "x")));
+}
+
+fn shrunk(first: &str, hit: &[&str], fails: impl Fn(&str) -> bool) -> String {
+    let (map, means) = (map(["a1", "a1"]), every());
+    let hit: Vec<_> = hit.iter().map(|pod| map.hit(pod).unwrap()).collect();
+    let mut shrinker =
+        Shrinker::new(&map, &means, first.split(", ").map(one).collect(), hit.clone());
+    while let Some(trial) = shrinker.next() {
+        assert!(promise(TWO).fill(&trial, "").is_ok());
+        if fails(&said(&trial)) {
+            shrinker.failed(hit.clone());
+        }
+    }
+    said(&shrinker.best)
+}
+
+#[test]
+fn shrinking_drops_faults_and_ends_at_the_smallest_victim_that_fails() {
+    let (both, hit) =
+        (r#"zone "b" is frozen, zone "a" is killed"#, ["ns/api-new", "ns/db-0", "ns/ring-0"]);
+    let holds_api = |said: &str| {
+        ["zone \"a\" is killed", "\"api\" pods is killed"].iter().any(|part| said.contains(part))
+    };
+    assert_eq!(shrunk(both, &hit, holds_api), r#"the node with the most "api" pods is killed"#);
+    let holds_ring = |said: &str| {
+        said.contains(r#"zone "a" is killed"#) || said.contains(r#"ring-0" is killed"#)
+    };
+    assert_eq!(shrunk(both, &hit, holds_ring), r#"pod "ns/ring-0" is killed"#);
+    assert_eq!(shrunk(both, &hit, |_| false), r#"zone "b" is frozen, 5s pass, zone "a" is killed"#);
+    let majority = |said: &str| said.starts_with(['2', '3']);
+    assert_eq!(
+        shrunk(r#"3 zones of "db" lose power"#, &["ns/db-0"], majority),
+        r#"2 nodes of "db" lose power"#
+    );
+}
+
+#[test]
+fn a_found_feature_means_what_its_trial_did_from_any_folder() {
+    let dir = tempfile::tempdir().unwrap();
+    let write = |name: &str, text: &str| {
+        let path = dir.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, text).unwrap();
+        path
+    };
+    write("chart/Chart.yaml", "");
+    write("extra.yaml", "");
+    let config = write(
+        "zonefall.yaml",
+        "stack: [{helm: {release: r, chart: chart}}]\ntargets: {api: {http: {service: a/b, port: 1}}}",
+    );
+    let load = |path| {
+        let request = planner::Request {
+            paths: vec![path],
+            config: Some(config.clone()),
+            ..Default::default()
+        };
+        planner::load(&request).unwrap()
+    };
+    let plan = load(write(
+        "p.feature",
+        r#"# language: de
+Funktionalität: F
+  Szenario: Alles / <gut>
+    Angenommen the stack is deployed with:
+      | a.b | x\|y\\z |
+    Und the manifests in "extra.yaml" are applied
+    Wenn up to 3 faults happen
+    Und everything is healed
+    Dann "api" has 2 ready pods
+"#,
+    ));
+    let promise = Promise::of(&plan.scenarios[0]).unwrap();
+    let map = Map::of_config(&plan.config, &promise);
+    let order = Order::new(&promise, &map, &only("killed"), 1, None).unwrap();
+    let trial = trials(order, 8, |_| 0.0).pop().unwrap();
+    assert!(trial.len() > 1);
+    assert_eq!(file_name(&promise, 7), "found/trial-7-alles-gut.feature");
+    let found = load(write("far/away.feature", &feature(&promise, &trial, "x\ny").unwrap()));
+    let filled = promise.fill(&trial, "").unwrap();
+    assert_eq!(found.scenarios[0].steps, filled.steps);
+    assert!(
+        filled.steps.contains(&Step::Wait(Duration::from_secs(30))),
+        "nothing else lets the fault last"
+    );
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..ProptestConfig::with_cases(12)
+    })]
+
+    #[test]
+    fn the_place_that_holds_every_pod_comes_first(seed: u64, node in "[abc][12]") {
+        let first = order(ZONE, &map([&node, &node]), &every(), seed).next(Duration::MAX).unwrap();
+        let places = [format!("zone \"{}\" is", &node[..1]), format!("node \"{node}\" is")];
+        prop_assert!(places.iter().any(|place| said(&first).starts_with(place)), "{first:?}");
+    }
+
+    #[test]
+    fn a_seed_gives_one_order_of_singles_then_pairs_with_no_trial_twice(seed: u64) {
+        let map = Map { workloads: map(["a1", "b1"]).workloads[..2].into(), ..map(["a1", "b1"]) };
+        let new = || order(TWO, &map, &only("drained"), seed);
+        let all = trials(new(), 40, |_| 0.0);
+        prop_assert_eq!(&all, &trials(new(), 40, |_| 0.0));
+        let weights: Vec<usize> = all.iter().map(|trial| trial.iter().map(Move::weight).sum()).collect();
+        prop_assert!(weights.is_sorted() && weights[39] == 2);
+        prop_assert!(all.iter().enumerate().all(|(at, trial)| !all[..at].contains(trial)));
+        prop_assert!(all.iter().all(|trial| promise(TWO).fill(trial, "").is_ok()));
+    }
+
+    #[test]
+    fn one_of_two_alike_zones_is_tried_and_the_other_named(seed: u64) {
+        let order = order(ZONE, &map(["a1", "b1"]), &only("killed"), seed);
+        let Explored::Planned { alike, trials, .. } = order.planned() else { unreachable!() };
+        let all = all_said(order);
+        let has = |zone| all.contains(&format!("zone \"{zone}\" is killed"));
+        prop_assert!(has("a") != has("b") && has("c"));
+        prop_assert!(alike.iter().any(|one| one.contains("zone \"a\"") && one.contains("zone \"b\"")));
+        prop_assert_eq!(trials, all.len() as u64);
+    }
+
+    #[test]
+    fn shards_share_out_every_trial_once(seed: u64, shards in 2..5_usize) {
+        let (map, means) = (map(["a1", "b2"]), only("killed,frozen,cut"));
+        let shard = |i| all_said(Order::new(&promise(ZONE), &map, &means, seed, Some((i, shards))).unwrap());
+        let (mut parts, mut whole) = (Vec::from_iter((1..=shards).flat_map(shard)), all_said(order(ZONE, &map, &means, seed)));
+        parts.sort();
+        whole.sort();
+        prop_assert_eq!(parts, whole);
+    }
+}

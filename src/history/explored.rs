@@ -1,0 +1,42 @@
+//! What `zonefall explore` adds to a history. Each note belongs to the scenario that began last.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "note", rename_all = "snake_case")]
+pub enum Explored {
+    /// The scenario is `promise` with no fault. `promises` are all that the run means to explore.
+    Control { promise: String, promises: Vec<String> },
+    /// What there is to try for that promise. `trials` counts rows of faults that may never be offered.
+    Planned { cells: Vec<Cell>, trials: u64, alike: Vec<String> },
+    /// The scenario is that promise with `steps` in its hole, which is step `hole`.
+    Trying { purpose: Purpose, hole: usize, steps: Vec<String>, cell: Option<Cell> },
+    /// The scenario is the smallest so far that breaks the promise as the latest trial did.
+    Found { feature: String, cause: Cause },
+    /// The latest trial broke the promise for the reason that this feature shows.
+    Again { feature: String },
+    /// Nothing is left to try.
+    Exhausted,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    Search,
+    Shrink,
+    Confirm,
+}
+
+/// A fault's action, and a victim in words.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cell {
+    pub fault: String,
+    pub victim: String,
+}
+
+/// Two findings are one if the same step fails after the same workloads were hit.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Cause {
+    pub failed: String,
+    pub workloads: std::collections::BTreeSet<String>,
+}

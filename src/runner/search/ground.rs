@@ -1,0 +1,117 @@
+//! A clean start for each trial, so that what one broke is never blamed on the next.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+
+use crate::cluster::no_cluster;
+use crate::configuration::Layer;
+use crate::history::{Record, TroubleKind};
+use crate::host::progress;
+use crate::runner::Runner;
+use crate::runner::script::Script;
+use crate::runner::site::{self, Site};
+
+/// What the earlier trials have left. The order is from best to worst.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum State {
+    Clean,
+    /// The stack is ready, but may have lost something.
+    Doubtful,
+    /// The clean-up did not finish.
+    Broken,
+}
+
+/// The cluster of a search. Only one that zonefall created is ever deployed again.
+pub struct Ground<'a> {
+    pub run: &'a Rc<Runner>,
+    site: &'a mut Rc<Site>,
+    topology: Option<PathBuf>,
+    state: State,
+    /// What ended the latest scenario and must end the run, once that scenario has been looked at.
+    stop: Result<()>,
+}
+
+impl<'a> Ground<'a> {
+    pub fn new(run: &'a Rc<Runner>, site: &'a mut Rc<Site>, topology: Option<PathBuf>) -> Self {
+        Self { run, site, topology, state: State::Clean, stop: Ok(()) }
+    }
+
+    /// Has the stack deployed anew before the next scenario.
+    pub fn distrust(&mut self) {
+        if self.state == State::Clean && self.site.cluster.kind.is_some() {
+            self.state = State::Doubtful;
+        }
+    }
+
+    /// Fails if the run cannot go on.
+    pub fn go_on(&mut self) -> Result<()> {
+        std::mem::replace(&mut self.stop, Ok(()))
+    }
+
+    /// If this succeeds, the recorder's latest scenario is the script's.
+    pub async fn play(&mut self, script: Script) -> Result<()> {
+        self.go_on()?;
+        self.renew().await?;
+        let play = self.run.begin(self.site, script).await?;
+        self.stop = self.run.perform(play).await;
+        let may_renew = self.site.cluster.kind.is_some() && !self.site.is_halted();
+        if self.stop.is_err() && may_renew && self.run.recorder.read(is_left_broken) {
+            (self.state, self.stop) =
+                (State::Broken, self.run.interrupt.check().map_err(Into::into));
+        }
+        Ok(())
+    }
+
+    pub async fn leave(mut self, restore: bool) -> Result<()> {
+        self.go_on()?;
+        if restore { self.renew().await } else { Ok(()) }
+    }
+
+    async fn renew(&mut self) -> Result<()> {
+        let (run, config) = (self.run, &self.run.config);
+        // Only Helm can say what belongs to a layer, and so what to remove.
+        let is_helm = !config.stack.is_empty()
+            && config.stack.iter().all(|layer| matches!(layer, Layer::Helm(_)));
+        match std::mem::replace(&mut self.state, State::Clean) {
+            State::Clean => {}
+            State::Doubtful if is_helm => {
+                for release in
+                    run.stack(&self.site.cluster).releases(&Default::default()).iter().rev()
+                {
+                    run.interrupt.or(release.uninstall()).await?;
+                }
+                self.site.needs_deploying();
+            }
+            // With no `stack`, somebody else deployed what runs there, and a new cluster would lack it.
+            State::Doubtful if config.stack.is_empty() => {}
+            _ => {
+                progress::say("making the cluster anew, so that the next trial starts clean");
+                self.site
+                    .cluster
+                    .kind
+                    .as_ref()
+                    .context("the cluster is not ours")?
+                    .delete()
+                    .await?;
+                let topology = self
+                    .topology
+                    .as_ref()
+                    .or(config.cluster.kind.as_ref())
+                    .ok_or_else(no_cluster)?;
+                let (cluster, _) = site::provision(config, topology, &run.interrupt).await?;
+                *self.site = Rc::new(Site::open(run, cluster, self.site.name.clone()).await?);
+                run.interrupt.or(run.stack(&self.site.cluster).load_images()).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether it was the clean-up that failed, and no step of the harness.
+fn is_left_broken(record: &Record) -> bool {
+    let mut troubles = record.steps.iter().filter_map(|step| step.trouble.as_ref());
+    record.ended.as_ref().is_some_and(|ended| ended.trouble.is_some())
+        && troubles.all(|trouble| trouble.kind != TroubleKind::Harness)
+}

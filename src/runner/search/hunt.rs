@@ -1,0 +1,222 @@
+//! The search of one promise: no fault, then trials, and for each failure its shrinking.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+
+use super::Search;
+use super::ground::Ground;
+use crate::error::{BadInput, NoEvidence};
+use crate::explore::{self, Hit, Map, Move, Order, Outcome, Promise, Shrinker};
+use crate::history::{Cause, Explored, InnerEvent, Purpose, Record, TroubleKind};
+use crate::host::progress;
+use crate::judge::exploration::{self, Attempt};
+use crate::judge::{self, Verdict};
+use crate::runner::script::Script;
+use crate::{output, report};
+
+const CONFIRMATIONS: usize = 3;
+/// A stack that is unhealthy so often in a row, with a new deployment between, will stay so.
+const FALSE_STARTS: usize = 3;
+
+pub struct Hunt<'a, 'g> {
+    search: &'a Search,
+    ground: &'a mut Ground<'g>,
+    promise: &'a Promise,
+    map: &'a Map,
+    /// Each finding that has repeated, with its feature.
+    known: Vec<(Cause, String)>,
+}
+
+/// A scenario with faults in its hole, once it has been played.
+struct Played {
+    attempt: Attempt,
+    outcome: Outcome,
+    hit: Vec<Hit>,
+}
+
+impl<'g> Hunt<'_, 'g> {
+    /// Starts no trial that would end after `time`, and returns how long it all took.
+    pub async fn run(
+        search: &Search,
+        ground: &mut Ground<'g>,
+        promise: &Promise,
+        time: Duration,
+        repeat: usize,
+    ) -> Result<Duration> {
+        let (map, control) = control(search, ground, promise).await?;
+        let (started, limits) = (Instant::now(), &search.limits);
+        let spent = || control + started.elapsed();
+        let mut order = Order::new(promise, &map, &limits.means, ground.run.seed, limits.shard)?;
+        let mut hunt = Hunt { search, ground, promise, map: &map, known: Vec::new() };
+        hunt.note(order.planned());
+        for tried in 0..limits.trials {
+            let Some(trial) = order.next(time.saturating_sub(spent())) else {
+                if tried == 0 && !order.is_exhausted() {
+                    bail!(promise.problem(&format!(
+                        "--for leaves no time for a trial, since the promise alone takes {} s",
+                        control.as_secs()
+                    )));
+                }
+                break;
+            };
+            let played = hunt.try_out(&trial, repeat).await?;
+            order.learn(played.outcome);
+            if played.attempt.verdict == Verdict::Fail {
+                hunt.follow_up(trial, played).await?;
+                search.is_over.set(!limits.all);
+            }
+            if search.is_over() {
+                break;
+            }
+        }
+        if order.is_exhausted() {
+            hunt.note(Explored::Exhausted);
+        }
+        Ok(spent())
+    }
+
+    fn note(&self, note: Explored) {
+        self.ground.run.recorder.record_inner(InnerEvent::Explored(note));
+    }
+
+    /// Plays a trial until it fails, at most `repeat` times.
+    async fn try_out(&mut self, trial: &[Move], repeat: usize) -> Result<Played> {
+        let mut round = 1;
+        loop {
+            let played = self.play(trial, Purpose::Search, round).await?;
+            self.search.trials.update(|trials| trials + 1);
+            if played.attempt.verdict == Verdict::Fail || round >= repeat {
+                return Ok(played);
+            }
+            round += 1;
+        }
+    }
+
+    async fn play(&mut self, trial: &[Move], purpose: Purpose, round: usize) -> Result<Played> {
+        let label = match purpose {
+            Purpose::Search => "",
+            Purpose::Shrink => "smaller: ",
+            Purpose::Confirm => "again: ",
+        };
+        let (run, hole) = (self.ground.run, self.promise.at);
+        let mut scenario = self.promise.fill(trial, label)?;
+        scenario.info.round = round;
+        for start in 1..=FALSE_STARTS {
+            let (steps, cell) = (explore::sentences(trial), explore::cell(trial));
+            let note = Some(Explored::Trying { purpose, hole, steps, cell });
+            self.ground
+                .play(Script { note, ..Script::new(scenario.clone(), None, run.seed) })
+                .await?;
+            let played = run.recorder.read(|record| self.read(record));
+            let is_false_start = played.attempt.is_false_start;
+            // One failed probe may be chance, so the first false start costs no deployment.
+            let is_doubtful =
+                if is_false_start { start > 1 } else { trial.iter().any(Move::destroys) };
+            if is_doubtful {
+                self.ground.distrust();
+            }
+            if !is_false_start {
+                return Ok(played);
+            }
+        }
+        self.ground.go_on()?;
+        bail!(NoEvidence(format!(
+            "the stack was unhealthy before the fault, {FALSE_STARTS} times in a row"
+        )))
+    }
+
+    fn read(&self, record: &Record) -> Played {
+        let result = judge::scenario(record);
+        let attempt = exploration::attempt(record, &result, self.promise.at);
+        let outcome = Outcome {
+            verdict: attempt.verdict,
+            closeness: explore::closeness(self.promise, &result),
+            took: Some(Duration::from_millis(result.duration_ms.unsigned_abs())),
+        };
+        let failed = attempt.failed.first().map_or("", String::as_str);
+        let hit = explore::suspects(self.map, self.promise, (record, &result), failed);
+        Played { attempt, outcome, hit }
+    }
+
+    /// Shrinks a failure and confirms it, unless its cause is known.
+    async fn follow_up(&mut self, trial: Vec<Move>, played: Played) -> Result<()> {
+        let failed = played.attempt.failed.first().context("a failure has no step")?.clone();
+        let feature = explore::file_name(self.promise, self.search.trials.get());
+        let mut cause = explore::cause(self.map, &failed, &trial, &played.hit);
+        let mut shrinker = Shrinker::new(self.map, &self.search.limits.means, trial, played.hit);
+        let mut is_new = true;
+        loop {
+            if is_new {
+                let earlier = self.known.iter().find(|(known, _)| explore::explains(known, &cause));
+                if let Some((_, earlier)) = earlier {
+                    progress::say(&format!("this has the cause that {earlier} shows"));
+                    self.note(Explored::Again { feature: earlier.clone() });
+                    // It is there only if the cause came to light during the shrinking.
+                    let _ = std::fs::remove_file(self.ground.run.out.join(&feature));
+                    return Ok(());
+                }
+                self.keep(&feature, &shrinker.best, &cause).await?;
+            }
+            let Some(smaller) = shrinker.next() else { break };
+            let played = self.play(&smaller, Purpose::Shrink, 1).await?;
+            is_new = played.attempt.failed.contains(&failed);
+            if is_new {
+                cause = explore::cause(self.map, &failed, &smaller, &played.hit);
+                shrinker.failed(played.hit);
+            }
+        }
+        // A new deployment shows that the finding needs nothing that an earlier trial left.
+        self.ground.distrust();
+        let mut has_repeated = false;
+        for round in 1..=CONFIRMATIONS {
+            let played = self.play(&shrinker.best, Purpose::Confirm, round).await?;
+            has_repeated |= played.attempt.failed.contains(&failed);
+        }
+        self.known.extend(has_repeated.then_some((cause, feature)));
+        self.report().await
+    }
+
+    /// Writes the finding as it stands, so that a crash or a Ctrl-C loses none of it.
+    async fn keep(&self, feature: &str, trial: &[Move], cause: &Cause) -> Result<()> {
+        let path = self.ground.run.out.join(feature);
+        std::fs::create_dir_all(path.parent().unwrap_or(&path))
+            .with_context(|| output::cannot_write(&path))?;
+        output::write(&path, explore::feature(self.promise, trial, &cause.failed)?)?;
+        self.note(Explored::Found { feature: feature.into(), cause: cause.clone() });
+        self.report().await
+    }
+
+    /// A night's history takes seconds to judge, in which the lease must go on being renewed.
+    async fn report(&self) -> Result<()> {
+        let out = self.ground.run.out.clone();
+        tokio::task::spawn_blocking(move || report::rewrite_any(&out)).await?.map(drop)
+    }
+}
+
+/// Plays the promise with no fault. Returns the map that it read at the hole, and its duration.
+async fn control(
+    search: &Search,
+    ground: &mut Ground<'_>,
+    promise: &Promise,
+) -> Result<(Map, Duration)> {
+    let note =
+        Some(Explored::Control { promise: promise.title(), promises: search.titles.clone() });
+    let script = Script { note, ..Script::new(promise.control(), None, ground.run.seed) };
+    let map = script.map.clone();
+    ground.play(script).await?;
+    ground.go_on()?;
+    let (result, is_bad_input) = ground.run.recorder.read(|record| {
+        let mut troubles = record.steps.iter().filter_map(|step| step.trouble.as_ref());
+        (judge::scenario(record), troubles.any(|trouble| trouble.kind == TroubleKind::Input))
+    });
+    let (title, why) = (promise.title(), result.reason.unwrap_or_default());
+    match result.verdict {
+        Verdict::Pass => {}
+        Verdict::Fail => bail!(BadInput(format!("{title} already fails with no fault: {why}"))),
+        _ if is_bad_input => bail!(BadInput(format!("{title} cannot be played: {why}"))),
+        _ => bail!(NoEvidence(format!("{title} does not pass even with no fault: {why}"))),
+    }
+    let map = map.take().context("the hole was never reached")?;
+    Ok((map, Duration::from_millis(result.duration_ms.unsigned_abs())))
+}

@@ -1,0 +1,83 @@
+//! Plays the trials that `explore` asks for, one promise after another.
+
+mod ground;
+mod hunt;
+pub mod survey;
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::Runner;
+use super::site::Site;
+use crate::explore::{Means, Promise};
+use crate::planner::Scenario;
+use ground::Ground;
+use hunt::Hunt;
+
+/// What a search may do.
+pub struct Limits {
+    pub means: Means,
+    /// For all promises together.
+    pub time: Duration,
+    /// For each promise.
+    pub trials: usize,
+    /// Go on after a finding.
+    pub all: bool,
+    pub shard: Option<(usize, usize)>,
+}
+
+/// How far a run's search has got, on all its clusters.
+pub struct Search {
+    limits: Limits,
+    titles: Vec<String>,
+    promises_left: Cell<u32>,
+    time_left: Cell<Duration>,
+    trials: Cell<usize>,
+    is_over: Cell<bool>,
+}
+
+impl Search {
+    pub fn new(limits: Limits, scenarios: &[Scenario]) -> Self {
+        let titles: Vec<_> =
+            scenarios.iter().filter_map(Promise::of).map(|one| one.title()).collect();
+        Self {
+            promises_left: Cell::new(titles.len().try_into().unwrap_or(u32::MAX)),
+            time_left: Cell::new(limits.time),
+            trials: Cell::new(0),
+            is_over: Cell::new(false),
+            limits,
+            titles,
+        }
+    }
+
+    /// A finding has ended it.
+    pub fn is_over(&self) -> bool {
+        self.is_over.get()
+    }
+
+    /// Explores these promises on one cluster, which it may replace with a new one. With `restore`,
+    /// nothing that a trial broke is left on it.
+    pub async fn on(
+        &self,
+        run: &Rc<Runner>,
+        site: &mut Rc<Site>,
+        scenarios: &[Scenario],
+        repeat: usize,
+        restore: bool,
+    ) -> Result<()> {
+        let topology = scenarios.first().and_then(|scenario| scenario.topology.clone());
+        let mut ground = Ground::new(run, site, topology);
+        for promise in scenarios.iter().filter_map(Promise::of).take_while(|_| !self.is_over()) {
+            let left = self.promises_left.replace(self.promises_left.get().saturating_sub(1));
+            // One long shrinking must not leave the later promises untried.
+            let fair = self.limits.time / u32::try_from(self.titles.len())?;
+            let share = fair.max(self.time_left.get() / left.max(1));
+            let spent = Hunt::run(self, &mut ground, &promise, share, repeat).await?;
+            self.time_left.set(self.time_left.get().saturating_sub(spent));
+        }
+        ground.leave(restore).await
+    }
+}

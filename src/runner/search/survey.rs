@@ -1,0 +1,111 @@
+//! Reads the map of a cluster. It looks at what runs, and never at the values that deployed it.
+
+use anyhow::Result;
+use k8s_openapi::api::core::v1::Pod;
+
+use crate::audit::{self, Severity};
+use crate::cluster::{Cluster, full_name, pods};
+use crate::configuration::Config;
+use crate::error::describe;
+use crate::explore::{self, Map, Node, Promise, Workload};
+use crate::host::progress;
+use crate::sentences::Subject;
+use crate::snapshot;
+use crate::targets::Ability;
+
+/// What kind itself runs beside the stack.
+const NOT_THE_STACK: [&str; 2] = ["kube-system", "local-path-storage"];
+
+pub async fn map(
+    cluster: &Cluster,
+    config: &Config,
+    promise: &Promise,
+    stores: Option<&audit::Stores>,
+) -> Result<Map> {
+    let nodes = cluster.nodes().await?;
+    let node = |name: String| Node { zone: nodes.zone_of(&name), name };
+    let nodes = Some(nodes.workers().into_iter().map(node).collect());
+    let mut map = Map { nodes, workloads: workloads(cluster, config, promise).await? };
+    match snapshot::live(&cluster.client).await {
+        Ok(seen) => heed(&mut map, &audit::run(&seen, &audit::Options::of(config), stores), config),
+        Err(error) => progress::say(&format!(
+            "warning: ordering the trials without the audit: {}",
+            describe(&error)
+        )),
+    }
+    Ok(map)
+}
+
+fn placed<'a>(pods: impl IntoIterator<Item = &'a Pod>) -> Vec<explore::Pod> {
+    let ready = pods.into_iter().filter(|pod| pods::is_ready(pod) && !pods::is_terminating(pod));
+    let mut all: Vec<_> = ready
+        .filter_map(|pod| {
+            Some(explore::Pod { name: full_name(pod), node: pods::node(pod)?.into() })
+        })
+        .collect();
+    all.sort_by(|a, b| a.name.cmp(&b.name));
+    all
+}
+
+async fn workloads(cluster: &Cluster, config: &Config, promise: &Promise) -> Result<Vec<Workload>> {
+    let (controllers, pods) = tokio::try_join!(cluster.controllers(), cluster.list::<Pod>())?;
+    let mut all = Vec::new();
+    for controller in controllers {
+        if controller.kind != "DaemonSet" && !NOT_THE_STACK.contains(&&*controller.name.namespace) {
+            all.push(Workload {
+                keeps_names: controller.kind == "StatefulSet",
+                pods: placed(pods.iter().filter(|pod| controller.owns(pod))),
+                ..Workload::new(
+                    Subject::Workload(controller.name.clone()),
+                    controller.name.to_string(),
+                )
+            });
+        }
+    }
+    // A finding should call its victim what the promise calls it.
+    let mut targets: Vec<_> = config.targets.iter().collect();
+    targets.sort_by_key(|(name, _)| !promise.names(name));
+    for (name, target) in targets {
+        let Some(service) = &target.endpoint().service else { continue };
+        let Some(group) = cluster.deployed_group(config, name).await? else { continue };
+        let (behind, subject) = (placed(&group.pods), Subject::Target(name.clone()));
+        let has = |workload: &Workload| {
+            behind.iter().filter(|pod| workload.pods.iter().any(|own| own.name == pod.name)).count()
+        };
+        // An operator may own its pods with no controller of Kubernetes' between.
+        if all.iter().all(|workload| has(workload) == 0) {
+            all.push(Workload {
+                pods: behind.clone(),
+                ..Workload::new(subject.clone(), service.to_string())
+            });
+        }
+        for workload in all.iter_mut().filter(|workload| has(workload) > 0) {
+            let is_all_of_it = has(workload) == behind.len() && behind.len() == workload.pods.len();
+            if is_all_of_it && matches!(workload.subject, Subject::Workload(_)) {
+                workload.subject = subject.clone();
+            }
+            workload.serves(name, config);
+        }
+    }
+    all.retain(|workload| !workload.pods.is_empty());
+    Ok(all)
+}
+
+fn heed(map: &mut Map, report: &audit::Report, config: &Config) {
+    for workload in &mut map.workloads {
+        let holds = |ability| workload.targets.iter().any(|name| config.targets[name].can(ability));
+        let is_it = |object: &String| match object.split_once('/') {
+            Some(("Keyspace", _)) => holds(Ability::Keyspaces),
+            Some(("Stream", _)) => holds(Ability::Streams),
+            Some(("Store", target)) => workload.targets.iter().any(|own| own == target),
+            other => other.is_some_and(|(_, name)| name == workload.stem),
+        };
+        let mut errors =
+            report.findings.iter().filter(|finding| finding.severity == Severity::Error);
+        let flagged = errors.any(|finding| is_it(&finding.object));
+        let fatal =
+            report.losses.iter().filter(|loss| loss.down.iter().chain(&loss.no_quorum).any(is_it));
+        (workload.fatal, workload.flagged) =
+            (fatal.map(|loss| loss.name.clone()).collect(), flagged);
+    }
+}

@@ -1,0 +1,151 @@
+//! The verdict and the reports of a search, from its history.
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use zonefall::history::Event;
+
+use crate::story::{self, Story};
+use crate::{assert_says, json as read_json, read, zonefall};
+
+const KILL: &str = r#"zone "<b>" is killed"#;
+
+/// A scenario, and the notes that go with it.
+type Noted = (Story, Vec<Value>);
+
+fn control() -> Noted {
+    let cells = ["kill", "freeze"].map(|fault| json!({"fault": fault, "victim": "zone \"<b>\""}));
+    let planned = json!({"note": "planned", "cells": cells, "trials": 5, "alike": []});
+    (Story::healthy(), vec![json!({"note": "control", "promise": "P", "promises": ["P"]}), planned])
+}
+
+fn trying(purpose: &str, story: Story) -> Noted {
+    let cell = json!({"fault": "kill", "victim": "zone \"<b>\""});
+    let steps = [if purpose == "search" { KILL } else { "a pod is killed" }];
+    (
+        story,
+        vec![
+            json!({"note": "trying", "purpose": purpose, "hole": 1, "steps": steps, "cell": cell}),
+        ],
+    )
+}
+
+fn found(purpose: &str) -> Noted {
+    let (story, mut notes) = trying(purpose, Story::down_for(3000));
+    let cause = json!({"failed": "\"api\" keeps serving", "workloads": ["ns/api"]});
+    notes.push(json!({"note": "found", "feature": "found/x.feature", "cause": cause}));
+    (story, notes)
+}
+
+fn missed() -> Story {
+    Story::healthy().edit(|event| {
+        if let Event::FaultConfirmed { landed, .. } = event {
+            *landed = false;
+        }
+    })
+}
+
+fn search(all: Vec<Noted>, shard: Option<(usize, usize)>) -> TempDir {
+    let (stories, notes): (Vec<_>, Vec<_>) = all.into_iter().unzip();
+    let (mut notes, mut lines) = (notes.into_iter(), String::new());
+    for mut entry in story::run(&stories) {
+        if let Event::RunStarted(info) = &mut entry.event {
+            info.shard = shard;
+        }
+        lines += &format!("{}\n", json!(entry));
+        let ends = matches!(entry.event, Event::ScenarioEnded { .. });
+        for mut note in ends.then(|| notes.next().unwrap()).into_iter().flatten() {
+            (note["at"], note["event"]) = (entry.at.into(), "explored".into());
+            lines += &format!("{note}\n");
+        }
+    }
+    let dir = TempDir::new().unwrap();
+    std::fs::write(dir.path().join("history.jsonl"), lines).unwrap();
+    dir
+}
+
+#[track_caller]
+fn reported(all: Vec<Noted>, code: i32, says: &str) -> TempDir {
+    let dir = search(all, None);
+    let output = zonefall("report", &[&dir], &[]);
+    assert_says(&(output.stdout + &output.stderr), says);
+    assert_eq!(output.code, code);
+    dir
+}
+
+#[test]
+fn a_finding_has_its_smallest_steps_and_how_often_it_repeated() {
+    let confirm = |ms| trying("confirm", Story::down_for(ms));
+    let all = vec![
+        control(),
+        trying("search", Story::healthy()),
+        found("search"),
+        found("shrink"),
+        trying("shrink", Story::healthy()),
+        confirm(3000),
+        confirm(0),
+        confirm(3000),
+    ];
+    let dir = reported(all, 1, "it failed 2 of 3 times");
+    let result = read_json(&dir, "explore.json");
+    assert_eq!((&result["format"], &result["untried"]), (&json!(1), &json!(3)));
+    assert_eq!(result["trials"].as_array().unwrap().len(), 2);
+    let expected = json!({"feature": "found/x.feature", "trial": 2, "steps": ["a pod is killed"],
+        "failed": "\"api\" keeps serving", "workloads": ["ns/api"], "reproduced": 2, "of": 3,
+        "promise": "P", "scenario": 3, "also": []});
+    assert_eq!(result["findings"], json!([expected]));
+    let page = read(&dir, "report.html");
+    assert_says(&page, r##"<a href="#s3">See its timeline"##);
+    assert!(
+        page.contains(r#"title="not tried""#)
+            && !page.contains("\"<b>\"")
+            && page.contains("&lt;b&gt;")
+    );
+    assert_says(&read(&dir, "junit.xml"), r#"tests="2" failures="1""#);
+    assert_says(&read(&dir, "summary.md"), "fail: kill; not tried: freeze");
+}
+
+#[test]
+fn a_failure_that_never_repeats_is_still_no_pass() {
+    let calm = || trying("confirm", Story::healthy());
+    reported(
+        vec![control(), found("search"), calm(), calm(), calm()],
+        1,
+        "it did not repeat: 0 of 3",
+    );
+}
+
+#[test]
+fn it_passes_only_with_a_conclusive_trial_of_every_promise() {
+    let (unsure, sound) = (|| trying("search", missed()), || trying("search", Story::healthy()));
+    let dir =
+        reported(vec![control(), unsure(), sound()], 0, "1 passed, 1 inconclusive; 3 not tried");
+    assert_says(&read(&dir, "junit.xml"), "<skipped");
+    reported(vec![control(), unsure()], 3, "no trial was conclusive for P");
+    reported(vec![control()], 3, "no trial was conclusive for P");
+    let mut two = control();
+    two.1[0]["promises"] = json!(["P", "Q"]);
+    reported(vec![two, sound()], 3, "no trial was conclusive for Q");
+}
+
+#[test]
+fn a_stack_that_was_unhealthy_before_the_fault_is_not_blamed_on_it() {
+    let (sick, sound) =
+        (|| trying("search", Story::zone_kill(|_| true)), || trying("search", Story::healthy()));
+    reported(vec![control(), sound(), sick(), sound()], 0, "0 findings in 2 trials");
+    reported(
+        vec![control(), sound(), sick(), sick(), sound()],
+        3,
+        "stayed unhealthy after trial 1",
+    );
+}
+
+#[test]
+fn shards_that_found_one_cause_merge_into_one_finding() {
+    let [a, b] = [1, 2].map(|i| search(vec![control(), found("search")], Some((i, 2))));
+    let out = TempDir::new().unwrap();
+    assert_eq!(zonefall("report", &[&b, &a], &["--out", out.path().to_str().unwrap()]).code, 1);
+    let result = read_json(&out, "explore.json");
+    assert_eq!((&result["untried"], &result["findings"][0]["also"]), (&json!(8), &json!([2])));
+    assert_eq!(result["findings"][0]["feature"], json!(a.path().join("found/x.feature")));
+    assert!(result["findings"][1].is_null());
+}
