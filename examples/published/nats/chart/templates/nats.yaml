@@ -66,6 +66,7 @@ metadata:
   name: stream
   annotations: {helm.sh/hook: post-install, helm.sh/hook-delete-policy: "before-hook-creation,hook-succeeded"}
 spec:
+  activeDeadlineSeconds: 120
   template:
     spec:
       restartPolicy: OnFailure
