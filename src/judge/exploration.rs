@@ -17,6 +17,9 @@ pub struct Exploration {
     pub untried: u64,
     /// In order, before shrinking.
     pub trials: Vec<Trial>,
+    /// Those that shrinking played.
+    #[serde(skip)]
+    pub smaller: Vec<Trial>,
     pub findings: Vec<Finding>,
     pub promises: Vec<Coverage>,
     /// The scenarios that began on an unhealthy stack, and so tested nothing.
@@ -160,18 +163,13 @@ impl Reader {
                 if self.false_starts_in_a_row == 2 {
                     self.all.unsettling.push(self.all.trials.len());
                 }
+                let (promise, duration_ms) = (self.promise.clone(), result.duration_ms);
+                let trial = Trial { steps, verdict, promise, duration_ms, scenario, cell };
                 match (purpose, self.all.findings.last_mut().filter(|_| self.is_found)) {
                     _ if is_false_start => {}
+                    (Purpose::Shrink, _) => self.all.smaller.push(trial),
                     (Purpose::Search, _) => {
-                        let (promise, duration_ms) = (self.promise.clone(), result.duration_ms);
-                        self.all.trials.push(Trial {
-                            steps,
-                            verdict,
-                            promise,
-                            duration_ms,
-                            scenario,
-                            cell,
-                        });
+                        self.all.trials.push(trial);
                         self.left = self.left.saturating_sub((result.round <= 1).into());
                         self.is_found = false;
                     }

@@ -65,7 +65,7 @@ pub struct Grid<'a> {
 
 pub fn grid<'a>(all: &'a Exploration, coverage: &'a Coverage) -> Grid<'a> {
     let mut grid = Grid { faults: IndexSet::new(), rows: IndexMap::new() };
-    let tried = all.trials_of(&coverage.promise);
+    let tried = all.trials.iter().chain(&all.smaller).filter(|one| one.promise == coverage.promise);
     let tried =
         tried.filter_map(|one| Some((one.cell.as_ref()?, Some((one.verdict, one.scenario)))));
     for (cell, mark) in coverage.cells.iter().map(|cell| (cell, None)).chain(tried) {

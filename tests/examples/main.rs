@@ -22,3 +22,12 @@ fn every_example_passes_check() {
         assert!(said.ends_with("no problems\n"), "{said}");
     }
 }
+
+#[test]
+fn every_promise_passes_check() {
+    for folder in [".", "examples/orders"] {
+        let mut check = support::zonefall();
+        check.current_dir(format!("{}/{folder}", support::ROOT)).args(["check", "promises"]);
+        assert!(support::stdout(&mut check).ends_with("no problems\n"));
+    }
+}

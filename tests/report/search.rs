@@ -19,7 +19,8 @@ fn control() -> Noted {
 }
 
 fn trying(purpose: &str, story: Story) -> Noted {
-    let cell = json!({"fault": "kill", "victim": "zone \"<b>\""});
+    let victim = if purpose == "search" { "zone \"<b>\"" } else { "a pod" };
+    let cell = json!({"fault": "kill", "victim": victim});
     let steps = [if purpose == "search" { KILL } else { "a pod is killed" }];
     (
         story,
@@ -102,6 +103,7 @@ fn a_finding_has_its_smallest_steps_and_how_often_it_repeated() {
     );
     assert_says(&read(&dir, "junit.xml"), r#"tests="2" failures="1""#);
     assert_says(&read(&dir, "summary.md"), "fail: kill; not tried: freeze");
+    assert_says(&read(&dir, "summary.md"), "| a pod | fail: kill |");
 }
 
 #[test]
