@@ -1,5 +1,6 @@
 Feature: A wiped NATS member elects a lagging one
   A member that has lost its disk votes as if it had always been empty.
+  The fix does not cure every run: docs/published.md says how often the cured arm loses writes too.
   Source: https://github.com/nats-io/nats-server/pull/7038
 
   Scenario Outline: Version <version>
