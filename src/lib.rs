@@ -3,7 +3,7 @@
 //! [`cli::main`] is the program. [`history`], [`judge`] and [`report`] work on recorded runs.
 
 mod agents;
-pub mod audit;
+mod auditor;
 pub mod cli;
 mod cluster;
 mod configuration;
@@ -29,4 +29,4 @@ pub mod snapshot;
 mod targets;
 mod text;
 
-pub use released::{config, plan, probe, steps};
+pub use released::{audit, config, plan, probe, steps};

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::anyhow;
 
 use super::{CommandError, Exit, Outcome, print};
-use crate::audit::{self, Cluster, Departure, Options};
+use crate::auditor::{self, Cluster, Departure, Finding, Focus, Options, Severity};
 use crate::configuration::{Config, ObjectName};
 use crate::host::progress;
 use crate::runner::members::Members;
@@ -24,6 +24,15 @@ pub struct Args {
     /// Start an agent to ask the stores, even on a cluster that zonefall did not create
     #[arg(long, conflicts_with = "files")]
     stores: bool,
+    /// Report only on this namespace; the first is also that of manifests that name none
+    #[arg(short, long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    namespace: Vec<String>,
+    /// A file of accepted findings, each with a rule, an object and a reason
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    /// The least severity that makes the exit code 1
+    #[arg(long, value_enum, value_name = "SEVERITY", default_value_t = FailOn::Error)]
+    fail_on: FailOn,
     /// How to report
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
@@ -49,7 +58,7 @@ pub struct Hints {
     /// The node label that makes a zone [default: the config's, or topology.kubernetes.io/zone]
     #[arg(long, value_name = "LABEL")]
     zone_label: Option<String>,
-    /// A StatefulSet that needs a majority of its members
+    /// A workload that needs a majority of its members
     #[arg(long, value_name = "NAMESPACE/NAME", value_parser = ObjectName::parse)]
     quorum: Vec<ObjectName>,
 }
@@ -61,6 +70,12 @@ enum Format {
     Sarif,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum FailOn {
+    Warning,
+    Error,
+}
+
 impl Source {
     pub async fn connect(&self, config: &Config) -> anyhow::Result<crate::cluster::Cluster> {
         crate::cluster::connect(config, self.context.as_deref()).await
@@ -69,9 +84,12 @@ impl Source {
 
 impl Hints {
     pub fn options(self, config: &Config, cluster: &Cluster) -> Result<Options, CommandError> {
-        if let Some(name) = self.quorum.iter().find(|name| !cluster.has_stateful_set(name)) {
+        let is_absent = |name: &&ObjectName| {
+            cluster.replicated().all(|(_, one)| one.meta.key() != (&name.namespace, &name.name))
+        };
+        if let Some(name) = self.quorum.iter().find(is_absent) {
             return Err(CommandError::bad_input(anyhow!(
-                "--quorum {name}: there is no such StatefulSet"
+                "--quorum {name}: there is no such StatefulSet, or other workload"
             )));
         }
         let given = Options::of(config);
@@ -80,7 +98,11 @@ impl Hints {
     }
 }
 
-pub async fn run(Args { source, hints, loss, stores, format }: Args) -> Outcome {
+pub async fn run(args: Args) -> Outcome {
+    let Args { source, hints, loss, stores, namespace: namespaces, baseline, fail_on, format } =
+        args;
+    let baseline = baseline.as_deref().map(snapshot::baseline).transpose();
+    let baseline = baseline.map_err(CommandError::bad_input)?.unwrap_or_default();
     let config = planner::load_config(source.config.as_deref()).map_err(CommandError::bad_input)?;
     let mut skipped = Vec::new();
     let (cluster, stores) = if source.files.is_empty() {
@@ -96,22 +118,38 @@ pub async fn run(Args { source, hints, loss, stores, format }: Args) -> Outcome 
         (snapshot::live(&live.client).await?, stores)
     } else {
         let topology = config.cluster.kind.as_deref();
-        (snapshot::load(&source.files, topology).map_err(CommandError::bad_input)?, None)
+        let namespace = namespaces.first().map_or(snapshot::DEFAULT_NAMESPACE, String::as_str);
+        let loaded = snapshot::load_into(namespace, &source.files, topology);
+        (loaded.map_err(CommandError::bad_input)?, None)
     };
-    if !cluster.has_workloads() {
+    if cluster.is_empty() {
         return Err(CommandError::bad_input(anyhow!("the cluster has no workload to audit")));
     }
+    if let Some(name) = namespaces.iter().find(|name| !cluster.has_work_in(name)) {
+        return Err(CommandError::bad_input(anyhow!(
+            "--namespace {name}: there is no workload in it"
+        )));
+    }
+    let focus = Focus { namespaces, baseline };
     let options = Options { departure: loss, ..hints.options(&config, &cluster)? };
-    let report = audit::run(&cluster, &options, stores.as_ref());
+    let mut report = auditor::run_on(&focus, &cluster, &options, stores.as_ref());
     print(&match format {
         Format::Text => report.text(),
         Format::Json => report.json()?,
-        Format::Sarif => report.sarif()?,
+        Format::Sarif => {
+            report.make_paths_relative(&std::env::current_dir()?);
+            report.sarif()?
+        }
     })?;
     for reason in &skipped {
         progress::say(&format!("warning: {reason}"));
     }
-    Ok(match (report.errors().is_empty(), skipped.is_empty()) {
+    let judged = cluster.workloads.iter().any(|one| focus.has(&one.id) && !one.placeholder);
+    if !judged {
+        progress::say("warning: nothing was judged; audit the running cluster, which has the pods");
+    }
+    let passes = |one: &Finding| one.severity == Severity::Warning && fail_on == FailOn::Error;
+    Ok(match (report.findings.iter().all(passes), judged && skipped.is_empty()) {
         (false, _) => Exit::Failed,
         (true, false) => Exit::Inconclusive,
         (true, true) => Exit::Pass,

@@ -31,7 +31,8 @@ pub async fn run(Args { source, out }: Args) -> Outcome {
             planner::load_config(source.config.as_deref()).map_err(CommandError::bad_input)?;
         list_all(&source.connect(&config).await?.client, &mut add).await?;
     } else {
-        read_all(&source.files, &mut add).map_err(CommandError::bad_input)?;
+        read_all(&source.files, snapshot::DEFAULT_NAMESPACE, &mut add)
+            .map_err(CommandError::bad_input)?;
     }
     if snapshot.is_empty() {
         return Err(CommandError::bad_input(anyhow!(

@@ -154,7 +154,9 @@ impl<'a> Release<'a> {
 
     /// What the chart says if it will not render these values.
     pub async fn refusal(&self) -> Result<Option<String>> {
-        match self.with_source(&["template"])?.run().await {
+        // Left alone, Helm renders for the version that it was built against.
+        let version = self.cluster.client.apiserver_version().await?.git_version;
+        match self.with_source(&["template"])?.args(["--kube-version", &version]).run().await {
             Ok(_) => Ok(None),
             Err(ProgramError::Failed { said, .. }) => Ok(Some(said)),
             Err(error) => Err(error.into()),

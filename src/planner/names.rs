@@ -1,7 +1,7 @@
 //! Looks a step's names up in the config.
 
 use super::StepProblem;
-use crate::audit::Rule;
+use crate::auditor::Rule;
 use crate::configuration::{Config, DEFAULT_FILE, Layer};
 use crate::history::Millis;
 use crate::host::clock;

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::NoRoom;
-use crate::audit::Options;
+use crate::auditor::Options;
 use crate::configuration;
 pub use crate::configuration::{
     Agent, Cluster, Endpoint, Guards, Helm, Helmfile, Layer, ObjectName, Power, SecretRef, Text,

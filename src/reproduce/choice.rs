@@ -5,9 +5,9 @@ use std::collections::{BTreeSet, HashMap};
 use anyhow::{Result, bail};
 
 use super::Scope;
-use crate::audit::cluster::Workload;
-use crate::audit::query::Query;
-use crate::audit::{Cluster, Domain, Loss, Report};
+use crate::auditor::cluster::{Controlled, Workload};
+use crate::auditor::query::Query;
+use crate::auditor::{Cluster, Domain, Loss, Report};
 use crate::configuration::ObjectName;
 
 /// Workloads that nobody named are added only up to this many pods.
@@ -43,6 +43,11 @@ pub fn is_system(namespace: &str) -> bool {
 /// The nodes that a workload's pods are on, once for each pod.
 pub fn hosts<'a>(cluster: &'a Cluster, workload: &'a Workload) -> impl Iterator<Item = usize> {
     cluster.pods_of(workload).filter_map(|pod| pod.node)
+}
+
+/// No stand-in makes pods as an operator does.
+fn replayable(cluster: &Cluster) -> impl Iterator<Item = &Workload> {
+    cluster.scheduled().map(|(_, one)| one).filter(|one| one.kind != Controlled::Operator)
 }
 
 fn is(workload: &Workload, name: &ObjectName) -> bool {
@@ -131,7 +136,7 @@ impl<'a> Choice<'a> {
 }
 
 fn candidates<'a>(cluster: &'a Cluster, scope: &Scope) -> Result<Vec<&'a Workload>> {
-    let all = cluster.replicated().map(|(_, workload)| workload);
+    let all = replayable(cluster);
     let mut running: Vec<_> = all.filter(|one| hosts(cluster, one).next().is_some()).collect();
     if let Some(name) = scope.workloads.iter().find(|name| !running.iter().any(|one| is(one, name)))
     {
@@ -180,7 +185,7 @@ fn companions<'a>(cluster: &'a Cluster, workload: &'a Workload) -> Vec<&'a Workl
     let found = terms.filter_map(|term| {
         let query =
             Query::term(term, &workload.meta.namespace, &workload.labels, &cluster.namespaces);
-        let mut all = cluster.replicated().map(|(_, other)| other);
+        let mut all = replayable(cluster);
         all.find(|other| {
             query.matches(&other.meta.namespace, &other.labels)
                 && hosts(cluster, other).next().is_some()

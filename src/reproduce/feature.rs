@@ -3,7 +3,7 @@
 use super::choice::{Choice, Harm};
 use super::nodes::Nodes;
 use super::stand_in::StandIn;
-use crate::audit::Domain;
+use crate::auditor::Domain;
 
 /// The feature's text.
 pub fn write(choice: &Choice, stand_ins: &[StandIn], nodes: &Nodes) -> String {

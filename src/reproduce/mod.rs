@@ -8,7 +8,7 @@ mod stand_in;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::audit::{self, Cluster, Options};
+use crate::auditor::{self, Cluster, Options};
 use crate::configuration::ObjectName;
 use choice::Choice;
 use nodes::Nodes;
@@ -37,7 +37,7 @@ pub struct Replay {
 
 /// Plans a replay. Every error is the input's.
 pub fn plan(cluster: &Cluster, options: &Options, scope: &Scope) -> Result<Replay> {
-    let report = audit::run(cluster, options, None);
+    let report = auditor::run(cluster, options, None);
     let choice = Choice::new(cluster, &report, scope)?;
     let nodes = Nodes::new(cluster, &choice.workloads, &options.zone_label);
     let stand_ins = StandIn::all(cluster, &choice.workloads, &nodes, &scope.image);

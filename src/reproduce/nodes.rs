@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use super::CLUSTER;
 use super::choice::hosts;
-use crate::audit::Cluster;
-use crate::audit::cluster::Workload;
-use crate::audit::objects::{HOSTNAME, Labels, Node, NodeTerm, PodSpec, Taint};
-use crate::audit::scheduler::Filter;
+use crate::auditor::Cluster;
+use crate::auditor::cluster::Workload;
+use crate::auditor::objects::{HOSTNAME, Labels, Node, NodeTerm, PodSpec, Taint};
+use crate::auditor::scheduler::Filter;
 
 /// Nodes with no pod on them, which give a replacement or a fix somewhere to go.
 const MOST_SPARES: usize = 3;

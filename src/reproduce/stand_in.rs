@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 
 use super::choice::is_system;
 use super::nodes::{DEAD_NODE, Nodes};
-use crate::audit::Cluster;
-use crate::audit::cluster::{Controlled, Pod, Workload};
-use crate::audit::objects::{Labels, NodeSelector, PodSpec, Toleration};
-use crate::audit::query::Query;
+use crate::auditor::Cluster;
+use crate::auditor::cluster::{Controlled, Pod, Workload};
+use crate::auditor::objects::{Labels, NodeSelector, PodSpec, Toleration};
+use crate::auditor::query::Query;
 
 /// The label that a stand-in's controller and Service select by.
 const LABEL: &str = "zonefall/stand-in";

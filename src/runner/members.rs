@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
 use crate::agents::{self, Agent};
-use crate::audit;
+use crate::auditor;
 use crate::cluster::pods::{self, Lost};
 use crate::cluster::{Cluster, full_name};
 use crate::configuration::Config;
@@ -127,8 +127,8 @@ impl Members<'_> {
     }
 
     /// What the audit's rules on replication need.
-    pub async fn for_audit(&self, agent: &Agent, lost: &Lost) -> Result<audit::Stores> {
-        let mut all = audit::Stores::default();
+    pub async fn for_audit(&self, agent: &Agent, lost: &Lost) -> Result<auditor::Stores> {
+        let mut all = auditor::Stores::default();
         for store in self.stores().await? {
             let access =
                 agents::access(self.cluster, self.config, &store, agents::NO_SCRATCH).await?;

@@ -8,11 +8,16 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::json::{Sink, settle};
-use crate::audit::objects::{OBJECT_TYPES, ObjectType};
+use crate::auditor::objects::{Digest, OBJECT_TYPES, Object, ObjectType};
 
 const PAGE_SIZE: u32 = 500;
 /// The client has no read timeout of its own.
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// In a running cluster, pods and autoscalers show what these would.
+const SHOWN_BY_OTHERS: [&str; 4] = ["Job", "PriorityClass", "ScaledObject", "ZonefallDigest"];
+/// A role that was written for the first release can't list these. They are then unjudged.
+const OPTIONAL: [&str; 2] = ["CronJob", "HorizontalPodAutoscaler"];
 
 #[derive(Deserialize)]
 struct Page<'a> {
@@ -28,12 +33,24 @@ struct PageMeta {
 
 /// Hands over every object of every kind that the audit reads.
 pub async fn list_all(client: &kube::Client, sink: &mut impl Sink) -> anyhow::Result<()> {
-    // A live workload shows its replicas, so its autoscaler adds nothing.
-    for kind in OBJECT_TYPES.iter().filter(|kind| kind.name != "HorizontalPodAutoscaler") {
-        let listed = list(client, kind, sink).await;
-        listed.with_context(|| format!("could not list the cluster's {}", kind.plural))?;
+    for kind in OBJECT_TYPES.iter().filter(|kind| !SHOWN_BY_OTHERS.contains(&kind.name)) {
+        match list(client, kind, sink).await {
+            Err(error) if OPTIONAL.contains(&kind.name) && is_forbidden(&error) => {
+                let mut digest =
+                    Digest { of: kind.name.into(), unlisted: true, ..Digest::default() };
+                digest.metadata.name = kind.plural.into();
+                sink(Object::ZonefallDigest(Box::new(digest)));
+            }
+            listed => {
+                listed.with_context(|| format!("could not list the cluster's {}", kind.plural))?
+            }
+        }
     }
     Ok(())
+}
+
+fn is_forbidden(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 403)
 }
 
 async fn list(
@@ -51,7 +68,11 @@ async fn list(
         let text = answer.await.context("the API server did not answer in time")??;
         let page: Page = serde_json::from_str(&text)?;
         for item in page.items.into_iter().flatten() {
-            sink(settle(kind, (kind.parse)(item.get())?, None));
+            sink(settle(
+                kind.namespaced.then_some(super::DEFAULT_NAMESPACE),
+                (kind.parse)(item.get())?,
+                None,
+            ));
         }
         params.continue_token = page.metadata.r#continue.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {

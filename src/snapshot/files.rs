@@ -5,16 +5,19 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::json::{Reader, Sink, documents};
-use super::{ReadError, yaml};
+use super::{ReadError, chatter, unrendered, yaml};
 
 /// Room for `kubectl get -o json` of a cluster at Kubernetes' own limits.
 const MOST_JSON: u64 = 4 << 30;
 /// YAML takes far longer to read, and far more memory.
 const MOST_YAML: u64 = 64 << 20;
+const YAML_LIMIT: &str = "64 MiB of YAML; use JSON, which may be larger";
 
 /// Hands over the objects in files and folders. `-` is standard input.
-pub fn read_all(paths: &[PathBuf], sink: &mut impl Sink) -> Result<(), ReadError> {
-    find(paths)?.iter().try_for_each(|path| read(path, sink))
+pub fn read_all(paths: &[PathBuf], namespace: &str, sink: &mut impl Sink) -> Result<(), ReadError> {
+    let files = find(paths)?;
+    files.iter().try_for_each(|path| unrendered::refuse(path))?;
+    files.iter().try_for_each(|path| read(path, namespace, sink))
 }
 
 /// The files that were named, and those in the folders that were.
@@ -47,35 +50,56 @@ pub fn name(path: &Path) -> String {
     if path.as_os_str() == "-" { "stdin".into() } else { path.display().to_string() }
 }
 
-fn read(path: &Path, sink: &mut impl Sink) -> Result<(), ReadError> {
+fn read(path: &Path, namespace: &str, sink: &mut impl Sink) -> Result<(), ReadError> {
     let file = name(path);
     let bytes = bytes(path).map_err(|error| ReadError::new(&file, None, error))?;
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    let text = chatter::blank(&file, &text)?;
+    let named_json = path.extension().is_some_and(|extension| extension == "json");
+    let parsed = parse(&file, namespace, &text, named_json, sink);
+    parsed.map_err(|error| chatter::blame(&file, &text).unwrap_or(error))
+}
+
+fn parse(
+    file: &str,
+    namespace: &str,
+    text: &str,
+    named_json: bool,
+    sink: &mut impl Sink,
+) -> Result<(), ReadError> {
     let mut not_json = None;
-    if text.trim_start().starts_with(['{', '[']) {
-        match documents(&text) {
-            Ok(all) => return Reader::new(&file, &text, 1).read(&all, sink),
-            Err(error) => {
-                not_json =
-                    Some((error.is_eof(), Reader::new(&file, &text, 1).error(&text, "", &error)))
-            }
+    if is_json(text) {
+        let mut reader = Reader::new(file, namespace, text, 1);
+        match documents(text) {
+            Ok(all) => return reader.read(&all, sink),
+            Err(error) => not_json = Some((error.is_eof(), reader.error(text, "", &error))),
         }
     }
     // YAML's flow style starts as JSON does, so what is not JSON may still be YAML.
-    let named_json = path.extension().is_some_and(|extension| extension == "json");
-    let hopeless = |(cut_short, _): &(bool, _)| *cut_short || text.len() as u64 > MOST_YAML;
-    if let Some((_, error)) = not_json.take_if(|failure| hopeless(failure)) {
+    let too_large = text.len() as u64 > MOST_YAML;
+    if let Some((_, error)) = not_json.take_if(|(cut_short, _)| *cut_short || too_large) {
         return Err(error);
     }
-    let converted = yaml::to_json(&file, &text);
+    if too_large {
+        return Err(ReadError::new(
+            file,
+            None,
+            format!("it is larger than the limit of {YAML_LIMIT}"),
+        ));
+    }
+    let converted = yaml::to_json(file, text);
     for (line, json) in
         converted.map_err(|error| not_json.filter(|_| named_json).map_or(error, |json| json.1))?
     {
-        let mut reader = Reader::new(&file, &json, line);
+        let mut reader = Reader::new(file, namespace, &json, line);
         let all = documents(&json).map_err(|error| reader.error(&json, "", &error))?;
         reader.read(&all, sink)?;
     }
     Ok(())
+}
+
+fn is_json(text: &str) -> bool {
+    text.trim_start().starts_with(['{', '['])
 }
 
 /// A file's bytes, up to the limit for the format that its start shows.
@@ -87,13 +111,16 @@ pub fn bytes(path: &Path) -> io::Result<Vec<u8>> {
     };
     let mut bytes = Vec::new();
     source.by_ref().take(4096).read_to_end(&mut bytes)?;
-    let json = encoding_rs::UTF_8.decode(&bytes).0.trim_start().starts_with(['{', '[']);
+    let start = encoding_rs::UTF_8.decode(&bytes).0;
+    let json = is_json(&start) || start.contains("\n{");
     let (most, limit) = match json {
         true => (MOST_JSON, "4 GiB of JSON; narrow it, or audit the live cluster"),
-        false => (MOST_YAML, "64 MiB of YAML; use JSON, which may be larger"),
+        false => (MOST_YAML, YAML_LIMIT),
     };
     if size <= most {
-        bytes.reserve_exact(size as usize);
+        let no_room =
+            |_| io::Error::other(format!("there is not enough memory for its {} MiB", size >> 20));
+        bytes.try_reserve_exact(size as usize).map_err(no_room)?;
         source.take(most + 1 - bytes.len() as u64).read_to_end(&mut bytes)?;
     }
     if size.max(bytes.len() as u64) > most {

@@ -6,7 +6,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::ReadError;
-use crate::audit::objects::{OBJECT_TYPES, Object, ObjectType, Origin};
+use crate::auditor::objects::{OBJECT_TYPES, Object, ObjectType, Origin};
+use crate::auditor::operators;
 
 /// How deep lists may be inside lists.
 const MOST_LISTS: usize = 8;
@@ -62,6 +63,8 @@ pub fn documents(text: &str) -> serde_json::Result<Vec<Document<'_>>> {
 /// Parses the documents of one text in order, keeping count of the lines.
 pub struct Reader<'a> {
     file: Arc<str>,
+    /// For objects that name none.
+    namespace: &'a str,
     text: &'a str,
     offset: usize,
     line: usize,
@@ -69,8 +72,8 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     /// For a text that starts at `line` of a file.
-    pub fn new(file: &str, text: &'a str, line: usize) -> Self {
-        Self { file: file.into(), text, offset: 0, line }
+    pub fn new(file: &str, namespace: &'a str, text: &'a str, line: usize) -> Self {
+        Self { file: file.into(), namespace, text, offset: 0, line }
     }
 
     /// Hands over the objects of known kinds.
@@ -92,11 +95,8 @@ impl<'a> Reader<'a> {
 
     /// Places an error that arose in a part of the text.
     pub fn error(&mut self, part: &str, prefix: &str, error: &serde_json::Error) -> ReadError {
-        let text = error.to_string();
-        let message = text.rsplit_once(" at line ").map_or(&*text, |(message, _)| message);
-        let message = message.replace("expected u32", "expected a whole number, without quotes");
         let line = self.line_of(part) + error.line().saturating_sub(1);
-        ReadError::new(&self.file, Some(line), format!("{prefix}{message}"))
+        ReadError::new(&self.file, Some(line), format!("{prefix}{}", cause(error)))
     }
 
     fn document(
@@ -128,14 +128,30 @@ impl<'a> Reader<'a> {
             let list = serde_json::from_str(json).map_err(|error| self.error(json, "", &error))?;
             return self.list(list, depth, sink);
         }
-        let Some(kind) = known(name, head.api_version.as_deref()) else { return Ok(()) };
+        let Some(kind) = known(name, head.api_version.as_deref()) else {
+            let group = group(head.api_version.as_deref().unwrap_or_default());
+            if head.metadata.is_some() && operators::may_run_pods(group, name) {
+                let digest = digest(group, name, json);
+                let digest = digest.map_err(|error| {
+                    ReadError::new(
+                        &origin.file,
+                        Some(origin.line),
+                        format!("in this {name}: {}", cause(&error)),
+                    )
+                })?;
+                digest.into_iter().for_each(|digest| {
+                    sink(settle(Some(self.namespace), digest, Some(origin.clone())))
+                });
+            }
+            return Ok(());
+        };
         if kind.name != name {
             return refuse(&format!("there is no kind `{name}`; did you mean `{}`?", kind.name));
         }
         let mut object = (kind.parse)(json)
             .map_err(|error| self.error(json, &format!("in this {name}: "), &error))?;
         if !object.meta().name.is_empty() {
-            sink(settle(kind, object, Some(origin)));
+            sink(settle(kind.namespaced.then_some(self.namespace), object, Some(origin)));
         } else if !head.metadata.is_some_and(|meta| meta.get().contains("\"generateName\"")) {
             return refuse(&format!("this {name} has no `metadata.name`"));
         }
@@ -152,27 +168,40 @@ impl<'a> Reader<'a> {
     }
 }
 
+fn cause(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    let message = text.rsplit_once(" at line ").map_or(&*text, |(message, _)| message);
+    message.replace("expected u32", "expected a whole number, without quotes")
+}
+
+fn group(api_version: &str) -> &str {
+    api_version.rsplit_once('/').map_or("", |(group, _)| group)
+}
+
+/// What is kept of a custom resource. One with no name is some program's config.
+fn digest(group: &str, kind: &str, json: &str) -> serde_json::Result<Option<Object>> {
+    let digest = operators::digest(group, kind, &serde_json::from_str(json)?);
+    let mut digest = Object::ZonefallDigest(serde_json::from_str(&digest.to_string())?);
+    Ok((!digest.meta().name.is_empty()).then_some(digest))
+}
+
 /// Other API groups reuse names such as `Service` and `Node` for things of another shape.
 fn known(name: &str, api_version: Option<&str>) -> Option<&'static ObjectType> {
-    fn group(api_version: &str) -> &str {
-        api_version.rsplit_once('/').map_or("", |(group, _)| group)
-    }
     let kind = OBJECT_TYPES.iter().find(|kind| kind.name.eq_ignore_ascii_case(name))?;
     // A custom group always has a dot in it.
     let foreign = |given| group(given).contains('.') && group(given) != group(kind.api_version);
     (!api_version.is_some_and(foreign)).then_some(kind)
 }
 
-/// Gives an object the namespace that the API server would, and says where it was read.
-pub fn settle(kind: &ObjectType, mut object: Object, origin: Option<Origin>) -> Object {
+/// Says where an object was read, and gives it a namespace if its kind has one and it names none.
+pub fn settle(namespace: Option<&str>, mut object: Object, origin: Option<Origin>) -> Object {
+    let may_drift = matches!(object, Object::Deployment(_) | Object::StatefulSet(_));
     let meta = object.meta();
     meta.origin = origin;
-    if !kind.namespaced {
-        meta.namespace.clear();
-    } else if meta.namespace.is_empty() {
-        meta.namespace.push_str("default");
+    if namespace.is_none() || meta.namespace.is_empty() {
+        meta.namespace = namespace.unwrap_or_default().into();
     }
-    if !["Deployment", "StatefulSet"].contains(&kind.name) {
+    if !may_drift {
         meta.managed_fields = Vec::new();
     }
     object

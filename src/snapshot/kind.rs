@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::Deserialize;
 
 use super::{ReadError, files, yaml};
-use crate::audit::objects::{CONTROL_PLANE, HOSTNAME, Labels, Node, Object, Origin, Taint};
+use crate::auditor::objects::{CONTROL_PLANE, HOSTNAME, Labels, Node, Object, Origin, Taint};
 
 #[derive(Deserialize)]
 struct KindConfig {

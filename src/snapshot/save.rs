@@ -4,7 +4,7 @@
 
 use serde::Serialize;
 
-use crate::audit::objects::{Object, PodSpec, Status};
+use crate::auditor::objects::{Object, PodSpec, Status};
 
 /// A snapshot in the making: JSON, an object a line, so that `grep` and `diff` work on it.
 #[derive(Default)]
@@ -38,6 +38,9 @@ impl Snapshot {
             | Object::DaemonSet(one)
             | Object::ReplicaSet(one) => {
                 only_claims(&mut one.spec.template.spec);
+            }
+            Object::ZonefallDigest(digest) => {
+                digest.parts.iter_mut().for_each(|part| only_claims(&mut part.spec.template.spec));
             }
             _ => {}
         }

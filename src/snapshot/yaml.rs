@@ -14,6 +14,9 @@ use super::ReadError;
 /// Custom resource definitions nest about half as deep.
 const MOST_DEPTH: usize = 100;
 const MOST_ALIASES: usize = 50_000;
+/// How many parser events aliases may expand to grows with the file, so a small bomb ends soon.
+const FEWEST_REPLAYED: usize = 20_000;
+const MOST_REPLAYED: usize = 1_000_000;
 
 struct Node {
     line: usize,
@@ -39,8 +42,10 @@ pub fn to_json(file: &str, text: &str) -> Result<Vec<(usize, String)>, ReadError
             max_events: usize::MAX,
             max_nodes: usize::MAX,
         },
-        // Charts often repeat a label, and kubectl takes the last.
-        duplicate_keys: DuplicateKeyPolicy::LastWins,
+        alias_limits: serde_saphyr::alias_limits! {
+            max_total_replayed_events: (FEWEST_REPLAYED + 10 * text.len()).min(MOST_REPLAYED),
+        },
+        duplicate_keys: DuplicateKeyPolicy::PassThrough,
         non_finite_float_policy: NonFiniteFloatPolicy::AsString,
         strict_booleans: true,
         emit_comments: false,
@@ -48,7 +53,15 @@ pub fn to_json(file: &str, text: &str) -> Result<Vec<(usize, String)>, ReadError
     };
     let documents = serde_saphyr::from_multiple_with_options::<Document>(text, options);
     let documents = documents.map_err(|error| failure(file, &error))?;
-    Ok(documents.into_iter().map(|Document(line, json)| (line, json)).collect())
+    let mut all = Vec::new();
+    for Document(objects) in documents {
+        all.extend(objects.map_err(|line| {
+            let message = "a second object starts here, and kubectl would apply only the last; \
+                put a line with --- above it";
+            ReadError::new(file, Some(line), message)
+        })?);
+    }
+    Ok(all)
 }
 
 /// A YAML error, with its file and line.
@@ -59,19 +72,48 @@ pub fn failure(file: &str, error: &serde_saphyr::Error) -> ReadError {
     ReadError::new(file, line, message)
 }
 
-/// Converted as soon as it is read, so that only one document's tree is ever held.
-struct Document(usize, String);
+/// Converted as soon as it is read, so that only one document's tree is ever held. The error is
+/// the line of a second object.
+struct Document(Result<Vec<(usize, String)>, usize>);
 
 impl<'de> Deserialize<'de> for Document {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let root = Node::deserialize(from)?;
-        let mut json = String::new();
-        root.write(&mut json, &mut { root.line });
-        Ok(Self(root.line, json))
+        let json = |root: Node| {
+            let mut json = String::new();
+            root.write(&mut json, &mut { root.line });
+            (root.line, json)
+        };
+        Ok(Self(
+            Node::deserialize(from)?.split().map(|roots| roots.into_iter().map(json).collect()),
+        ))
     }
 }
 
 impl Node {
+    /// The outputs of `kubectl get -o yaml` that were joined with no `---` read as one mapping with
+    /// its keys repeated. Lists can only be such outputs, and are told apart again.
+    fn split(self) -> Result<Vec<Self>, usize> {
+        let Content::Mapping(entries) = self.content else { return Ok(vec![self]) };
+        let times =
+            |key: &str| entries.iter().filter(|(own, _)| own.trim_matches('"') == key).count();
+        let (has_list, is_joined) = (times("items") > 0, times("kind") > 1);
+        if !is_joined || !(has_list || times("metadata") > 1) {
+            return Ok(vec![Self { line: self.line, content: Content::Mapping(entries) }]);
+        }
+        let mut roots = vec![(self.line, IndexMap::new())];
+        for (key, value) in entries {
+            if roots.last().is_some_and(|(_, own)| own.contains_key(&key)) {
+                roots.push((value.line, IndexMap::new()));
+            }
+            roots.last_mut().map(|(_, own)| own.insert(key, value));
+        }
+        if !has_list {
+            return Err(roots[1].0);
+        }
+        let root = |(line, own)| Self { line, content: Content::Mapping(Vec::from_iter(own)) };
+        Ok(roots.into_iter().map(root).collect())
+    }
+
     fn write(&self, json: &mut String, line: &mut usize) {
         json.extend((*line..self.line).map(|_| '\n'));
         *line = self.line.max(*line);
@@ -86,10 +128,13 @@ impl Node {
                 json.push(']');
             }
             Content::Mapping(entries) => {
+                // Charts often repeat a label, and kubectl takes the last.
+                let entries: IndexMap<_, _> =
+                    entries.iter().map(|(key, value)| (key, value)).collect();
                 json.push('{');
                 for (at, (key, value)) in entries.iter().enumerate() {
                     json.extend((at > 0).then_some(','));
-                    json.extend([key, ":"]);
+                    json.extend([key.as_str(), ":"]);
                     value.write(json, line);
                 }
                 json.push('}');
@@ -158,10 +203,10 @@ impl<'de> Visitor<'de> for AnyContent {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut mapping: A) -> Result<Content, A::Error> {
-        let mut entries = IndexMap::new();
+        let mut entries = Vec::new();
         while let Some(key) = mapping.next_key::<String>()? {
-            entries.insert(Value::from(key).to_string(), mapping.next_value()?);
+            entries.push((Value::from(key).to_string(), mapping.next_value()?));
         }
-        Ok(Content::Mapping(entries.into_iter().collect()))
+        Ok(Content::Mapping(entries))
     }
 }

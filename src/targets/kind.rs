@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::discovery::Discovery;
 use super::{Driver, KINDS};
-use crate::audit::{StoreFinding, Stores};
+use crate::auditor::{StoreFinding, Stores};
 use crate::configuration::shape::Key;
 use crate::configuration::yaml::{Node, Report};
 use crate::sentences::{Sentence, VictimPhrase};

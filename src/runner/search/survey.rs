@@ -3,7 +3,7 @@
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Pod;
 
-use crate::audit::{self, Severity};
+use crate::auditor::{self, Severity};
 use crate::cluster::{Cluster, full_name, pods};
 use crate::configuration::Config;
 use crate::error::describe;
@@ -20,14 +20,16 @@ pub async fn map(
     cluster: &Cluster,
     config: &Config,
     promise: &Promise,
-    stores: Option<&audit::Stores>,
+    stores: Option<&auditor::Stores>,
 ) -> Result<Map> {
     let nodes = cluster.nodes().await?;
     let node = |name: String| Node { zone: nodes.zone_of(&name), name };
     let nodes = Some(nodes.workers().into_iter().map(node).collect());
     let mut map = Map { nodes, workloads: workloads(cluster, config, promise).await? };
     match snapshot::live(&cluster.client).await {
-        Ok(seen) => heed(&mut map, &audit::run(&seen, &audit::Options::of(config), stores), config),
+        Ok(seen) => {
+            heed(&mut map, &auditor::run(&seen, &auditor::Options::of(config), stores), config)
+        }
         Err(error) => progress::say(&format!(
             "warning: ordering the trials without the audit: {}",
             describe(&error)
@@ -91,7 +93,7 @@ async fn workloads(cluster: &Cluster, config: &Config, promise: &Promise) -> Res
     Ok(all)
 }
 
-fn heed(map: &mut Map, report: &audit::Report, config: &Config) {
+fn heed(map: &mut Map, report: &auditor::Report, config: &Config) {
     for workload in &mut map.workloads {
         let holds = |ability| workload.targets.iter().any(|name| config.targets[name].can(ability));
         let is_it = |object: &String| match object.split_once('/') {
@@ -102,7 +104,7 @@ fn heed(map: &mut Map, report: &audit::Report, config: &Config) {
         };
         let mut errors =
             report.findings.iter().filter(|finding| finding.severity == Severity::Error);
-        let flagged = errors.any(|finding| is_it(&finding.object));
+        let flagged = errors.any(|finding| finding.objects.iter().any(is_it));
         let fatal =
             report.losses.iter().filter(|loss| loss.down.iter().chain(&loss.no_quorum).any(is_it));
         (workload.fatal, workload.flagged) =

@@ -17,7 +17,7 @@ use crate::judge;
 use crate::runner::disturbances::Injected;
 use crate::runner::play::Play;
 use crate::sentences::Claim;
-use crate::{audit, snapshot};
+use crate::{auditor, snapshot};
 
 /// Runs the check that is step `index`.
 pub async fn check(play: &mut Play, claim: Claim, index: usize) -> Result<()> {
@@ -151,10 +151,12 @@ async fn refusal(play: &Play, values: &Values) -> Result<Check> {
 
 async fn finding(play: &mut Play, rule: &str, object: &str) -> Result<Check> {
     // A store that the flaw keeps from starting has nothing to say, and need not be asked.
-    let of_stores = audit::Rule::OF_STORES.iter().any(|one| one.name() == rule);
+    let of_stores = auditor::Rule::OF_STORES.iter().any(|one| one.name() == rule);
     let findings = evidence(audit(play, of_stores).await)?.map(|report| {
         let all = report.findings.into_iter();
-        let meant = all.filter(|found| found.rule.name() == rule && found.object == object);
+        let meant = all.filter(|found| {
+            found.rule.name() == rule && found.objects.iter().any(|one| one == object)
+        });
         meant.map(|found| found.message).collect()
     });
     Ok(Check::AuditFinds { findings })
@@ -168,7 +170,7 @@ async fn audit_errors(play: &mut Play) -> Result<Vec<String>> {
     Ok(errors)
 }
 
-async fn audit(play: &mut Play, ask_stores: bool) -> Result<audit::Report> {
+async fn audit(play: &mut Play, ask_stores: bool) -> Result<auditor::Report> {
     let mut stores = None;
     if !play.windows.is_undisturbed() {
         play.disturbances.reacted_to_faults().await?;
@@ -179,7 +181,7 @@ async fn audit(play: &mut Play, ask_stores: bool) -> Result<audit::Report> {
     }
     let cluster = snapshot::live(&play.stage.cluster().client).await?;
     anyhow::ensure!(cluster.has_workloads(), "the cluster has no workload to audit");
-    Ok(audit::run(&cluster, &audit::Options::of(play.stage.config()), stores.as_ref()))
+    Ok(auditor::run(&cluster, &auditor::Options::of(play.stage.config()), stores.as_ref()))
 }
 
 /// Bad input ends the step. Any other error is evidence that could not be had.

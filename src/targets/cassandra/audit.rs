@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::judge::is_system_keyspace;
 use super::ring::replicas_by_range;
-use crate::audit::{Rule, StoreFinding, Stores, fatal_loss, some_of};
+use crate::auditor::{Rule, StoreFinding, Stores, fatal_loss, some_of};
 use crate::history::{Keyspace, Member};
 
 pub fn rules(stores: &Stores) -> Vec<StoreFinding> {

@@ -1,6 +1,6 @@
 //! The audit's rules on streams. Pure.
 
-use crate::audit::{Rule, StoreFinding, Stores, current_zones, fatal_loss};
+use crate::auditor::{Rule, StoreFinding, Stores, current_zones, fatal_loss};
 use crate::history::Stream;
 use crate::text::count;
 
