@@ -90,7 +90,7 @@ pub fn find<'a>(cluster: &'a Cluster, options: &Options, templates: &Index<'a>) 
             meta: &first.meta,
             replicas,
             quorum: votes[at] && replicas > 1,
-            voter: systems::voter(first.pod_spec(), &first.labels),
+            voter: systems::voter(first),
             pinned_apart: pinned_apart(workloads, &members),
             members,
         })
@@ -167,6 +167,6 @@ fn votes(cluster: &Cluster, options: &Options, workload: &Workload) -> bool {
             !service.spec.selector.is_empty()
                 && behind.matches(&workload.meta.namespace, &workload.labels)
         });
-    let voter = systems::voter(workload.pod_spec(), &workload.labels);
+    let voter = systems::voter(workload);
     (has_identity && is_store) || voter.is_some_and(|voter| has_identity || voter.by_role)
 }

@@ -114,9 +114,8 @@ impl<'a> Prediction<'a, '_> {
     fn conclude(self, report: &mut Report) {
         let (survey, cluster) = (self.survey, self.survey.cluster);
         let needed = Vec::from_iter(self.needed).join(" or ");
-        let lowest = cluster.scheduled().map(|(_, one)| one.priority).min().unwrap_or_default();
         for workload in self.cramped.into_iter().map(|at| &cluster.workloads[at]) {
-            let preempts = workload.preempts_below > lowest;
+            let preempts = survey.may_preempt(workload);
             let message = match preempts {
                 true => format!("after losing {needed}, it has room only by preempting other pods"),
                 false => format!("after losing {needed}, {}", Obstacle::Room.cause()),

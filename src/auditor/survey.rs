@@ -25,6 +25,8 @@ pub struct Survey<'a> {
     zone_of: Vec<Option<&'a str>>,
     /// By node, its pods.
     pub residents: Vec<Vec<usize>>,
+    /// The lowest priority of any workload that is meant to survive.
+    lowest: i32,
     pub groups: Vec<Group<'a>>,
     /// By workload, its place in `groups`.
     pub group_of: Vec<Option<usize>>,
@@ -58,6 +60,7 @@ impl<'a> Survey<'a> {
             zones,
             zone_of,
             residents,
+            lowest: cluster.scheduled().map(|(_, one)| one.priority).min().unwrap_or_default(),
             groups,
             group_of,
         }
@@ -93,6 +96,11 @@ impl<'a> Survey<'a> {
     pub fn only_zone(&self, pods: &[&Pod]) -> Option<&'a str> {
         let first = self.zone(pods.first()?).filter(|_| self.zones.len() > 1)?;
         pods.iter().all(|pod| self.zone(pod) == Some(first)).then_some(first)
+    }
+
+    /// Whether a workload that has no room could take that of another.
+    pub fn may_preempt(&self, workload: &Workload) -> bool {
+        workload.preempts_below > self.lowest
     }
 
     /// A group's workloads.

@@ -1,6 +1,7 @@
 //! The systems that need a majority, and how to tell a voter from their other roles.
 
-use super::objects::{Container, Labels, PodSpec, program};
+use super::cluster::Workload;
+use super::objects::{Container, Labels, program};
 
 /// A program whose members need a majority.
 pub struct System {
@@ -173,12 +174,15 @@ pub struct Voter<'a> {
     pub by_role: bool,
 }
 
-/// The container that makes a pod a voter.
-pub fn voter<'a>(spec: &'a PodSpec, labels: &Labels) -> Option<Voter<'a>> {
-    spec.containers.iter().enumerate().find_map(|(at, container)| {
+/// The container that makes voters of a workload's pods.
+pub fn voter(workload: &Workload) -> Option<Voter<'_>> {
+    workload.pod_spec().containers.iter().enumerate().find_map(|(at, container)| {
         let system = System::of(&container.image).filter(|_| !has(&container.name, &HELPERS))?;
         let role = container.zonefall_votes.or_else(|| system.role_in(&container.name));
-        let role = role.or_else(|| system.votes_by_labels(labels));
+        let role = role.or_else(|| system.votes_by_labels(&workload.labels));
+        // Roles may be set in a file, and then a name such as `search-data` is all there is.
+        let suffix = workload.meta.name.rsplit_once('-').filter(|_| !system.settings.is_empty());
+        let role = role.or_else(|| system.role_in(suffix?.1));
         let usual = system.usually_votes && (at == 0 || !system.sidecar);
         role.unwrap_or(usual).then_some(Voter { container, system, by_role: role.is_some() })
     })

@@ -1,10 +1,15 @@
 //! `audit`, `snapshot` and `reproduce`, with no cluster.
 
+mod adoption;
+mod drains;
+mod dumps;
 mod input;
 mod losses;
-mod manual;
+mod owners;
+mod quorums;
 mod reproduce;
 mod rules;
+mod severity;
 mod snapshot;
 mod stores;
 
@@ -17,6 +22,8 @@ use zonefall::audit::{self, Cluster, Options, Report};
 const ZONE: &str = "topology.kubernetes.io/zone";
 const HOST: &str = "kubernetes.io/hostname";
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+const API: &str = "Deployment/shop/api";
+const NATS: &str = "StatefulSet/shop/nats";
 
 /// A cluster in the making. Node `a1` is in zone `a`, and everything is in namespace `shop`.
 #[derive(Clone, Debug)]
@@ -110,6 +117,58 @@ impl World {
     fn audit(&self) -> Report {
         audit::run(&self.cluster(), &Options::default(), None)
     }
+
+    fn report(&self) -> Value {
+        serde_json::from_str(&self.audit().json().unwrap()).unwrap()
+    }
+
+    /// A line for each finding of a rule: its severity, and its objects.
+    fn found(&self, rule: &str) -> Vec<String> {
+        let report = self.report();
+        let findings = report["findings"].as_array().unwrap().iter();
+        let line = |one: &Value| {
+            let words = [&one["severity"]].into_iter().chain(one["objects"].as_array().unwrap());
+            words.map(|word| word.as_str().unwrap()).collect::<Vec<_>>().join(" ")
+        };
+        findings.filter(|one| one["rule"] == rule).map(line).collect()
+    }
+
+    fn unjudged(&self) -> Vec<String> {
+        let all = self.report()["unjudged"].as_array().unwrap().clone();
+        all.iter().map(|one| one["object"].as_str().unwrap().into()).collect()
+    }
+
+    fn without(mut self, kind: &str) -> Self {
+        self.0.retain(|one| one["kind"] != kind);
+        self
+    }
+}
+
+fn three() -> World {
+    World::new("a1 b1 c1")
+}
+
+fn none() -> Value {
+    json!({})
+}
+
+fn objects(world: &World, rule: &str) -> Vec<String> {
+    world.found(rule).iter().map(|line| line.split(' ').nth(1).unwrap().into()).collect()
+}
+
+#[track_caller]
+fn tells(rule: &str, object: &str, wrong: World, right: World) {
+    assert_eq!(objects(&wrong, rule), [object], "{rule} should fire");
+    assert_eq!(objects(&right, rule), [""; 0], "{rule} should be silent");
+}
+
+fn both(mut one: Value, other: Value) -> Value {
+    merge(&mut one, other);
+    one
+}
+
+fn unready() -> Value {
+    json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}})
 }
 
 fn merge(into: &mut Value, patch: Value) {

@@ -4,28 +4,6 @@ use zonefall::audit::Severity;
 
 use super::*;
 
-const API: &str = "Deployment/shop/api";
-const NATS: &str = "StatefulSet/shop/nats";
-
-fn three() -> World {
-    World::new("a1 b1 c1")
-}
-
-fn none() -> Value {
-    json!({})
-}
-
-fn objects(world: &World, rule: &str) -> Vec<String> {
-    let findings = world.audit().findings.into_iter();
-    findings.filter(|one| one.rule.name() == rule).map(|one| one.object).collect()
-}
-
-#[track_caller]
-fn tells(rule: &str, object: &str, wrong: World, right: World) {
-    assert_eq!(objects(&wrong, rule), [object], "{rule} should fire");
-    assert_eq!(objects(&right, rule), [""; 0], "{rule} should be silent");
-}
-
 #[test]
 fn a_sound_stack_has_no_finding() {
     let world =
@@ -260,4 +238,110 @@ fn every_format_tells_of_the_outage() {
 fn a_name_cannot_steer_the_terminal() {
     let text = three().workload("Deployment", "\u{1b}[2Japi", "a1", none()).audit().text();
     assert!(text.contains("[2Japi") && !text.contains('\u{1b}'));
+}
+
+#[test]
+fn a_hard_rule_counts_for_what_it_guarantees() {
+    let api = |replicas, spec| World::new("a1 a2 b1 c1").api(replicas, spec);
+    let by = |key, skew| spread(key, "api", json!({"maxSkew": skew}));
+    let sound = || api("- -", by(ZONE, 1));
+    let port = json!({"containers": [{"ports": [{"hostPort": 80}]}]});
+    for weak in [anti(HOST, app("api")), by(HOST, 1), by(ZONE, 2), anti("rack", app("api")), port] {
+        tells("weak-spread", API, api("- -", weak), sound());
+    }
+    // Zone a has only two nodes, so the third replica must leave it.
+    tells("weak-spread", API, api("- -", by(HOST, 1)), api("- - -", by(HOST, 1)));
+    let nats = |skew| three().nats("- - -", spread(ZONE, "nats", json!({"maxSkew": skew})));
+    tells("weak-spread", NATS, nats(2), nats(1));
+    let alone = |spec| World::new("").api("- -", spec);
+    tells("weak-spread", API, alone(by(HOST, 1)), alone(by(ZONE, 1)));
+    let one_zone = |skew| World::new("a1 a2").api("- -", by(HOST, skew));
+    tells("weak-spread", API, one_zone(2), one_zone(1));
+}
+
+#[test]
+fn settings_that_the_api_server_refuses() {
+    let budget = |spec| three().api("- - -", none()).budget("pdb", "api", spec);
+    for wrong in [json!({"minAvailable": 1, "maxUnavailable": 1}), json!({"minAvailable": "101%"})]
+    {
+        let right = budget(json!({"minAvailable": 1}));
+        tells("refused", "PodDisruptionBudget/shop/pdb", budget(wrong), right);
+    }
+    let api = |spec| three().api("- -", spec);
+    let right = || api(spread(ZONE, "api", json!({"minDomains": 2})));
+    let one = &spread(ZONE, "api", none())["topologySpreadConstraints"][0];
+    for wrong in [
+        spread(ZONE, "api", json!({"maxSkew": 0})),
+        spread(ZONE, "api", json!({"minDomains": 2, "whenUnsatisfiable": "ScheduleAnyway"})),
+        json!({"topologySpreadConstraints": [one, one]}),
+    ] {
+        tells("refused", API, api(wrong), right());
+    }
+    for wrong in [
+        json!({"selector": app("other")}),
+        json!({"strategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": "0%"}}}),
+        json!({"strategy": {"type": "Recreate", "rollingUpdate": {"maxSurge": 1}}}),
+    ] {
+        tells("refused", API, right().edit("api", json!({"spec": wrong})), right());
+    }
+}
+
+#[test]
+fn a_webhook_that_must_admit_its_own_pods() {
+    let hooked = |extra| {
+        let hook = json!({
+            "clientConfig": {"service": {"namespace": "shop", "name": "hook"}},
+            "rules": [{"apiGroups": ["*"], "operations": ["CREATE"], "resources": ["pods"]}],
+        });
+        let world = three().api("- -", none());
+        let world = world.with("Service", "hook", json!({"spec": {"selector": {"app": "api"}}}));
+        world.with(
+            "MutatingWebhookConfiguration",
+            "inject",
+            json!({"webhooks": [both(hook, extra)]}),
+        )
+    };
+    for right in [
+        json!({"failurePolicy": "Ignore"}),
+        json!({"objectSelector": app("other")}),
+        json!({"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "other"}}}),
+        json!({"rules": [{"apiGroups": [""], "operations": ["CREATE"], "resources": ["pods/exec"]}]}),
+    ] {
+        let object = "MutatingWebhookConfiguration/inject";
+        tells("webhook-guards-itself", object, hooked(none()), hooked(right));
+    }
+}
+
+#[test]
+fn pods_that_are_not_taken_out_of_service() {
+    let served = |address| {
+        let spec = json!({"selector": {"app": "api"}, "publishNotReadyAddresses": true, "clusterIP": address});
+        three().api("- -", none()).with("Service", "api", json!({"spec": spec}))
+    };
+    tells("serves-unready", "Service/shop/api", served("10.0.0.1"), served("None"));
+    let tolerant = |toleration| three().api("- -", json!({"tolerations": [toleration]}));
+    for right in
+        [json!({"effect": "NoSchedule"}), json!({"effect": "NoExecute", "tolerationSeconds": 60})]
+    {
+        let all = || json!({"operator": "Exists"});
+        tells("never-evicted", API, tolerant(all()), tolerant(both(all(), right)));
+    }
+}
+
+#[test]
+fn a_volume_that_is_made_before_its_pinned_pod_is_placed() {
+    let pinned = |class| {
+        let claims = json!([{"metadata": {"name": "data"}, "spec": {"storageClassName": "disk"}}]);
+        let world = three().nats("-", json!({"nodeSelector": {ZONE: "a"}}));
+        world.edit("nats", json!({"spec": {"volumeClaimTemplates": claims}})).with(
+            "StorageClass",
+            "disk",
+            class,
+        )
+    };
+    let zonal = || json!({"provisioner": "ebs.csi.aws.com"});
+    let in_a = json!([{"matchLabelExpressions": [{"key": ZONE, "values": ["a"]}]}]);
+    for right in [json!({"provisioner": "nfs.csi.k8s.io"}), json!({"allowedTopologies": in_a})] {
+        tells("immediate-binding", NATS, pinned(zonal()), pinned(both(zonal(), right)));
+    }
 }

@@ -162,3 +162,9 @@ fn a_list_that_is_refused_ends_the_audit() {
             .contains("could not list the cluster's poddisruptionbudgets")
     );
 }
+
+#[test]
+fn a_role_that_cannot_list_autoscalers_leaves_them_unjudged() {
+    let (folder, _) = serve(colocated(), "horizontalpodautoscalers");
+    assert!(folder.run("audit --context mock", 1).contains("unjudged HorizontalPodAutoscaler/*: "));
+}

@@ -101,6 +101,7 @@ shapes! {
     struct BudgetSpec {
         selector: Option<Selector>,
         min_available: Option<Count>,
+        unhealthy_pod_eviction_policy: String,
         max_unavailable: Option<Count>,
     }
 

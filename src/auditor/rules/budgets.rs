@@ -22,6 +22,8 @@ struct Cover<'a, 's> {
     loose: usize,
     /// Places in the cluster's pods.
     ready: Vec<usize>,
+    /// Some pod is on a node, and is not ready.
+    has_unready: bool,
 }
 
 pub fn apply<'a>(survey: &Survey<'a>, scheduler: &mut Scheduler<'a>, report: &mut Report) {
@@ -33,11 +35,19 @@ pub fn apply<'a>(survey: &Survey<'a>, scheduler: &mut Scheduler<'a>, report: &mu
     for budget in &cluster.budgets {
         let meta = &budget.metadata;
         let query = Query::new(&meta.namespace, budget.spec.selector.as_ref());
-        let mut cover =
-            Cover { survey, budget, replicas: BTreeMap::new(), loose: 0, ready: vec![] };
+        let mut cover = Cover {
+            survey,
+            budget,
+            replicas: BTreeMap::new(),
+            loose: 0,
+            ready: vec![],
+            has_unready: false,
+        };
         for pod in survey.pods.select(&query).filter(|&pod| !cluster.pods[pod].terminating) {
             on_pod[pod].push(meta.name.as_str());
             cover.ready.extend(cluster.pods[pod].ready.then_some(pod));
+            cover.has_unready |=
+                !cluster.pods[pod].ready && !cluster.pods[pod].node_name.is_empty();
             match cluster.pods[pod].workload {
                 Some(workload) => *cover.replicas.entry(workload).or_default() += 1,
                 None => cover.loose += 1,
@@ -99,8 +109,10 @@ impl<'a> Cover<'a, '_> {
             });
         let healthy = self.loose + covered.sum::<usize>();
         // The controller takes shares of its workloads' whole size, even if it covers part of one.
-        let expected = self.loose + self.workloads().map(|(one, _)| size(one)).sum::<usize>();
+        let expected = self.workloads().map(|(one, _)| size(one)).sum::<usize>();
         let needed = match (self.budget.spec.max_unavailable, self.budget.spec.min_available) {
+            // Pods with no controller give it no size to take a share of.
+            (Some(_), _) | (_, Some(Count::Percent(_))) if self.replicas.is_empty() => healthy,
             (Some(spare), _) => expected.saturating_sub(spare.at_least(expected)),
             (None, Some(least)) => least.at_least(expected),
             (None, None) => healthy,
@@ -143,6 +155,8 @@ impl<'a> Cover<'a, '_> {
         let (fewest, needed_then) =
             self.sum(|one| one.floor.unwrap_or(one.replicas).min(one.replicas));
         let ready = self.ready.len();
+        let keeps_unready =
+            self.has_unready && self.budget.spec.unhealthy_pod_eviction_policy != "AlwaysAllow";
         if healthy == 0 {
             return;
         }
@@ -162,9 +176,9 @@ impl<'a> Cover<'a, '_> {
             let message =
                 format!("an autoscaler may leave it {all}, of which it needs {needed_then}");
             report.add(Rule::PdbBlocksDrain, &id, meta, message).warning_if(true);
-        } else if (1..=needed).contains(&ready) {
+        } else if (1..=needed).contains(&ready) || (ready < needed && keeps_unready) {
             let message = format!(
-                "only {ready} of its {healthy} pods are ready and it needs {needed}, so none of those can be evicted"
+                "only {ready} of its {healthy} pods are ready and it needs {needed}, so a drain must wait"
             );
             report.add(Rule::PdbSpent, &id, meta, message);
         }

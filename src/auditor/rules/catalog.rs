@@ -160,3 +160,27 @@ impl Serialize for Rule {
         to.serialize_str(self.name())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Rule;
+
+    const MARK: &str = "<!-- The rest is generated: UPDATE_DOCS=1 cargo test --lib catalog -->\n\n";
+
+    #[test]
+    fn the_manual_has_the_current_rules() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/audit-rules.md");
+        let text = std::fs::read_to_string(path).unwrap();
+        let mut current = text.split_once(MARK).unwrap().0.to_owned() + MARK;
+        current += "| Rule | Severity | Fires when | Fix |\n| --- | --- | --- | --- |\n";
+        for rule in Rule::ALL {
+            let name = format!("`{}`", rule.name());
+            let cells = [&name, rule.severity().name(), rule.description(), rule.fix()];
+            current += &format!("| {} |\n", cells.join(" | "));
+        }
+        if std::env::var_os("UPDATE_DOCS").is_some() {
+            return std::fs::write(path, current).unwrap();
+        }
+        assert!(text == current, "docs/audit-rules.md is stale; see its comment");
+    }
+}

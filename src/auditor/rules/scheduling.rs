@@ -6,7 +6,7 @@ use super::Rule;
 use crate::auditor::cluster::{Controlled, Workload};
 use crate::auditor::objects::Count;
 use crate::auditor::report::Report;
-use crate::auditor::scheduler::{Filter, Requests, Scheduler};
+use crate::auditor::scheduler::{Filter, Obstacle, Requests, Scheduler};
 use crate::auditor::survey::Survey;
 use crate::text::count;
 
@@ -15,6 +15,15 @@ pub fn apply<'a>(survey: &Survey<'a>, scheduler: &mut Scheduler<'a>, report: &mu
     let wants = cluster.scheduled().flat_map(|(at, _)| survey.unplaced(at)).collect();
     for (at, (left, obstacle)) in scheduler.settle(wants, Requests::Ignore) {
         let workload = &cluster.workloads[at];
+        let mut spreads = workload.pod_spec().topology_spread_constraints.iter();
+        let is_absent = |key: &str| cluster.nodes.iter().all(|node| node.label(key).is_none());
+        if let Some(spread) = spreads.find(|one| one.is_hard() && is_absent(&one.topology_key)) {
+            let key = &spread.topology_key;
+            let message =
+                format!("its pods can't be placed: no node has {key}, which a hard spread needs");
+            report.add(Rule::SpreadUnsatisfiable, &workload.id, &workload.meta, message).folding();
+            continue;
+        }
         let all = count(workload.replicas, "replica");
         let message = format!("{left} of its {all} can't be placed: {}", obstacle.cause());
         report.add(Rule::SpreadUnsatisfiable, &workload.id, &workload.meta, message);
@@ -29,7 +38,10 @@ pub fn apply<'a>(survey: &Survey<'a>, scheduler: &mut Scheduler<'a>, report: &mu
             let cause = obstacle.cause();
             let message =
                 format!("no old pod may go first, and a new one can't be placed: {cause}");
-            report.add(Rule::RolloutBlocked, &workload.id, &workload.meta, message);
+            let preempts = obstacle == Obstacle::Room && survey.may_preempt(workload);
+            report
+                .add(Rule::RolloutBlocked, &workload.id, &workload.meta, message)
+                .warning_if(preempts);
         }
     }
     scheduler.reset();
