@@ -130,6 +130,10 @@ impl<'a> Reader<'a> {
         }
         let Some(kind) = known(name, head.api_version.as_deref()) else {
             let group = group(head.api_version.as_deref().unwrap_or_default());
+            // Every other kind of this group is a workload, so this is one that was mistyped.
+            if group == "apps" && name != "ControllerRevision" {
+                return refuse(&format!("there is no kind `{name}` in the group apps"));
+            }
             if head.metadata.is_some() && operators::may_run_pods(group, name) {
                 let digest = digest(group, name, json);
                 let digest = digest.map_err(|error| {

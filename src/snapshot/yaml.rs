@@ -69,6 +69,13 @@ pub fn failure(file: &str, error: &serde_saphyr::Error) -> ReadError {
     let line = error.location().map(|location| location.line() as usize);
     let message =
         error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter);
+    if message.contains("total_replayed_events") {
+        return ReadError::new(
+            file,
+            line,
+            "its aliases expand past the limit for a file of its size",
+        );
+    }
     ReadError::new(file, line, message)
 }
 

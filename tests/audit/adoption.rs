@@ -66,7 +66,7 @@ fn the_report_opens_with_the_answer_and_gives_each_findings_line() {
     );
     assert!(text.starts_with(&opening) && text.contains("\n  at in.yaml:3\n"), "{text}");
     let sound = three().api("a1 b1", none()).audit().text();
-    assert!(sound.starts_with("Any one zone can be lost. Any one node can be lost.\n"), "{sound}");
+    assert!(sound.starts_with("No zone's loss takes a workload down. No node's loss"), "{sound}");
 
     let path = folder.0.path().canonicalize().unwrap().join("in.yaml");
     let sarif = folder.run(&format!("audit -f {} --format sarif", path.display()), 0);

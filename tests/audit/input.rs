@@ -101,6 +101,7 @@ fn a_mistake_names_its_file_and_line() {
         ("  name: api", "  name: api: 2", "x.yaml:6: "),
         ("*labels", "*lables", "x.yaml:21: "),
         ("kind: Deployment", "kind: deployment", "x.yaml:3: there is no kind `deployment`"),
+        ("kind: Deployment", "kind: Deploymnet", "x.yaml:3: there is no kind `Deploymnet`"),
         ("kind: Deployment", "", "x.yaml:3: this object has no `kind`"),
         ("  name: api", "", "x.yaml:3: this Deployment has no `metadata.name`"),
     ];

@@ -128,7 +128,12 @@ fn serve(world: World, forbidden: &'static str) -> (Folder, mpsc::Receiver<Strin
                 request.split_once("continue=").map_or(0, |(_, rest)| rest[..1].parse().unwrap());
             let next = if from + 2 < all.len() { (from + 2).to_string() } else { String::new() };
             let page = json!({"metadata": {"continue": next}, "items": all[from..all.len().min(from + 2)]});
-            let status = if request.contains(forbidden) { "403 Forbidden" } else { "200 OK" };
+            let (status, page) = match request.contains(forbidden) {
+                true => {
+                    ("403 Forbidden", json!({"kind": "Status", "status": "Failure", "code": 403}))
+                }
+                false => ("200 OK", page),
+            };
             let _ = log.send(request.clone());
             write!(stream, "HTTP/1.1 {status}\r\nconnection: close\r\n\r\n{page}").unwrap();
         }

@@ -238,6 +238,7 @@ macro_rules! kinds {
         /// An object of a kind that the audit reads.
         #[derive(Clone, Debug, Serialize)]
         #[serde(tag = "kind")]
+        #[expect(clippy::enum_variant_names, reason = "each is named as Kubernetes names it")]
         pub enum Object {
             $($kind(Box<$type>),)*
         }

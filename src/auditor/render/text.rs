@@ -90,13 +90,15 @@ impl Report {
                 all().filter(|loss| is_fatal(loss)).map(|loss| &loss.name).collect();
             match (fatal.len(), all().count()) {
                 (_, 0) => format!("No node is in a {noun}."),
-                (0, _) => format!("Any one {noun} can be lost."),
+                (0, _) => format!("No {noun}'s loss takes a workload down."),
                 (some, all) => {
                     format!("{some} of {} can't be lost: {}.", count(all, noun), up_to(5, fatal))
                 }
             }
         });
-        domains.join(" ")
+        let unjudged = count(self.unjudged.len(), "unjudged object");
+        let caveat = (!self.unjudged.is_empty()).then(|| format!("That leaves out {unjudged}."));
+        domains.into_iter().chain(caveat).collect::<Vec<_>>().join(" ")
     }
 
     /// What each loss takes down, and what it leaves stuck.

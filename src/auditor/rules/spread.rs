@@ -123,7 +123,7 @@ fn selectors<'a>(
         let subject = format!("the selector of its {kind} on {}", one.key);
         // Keeping away from another workload is a fair use, if nothing is left unspread by it.
         let avoids = one.spread.is_none() && !others.is_empty();
-        if !one.works && !alone && !(avoids && spread) {
+        if !(one.works || alone || (avoids && spread)) {
             let message = format!("{subject} doesn't match its own pods");
             let certain =
                 one.hard && !held && !avoids && group.replicas > 1 && !workload.is_foreseen();
