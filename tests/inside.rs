@@ -101,7 +101,8 @@ fn the_flags_choose_what_stderr_shows_and_the_folder_gets_it_all() {
         let mut run = project.command(&format!("{args} --out out"));
         let said = stderr(run.env("RUST_LOG", rust_log), 4);
         assert_eq!([said.contains(ran), said.contains(running)], shown, "{args}: {said}");
-        assert!(!said.contains("warning"), "{said}");
+        // Whether inotify's limits are low depends on the host.
+        assert!(!said.replace("warning: inotify", "").contains("warning"), "{said}");
         let log = project.read("out/debug.log");
         for part in [ran, running, "(exit status: 1, ", "kind is starting the nodes: over after"] {
             assert!(log.contains(part), "{part}: {log}");

@@ -6,15 +6,12 @@ use anyhow::Result;
 
 use super::place::Place;
 use super::{Exit, Outcome, print};
-use crate::cluster::{Cluster, Engine};
+use crate::cluster::{Cluster, Engine, inotify};
 use crate::configuration::Config;
 use crate::error::describe;
 use crate::faults::Journal;
 use crate::host::Program;
 use crate::runner::site;
-
-/// What kind's documentation asks for on a cluster with several nodes.
-const INOTIFY: [(&str, u64); 2] = [("max_user_instances", 512), ("max_user_watches", 524_288)];
 
 pub async fn run(place: Place) -> Outcome {
     let configured = place.config.is_some() || Path::new("zonefall.yaml").exists();
@@ -28,11 +25,8 @@ pub async fn run(place: Place) -> Outcome {
     if context.is_none() {
         needed.insert("kind");
         findings.push(("engine", true, Engine::find().await.map(|engine| engine.name().into())));
-        findings.extend(
-            INOTIFY
-                .iter()
-                .filter_map(|(name, least)| Some(("inotify", false, inotify(name, *least)?))),
-        );
+        let low = inotify::shortfalls().into_iter();
+        findings.extend(low.map(|said| ("inotify", false, Err(anyhow::Error::msg(said)))));
     }
     for (tool, version) in [
         ("kind", "version"),
@@ -67,15 +61,6 @@ pub async fn run(place: Place) -> Outcome {
         print(&format!("{mark:8}{name:9}{}\n", text.replace('\n', &format!("\n{:17}", ""))))?;
     }
     Ok(if sound(&findings) { Exit::Pass } else { Exit::Broken })
-}
-
-fn inotify(name: &str, least: u64) -> Option<Result<String>> {
-    let limit: u64 = std::fs::read_to_string(format!("/proc/sys/fs/inotify/{name}"))
-        .ok()?
-        .trim()
-        .parse()
-        .ok()?;
-    (limit < least).then(|| anyhow::bail!("{name} is {limit}; if pods fail with \"too many open files\", run `sysctl fs.inotify.{name}={least}`"))
 }
 
 async fn cluster(config: &Config, context: Option<&str>) -> Result<String> {

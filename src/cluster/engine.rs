@@ -19,6 +19,9 @@ impl Engine {
         for engine in [Self::Docker, Self::Podman] {
             if chosen.is_empty() || chosen == engine.name() {
                 match engine.program().args(["ps", "--quiet"]).run().await {
+                    Ok(_) if chosen.is_empty() && engine.is_podman().await => {
+                        return Ok(Self::Podman);
+                    }
                     Ok(_) => return Ok(engine),
                     Err(error) => complaints += &format!("\n{}: {error}", engine.name()),
                 }
@@ -29,6 +32,11 @@ impl Engine {
              (https://docs.docker.com/engine/install/) or Podman (https://podman.io/docs/installation)\
              {complaints}"
         )
+    }
+
+    /// The package `podman-docker` installs Podman as `docker`, and kind drives the two differently.
+    async fn is_podman(self) -> bool {
+        self.program().arg("--version").run().await.is_ok_and(|said| said.starts_with("podman"))
     }
 
     pub fn name(self) -> &'static str {

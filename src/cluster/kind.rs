@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::{Engine, disk};
+use super::{Engine, disk, inotify};
 use crate::error::{BadInput, NoEvidence, describe};
 use crate::host::{Program, ProgramError, fingerprint, progress};
 
@@ -81,6 +81,9 @@ impl KindCluster {
                 self.name
             ));
             self.delete().await?;
+        }
+        for shortfall in inotify::shortfalls() {
+            progress::say(&format!("warning: inotify's {shortfall}"));
         }
         let shown = topology.file_name().unwrap_or_default().display();
         progress::say(&format!("creating the kind cluster `{}` from {shown}", self.name));

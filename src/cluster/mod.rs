@@ -7,6 +7,7 @@ mod environment;
 pub mod explain;
 #[cfg(test)]
 mod fake;
+pub mod inotify;
 mod kind;
 mod lease;
 mod namespace;
@@ -22,6 +23,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fmt::Debug;
 use std::io::Write;
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -181,14 +183,27 @@ pub fn no_cluster() -> BadInput {
 
 async fn client(kubeconfig: Kubeconfig, context: &str) -> Result<Client> {
     let options = KubeConfigOptions { context: Some(context.into()), ..Default::default() };
+    let names_proxy = names_proxy(&kubeconfig, context).unwrap_or(false);
     let config = kube::Config::from_custom_kubeconfig(kubeconfig, &options).await;
     let mut config = config.with_context(|| format!("reading the context `{context}`"))?;
+    // kubectl sends nothing for this machine, such as kind's API server, to `HTTPS_PROXY`.
+    let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
+    let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    if is_local && !names_proxy {
+        config.proxy_url = None;
+    }
     // Its own retries would hide an eviction that a budget refused.
     config.default_retry = false;
     // Longer than a watch or a call to an agent stays silent.
     config.read_timeout = Some(Duration::from_secs(90));
     config.connect_timeout = Some(Duration::from_secs(10));
     Ok(Client::try_from(config)?)
+}
+
+fn names_proxy(kubeconfig: &Kubeconfig, context: &str) -> Option<bool> {
+    let context = kubeconfig.contexts.iter().find(|one| one.name == context)?.context.as_ref()?;
+    let cluster = kubeconfig.clusters.iter().find(|one| one.name == context.cluster)?;
+    Some(!cluster.cluster.as_ref()?.proxy_url.as_ref()?.is_empty())
 }
 
 fn namespaces_of(config: &Config) -> BTreeSet<String> {

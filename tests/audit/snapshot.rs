@@ -173,3 +173,26 @@ fn a_role_that_cannot_list_autoscalers_leaves_them_unjudged() {
     let (folder, _) = serve(colocated(), "horizontalpodautoscalers");
     assert!(folder.run("audit --context mock", 1).contains("unjudged HorizontalPodAutoscaler/*: "));
 }
+
+#[test]
+fn a_proxy_is_used_as_kubectl_uses_it() {
+    let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = format!("http://{}", proxy.local_addr().unwrap());
+    let (log, requests) = mpsc::channel();
+    std::thread::spawn(move || {
+        for stream in proxy.incoming().flatten() {
+            let _ = log.send(BufReader::new(&stream).lines().next().unwrap().unwrap());
+        }
+    });
+    let (folder, _) = serve(colocated(), "secrets");
+    let audit = || {
+        let mut command = folder.command("audit --context mock");
+        command.env("HTTPS_PROXY", &address).env_remove("NO_PROXY").env_remove("no_proxy");
+        command.output().unwrap().status.code()
+    };
+    assert_eq!((audit(), requests.try_recv().ok()), (Some(1), None), "loopback needs no proxy");
+
+    folder.write("kubeconfig", folder.read("kubeconfig").replace("127.0.0.1", "cluster.invalid"));
+    assert_eq!(audit(), Some(4));
+    assert!(requests.try_recv().unwrap().starts_with("CONNECT cluster.invalid:"));
+}
