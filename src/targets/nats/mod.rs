@@ -17,7 +17,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::discovery::{Discovery, reference};
+use super::discovery::{Discovery, passwords, reference};
 use super::{Ability, Driver, Kind, Store};
 use crate::configuration::keys::{PASSWORD, PORT, SERVICE, TLS, USERNAME, port};
 use crate::configuration::shape::Need::*;
@@ -76,7 +76,16 @@ const DISCOVERY: Discovery = Discovery {
             let files = secret.data.iter().flatten().filter(|(key, _)| key.ends_with(".creds"));
             logins.extend(files.map(|(key, _)| json!({"creds": reference(secret, &[key])})));
         }
+        // A server that asks for no login accepts any password, such as another store's.
         logins.push(json!({}));
+        let users = passwords(secrets, &["password", "nats-password", "client-password"], "nats");
+        logins.extend(users.map(|(_, login)| login));
+        let tokens = secrets.iter().filter_map(|secret| {
+            // Any other Secret's `token` is for something else, such as the API server.
+            let is_ours = secret.metadata.name.as_ref().is_some_and(|name| name.contains("nats"));
+            reference(secret, if is_ours { &["nats-token", "token"] } else { &["nats-token"] })
+        });
+        logins.extend(tokens.map(|token| json!({"token": token})));
         logins
     },
     weakest: |description| {
@@ -132,5 +141,27 @@ impl Driver for Nats {
 
     async fn connect(&self, access: &Access) -> Result<Box<dyn Store>> {
         Ok(Box::new(store::Connection::open(access, self).await?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_and_a_token_are_among_the_logins_to_try() {
+        let secret = |name: &str, data| {
+            let metadata = json!({"namespace": "bus", "name": name});
+            serde_json::from_value(json!({"metadata": metadata, "data": data})).unwrap()
+        };
+        let secrets = [
+            secret("app", json!({"user": "YQ==", "password": "YQ=="})),
+            secret("nats-auth", json!({"token": "YQ=="})),
+            secret("deployer", json!({"token": "YQ=="})),
+        ];
+        let at = |name, key| json!({"secret": format!("bus/{name}"), "key": key});
+        let user = json!({"username": at("app", "user"), "password": at("app", "password")});
+        let token = json!({"token": at("nats-auth", "token")});
+        assert_eq!((DISCOVERY.logins)(&secrets), [json!({}), user, token]);
     }
 }
