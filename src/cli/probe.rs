@@ -1,14 +1,18 @@
 //! `zonefall probe`: the HTTP prober alone.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::anyhow;
 use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{CommandError, Exit, Format, Outcome, print};
+use crate::configuration::SecretRef;
+use crate::error::describe;
 use crate::history::{Millis, Operation, Schedule};
 use crate::host::clock::Clock;
-use crate::input::positive_duration;
+use crate::input::{ProblemKind, Source, positive_duration};
 use crate::judge::{outages, words};
 use crate::prober::protocol::Access;
 use crate::prober::traffic::Traffic;
@@ -31,6 +35,9 @@ pub struct Args {
     /// Reuse connections, as a pooling client does
     #[arg(long)]
     keep_alive: bool,
+    /// The PEM certificates to trust, in place of the system's
+    #[arg(long, value_name = "FILE")]
+    ca: Option<PathBuf>,
     /// How to print the result
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
@@ -38,7 +45,21 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Outcome {
     let mut interrupt = signal(SignalKind::interrupt())?;
-    let driver = http::of_url(&args.url, args.keep_alive).map_err(CommandError::bad_input)?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut stopped = async || {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    };
+    let mut secrets = Vec::new();
+    if let Some(path) = &args.ca {
+        let pem = Source::read(path, ProblemKind::Config)
+            .map_err(|problem| CommandError::bad_input(anyhow!("{problem}")))?;
+        secrets.push((SecretRef::Env("--ca".into()), pem.text));
+    }
+    let ca = secrets.first().map(|(name, _)| name.clone());
+    let driver = http::of_url(&args.url, args.keep_alive, ca).map_err(CommandError::bad_input)?;
     let access = Access {
         name: driver.endpoint().host.clone(),
         target: Target {
@@ -47,25 +68,45 @@ pub async fn run(args: Args) -> Outcome {
             rate: args.rate,
             timeout: args.timeout,
         },
-        secrets: Vec::new(),
+        secrets,
         scratch: String::new(),
     };
     let prober = tokio::select! {
-        opened = driver.requests(&access) => opened.map_err(CommandError::bad_input)?,
-        _ = interrupt.recv() => return Ok(Exit::Interrupted),
+        opened = driver.requests(&access) => opened.map_err(|error| {
+            // There is no config here, so its key would be no help.
+            CommandError::bad_input(anyhow!(describe(&error).replace("`tls.ca`", "--ca")))
+        })?,
+        () = stopped() => return Ok(Exit::Interrupted),
     };
     let span = args.duration.as_millis().max(1) as Millis;
     let due = Schedule { start: 0, rate: args.rate }.count_before(span);
-    let traffic = Traffic::start(prober, access, Operation::Request, Clock::system(), due);
+    let clock = Clock::system();
+    let traffic = Traffic::start(prober, access, Operation::Request, clock, due);
 
     let mut seen = Seen::default();
     let interrupted = loop {
         tokio::select! {
             () = tokio::time::sleep(Duration::from_secs(1)) => seen.collect(&traffic),
             () = traffic.finished() => break false,
-            _ = interrupt.recv() => break true,
+            () = stopped() => break true,
         }
     };
+    // The probes in flight may be the start of an outage. A second signal gives up on them.
+    traffic.stop(clock.now());
+    let again = async {
+        // `timeout` and other wrappers deliver one signal twice.
+        let echoes = async {
+            loop {
+                stopped().await;
+            }
+        };
+        let _ = tokio::time::timeout(Duration::from_secs(1), echoes).await;
+        stopped().await;
+    };
+    tokio::select! {
+        () = traffic.finished() => {}
+        () = again => {}
+    }
     seen.collect(&traffic);
     seen.skipped = if interrupted { seen.next } else { due } - seen.probes;
     print(&match args.format {

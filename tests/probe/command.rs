@@ -84,3 +84,39 @@ fn bad_input_names_its_cause_and_no_login() {
         assert!(error.contains(words) && !error.contains("marker"), "{arguments}: {error}");
     }
 }
+
+#[tokio::test]
+async fn a_signal_waits_for_the_probes_in_flight() {
+    for signal in ["INT", "TERM"] {
+        let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let process = probe(silent.local_addr().unwrap().port(), "--for 1h");
+        let mut held = Vec::new();
+        while held.len() < 4 {
+            held.push(silent.accept().await.unwrap());
+        }
+        process.signal(signal);
+        let (code, output) = end(process).await;
+        assert!(code == 130 && output.contains("timed out"), "{signal}: {output}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_private_certificate_is_trusted_by_a_flag_that_the_error_names() {
+    let own = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let key = own.signing_key.serialize_der().try_into().unwrap();
+    let provider = std::sync::Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let config = rustls::ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(vec![own.cert.der().clone()], key)
+        .unwrap();
+    let server = Server::with_tls(|_| OK, Some(std::sync::Arc::new(config).into())).await;
+    let ca = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&ca, own.cert.pem()).unwrap();
+    let mut command = zonefall();
+    command.args(["probe", &format!("https://127.0.0.1:{}/", server.port), "--for", "100ms"]);
+    let error = String::from_utf8(command.output().unwrap().stderr).unwrap();
+    assert!(error.contains("--ca") && !error.contains("tls.ca"), "{error}");
+    assert!(command.arg("--ca").arg(ca.path()).output().unwrap().status.success());
+}

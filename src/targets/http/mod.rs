@@ -126,9 +126,13 @@ fn read(node: &Node, report: &mut Report) -> Arc<dyn Driver> {
 }
 
 /// The driver that gets a URL. No error quotes it, as it may hold a login.
-pub fn of_url(url: &str, keep_alive: bool) -> Result<Arc<dyn Driver>> {
+pub fn of_url(url: &str, keep_alive: bool, ca: Option<SecretRef>) -> Result<Arc<dyn Driver>> {
     let mut endpoint = Endpoint { service: None, host: String::new(), port: 0, tls: None };
     let path = aim(&mut endpoint, url.trim()).map_err(|why| anyhow::anyhow!("the URL {why}"))?;
+    match &mut endpoint.tls {
+        Some(tls) => tls.ca = ca,
+        None => anyhow::ensure!(ca.is_none(), "the URL must be `https` to go with --ca"),
+    }
     Ok(Arc::new(Http {
         endpoint: with_port(endpoint),
         path,
