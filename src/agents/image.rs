@@ -23,12 +23,12 @@ pub async fn provide(cluster: &Cluster, config: &Config, hosts: &[&Node]) -> Res
     if let Some(image) = &config.agent.image {
         return Ok(image.clone());
     }
+    expect_image(config)?;
     // A kind node's provider id is `kind://<engine>/<cluster>/<node>`.
     let name = hosts
         .first()
         .and_then(|node| nodes::provider_id(node).strip_prefix("kind://")?.split('/').nth(1));
     let kind = match (&cluster.kind, name) {
-        _ if !cfg!(target_os = "linux") => bail!(no_image("this program is not built for Linux")),
         (Some(kind), _) => kind.clone(),
         (None, Some(name)) => KindCluster::named(name).await?,
         (None, None) => {
@@ -63,8 +63,17 @@ pub async fn provide(cluster: &Cluster, config: &Config, hosts: &[&Node]) -> Res
     Ok(image.name().into())
 }
 
+/// Fails if no cluster at all could be given an image.
+pub fn expect_image(config: &Config) -> Result<()> {
+    if config.agent.image.is_none() && !cfg!(target_os = "linux") {
+        bail!(no_image("this program is not built for Linux"));
+    }
+    Ok(())
+}
+
 fn no_image(why: &str) -> BadInput {
     BadInput(format!(
-        "the agent has no image: {why}; build zonefall's Dockerfile and name the image in `agent.image`"
+        "the agent has no image: {why}; build zonefall's Dockerfile and name the image in `agent.image`, \
+         as with `docker build --tag zonefall-agent:dev .` in its clone; for kind, name it in `cluster.load_images` too"
     ))
 }

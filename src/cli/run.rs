@@ -9,6 +9,7 @@ use anyhow::{Result, bail};
 use super::folder::Folder;
 use super::place::{Overrides, Place};
 use super::{CommandError, Exit, Outcome, print};
+use crate::agents;
 use crate::cluster::{Cluster, no_cluster};
 use crate::error::BadInput;
 use crate::explore::Promise;
@@ -17,7 +18,8 @@ use crate::host::{command_line, progress};
 use crate::planner::{self, Plan};
 use crate::report::{self, terminal};
 use crate::runner::search::Limits;
-use crate::runner::{self, Update, preflight};
+use crate::runner::{self, Update, preflight, preview};
+use crate::sentences::Step;
 use crate::text;
 
 #[derive(clap::Args)]
@@ -87,7 +89,7 @@ pub async fn run(args: Args) -> Outcome {
         }
     }
     if args.dry_run {
-        return dry_run(&plan, cluster, seed).await;
+        return dry_run(&plan, cluster, seed, args.overrides.deploy).await;
     }
     start(args, plan, cluster, seed, None).await
 }
@@ -111,6 +113,11 @@ pub async fn connect(args: &Args, plan: &Plan) -> Result<Option<Cluster>> {
     let context = args.place.context.as_deref().or(plan.config.cluster.context.as_deref());
     if context.is_none() && plan.config.cluster.kind.is_none() {
         bail!(no_cluster());
+    }
+    // It should not take a cluster and a deployment to find out.
+    let mut steps = plan.scenarios.iter().flat_map(|scenario| &scenario.steps);
+    if !args.dry_run && steps.any(|step| matches!(step, Step::Traffic { .. })) {
+        agents::image::expect_image(&plan.config)?;
     }
     for scenario in &plan.scenarios {
         preflight::expect_possible(
@@ -232,7 +239,8 @@ fn confirm(plan: &Plan, cluster: &Cluster, explores: bool) -> Result<()> {
 }
 
 /// Victims can be named only on a cluster that is up.
-async fn dry_run(plan: &Plan, cluster: Option<Cluster>, seed: u64) -> Outcome {
+async fn dry_run(plan: &Plan, cluster: Option<Cluster>, seed: u64, deploys: bool) -> Outcome {
+    let is_foreign = cluster.is_some();
     let cluster = match cluster {
         None => Cluster::find(&plan.config, None).await.ok().flatten(),
         named => named,
@@ -240,6 +248,9 @@ async fn dry_run(plan: &Plan, cluster: Option<Cluster>, seed: u64) -> Outcome {
     let mut lines = vec![format!("With --seed {seed}:")];
     for scenario in &plan.scenarios {
         let cluster = cluster.as_ref().filter(|_| scenario.topology.is_none());
+        if let Some(cluster) = cluster.filter(|_| is_foreign && !deploys) {
+            preview::expect_targets(cluster, &plan.config, scenario).await?;
+        }
         let instances = match cluster {
             Some(cluster) => preflight::expand(scenario, &cluster.nodes().await?)?,
             None => vec![(scenario.clone(), None)],
@@ -250,7 +261,7 @@ async fn dry_run(plan: &Plan, cluster: Option<Cluster>, seed: u64) -> Outcome {
             let notes = match cluster {
                 Some(cluster) => {
                     preflight::expect_victims(instance, &cluster.nodes().await?)?;
-                    preflight::preview(cluster, &plan.config, instance, seed).await?
+                    preview::changes(cluster, &plan.config, instance, seed).await?
                 }
                 None => {
                     lines.push("  on a new kind cluster, whose victims cannot be named yet".into());
@@ -262,6 +273,9 @@ async fn dry_run(plan: &Plan, cluster: Option<Cluster>, seed: u64) -> Outcome {
                 lines.extend(note.map(|note| format!("    would {note}")));
             }
         }
+    }
+    if is_foreign {
+        lines.extend(preview::footprint(plan));
     }
     print(&(text::block(&lines.join("\n")) + "\n"))?;
     Ok(Exit::Pass)

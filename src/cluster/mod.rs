@@ -148,6 +148,11 @@ impl Cluster {
         Api::namespaced(self.client.clone(), namespace)
     }
 
+    /// The stack's namespaces. None stands for all.
+    pub fn namespaces(&self) -> &BTreeSet<String> {
+        &self.namespaces
+    }
+
     /// The objects in the stack's namespaces.
     pub async fn list<K: Namespaced>(&self) -> Result<Vec<K>> {
         let mut all = Vec::new();
@@ -210,7 +215,8 @@ fn namespaces_of(config: &Config) -> BTreeSet<String> {
     let services = config.targets.values().filter_map(|target| target.endpoint().service.as_ref());
     let releases = config.stack.iter().filter_map(|layer| match layer {
         Layer::Helm(helm) => Some(helm.namespace.clone()),
-        Layer::Manifests(_) | Layer::Helmfile(_) => None,
+        Layer::Manifests(manifests) => manifests.namespace.clone(),
+        Layer::Helmfile(_) | Layer::Command(..) => None,
     });
     services.map(|service| service.namespace.clone()).chain(releases).collect()
 }

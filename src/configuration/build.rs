@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::build_target::targets;
 use super::yaml::{Node, Report, Value};
-use super::{Agent, Cluster, Config, Guards, Helm, Helmfile, Layer, Power, Values};
+use super::{Agent, Cluster, Config, Guards, Helm, Helmfile, Layer, Manifests, Power, Values};
 use crate::input::{self, Source, existing, hint};
 
 /// A key that was reported as wrong is null here, and gives an empty value that is never run.
@@ -88,8 +88,20 @@ fn cluster(node: &Node, dir: &Path, report: &mut Report) -> Cluster {
 fn stack(node: &Node, dir: &Path, report: &mut Report) -> Vec<Layer> {
     let mut releases = std::collections::HashSet::new();
     let mut layers = Vec::new();
-    for entry in node.items().iter().flat_map(Node::entries) {
-        let node = &entry.node;
+    for item in node.items() {
+        let is_option = |key: &str| matches!(key, "namespace" | "timeout");
+        let Some(entry) = item.entries().iter().find(|one| !is_option(&one.key)) else { continue };
+        for option in item.entries().iter().filter(|one| is_option(&one.key)) {
+            let help = match (&*entry.key, &*option.key) {
+                ("manifests" | "kustomize", _) | ("command", "timeout") => continue,
+                ("helm", _) => "indent it under `helm`",
+                _ => "",
+            };
+            let message = format!("`{}` cannot be given beside `{}`", option.key, entry.key);
+            report.add(&option.span, message, help);
+        }
+        let (node, timeout) =
+            (&entry.node, item.entry("timeout").map(|_| item.duration("timeout")));
         layers.push(match &*entry.key {
             "helm" => {
                 let helm = helm(node, dir, report);
@@ -101,7 +113,13 @@ fn stack(node: &Node, dir: &Path, report: &mut Report) -> Vec<Layer> {
                 }
                 Layer::Helm(helm)
             }
-            "manifests" => Layer::Manifests(paths(node, dir)),
+            "manifests" | "kustomize" => Layer::Manifests(Manifests {
+                paths: paths(node, dir),
+                kustomize: entry.key == "kustomize",
+                namespace: item.optional("namespace"),
+                timeout,
+            }),
+            "command" => Layer::Command(command(node, dir, report), timeout),
             _ => Layer::Helmfile(Helmfile {
                 file: dir.join(node.get::<String>("file")),
                 environment: node.optional("environment"),

@@ -80,6 +80,30 @@ const LAYER: &[Key] = &[
         "Plain manifests. Their Jobs get the label `zonefall/stack`, and the stack is ready once those are complete.",
     ),
     key("helmfile", Object(HELMFILE), OneOf, "A helmfile to sync."),
+    key(
+        "kustomize",
+        List(&Path),
+        OneOf,
+        "Folders with a kustomization, applied as `manifests` are.",
+    ),
+    key(
+        "command",
+        Command,
+        OneOf,
+        "A program that seeds or unseals a store, say. It runs in this file's folder, with no shell.",
+    ),
+    key(
+        "namespace",
+        NAME,
+        Optional,
+        "Beside `manifests` or `kustomize`: the namespace of objects that name none. It is created if need be.",
+    ),
+    key(
+        "timeout",
+        Duration,
+        Optional,
+        "Beside `manifests` or `kustomize`: wait this long for the stack to be ready before going on. Beside `command`: how long it may take, by default 10m.",
+    ),
 ];
 
 const HELM: &[Key] = &[

@@ -48,8 +48,28 @@ pub struct Cluster {
 #[derive(Clone, Debug)]
 pub enum Layer {
     Helm(Helm),
-    Manifests(Vec<PathBuf>),
+    Manifests(Manifests),
     Helmfile(Helmfile),
+    /// A program and its arguments, and how long it may take.
+    Command(Vec<String>, Option<Duration>),
+}
+
+impl Layer {
+    pub fn takes_values(&self) -> bool {
+        matches!(self, Self::Helm(_) | Self::Helmfile(_))
+    }
+}
+
+/// What kubectl applies.
+#[derive(Clone, Debug, Default)]
+pub struct Manifests {
+    pub paths: Vec<PathBuf>,
+    /// Each path is a folder for kustomize to build.
+    pub kustomize: bool,
+    /// For the objects that name none.
+    pub namespace: Option<String>,
+    /// How long to wait for the stack to be ready before the next layer.
+    pub timeout: Option<Duration>,
 }
 
 /// A Helm release.

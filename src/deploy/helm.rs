@@ -113,6 +113,11 @@ impl<'a> Release<'a> {
         Ok(self.helm(&["get", "manifest"]).run().await?)
     }
 
+    /// The values that it was given, without the chart's defaults.
+    pub async fn values(&self) -> Result<serde_json::Value> {
+        Ok(serde_json::from_str(&self.helm(&["get", "values"]).arg("--output=json").run().await?)?)
+    }
+
     /// Installs or upgrades it, unless it is deployed just so.
     pub async fn deploy(&self, mode: Mode) -> Result<()> {
         let wanted = self.fingerprint()?;

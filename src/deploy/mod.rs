@@ -1,5 +1,6 @@
-//! Putting the stack on the cluster: Helm releases, helmfiles and plain manifests.
+//! Putting the stack on the cluster: Helm releases, helmfiles, manifests and commands.
 
+mod command;
 pub mod helm;
 mod helmfile;
 pub mod manifests;
@@ -73,9 +74,7 @@ impl<'a> Stack<'a> {
 
     /// Deploys every layer with these values on top.
     pub async fn deploy(self, values: &Values, mode: Mode) -> Result<()> {
-        if !values.is_empty()
-            && self.config.stack.iter().all(|layer| matches!(layer, Layer::Manifests(_)))
-        {
+        if !values.is_empty() && !self.config.stack.iter().any(Layer::takes_values) {
             return Err(BadInput(
                 "the config's `stack` has no Helm release to take these values".into(),
             )
@@ -89,7 +88,15 @@ impl<'a> Stack<'a> {
                         release.deploy(mode).await?;
                     }
                 }
-                Layer::Manifests(files) => manifests::apply(self.cluster, files).await?,
+                Layer::Manifests(files) => {
+                    manifests::sync(self.cluster, files).await?;
+                    if let (Some(limit), Mode::Wait) = (files.timeout, mode) {
+                        self.cluster.until_ready(limit).await?;
+                    }
+                }
+                // A deployment that nobody waits for is a fault, or is meant to leave pods pending.
+                Layer::Command(..) if !matches!(mode, Mode::Wait) => {}
+                Layer::Command(words, limit) => command::run(self, words, *limit).await?,
                 Layer::Helmfile(file) => {
                     let all = self.overrides.clone().into_iter().chain(values.clone()).collect();
                     helmfile::sync(self.cluster, file, &all, mode).await?;

@@ -7,7 +7,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::fault::Fault;
-use super::{Check, Explored, Millis, Notes, Peer, ReadBack, Samples, Window};
+use super::{Background, Check, Explored, Millis, Notes, Peer, ReadBack, Samples, Window};
 
 /// Keys of an event that its released type has no field for.
 #[derive(Clone, Default)]
@@ -107,6 +107,7 @@ pub enum InnerEvent {
     FaultStarted(Fault),
     Noted(Notes),
     Explored(Explored),
+    Background(Background),
 }
 
 /// A primary and its standbys.

@@ -1,5 +1,6 @@
 //! What happened in a run, as events. Verdicts and reports are made from these alone.
 
+mod background;
 mod check;
 mod event;
 mod explored;
@@ -11,6 +12,7 @@ mod record;
 mod series;
 mod state;
 
+pub(crate) use background::*;
 pub use check::*;
 pub use event::*;
 pub(crate) use explored::*;

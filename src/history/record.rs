@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::{
-    Annex, Change, Check, Entry, Event, Explored, Fault, InnerCheck, InnerEvent, Millis, Moment,
-    Notes, PodState, ReadBack, Samples, ScenarioInfo, Series, Trouble, Window, fault,
+    Annex, Background, Change, Check, Entry, Event, Explored, Fault, InnerCheck, InnerEvent,
+    Millis, Moment, Notes, PodState, ReadBack, Samples, ScenarioInfo, Series, Trouble, Window,
+    fault,
 };
 
 /// What is known of one scenario so far.
@@ -39,6 +40,7 @@ pub struct Record {
     pub(crate) notes: Notes,
     /// Empty unless the scenario is part of a search.
     pub(crate) explored: Vec<Explored>,
+    pub(crate) background: Background,
     current: Option<usize>,
 }
 
@@ -118,6 +120,7 @@ impl Record {
             (InnerEvent::Checked(_), None) => {
                 self.flaw.get_or_insert("a check stands outside any step".into());
             }
+            (InnerEvent::Background(more), _) => self.background.extend(more),
             (InnerEvent::Noted(notes), _) => self.notes.extend(notes),
             (InnerEvent::FaultStarted(fault), step) => self.inner_faults.push(fault::FaultRecord {
                 fault,

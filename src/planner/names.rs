@@ -239,7 +239,7 @@ impl Names {
     }
 
     fn takes_values(&self) -> Result<(), StepProblem> {
-        let has = self.config.stack.iter().any(|layer| !matches!(layer, Layer::Manifests(_)));
+        let has = self.config.stack.iter().any(Layer::takes_values);
         self.needs("`helm` or `helmfile` in its `stack`", has)
     }
 

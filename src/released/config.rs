@@ -11,8 +11,8 @@ use super::NoRoom;
 use crate::auditor::Options;
 use crate::configuration;
 pub use crate::configuration::{
-    Agent, Cluster, Endpoint, Guards, Helm, Helmfile, Layer, ObjectName, Power, SecretRef, Text,
-    Tls, Values,
+    Agent, Cluster, Endpoint, Guards, Helm, Helmfile, ObjectName, Power, SecretRef, Text, Tls,
+    Values,
 };
 
 /// The whole of `zonefall.yaml`.
@@ -29,6 +29,14 @@ pub struct Config {
     pub agent: Agent,
     pub power: Option<Power>,
     pub guards: Guards,
+}
+
+/// One part of the stack.
+#[derive(Clone, Debug)]
+pub enum Layer {
+    Helm(Helm),
+    Manifests(Vec<PathBuf>),
+    Helmfile(Helmfile),
 }
 
 /// Something that takes traffic.
@@ -165,7 +173,22 @@ pub(super) fn config(inner: configuration::Config) -> Result<Config, NoRoom> {
         None => Err(NoRoom(format!("the kind or some keys of the target `{name}`"))),
     });
     let targets = targets.collect::<Result<_, _>>()?;
+    let stack = stack.into_iter().map(layer).collect::<Result<_, _>>()?;
     Ok(Config { dir, cluster, stack, commands, targets, agent, power, guards })
+}
+
+fn layer(inner: configuration::Layer) -> Result<Layer, NoRoom> {
+    match inner {
+        configuration::Layer::Helm(helm) => Ok(Layer::Helm(helm)),
+        configuration::Layer::Helmfile(file) => Ok(Layer::Helmfile(file)),
+        configuration::Layer::Manifests(configuration::Manifests {
+            paths,
+            kustomize: false,
+            namespace: None,
+            timeout: None,
+        }) => Ok(Layer::Manifests(paths)),
+        _ => Err(NoRoom("`command`, `kustomize`, `namespace` or `timeout` in `stack`".into())),
+    }
 }
 
 fn target(inner: &crate::targets::Target) -> Option<Target> {

@@ -10,6 +10,10 @@ use crate::judge::{
 };
 use crate::text::count;
 
+/// Stands under a stretch of failures in which nothing was seen to change.
+pub const NO_CAUSE: &str =
+    "no cause was found: no node, pod, endpoint or leader was seen to change";
+
 /// The test that stands for a run's own problems, in formats that know only tests.
 pub const WHOLE_RUN: &str = "The run is complete";
 /// The label of the command among the [`facts`].

@@ -100,6 +100,9 @@ pub(super) fn seen(scenario: &ScenarioResult) -> String {
             let at = phrases::offset(scenario, change.at_ms);
             text += &format!("    {at:>9}  {}\n", line(&change.text));
         }
+        if stretch.changes.is_empty() {
+            text += &format!("    {}\n", phrases::NO_CAUSE);
+        }
         if stretch.other_changes > 0 {
             text += &format!("    {:>9}  and {} more in report.html\n", "", stretch.other_changes);
         }

@@ -116,7 +116,7 @@ impl Changes {
         let before = before
             .map_err(|error| BadInput(format!("{}: {}", file.display(), describe(&error))))?;
         self.journal.note_set_up(Undo::RestoreManifests { before }).await?;
-        manifests::apply(self.stage.cluster(), &[file]).await.map_err(not_deployed)
+        manifests::apply(self.stage.cluster(), &file).await.map_err(not_deployed)
     }
 
     pub async fn install_fresh(

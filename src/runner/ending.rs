@@ -4,9 +4,9 @@ use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 
-use super::Update;
 use super::play::Play;
 use super::steps::stores;
+use super::{Update, background};
 use crate::agents;
 use crate::cluster::{Timeout, nodes};
 use crate::deploy::READY;
@@ -62,14 +62,21 @@ pub async fn finish(mut play: Play) -> Result<()> {
     Ok(run.interrupt.check()?)
 }
 
-/// Keeps events, pod states and logs if a step did not pass, and returns their folder.
+/// Keeps events, pod states and logs if a step did not pass or a probe failed, and returns their folder.
 async fn save_evidence(play: &Play) -> Option<String> {
     let passed = |step| {
         play.stage.run.recorder.read(|record| judge::step(record, step)).verdict == Verdict::Pass
     };
-    if (0..play.script.plan.steps.len()).all(passed) || play.stage.run.interrupt.check().is_err() {
+    // A search has hundreds of trials with an outage that its promise allows.
+    let has_outage = play.script.note.is_none()
+        && play.stage.run.recorder.read(|record| {
+            record.traffic.values().any(|series| !series.failures(&(0..u64::MAX)).is_empty())
+        });
+    let is_clean = !has_outage && (0..play.script.plan.steps.len()).all(passed);
+    if is_clean || play.stage.run.interrupt.check().is_err() {
         return None;
     }
+    background::values(play).await;
     let folder = play.evidence_folder();
     let redact = agents::redactor(play.stage.cluster(), play.stage.config()).await;
     match play.stage.cluster().save_evidence(&play.stage.run.out.join(&folder), redact).await {

@@ -51,8 +51,25 @@ struct Ledger {
     inside: Vec<String>,
     /// By node, how far its agent's clock was ahead while it took notes.
     clocks: BTreeMap<String, Range<Millis>>,
+    /// By target, the last election on record.
+    elections: BTreeMap<String, Sighting>,
     /// Why the config's abort condition is met.
     abort: Option<String>,
+}
+
+/// When an agent first saw a leader, and its name.
+type Sighting = (Millis, String);
+
+impl Ledger {
+    /// Enters an election, unless another agent has told of it or of a later one.
+    fn is_news(&mut self, target: &str, seen: &Sighting) -> bool {
+        let is_new =
+            self.elections.get(target).is_none_or(|last| last.0 < seen.0 && last.1 != seen.1);
+        if is_new {
+            self.elections.insert(target.into(), seen.clone());
+        }
+        is_new
+    }
 }
 
 struct Line {
@@ -221,8 +238,8 @@ struct Collector {
     config: Arc<Config>,
     ledger: watch::Sender<Ledger>,
     hurry: watch::Receiver<()>,
-    /// The latest leader of each target, and when the agent first saw it.
-    leaders: BTreeMap<String, (Millis, String)>,
+    /// The latest leader of each target.
+    leaders: BTreeMap<String, Sighting>,
     /// How many of the agent's notes have come.
     notes: usize,
     offset: Offset,
@@ -266,14 +283,12 @@ impl Collector {
             if known.is_some_and(|(seen, _)| *seen >= at) {
                 continue;
             }
-            // Every agent sees the same election, and the first leader is not news.
-            let first_agent = self
-                .ledger
-                .borrow()
-                .lines
-                .first()
-                .is_some_and(|line| line.traffic.node == self.agent.node);
-            if first_agent && known.is_some_and(|(_, old)| *old != leader) {
+            // The first leader is no news. Nor is what an agent hands over after a fault, since an
+            // event has the time at which it is recorded.
+            let is_change = known.is_some_and(|(_, old)| *old != leader)
+                && now - at < clock::millis(2 * RETRY_INSIDE);
+            let seen = (at, leader.clone());
+            if is_change && self.ledger.send_if_modified(|ledger| ledger.is_news(&target, &seen)) {
                 let text = format!("{leader} was elected leader of {target}");
                 self.recorder.record(Event::Changed(Change {
                     kind: ChangeKind::LeaderElected,
@@ -321,6 +336,14 @@ impl Collector {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_election_is_recorded_once_whichever_agent_sees_it_first() {
+        let mut ledger = Ledger::default();
+        let told = [(10, "b"), (12, "b"), (20, "c"), (11, "b"), (30, "b")];
+        let news = told.map(|(at, leader)| ledger.is_news("bus", &(at, leader.into())));
+        assert_eq!(news, [true, false, true, false, true]);
+    }
 
     #[test]
     fn a_share_has_a_floor_and_is_never_above_the_targets_rate() {

@@ -132,12 +132,7 @@ impl Members<'_> {
         for store in self.stores().await? {
             let access =
                 agents::access(self.cluster, self.config, &store, agents::NO_SCRATCH).await?;
-            match self.describe(agent, access, lost).await? {
-                Description::Ring(ring) => all.rings.push((store, ring)),
-                Description::Streams { streams, .. } => all.streams.extend(streams),
-                Description::Voters(voters) => all.voters.push((store, voters)),
-                Description::Standbys(_) => {}
-            }
+            self.describe(agent, access, lost).await?.add_to(&mut all, store);
         }
         Ok(all)
     }

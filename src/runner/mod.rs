@@ -1,5 +1,6 @@
 //! Runs a plan: one cluster at a time, one scenario at a time, everything into one history.
 
+mod background;
 mod changes;
 mod clients;
 mod disturbances;
@@ -11,6 +12,7 @@ mod monitors;
 mod offset;
 mod play;
 pub mod preflight;
+pub mod preview;
 mod recorder;
 mod script;
 pub mod search;

@@ -11,11 +11,9 @@ use crate::cluster::rights::Need;
 use crate::configuration::Config;
 use crate::error::BadInput;
 use crate::explore::Means;
-use crate::faults::Order;
 use crate::faults::guards::{self, Situation};
-use crate::faults::victims::{Candidates, Victims, noun};
-use crate::sentences::{Claim, Disturbance, Pick, Role, Scope, SetUp, Step, Victim};
-use crate::targets::Work;
+use crate::faults::victims::{Candidates, noun};
+use crate::sentences::{Disturbance, Pick, Scope, SetUp, Step, Victim};
 use crate::{faults, planner};
 
 /// A scenario, and what `this zone` or `this node` means in it.
@@ -114,8 +112,8 @@ pub fn expect_victims((scenario, this): &Instance, nodes: &Nodes) -> Result<()> 
     })
 }
 
-/// Refuses to start if we lack a right that these scenarios will need.
-pub async fn expect_rights(cluster: &Cluster, plan: &planner::Plan) -> Result<()> {
+/// What these scenarios will do to a cluster that zonefall did not create.
+pub fn needs(plan: &planner::Plan) -> BTreeSet<Need> {
     let needs = |step: &Step| match step {
         Step::Disturb(Disturbance::Fault { victim, action, .. }) => {
             let rights = |fault: &faults::Listed| (fault.rights)(victim.scope, &plan.config).ok();
@@ -126,8 +124,12 @@ pub async fn expect_rights(cluster: &Cluster, plan: &planner::Plan) -> Result<()
         _ => &[],
     };
     let steps = plan.scenarios.iter().flat_map(|scenario| &scenario.steps);
-    let needs = steps.flat_map(needs).copied().chain([Need::Observe, Need::Agents]).collect();
-    let missing = cluster.missing_rights(&needs, &plan.config).await?;
+    steps.flat_map(needs).copied().chain([Need::Observe, Need::Agents]).collect()
+}
+
+/// Refuses to start if we lack a right that these scenarios will need.
+pub async fn expect_rights(cluster: &Cluster, plan: &planner::Plan) -> Result<()> {
+    let missing = cluster.missing_rights(&needs(plan), &plan.config).await?;
     if !missing.is_empty() {
         let (context, missing) = (&cluster.context, missing.join("\n  "));
         bail!(
@@ -160,80 +162,6 @@ fn each_step(scenario: &planner::Scenario, check: impl Fn(&Step) -> Result<()>) 
     steps.try_for_each(|(step, info)| {
         check(step).with_context(|| format!("{}:{}", scenario.info.file, info.line))
     })
-}
-
-/// The changes that a scenario would make, with the victims that the seed picks as things stand.
-pub async fn preview(
-    cluster: &Cluster,
-    config: &Config,
-    (scenario, this): &Instance,
-    seed: u64,
-) -> Result<Vec<Option<String>>> {
-    let (nodes, none) = (cluster.nodes().await?, BTreeSet::new());
-    let (mut rng, mut hit, mut notes) =
-        (super::script::Script::new(scenario.clone(), None, seed).rng, BTreeSet::new(), Vec::new());
-    for step in &scenario.steps {
-        notes.push(match step {
-            Step::Disturb(Disturbance::Fault {
-                victim: Victim { pick: Pick::Member { role: Role::Follower, .. }, .. },
-                action,
-                ..
-            }) => Some(format!("{action} one that follows at that moment")),
-            Step::Disturb(Disturbance::Fault {
-                victim: Victim { pick: Pick::Member { .. }, .. },
-                action,
-                ..
-            }) => Some(format!("{action} whichever leads at that moment")),
-            Step::Disturb(Disturbance::Fault { victim, action, peer, dose }) => {
-                let pods = pods_for(cluster, config, victim).await?;
-                let this = this.as_deref();
-                let near = Candidates { nodes: &nodes, pods: &pods, this, hit: &hit, lost: &none };
-                let victims = near.choose(victim, &mut rng)?;
-                let peers = match peer {
-                    None => None,
-                    Some(Victim { pick: Pick::Member { target, .. }, .. }) => {
-                        let label = format!("a member of \"{target}\"");
-                        Some(Victims { label, nodes: Vec::new(), pods: Vec::new() })
-                    }
-                    Some(peer) => {
-                        let pods = &pods_for(cluster, config, peer).await?;
-                        Some(Candidates { pods, ..near }.choose_peer(peer, &victims, &mut rng)?)
-                    }
-                };
-                hit.extend(peers.iter().chain([&victims]).flat_map(|end| end.nodes.clone()));
-                let order = Order { id: 0, action: *action, dose: *dose, peers, earlier: 0 };
-                let members = if victim.scope == Scope::Zone {
-                    format!(": {}", victims.nodes.join(", "))
-                } else {
-                    String::new()
-                };
-                Some(format!("{action} {}{members}", order.words(&victims)))
-            }
-            Step::Disturb(Disturbance::Restart(subject)) => {
-                let controllers = cluster.group(config, subject).await?.controllers;
-                Some(format!(
-                    "restart {}",
-                    crate::error::listing(controllers.iter().map(|c| &c.name))
-                ))
-            }
-            Step::Disturb(Disturbance::Command(name)) | Step::Check(Claim::Command { name, .. }) => config
-                .commands
-                .get(name)
-                .map(|words| format!("run {}", crate::host::command_line(words.clone()))),
-            Step::Disturb(Disturbance::Upgrade(_)) | Step::SetUp(SetUp::Deployed { .. }) => {
-                Some("upgrade the stack's releases, and restore them afterwards".into())
-            }
-            Step::Traffic { work: Work::Request, .. } => {
-                Some("send requests from an agent pod".into())
-            }
-            Step::Traffic { .. } => Some(
-                "write to a keyspace, stream, schema or the like of the probes' own, and remove it afterwards"
-                    .into(),
-            ),
-            _ => None,
-        });
-    }
-    Ok(notes)
 }
 
 #[cfg(test)]

@@ -93,6 +93,7 @@ pub fn tools(config: &Config) -> std::collections::BTreeSet<&'static str> {
         Layer::Helm(_) => ["helm"].as_slice(),
         Layer::Manifests(_) => &["kubectl"],
         Layer::Helmfile(_) => &["helm", "helmfile"],
+        Layer::Command(..) => &[],
     };
     config.stack.iter().flat_map(needs).copied().collect()
 }

@@ -76,6 +76,16 @@ pub enum Description {
 }
 
 impl Description {
+    /// Hands it to the audit's rules on replication.
+    pub fn add_to(self, all: &mut crate::auditor::Stores, target: String) {
+        match self {
+            Self::Ring(ring) => all.rings.push((target, ring)),
+            Self::Streams { streams, .. } => all.streams.extend(streams),
+            Self::Voters(voters) => all.voters.push((target, voters)),
+            Self::Standbys(_) => {}
+        }
+    }
+
     pub fn ring(self) -> Option<Ring> {
         if let Self::Ring(ring) = self { Some(ring) } else { None }
     }

@@ -26,6 +26,7 @@ fn a_run_needs_consent_one_zone_a_healthy_stack_and_the_lease() {
     let unasked = &cordon[..5];
     expect(unasked, 2, "allow it with --yes");
     expect(&[unasked, &["--dry-run"]].concat(), 0, "would cordon zone zone-a: zonefall-worker\n");
+    expect(&[unasked, &["--dry-run"]].concat(), 0, "agent pods in the namespace `zonefall`");
     expect(&on_staging("@cordon-two", STAGING), 2, "`guards.max_zones` is 1");
 
     kubectl(&kubeconfig, "create deployment broken --namespace nvcf --image absent");

@@ -1,6 +1,7 @@
 //! The history, the judges and the reports, on made-up histories.
 
 mod availability;
+mod cause;
 mod command;
 mod compare;
 mod durability;

@@ -1,5 +1,6 @@
 //! `report.html`: one file, with no script and nothing to fetch.
 
+mod background;
 mod columns;
 mod latency;
 mod placement;

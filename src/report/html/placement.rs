@@ -4,16 +4,19 @@ use std::collections::BTreeSet;
 
 use maud::{Markup, html};
 
-use crate::history::{Moment, PodState, Record};
+use crate::history::{Moment, NodeState, PodState, Record};
 use crate::text::line;
 
 /// More pods than this in one zone are counted, not named. Those that are not ready come first.
 const NAMED: usize = 16;
 
-pub fn render(record: &Record) -> Markup {
+pub fn render(record: &Record, nodes: &[NodeState]) -> Markup {
     let placed =
         record.placements.iter().flat_map(|(_, pods)| pods).filter(|pod| pod.node.is_some());
-    let zones: BTreeSet<_> = placed.map(place).collect();
+    // An empty zone may be just what is wrong.
+    let workers = nodes.iter().filter(|node| !node.control_plane);
+    let all = workers.filter_map(|node| node.zone.as_ref()).map(Some);
+    let zones: BTreeSet<_> = placed.map(place).chain(all).collect();
     html! {
         @if !record.placements.is_empty() { aside {
             h3 { "Where the pods were" }

@@ -1,11 +1,12 @@
 //! One scenario's part of the page.
 
 use maud::{Markup, html};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::{Room, badge, clients_table, latency, mark, placement, timeline};
-use crate::history::Record;
+use super::{Room, background, badge, clients_table, latency, mark, placement, timeline};
+use crate::history::{ChangeKind, Record};
 use crate::judge::words::span;
-use crate::judge::{RunResult, ScenarioResult};
+use crate::judge::{RunResult, ScenarioResult, Verdict};
 use crate::report::phrases;
 use crate::text::{block, line};
 
@@ -18,6 +19,8 @@ pub fn render(
 ) -> Markup {
     let reason = phrases::reason(result);
     let environment = result.environment.filter(|_| run.environments.len() > 1);
+    let place = result.environment.and_then(|index| run.environments.get(index));
+    let has_trouble = result.verdict != Verdict::Pass || result.evidence.is_some();
     html! {
         section.scenario #{ "s" (index) } {
             h2 { (badge(result)) " " (line(&phrases::title(result))) }
@@ -36,22 +39,36 @@ pub fn render(
                     @if !(record.traffic.is_empty() && record.all_faults().is_empty()) {
                         (timeline::render(result, record, room.columns))
                     }
-                    (stretches(result, room.stretches))
+                    (stretches(result, record, room.stretches))
+                    @if has_trouble && room.stretches > 0 { (background::render(&record.background)) }
                     @if !result.targets.is_empty() { h3 { "Totals" } (clients_table(result)) }
                     (latency::render(result, record))
                     (steps(result))
                 }
-                (placement::render(record))
+                (placement::render(record, place.map_or(&[], |place| &place.nodes)))
             }
             (changes(result, record, room.changes))
             @if let Some(folder) = &result.evidence {
-                p.meta { "Events, pod states and logs are in " code { (line(folder)) } }
+                p.meta {
+                    a href=(link(folder, "events.txt")) { "Events" } ", "
+                    a href=(link(folder, "pods.json")) { "pod states" } " and "
+                    a href=(link(folder, "logs/")) { "logs" } " are in " code { (line(folder)) }
+                }
             }
         }
     }
 }
 
-fn stretches(result: &ScenarioResult, limit: usize) -> Markup {
+/// A history may name any folder, and the link must still lead to a file and to no other host.
+fn link(folder: &str, file: &str) -> String {
+    let parts = folder.split('/').filter(|part| !part.is_empty());
+    const SPECIAL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
+    let path: String =
+        parts.map(|part| format!("{}/", utf8_percent_encode(part, SPECIAL))).collect();
+    format!("{}{path}{file}", if folder.starts_with('/') { "/" } else { "" })
+}
+
+fn stretches(result: &ScenarioResult, record: &Record, limit: usize) -> Markup {
     let (stretches, left_out) = phrases::worst_stretches(result, limit);
     html! {
         @if !stretches.is_empty() { h3 { "Failures, and what went on meanwhile" } }
@@ -65,7 +82,12 @@ fn stretches(result: &ScenarioResult, limit: usize) -> Markup {
                         dt { (phrases::offset(result, change.at_ms)) } dd { (line(&change.text)) }
                     }
                 }
+                @if stretch.changes.is_empty() { p.meta { (phrases::NO_CAUSE) } }
             }
+        }
+        @if result.targets.values().any(|target| target.totals.failed > 0)
+            && record.changes.iter().any(|(_, change)| change.kind == ChangeKind::LeaderElected) {
+            p.meta { "The store is asked for its leader every 1 to 3 s, so an election may have come that much earlier than shown." }
         }
         @if left_out > 0 { p.meta { "The timeline and result.json have " (left_out) " more, none of them longer." } }
     }

@@ -12,6 +12,7 @@ use crate::faults::{Landing, Reaction};
 use crate::history::Moment;
 use crate::history::fault::{Action, Fault};
 use crate::host::{clock, progress};
+use crate::runner::background;
 use crate::runner::changes::not_deployed;
 use crate::runner::play::Play;
 use crate::sentences::{Disturbance, Subject};
@@ -20,6 +21,7 @@ use crate::sentences::{Disturbance, Subject};
 pub async fn disturb(play: &mut Play, disturbance: Disturbance, index: usize) -> Result<()> {
     if play.windows.is_undisturbed() {
         play.record_placement(Moment::Before).await;
+        play.stage.run.recorder.overhead(background::before_the_fault(play)).await;
     }
     let has_victims = play.disturbances.faults.iter().any(|done| done.victim.is_some());
     if !has_victims && matches!(disturbance, Disturbance::Fault { .. } | Disturbance::Restart(_)) {

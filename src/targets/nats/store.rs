@@ -225,7 +225,9 @@ impl Connection {
                 api::parse(&answer.payload).map(|Ack { seq }| seq).map_err(ProbeError::Unknown)
             }
             Err(error) if error.kind() == RequestErrorKind::NoResponders => {
-                Err(ProbeError::Failed(anyhow!("no stream takes the subject")))
+                Err(ProbeError::Failed(anyhow!(
+                    "no stream takes the subject: it has no leader, or it is gone"
+                )))
             }
             Err(error) => Err(ProbeError::Unknown(error.into())),
         }

@@ -1,0 +1,44 @@
+//! What helps a reader to find the cause of a failure. No judge looks at it.
+
+use serde::{Deserialize, Serialize};
+
+use super::Peer;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Background {
+    /// How the stores that take traffic were replicated before the first fault.
+    pub groups: Vec<Group>,
+    /// What the audit found in the stack's namespaces at that time.
+    pub findings: Vec<Weakness>,
+    /// Each release, and its values as `path=value`.
+    pub values: Vec<(String, Vec<String>)>,
+    /// What could not be looked at, and why.
+    pub gaps: Vec<String>,
+}
+
+impl Background {
+    pub fn extend(&mut self, more: Self) {
+        self.groups.extend(more.groups);
+        self.findings.extend(more.findings);
+        self.values.extend(more.values);
+        self.gaps.extend(more.gaps);
+    }
+}
+
+/// The members that hold the same data.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Group {
+    pub name: String,
+    pub members: Vec<Peer>,
+}
+
+/// A finding of the audit, in words, so that a rule may change and its history still be read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Weakness {
+    pub is_error: bool,
+    pub rule: String,
+    pub object: String,
+    pub message: String,
+    pub fix: String,
+}

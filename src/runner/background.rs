@@ -1,0 +1,163 @@
+//! Gathers what explains a failure. Nothing here can fail a scenario.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures::future::join_all;
+use serde_json::Value;
+
+use super::play::Play;
+use super::steps::stores;
+use crate::auditor::{self, Focus, Severity, some_of};
+use crate::error::describe;
+use crate::history::{Background, Group, InnerEvent, Peer, Weakness};
+use crate::host::looks_secret;
+use crate::targets::{Ability, Description};
+use crate::{agents, snapshot};
+
+/// The traffic is running, and the fault waits for this.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+async fn in_time<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(PATIENCE, work).await.context("no answer came in time")?
+}
+
+/// Records how the stores are replicated, and what the audit finds.
+pub async fn before_the_fault(play: &Play) {
+    let (cluster, config) = (play.stage.cluster(), play.stage.config());
+    let traffic = play.clients.fleet.iter().flat_map(|fleet| fleet.traffic());
+    let mut targets: BTreeSet<_> = traffic.map(|one| one.target).collect();
+    targets.retain(|name| config.targets.get(name).is_some_and(|one| one.can(Ability::Members)));
+    let ask = async |target| (target, in_time(stores::describe(play, target)).await);
+    let (answers, objects) = tokio::join!(
+        join_all(targets.iter().map(String::as_str).map(ask)),
+        in_time(snapshot::live(&cluster.client))
+    );
+    let (mut seen, mut stores) = (Background::default(), auditor::Stores::default());
+    for (target, answer) in answers {
+        match answer {
+            Ok(description) => {
+                let like = config.targets[target].driver.like();
+                seen.groups.extend(groups(target, like, &description));
+                description.add_to(&mut stores, target.into());
+            }
+            Err(error) => {
+                seen.gaps.push(format!("\"{target}\" was not asked: {}", describe(&error)))
+            }
+        }
+    }
+    match objects {
+        Ok(objects) => {
+            let namespaces = cluster.namespaces().iter().cloned().collect();
+            let (focus, options) =
+                (Focus { namespaces, ..Focus::default() }, auditor::Options::of(config));
+            let report = auditor::run_on(&focus, &objects, &options, Some(&stores));
+            seen.findings.extend(report.findings.into_iter().map(|one| Weakness {
+                is_error: one.severity == Severity::Error,
+                rule: one.rule.name().into(),
+                object: some_of(&one.objects),
+                message: one.message,
+                fix: one.fix,
+            }));
+        }
+        Err(error) => seen.gaps.push(format!("the audit did not run: {}", describe(&error))),
+    }
+    if !seen.gaps.is_empty() {
+        let redact = agents::redactor(cluster, config).await;
+        seen.gaps.iter_mut().for_each(|gap| *gap = redact(gap));
+    }
+    play.stage.run.recorder.record_inner(InnerEvent::Background(seen));
+}
+
+fn groups(target: &str, like: Option<&str>, description: &Description) -> Vec<Group> {
+    let group = |about: String, members| Group { name: format!("\"{target}\"{about}"), members };
+    match description {
+        Description::Voters(voters) => vec![group(String::new(), voters.clone())],
+        Description::Standbys(seen) => {
+            let about = format!(", with {} synchronous", seen.synchronous);
+            vec![group(about, seen.members.clone())]
+        }
+        Description::Streams { streams, own } => {
+            let like = streams.iter().filter(|stream| Some(&*stream.name) == like);
+            let all = like.map(|one| (format!("the stream {}", one.name), one));
+            all.chain(own.iter().map(|own| ("the probes' own stream".into(), own)))
+                .map(|(name, one)| {
+                    let about = format!(", {name}, with replicas: {}", one.replicas);
+                    group(about, one.peers.clone())
+                })
+                .collect()
+        }
+        Description::Ring(ring) => {
+            let like = ring.keyspaces.iter().filter(|keyspace| Some(&*keyspace.name) == like);
+            let factors = like.flat_map(|one| {
+                one.factors.iter().map(|(of, factor)| format!(", {} with {of}: {factor}", one.name))
+            });
+            let members = ring.members.iter().map(|member| Peer {
+                name: format!("{} in rack {}", member.address, member.rack),
+                current: member.up,
+                zone: member.zone.clone(),
+                ..Peer::default()
+            });
+            vec![group(factors.collect(), members.collect())]
+        }
+    }
+}
+
+/// Records the values that the releases have now.
+pub async fn values(play: &Play) {
+    let mut seen = Background::default();
+    for release in play.stage.stack().releases(&Default::default()) {
+        // A run that deploys nothing may lack helm.
+        if let Ok(values) = in_time(release.values()).await {
+            let mut lines = Vec::new();
+            flatten("", &values, &mut lines);
+            seen.values.push((release.helm.release, lines));
+        }
+    }
+    play.stage.run.recorder.record_inner(InnerEvent::Background(seen));
+}
+
+/// Any text may be a secret, whatever its key, so only numbers and switches are shown.
+fn flatten(path: &str, value: &Value, lines: &mut Vec<String>) {
+    match value {
+        Value::Object(map) => {
+            let dot = if path.is_empty() { "" } else { "." };
+            map.iter().for_each(|(key, value)| flatten(&format!("{path}{dot}{key}"), value, lines));
+        }
+        Value::Null if path.is_empty() => {}
+        Value::Bool(_) | Value::Null => lines.push(format!("{path}={value}")),
+        // A longer number may be a password that YAML took for one.
+        Value::Number(number) if !looks_secret(path) && number.to_string().len() < 4 => {
+            lines.push(format!("{path}={value}"))
+        }
+        _ => lines.push(format!("{path}=…")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::history::Stream;
+
+    #[test]
+    fn no_value_that_could_be_a_secret_is_shown() {
+        let values = json!({
+            "a": {"dsn": "hunter2", "on": true, "password": 123, "pin": 123_456, "replicas": 2},
+            "env": [{"value": "hunter2"}],
+        });
+        let mut lines = Vec::new();
+        flatten("", &values, &mut lines);
+        assert_eq!(lines.join(" "), "a.dsn=… a.on=true a.password=… a.pin=… a.replicas=2 env=…");
+    }
+
+    #[test]
+    fn of_many_streams_only_the_one_that_the_probes_copy_is_kept() {
+        let stream = |name: &str| Stream { name: name.into(), replicas: 2, ..Stream::default() };
+        let all = Description::Streams { streams: vec![stream("A"), stream("B")], own: None };
+        let [only] = &groups("bus", Some("B"), &all)[..] else { panic!() };
+        assert_eq!(only.name, r#""bus", the stream B, with replicas: 2"#);
+    }
+}

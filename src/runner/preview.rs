@@ -1,0 +1,135 @@
+//! What a run would do, told without changing anything.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+
+use super::preflight::{self, Instance, pods_for};
+use crate::agents;
+use crate::cluster::rights::Need;
+use crate::cluster::{Cluster, NAMESPACE, PRIVILEGED_NAMESPACE};
+use crate::configuration::Config;
+use crate::faults::Order;
+use crate::faults::victims::{Candidates, Victims};
+use crate::planner::{Plan, Scenario};
+use crate::sentences::{Claim, Disturbance, Pick, Role, Scope, SetUp, Step, Victim};
+use crate::targets::Work;
+
+/// What a run puts on a cluster that zonefall did not create, and what only a run can find out.
+pub fn footprint(plan: &Plan) -> Vec<String> {
+    let mut lines = vec![format!(
+        "The run would keep its lease, its undo journal and its agent pods in the namespace `{NAMESPACE}`, which it creates if need be."
+    )];
+    if preflight::needs(plan).contains(&Need::Privileged) {
+        lines.push(format!(
+            "It would start a privileged pod on each victim's node, in the namespace `{PRIVILEGED_NAMESPACE}`, which it creates if need be."
+        ));
+    }
+    let steps = plan.scenarios.iter().flat_map(|scenario| &scenario.steps);
+    let stores: BTreeSet<_> = steps
+        .filter_map(|step| match step {
+            Step::Traffic { target, work: Work::Write(_) | Work::Read(_), .. } => Some(target),
+            _ => None,
+        })
+        .collect();
+    for store in stores {
+        let like = plan.config.targets.get(store).and_then(|one| one.driver.like());
+        let like = like.map(|like| format!(" and has `{like}` (`like`)")).unwrap_or_default();
+        lines.push(format!(
+            "Not checked, as it takes an agent: that \"{store}\" accepts its login{like}."
+        ));
+    }
+    lines
+}
+
+/// Fails if a target lacks its Service, its port or a secret, and no earlier step could supply it.
+pub async fn expect_targets(cluster: &Cluster, config: &Config, scenario: &Scenario) -> Result<()> {
+    for (step, info) in scenario.steps.iter().zip(&scenario.info.steps) {
+        match step {
+            Step::Traffic { target, .. } => {
+                let access = agents::access(cluster, config, target, agents::NO_SCRATCH).await;
+                access.with_context(|| format!("{}:{}", scenario.info.file, info.line))?;
+            }
+            Step::SetUp(SetUp::Ready | SetUp::ShareNode(_)) => {}
+            Step::SetUp(_)
+            | Step::Disturb(Disturbance::Command(_) | Disturbance::Upgrade(_))
+            | Step::Check(Claim::Command { .. }) => break,
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// The changes that a scenario would make, with the victims that the seed picks as things stand.
+pub async fn changes(
+    cluster: &Cluster,
+    config: &Config,
+    (scenario, this): &Instance,
+    seed: u64,
+) -> Result<Vec<Option<String>>> {
+    let (nodes, none) = (cluster.nodes().await?, BTreeSet::new());
+    let (mut rng, mut hit, mut notes) =
+        (super::script::Script::new(scenario.clone(), None, seed).rng, BTreeSet::new(), Vec::new());
+    for step in &scenario.steps {
+        notes.push(match step {
+            Step::Disturb(Disturbance::Fault {
+                victim: Victim { pick: Pick::Member { role: Role::Follower, .. }, .. },
+                action,
+                ..
+            }) => Some(format!("{action} one that follows at that moment")),
+            Step::Disturb(Disturbance::Fault {
+                victim: Victim { pick: Pick::Member { .. }, .. },
+                action,
+                ..
+            }) => Some(format!("{action} whichever leads at that moment")),
+            Step::Disturb(Disturbance::Fault { victim, action, peer, dose }) => {
+                let pods = pods_for(cluster, config, victim).await?;
+                let this = this.as_deref();
+                let near = Candidates { nodes: &nodes, pods: &pods, this, hit: &hit, lost: &none };
+                let victims = near.choose(victim, &mut rng)?;
+                let peers = match peer {
+                    None => None,
+                    Some(Victim { pick: Pick::Member { target, .. }, .. }) => {
+                        let label = format!("a member of \"{target}\"");
+                        Some(Victims { label, nodes: Vec::new(), pods: Vec::new() })
+                    }
+                    Some(peer) => {
+                        let pods = &pods_for(cluster, config, peer).await?;
+                        Some(Candidates { pods, ..near }.choose_peer(peer, &victims, &mut rng)?)
+                    }
+                };
+                hit.extend(peers.iter().chain([&victims]).flat_map(|end| end.nodes.clone()));
+                let order = Order { id: 0, action: *action, dose: *dose, peers, earlier: 0 };
+                let members = if victim.scope == Scope::Zone {
+                    format!(": {}", victims.nodes.join(", "))
+                } else {
+                    String::new()
+                };
+                Some(format!("{action} {}{members}", order.words(&victims)))
+            }
+            Step::Disturb(Disturbance::Restart(subject)) => {
+                let controllers = cluster.group(config, subject).await?.controllers;
+                Some(format!(
+                    "restart {}",
+                    crate::error::listing(controllers.iter().map(|c| &c.name))
+                ))
+            }
+            Step::Disturb(Disturbance::Command(name)) | Step::Check(Claim::Command { name, .. }) => config
+                .commands
+                .get(name)
+                .map(|words| format!("run {}", crate::host::command_line(words.clone()))),
+            Step::Disturb(Disturbance::Upgrade(_)) | Step::SetUp(SetUp::Deployed { .. }) => {
+                Some("upgrade the stack's releases, and restore them afterwards".into())
+            }
+            Step::Traffic { work: Work::Request, .. } => {
+                Some("send requests from an agent pod".into())
+            }
+            Step::Traffic { .. } => Some(
+                "write to a keyspace, stream, schema or the like of the probes' own, and remove it afterwards"
+                    .into(),
+            ),
+            _ => None,
+        });
+    }
+    Ok(notes)
+}

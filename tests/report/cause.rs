@@ -1,0 +1,69 @@
+//! The page of a failure has what a reader needs to name its cause.
+
+use serde_json::json;
+use zonefall::history::*;
+
+use crate::story::*;
+use crate::{assert_says, folder, read, zonefall};
+
+/// The page of a story in which a stream had two replicas.
+fn page(story: Story) -> String {
+    let mut entries = run(&[story.with(FAULT, Event::Overhead { ms: 77 })]);
+    let node =
+        NodeState { name: "w".into(), zone: Some("zone-empty".into()), control_plane: false };
+    let event = Event::Environment(Environment { nodes: vec![node], ..Environment::default() });
+    entries.insert(1, Entry { at: T0, event });
+    let dir = folder(&entries);
+    let leader = json!({"name": "nats-0", "zone": "zone-a", "leader": true, "current": true});
+    let finding =
+        json!({"is_error": true, "rule": "r", "object": "o", "message": "<two>", "fix": "add one"});
+    let background = json!({
+        "event": "background",
+        "groups": [{"name": "ORDERS", "members": [leader]}],
+        "findings": [finding],
+        "values": [["bus", ["cluster.replicas=2"]]],
+    })
+    .to_string();
+    let history = read(&dir, FILE);
+    let history = history.replace(r#""event":"overhead","ms":77}"#, &background[1..]);
+    std::fs::write(dir.path().join(FILE), history).unwrap();
+    zonefall("report", &[&dir], &[]);
+    read(&dir, "report.html")
+}
+
+#[test]
+fn a_failure_shows_replicas_findings_and_values_and_a_clean_pass_does_not() {
+    let (failed, passed) = (page(Story::down_for(9000)), page(Story::healthy()));
+    for words in ["nats-0 in zone-a (leader)", "&lt;two&gt;", "Fix: add one", "cluster.replicas=2"]
+    {
+        assert_says(&failed, words);
+        assert!(!passed.contains(words), "{words}");
+    }
+}
+
+#[test]
+fn an_outage_has_a_cause_or_says_that_none_was_found() {
+    assert_says(&page(Story::down_for(9000)), "no cause was found");
+    let election = change(ChangeKind::LeaderElected, "api", "b was elected leader of api");
+    let explained = page(Story::down_for(9000).with(FAULT + 8000, election));
+    assert!(!explained.contains("no cause was found"));
+    assert_says(&explained, "may have come that much earlier");
+}
+
+#[test]
+fn a_zone_with_no_pod_is_on_the_map() {
+    let placed = Event::Placement { moment: Moment::Before, pods: Vec::new() };
+    assert_says(&page(Story::healthy().with(FAULT, placed)), "<b>zone-empty</b>");
+}
+
+#[test]
+fn evidence_is_linked_and_a_link_leads_only_to_a_file() {
+    for (name, link) in [("evidence/3-a", "evidence/3-a/"), ("https://h/#", "https%3A/h/%23/")] {
+        let story = Story::down_for(9000).edit(|event| {
+            if let Event::ScenarioEnded { evidence, .. } = event {
+                *evidence = Some(name.into());
+            }
+        });
+        assert_says(&page(story), &format!(r#"href="{link}events.txt""#));
+    }
+}
