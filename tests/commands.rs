@@ -320,3 +320,12 @@ fn podman_under_the_name_of_docker_is_known_for_what_it_is() {
         assert!(said.contains(&format!("engine   {engine}\n")), "{said}");
     }
 }
+
+#[test]
+fn the_suite_for_a_real_nvcf_names_only_what_the_profile_has() {
+    let machine = Machine::new();
+    machine.expect("init --profile nvcf --context staging --out real", 0, "real/zonefall.yaml");
+    machine.expect("check --config real/zonefall.yaml real/features", 0, "no problems");
+    machine.expect("init --profile nvfc --out other", 2, "nvcf");
+    machine.expect("init --profile nvcf --example --out other", 2, "cannot be used with");
+}

@@ -9,14 +9,17 @@ use crate::host::progress;
 use crate::init;
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("source").required(true))]
+#[command(group = clap::ArgGroup::new("source").required(true).multiple(true))]
 pub struct Args {
     /// Look at the cluster of this kubeconfig context
     #[arg(long, value_name = "NAME", group = "source")]
     context: Option<String>,
     /// Write the reference stack, its topologies, its config and its features
-    #[arg(long, group = "source")]
+    #[arg(long, group = "source", conflicts_with = "context")]
     example: bool,
+    /// Write a config and features for a real install of this stack, without looking at a cluster
+    #[arg(long, group = "source", value_parser = ["nvcf"], conflicts_with_all = ["example", "namespace"])]
+    profile: Option<String>,
     /// Look only at this namespace; may be repeated
     #[arg(long, value_name = "NAME", conflicts_with = "example")]
     namespace: Vec<String>,
@@ -31,6 +34,13 @@ pub struct Args {
 pub async fn run(args: Args) -> Outcome {
     init::expect_free(&args.out, [Path::new(init::CONFIG)].into_iter())?;
     let (files, next) = match &args.context {
+        context if args.profile.is_some() => (
+            init::nvcf(context.as_deref(), args.agent_image.as_deref())?,
+            match context {
+                Some(_) => "zonefall run --tags @smoke",
+                None => "zonefall run --tags @smoke --context NAME",
+            },
+        ),
         None => (init::example(), "zonefall run --tags @demo"),
         Some(context) => {
             let mut config = Config::default();

@@ -2,6 +2,7 @@
 
 mod discover;
 mod example;
+mod profile;
 mod starter;
 mod trial;
 
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 pub use example::example;
+pub use profile::nvcf;
 pub use starter::starter;
 
 use crate::error::BadInput;

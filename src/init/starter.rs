@@ -40,7 +40,7 @@ pub async fn starter(cluster: &Cluster, config: &Config, namespaces: &[String]) 
         cluster.nodes()
     )?;
     services.retain(wanted);
-    let targets = targets(cluster, config, &discover(&services, &slices, &pods)).await?;
+    let (targets, to_do) = targets(cluster, config, &discover(&services, &slices, &pods)).await?;
     if targets.values().all(|target| can(target, Ability::Alerts)) {
         bail!(BadInput("found nothing to probe: no Service leads to a store, or to ready pods with a health probe".into()));
     }
@@ -57,7 +57,7 @@ pub async fn starter(cluster: &Cluster, config: &Config, namespaces: &[String]) 
     }
     let domain = if zone_label.is_some() { "zone" } else { "node" };
     Ok(vec![
-        ("zonefall.yaml".into(), serde_saphyr::to_string(&settings)?.into()),
+        ("zonefall.yaml".into(), (to_do + &serde_saphyr::to_string(&settings)?).into()),
         (format!("features/{domain}-loss.feature").into(), feature(domain, &targets, false).into()),
         (
             format!("features/{domain}-promise.feature").into(),
@@ -66,11 +66,12 @@ pub async fn starter(cluster: &Cluster, config: &Config, namespaces: &[String]) 
     ])
 }
 
+/// The targets, and comments on what the user must fill in.
 async fn targets(
     cluster: &Cluster,
     config: &Config,
     found: &[Found],
-) -> Result<Map<String, Value>> {
+) -> Result<(Map<String, Value>, String)> {
     if found.iter().all(|one| one.kind.can(Ability::Requests)) {
         return ask(cluster, None, found).await;
     }
@@ -82,15 +83,21 @@ async fn ask(
     cluster: &Cluster,
     agent: Option<&Agent>,
     found: &[Found],
-) -> Result<Map<String, Value>> {
-    let mut targets = Map::new();
+) -> Result<(Map<String, Value>, String)> {
+    let (mut targets, mut comments) = (Map::new(), String::new());
     for one in found {
         let (kind, (first, offer)) = (one.kind.name, &one.offers[0]);
         let (service, target) = if one.kind.can(Ability::Requests) {
             (first.clone(), json!({kind: trial::keys(first, &[offer]), "rate": RATE}))
         } else {
             match trial::settings(cluster, agent.context("no agent started")?, one).await {
-                Ok((service, keys)) => (service, json!({kind: keys})),
+                Ok(trial::Settings { service, keys, to_do }) => {
+                    if let Some(to_do) = to_do {
+                        progress::say(&format!("warning: {service}: {to_do}"));
+                        comments += &format!("# To do for {service}: {to_do}.\n");
+                    }
+                    (service, json!({kind: keys}))
+                }
                 Err(error) => {
                     progress::say(&format!("left out {first}: {}", describe(&error)));
                     continue;
@@ -103,7 +110,7 @@ async fn ask(
         progress::say(&format!("found {service}, as the target \"{name}\""));
         targets.insert(name, target);
     }
-    Ok(targets)
+    Ok((targets, comments))
 }
 
 fn can(target: &Value, ability: Ability) -> bool {

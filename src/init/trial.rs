@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use k8s_openapi::api::core::v1::Secret;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -10,24 +10,67 @@ use serde_json::{Value, json};
 use super::discover::Found;
 use crate::agents::{self, Agent};
 use crate::cluster::Cluster;
+use crate::error::BadInput;
 use crate::planner;
 use crate::prober::protocol::Request;
 use crate::targets::{Ability, Kind};
 
-/// The Service and the keys that work.
-pub async fn settings(cluster: &Cluster, agent: &Agent, found: &Found) -> Result<(String, Value)> {
-    let mut failure = None;
+/// A Service, and the keys for it.
+pub struct Settings {
+    pub service: String,
+    pub keys: Value,
+    /// What the user must supply before the keys work.
+    pub to_do: Option<String>,
+}
+
+/// Stands for `like` until a store has told what it holds.
+const FILL_IN: &str = "FILL_IN";
+
+/// The keys that work or, for a store that answers and lets nobody in, a form to fill in.
+pub async fn settings(cluster: &Cluster, agent: &Agent, found: &Found) -> Result<Settings> {
+    let (mut failure, mut locked) = (None, None);
     for (service, offer) in &found.offers {
         let namespace = service.split('/').next().unwrap_or_default();
         let secrets = cluster.within(namespace).list::<Secret>().await.unwrap_or_default();
-        for login in (found.kind.discovery.logins)(&secrets) {
+        let logins = (found.kind.discovery.logins)(&secrets);
+        locked = locked.or(logins.is_empty().then_some((service, offer)));
+        for login in logins {
             match attempt(cluster, agent, found.kind, keys(service, &[offer, &login])).await {
-                Ok(keys) => return Ok((service.clone(), keys)),
-                Err(error) => drop(failure.get_or_insert(error)),
+                Ok(keys) => {
+                    let to_do = (keys["like"] == FILL_IN).then(|| {
+                        "it holds no keyspace or stream yet; create one, and name it in `like`"
+                            .into()
+                    });
+                    return Ok(Settings { service: service.clone(), keys, to_do });
+                }
+                Err(error) => {
+                    locked = locked.or(error.is::<BadInput>().then_some((service, offer)));
+                    failure.get_or_insert(error);
+                }
             }
         }
     }
-    Err(failure.unwrap_or_else(|| anyhow!("no Secret in its namespace looks like its login")))
+    let form = locked.and_then(|(service, offer)| form(found.kind, service, offer));
+    form.ok_or_else(|| {
+        failure.unwrap_or_else(|| anyhow!("no Secret in its namespace looks like its login"))
+    })
+}
+
+/// The keys of a store whose login is to come from the environment.
+fn form(kind: &Kind, service: &str, offer: &Value) -> Option<Settings> {
+    let has = |name: &&str| kind.keys.iter().any(|key| key.name == *name);
+    let mut logins = [&["username", "password"][..], &["password"], &["token"]].into_iter();
+    let login = logins.find(|login| kind.can(Ability::Members) && login.iter().all(has))?;
+    let variable = |key| format!("{}_{key}", kind.name).to_uppercase();
+    let mut keys = keys(service, &[offer]);
+    login.iter().for_each(|key| keys[key] = json!({"env": variable(key)}));
+    let variables = Vec::from_iter(login.iter().map(variable)).join(" and ");
+    let mut to_do = format!("no Secret in its namespace has its login; set {variables}");
+    if has(&"like") {
+        keys["like"] = FILL_IN.into();
+        to_do += ", and name one of your keyspaces or streams in `like`";
+    }
+    Some(Settings { service: service.into(), keys, to_do: Some(to_do) })
 }
 
 /// All these keys, and `service`.
@@ -53,7 +96,25 @@ async fn attempt(cluster: &Cluster, agent: &Agent, kind: &Kind, mut keys: Value)
     let description = agent.call(&Request::Describe { access }).await?;
     if has_like {
         let weakest = (kind.discovery.weakest)(description);
-        keys["like"] = weakest.context("it holds no keyspace or stream of an application")?.into();
+        keys["like"] = weakest.as_deref().unwrap_or(FILL_IN).into();
     }
     Ok(keys)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_form_of_every_store_is_a_valid_config_that_names_what_to_set() {
+        for name in ["cassandra", "nats", "openbao", "postgres", "redis", "etcd"] {
+            let form = form(Kind::named(name).unwrap(), "a/b", &json!({})).unwrap();
+            let mut file = tempfile::NamedTempFile::new().unwrap();
+            write!(file, "{}", json!({"targets": {"t": {name: form.keys}}})).unwrap();
+            let config = planner::load_config(Some(file.path())).unwrap();
+            assert!(!config.targets["t"].secrets().is_empty(), "{name}");
+            assert!(form.to_do.unwrap().contains(&format!("set {}_", name.to_uppercase())));
+        }
+        assert!(form(Kind::named("prometheus").unwrap(), "a/b", &json!({})).is_none());
+    }
 }
