@@ -1,6 +1,8 @@
 {{- define "stack.openbaoConfig" -}}
 # Vault, which stands in for OpenBao in the lab, needs this line, and OpenBao accepts it.
 disable_mlock = true
+# A standby that serves reads may lag behind what the leader has acknowledged.
+disable_standby_reads = true
 listener "tcp" {
   address         = "0.0.0.0:8200"
   cluster_address = "0.0.0.0:8201"

@@ -4,19 +4,22 @@
 mod drivers;
 mod example;
 mod harsh;
+mod layers;
 mod search;
 mod servers;
 mod stacks;
 #[allow(dead_code, reason = "the live tests use the rest")]
 #[path = "../live/support.rs"]
 mod support;
+mod tutorial;
 
 #[test]
 fn every_example_passes_check() {
     let published =
         ["nats", "cassandra", "patroni", "valkey", "etcd"].map(|name| format!("published/{name}"));
     let plain = ["postgres", "valkey", "etcd", "orders", "prometheus"].map(String::from);
-    for name in plain.into_iter().chain(published) {
+    let official = ["nats", "openbao"].map(|name| format!("official/{name}"));
+    for name in plain.into_iter().chain(published).chain(official) {
         let folder = format!("{}/examples/{name}", support::ROOT);
         let said = support::stdout(support::zonefall().current_dir(folder).arg("check"));
         assert!(said.ends_with("no problems\n"), "{said}");

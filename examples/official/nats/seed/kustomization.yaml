@@ -1,0 +1,3 @@
+resources: [job.yaml]
+configMapGenerator:
+  - {name: seed, files: [stream.sh]}
