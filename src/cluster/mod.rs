@@ -148,11 +148,6 @@ impl Cluster {
         Api::namespaced(self.client.clone(), namespace)
     }
 
-    /// The stack's namespaces. None stands for all.
-    pub fn namespaces(&self) -> &BTreeSet<String> {
-        &self.namespaces
-    }
-
     /// The objects in the stack's namespaces.
     pub async fn list<K: Namespaced>(&self) -> Result<Vec<K>> {
         let mut all = Vec::new();
@@ -211,7 +206,8 @@ fn names_proxy(kubeconfig: &Kubeconfig, context: &str) -> Option<bool> {
     Some(!cluster.cluster.as_ref()?.proxy_url.as_ref()?.is_empty())
 }
 
-fn namespaces_of(config: &Config) -> BTreeSet<String> {
+/// The namespaces that the config names.
+pub fn namespaces_of(config: &Config) -> BTreeSet<String> {
     let services = config.targets.values().filter_map(|target| target.endpoint().service.as_ref());
     let releases = config.stack.iter().filter_map(|layer| match layer {
         Layer::Helm(helm) => Some(helm.namespace.clone()),

@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::play::Play;
 use super::steps::stores;
 use crate::auditor::{self, Focus, Severity, some_of};
+use crate::cluster::namespaces_of;
 use crate::error::describe;
 use crate::history::{Background, Group, InnerEvent, Peer, Weakness};
 use crate::host::looks_secret;
@@ -49,7 +50,7 @@ pub async fn before_the_fault(play: &Play) {
     }
     match objects {
         Ok(objects) => {
-            let namespaces = cluster.namespaces().iter().cloned().collect();
+            let namespaces = namespaces_of(config).into_iter().collect();
             let (focus, options) =
                 (Focus { namespaces, ..Focus::default() }, auditor::Options::of(config));
             let report = auditor::run_on(&focus, &objects, &options, Some(&stores));

@@ -2,6 +2,8 @@
 injector: {enabled: false}
 server:
   image: {tag: 2.5.5}
+  # By default the Service goes on leading to a server that is lost, for as long as it is lost.
+  service: {publishNotReadyAddresses: false}
   topologySpreadConstraints:
     - topologyKey: topology.kubernetes.io/zone
       maxSkew: 1

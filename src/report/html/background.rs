@@ -39,5 +39,6 @@ fn member(peer: &Peer) -> String {
         (_, true) => "",
         _ => " (not current)",
     };
-    format!("{}{zone}{state}", peer.name)
+    // A store may know a member only by an address or an id.
+    format!("{}{zone}{state}", peer.pod.as_ref().unwrap_or(&peer.name))
 }
