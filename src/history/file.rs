@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::fault::no_room;
 use super::{
-    Annex, Entry, Environment, Event, FORMAT, InnerEvent, Millis, Record, RunInfo, Samples,
-    Trouble, TroubleKind,
+    Annex, Background, Entry, Environment, Event, FORMAT, InnerEvent, Millis, Record, RunInfo,
+    Samples, Trouble, TroubleKind,
 };
 
 /// The history's name in a run's folder.
@@ -33,13 +33,15 @@ struct Line<E> {
     samples: Option<Samples>,
     #[serde(skip_serializing_if = "Option::is_none")]
     level: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    background: Option<Background>,
 }
 
 /// An event of the released type, or else one that it has no room for.
 fn parse(text: &[u8]) -> serde_json::Result<Line<Result<Event, InnerEvent>>> {
     fn wrap<E, F>(line: Line<E>, wrap: fn(E) -> F) -> Line<F> {
-        let Line { at, n, event, samples, level } = line;
-        Line { at, n, event: wrap(event), samples, level }
+        let Line { at, n, event, samples, level, background } = line;
+        Line { at, n, event: wrap(event), samples, level, background }
     }
     let inner = |error| serde_json::from_slice(text).map(|line| wrap(line, Err)).or(Err(error));
     serde_json::from_slice(text).map(|line| wrap(line, Ok)).or_else(inner)
@@ -68,11 +70,11 @@ impl Writer {
         &mut self,
         at: Millis,
         event: &impl Serialize,
-        Annex { samples, level }: Annex,
+        Annex { samples, level, background }: Annex,
     ) -> io::Result<()> {
         self.line.clear();
         self.written += 1;
-        let line = Line { at, event, n: Some(self.written), samples, level };
+        let line = Line { at, event, n: Some(self.written), samples, level, background };
         serde_json::to_writer(&mut self.line, &line)?;
         self.line.push(b'\n');
         self.file.write_all(&self.line)
@@ -143,7 +145,7 @@ impl Run {
                 check_format(text).map_err(|cause| bad(line, cause))?;
             }
             match parse(text) {
-                Ok(Line { at, event, n, samples, level }) => {
+                Ok(Line { at, event, n, samples, level, background }) => {
                     if n.zip(latest)
                         .is_some_and(|(n, latest): (u64, u64)| n.saturating_sub(latest) > 1)
                     {
@@ -156,7 +158,7 @@ impl Run {
                     }
                     latest = latest.max(n);
                     if let (Some((record, _)), Ok(event)) = (run.scenarios.last_mut(), &event) {
-                        record.add_annex(event, Annex { samples, level });
+                        record.add_annex(event, Annex { samples, level, background });
                     }
                     let taken = match event {
                         Ok(event) => run.take(Entry { at, event }, begun),

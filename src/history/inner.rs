@@ -16,6 +16,9 @@ pub struct Annex {
     pub samples: Option<Samples>,
     /// The level of a traffic, unless it is one of Cassandra's.
     pub level: Option<String>,
+    /// What was gathered in an overhead. As an event of its own, it would stop a reader of the
+    /// released events in every scenario.
+    pub background: Option<Background>,
 }
 
 /// A claim of any kind, with what was gathered for it.
@@ -107,7 +110,6 @@ pub enum InnerEvent {
     FaultStarted(Fault),
     Noted(Notes),
     Explored(Explored),
-    Background(Background),
 }
 
 /// A primary and its standbys.

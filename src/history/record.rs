@@ -100,7 +100,8 @@ impl Record {
     }
 
     /// Takes in what comes with an event.
-    pub(crate) fn add_annex(&mut self, event: &Event, Annex { samples, level }: Annex) {
+    pub(crate) fn add_annex(&mut self, event: &Event, Annex { samples, level, background }: Annex) {
+        background.into_iter().for_each(|more| self.background.extend(more));
         self.samples.extend(self.current.zip(samples));
         if let (Event::TrafficStarted(traffic), Some(level)) = (event, level) {
             self.levels.insert(traffic.id, level);
@@ -120,7 +121,6 @@ impl Record {
             (InnerEvent::Checked(_), None) => {
                 self.flaw.get_or_insert("a check stands outside any step".into());
             }
-            (InnerEvent::Background(more), _) => self.background.extend(more),
             (InnerEvent::Noted(notes), _) => self.notes.extend(notes),
             (InnerEvent::FaultStarted(fault), step) => self.inner_faults.push(fault::FaultRecord {
                 fault,

@@ -12,8 +12,8 @@ use super::steps::stores;
 use crate::auditor::{self, Focus, Severity, some_of};
 use crate::cluster::namespaces_of;
 use crate::error::describe;
-use crate::history::{Background, Group, InnerEvent, Peer, Weakness};
-use crate::host::looks_secret;
+use crate::history::{Annex, Background, Event, Group, Millis, Peer, Weakness};
+use crate::host::{clock, looks_secret};
 use crate::targets::{Ability, Description};
 use crate::{agents, snapshot};
 
@@ -24,8 +24,14 @@ async fn in_time<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::time::timeout(PATIENCE, work).await.context("no answer came in time")?
 }
 
+fn record(play: &Play, ms: Millis, seen: Background) {
+    let annex = Annex { background: Some(seen), ..Annex::default() };
+    play.stage.run.recorder.record_with(Event::Overhead { ms }, annex);
+}
+
 /// Records how the stores are replicated, and what the audit finds.
 pub async fn before_the_fault(play: &Play) {
+    let started = clock::now();
     let (cluster, config) = (play.stage.cluster(), play.stage.config());
     let traffic = play.clients.fleet.iter().flat_map(|fleet| fleet.traffic());
     let mut targets: BTreeSet<_> = traffic.map(|one| one.target).collect();
@@ -68,7 +74,7 @@ pub async fn before_the_fault(play: &Play) {
         let redact = agents::redactor(cluster, config).await;
         seen.gaps.iter_mut().for_each(|gap| *gap = redact(gap));
     }
-    play.stage.run.recorder.record_inner(InnerEvent::Background(seen));
+    record(play, clock::now() - started, seen);
 }
 
 fn groups(target: &str, like: Option<&str>, description: &Description) -> Vec<Group> {
@@ -116,7 +122,8 @@ pub async fn values(play: &Play) {
             seen.values.push((release.helm.release, lines));
         }
     }
-    play.stage.run.recorder.record_inner(InnerEvent::Background(seen));
+    // The caller counts the time.
+    record(play, 0, seen);
 }
 
 /// Any text may be a secret, whatever its key, so only numbers and switches are shown.

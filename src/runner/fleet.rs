@@ -170,7 +170,7 @@ impl Fleet {
         };
         let started = try_join_all((first..).zip(agents).map(start)).await?;
         for (traffic, agent) in started.into_iter().zip(agents) {
-            let annex = Annex { level: work.other_level().map(String::from), samples: None };
+            let annex = Annex { level: work.other_level().map(String::from), ..Annex::default() };
             self.recorder.record_with(Event::TrafficStarted(traffic.clone()), annex);
             let line = Line {
                 traffic,

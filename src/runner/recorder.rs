@@ -54,7 +54,7 @@ impl Recorder {
         match evidence {
             Evidence::Inner(check) => self.record_inner(InnerEvent::Checked(check)),
             Evidence::Released(check) => {
-                self.record_with(Event::Checked(check), Annex { samples, level: None })
+                self.record_with(Event::Checked(check), Annex { samples, ..Annex::default() })
             }
         };
     }

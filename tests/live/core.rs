@@ -38,6 +38,12 @@ fn an_api_with_both_replicas_in_the_killed_zone_is_down() {
     assert!(report.junit.contains("<failure"));
     let evidence = report.out.join(report.scenario()["evidence"].as_str().unwrap());
     assert!(std::fs::read_to_string(evidence.join("events.txt")).unwrap().contains("NodeNotReady"));
+    let read = |file| std::fs::read_to_string(report.out.join(file)).unwrap();
+    assert!(read("report.html").contains("Audit error"), "the page does not name the cause");
+    // A released feature must give a history that a reader of the released events can take.
+    for line in read("history.jsonl").lines() {
+        serde_json::from_str::<zonefall::history::Entry>(line).expect(line);
+    }
 }
 
 #[test]

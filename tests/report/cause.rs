@@ -18,14 +18,12 @@ fn page(story: Story) -> String {
     let finding =
         json!({"is_error": true, "rule": "r", "object": "o", "message": "<two>", "fix": "add one"});
     let background = json!({
-        "event": "background",
         "groups": [{"name": "ORDERS", "members": [leader]}],
         "findings": [finding],
         "values": [["bus", ["cluster.replicas=2"]]],
-    })
-    .to_string();
+    });
     let history = read(&dir, FILE);
-    let history = history.replace(r#""event":"overhead","ms":77}"#, &background[1..]);
+    let history = history.replace(r#""ms":77"#, &format!(r#""ms":77,"background":{background}"#));
     std::fs::write(dir.path().join(FILE), history).unwrap();
     zonefall("report", &[&dir], &[]);
     read(&dir, "report.html")

@@ -21,7 +21,7 @@ use crate::sentences::{Disturbance, Subject};
 pub async fn disturb(play: &mut Play, disturbance: Disturbance, index: usize) -> Result<()> {
     if play.windows.is_undisturbed() {
         play.record_placement(Moment::Before).await;
-        play.stage.run.recorder.overhead(background::before_the_fault(play)).await;
+        background::before_the_fault(play).await;
     }
     let has_victims = play.disturbances.faults.iter().any(|done| done.victim.is_some());
     if !has_victims && matches!(disturbance, Disturbance::Fault { .. } | Disturbance::Restart(_)) {
