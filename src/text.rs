@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
 /// Text on one line. What could steer a terminal, reorder a page, break XML or not show is spelt out.
 pub fn line(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
@@ -25,6 +27,13 @@ pub fn untabbed(text: &str) -> String {
 /// Like [`untabbed`], but it keeps the line breaks of a log or an event list.
 pub fn block(text: &str) -> String {
     text.lines().map(untabbed).collect::<Vec<_>>().join("\n")
+}
+
+/// A file's path as that of a URI.
+pub fn uri_path(path: &str) -> String {
+    const RESERVED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'/');
+    utf8_percent_encode(path, RESERVED).to_string()
 }
 
 /// `1 zone`, `3 zones`.

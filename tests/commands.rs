@@ -307,16 +307,8 @@ fn a_heal_of_a_fault_does_not_pass_until_the_stores_have_been_asked() {
 
 #[test]
 fn podman_under_the_name_of_docker_is_known_for_what_it_is() {
-    use std::os::unix::fs::PermissionsExt;
     for (version, engine) in [("podman version 4.3.1", "podman"), ("Docker version 28", "docker")] {
-        let dir = tempfile::tempdir().unwrap();
-        let docker = dir.path().join("docker");
-        std::fs::write(&docker, format!("#!/bin/sh\necho {version}\n")).unwrap();
-        std::fs::set_permissions(&docker, std::fs::Permissions::from_mode(0o755)).unwrap();
-        let mut doctor = std::process::Command::new(env!("CARGO_BIN_EXE_zonefall"));
-        doctor.arg("doctor").current_dir(&dir).env("PATH", dir.path());
-        let output = doctor.env_remove("KIND_EXPERIMENTAL_PROVIDER").output().unwrap();
-        let said = String::from_utf8(output.stdout).unwrap();
+        let (_, said) = Machine::new().with("docker", &format!("echo {version}")).run("doctor");
         assert!(said.contains(&format!("engine   {engine}\n")), "{said}");
     }
 }

@@ -5,6 +5,18 @@ use std::process::Command;
 
 use crate::support::{CONTEXT, ROOT, Run, kubectl, stdout, with, zonefall};
 
+/// A folder with `examples` and the topologies that they name.
+pub fn copy_of_all() -> tempfile::TempDir {
+    let copy = tempfile::tempdir().unwrap();
+    stdout(
+        Command::new("cp")
+            .current_dir(ROOT)
+            .args(["-r", "examples", "kind-configs"])
+            .arg(copy.path()),
+    );
+    copy
+}
+
 /// Its namespaces are deleted when it is dropped, and the cluster stays.
 pub struct Example {
     folder: PathBuf,
@@ -15,13 +27,7 @@ pub struct Example {
 impl Example {
     /// Deploys it, after replacing some text in some of its files.
     pub fn deploy(name: &str, edits: &[[&str; 3]]) -> Self {
-        let copy = tempfile::tempdir().unwrap();
-        stdout(
-            Command::new("cp")
-                .current_dir(ROOT)
-                .args(["-r", "examples", "kind-configs"])
-                .arg(copy.path()),
-        );
+        let copy = copy_of_all();
         let mut example = Self {
             folder: copy.path().join("examples").join(name),
             kubeconfig: String::new(),

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
+use crate::example::copy_of_all;
 use crate::support::{ROOT, stdout};
 
 /// The page's blocks as a script. One that is not `sh` is a file, which its first line names.
@@ -19,9 +20,7 @@ fn script() -> String {
 }
 
 fn follow(script: &str) -> tempfile::TempDir {
-    let clone = tempfile::tempdir().unwrap();
-    let folders = ["-r", "examples", "kind-configs"];
-    stdout(Command::new("cp").current_dir(ROOT).args(folders).arg(clone.path()));
+    let clone = copy_of_all();
     let bin = Path::new(env!("CARGO_BIN_EXE_zonefall")).parent().unwrap();
     let path = format!("{}:{}", bin.display(), std::env::var("PATH").unwrap());
     stdout(Command::new("bash").args(["-ec", script]).current_dir(&clone).env("PATH", path));

@@ -5,6 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::auditor::{Finding, Report, Rule, some_of};
+use crate::text::uri_path;
 
 impl Report {
     /// Code scanning finds a file only by its path from the root of the repository.
@@ -62,10 +63,8 @@ fn result(finding: &Finding) -> Value {
     let named = objects().map(|name| json!({"fullyQualifiedName": name, "kind": "resource"}));
     let mut location = json!({"logicalLocations": named.collect::<Vec<_>>()});
     if let Some(origin) = &finding.origin {
-        let path = origin.file.trim_start_matches("./").split('/');
-        let escape = |part| percent_encoding::utf8_percent_encode(part, RESERVED).to_string();
         location["physicalLocation"] = json!({
-            "artifactLocation": {"uri": path.map(escape).collect::<Vec<_>>().join("/")},
+            "artifactLocation": {"uri": uri_path(origin.file.trim_start_matches("./"))},
             "region": {"startLine": origin.line},
         });
     }
@@ -78,6 +77,3 @@ fn result(finding: &Finding) -> Value {
         "locations": [location],
     })
 }
-
-const RESERVED: &percent_encoding::AsciiSet =
-    &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');

@@ -1,14 +1,13 @@
 //! One scenario's part of the page.
 
 use maud::{Markup, html};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{Room, background, badge, clients_table, latency, mark, placement, timeline};
 use crate::history::{ChangeKind, Record};
 use crate::judge::words::span;
 use crate::judge::{RunResult, ScenarioResult, Verdict};
 use crate::report::phrases;
-use crate::text::{block, line};
+use crate::text::{block, line, uri_path};
 
 pub fn render(
     index: usize,
@@ -62,9 +61,7 @@ pub fn render(
 /// A history may name any folder, and the link must still lead to a file and to no other host.
 fn link(folder: &str, file: &str) -> String {
     let parts = folder.split('/').filter(|part| !part.is_empty());
-    const SPECIAL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
-    let path: String =
-        parts.map(|part| format!("{}/", utf8_percent_encode(part, SPECIAL))).collect();
+    let path: String = parts.map(|part| format!("{}/", uri_path(part))).collect();
     format!("{}{path}{file}", if folder.starts_with('/') { "/" } else { "" })
 }
 
