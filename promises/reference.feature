@@ -1,6 +1,5 @@
 Feature: What the reference stack promises
-  These are for `zonefall explore promises`. Kubernetes takes 50 s to notice a lost node, and the
-  bounds of 60 s follow from that.
+  These are for `zonefall explore promises`.
 
   Scenario: No trouble in one zone stops the API or loses a write
     Given the stack is ready
@@ -9,7 +8,7 @@ Feature: What the reference stack promises
     And "nats" takes writes
     When anything happens to one zone
     Then "api" keeps serving
-    And "cassandra" is down for at most 30s
-    And "nats" is down for at most 30s
+    And "cassandra" recovers within 30s
+    And "nats" recovers within 30s
     When everything is healed
     Then no acknowledged write is lost

@@ -21,7 +21,10 @@ pub fn all(map: &Map, promise: &Promise, rng: &mut Rng) -> (Vec<Aim>, Vec<String
     let (mut aims, mut alike) = (Vec::new(), Vec::new());
     for scope in scopes(map, promise.largest) {
         for (index, workload) in map.workloads.iter().enumerate() {
-            let weight = weight(workload, promise) * if scope == Scope::Pod { 0.5 } else { 1.0 };
+            // Kubernetes soon routes around a pod, which helps only if the others can do without it.
+            let is_mild = scope == Scope::Pod
+                && !(workload.is_promised(promise) && workload.hangs_on_a_pod());
+            let weight = weight(workload, promise) * if is_mild { 0.5 } else { 1.0 };
             let roles = roles(workload, scope, promise.most, rng, &mut alike).into_iter();
             aims.extend(roles.map(|(pick, stake)| Aim {
                 victim: Victim { scope, pick },
@@ -74,7 +77,7 @@ fn roles(
     alike: &mut Vec<String>,
 ) -> Vec<(Pick, f64)> {
     let mut picks = Vec::new();
-    let alone = if workload.pods.len() == 1 { FATAL } else { 1.0 };
+    let alone = if workload.hangs_on_a_pod() { FATAL } else { 1.0 };
     if let Some(target) = &workload.leader {
         let member = |role| Pick::Member { target: target.clone(), role };
         picks.push((member(Role::Leader), 1.6 * alone));
@@ -84,7 +87,12 @@ fn roles(
         let mut each: Vec<_> = names.map(|pod| stand_for(workload, pod, scope)).collect();
         each.dedup();
         let any = Pick::Of { subject: workload.subject.clone(), count: 1 };
-        picks.push((one_of(each, scope, rng, alike).unwrap_or(any), alone));
+        if workload.flagged && each.len() > 1 {
+            // Data with too few copies is on some members and not on others.
+            picks.extend(each.into_iter().map(|pick| (pick, alone)));
+        } else {
+            picks.push((one_of(each, scope, rng, alike).unwrap_or(any), alone));
+        }
     }
     let several = (2..=most.min(workload.pods.len())).map(|count| {
         let share = count as f64 / workload.pods.len() as f64;

@@ -15,18 +15,30 @@ pub fn file_name(promise: &Promise, trial: usize) -> String {
 }
 
 /// It is in English, and needs no file beside it, whatever the promise's own feature is like.
-pub fn feature(promise: &Promise, trial: &[Move], failed: &str) -> Result<String, BadInput> {
-    let (scenario, info) = (promise.fill(trial, "")?, &promise.scenario.info);
+/// Several trials differ in the member that they hit.
+pub fn feature(promise: &Promise, trials: &[Vec<Move>], failed: &str) -> Result<String, BadInput> {
+    let info = &promise.scenario.info;
     let mut text = format!(
         "# This breaks the promise at {}:{}.\n# The step that fails: {}\n\
          # Run it with the config and the --set values of the search that found it.\n\
-         Feature: {}\n\n",
+         Feature: {}\n",
         line(&info.file),
         info.line,
         line(failed),
         info.name,
     );
-    for tag in info.tags.iter().filter(|tag| tag.starts_with("topology:")) {
+    if trials.len() > 1 {
+        text += "  Not every member breaks it, and an install may change which does. So each has a turn.\n";
+    }
+    for trial in trials {
+        text += &scenario(promise, trial)?;
+    }
+    Ok(text)
+}
+
+fn scenario(promise: &Promise, trial: &[Move]) -> Result<String, BadInput> {
+    let (scenario, mut text) = (promise.fill(trial, "")?, String::from("\n"));
+    for tag in scenario.info.tags.iter().filter(|tag| tag.starts_with("topology:")) {
         text += &format!("  @{tag}\n");
     }
     text += &format!("  Scenario: It breaks when {}\n", moves::sentences(trial).join(", "));

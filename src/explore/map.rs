@@ -68,6 +68,13 @@ impl Workload {
         }
     }
 
+    /// Whether it is expected not to survive the loss of one of its pods.
+    pub fn hangs_on_a_pod(&self) -> bool {
+        let is_alone_there =
+            |node: &String| self.pods.iter().filter(|pod| pod.node == *node).count() == 1;
+        self.pods.len() == 1 || self.fatal.iter().any(is_alone_there)
+    }
+
     pub fn is_promised(&self, promise: &Promise) -> bool {
         promise.names(&self.stem) || self.targets.iter().any(|target| promise.names(target))
     }

@@ -22,4 +22,4 @@ pub use moves::{Move, cell, sentences};
 pub use odds::{QUICKEST, closeness};
 pub use order::{Order, Outcome};
 pub use promise::Promise;
-pub use shrink::Shrinker;
+pub use shrink::{Shrinker, on_each_member};

@@ -1,17 +1,20 @@
 //! A scenario with a hole in it, and the scenarios that filling the hole makes.
 
+use std::time::Duration;
+
 use fastrand::Rng;
 
 use super::{Map, Means, Move, aims, moves, odds};
 use crate::configuration::Config;
 use crate::error::BadInput;
-use crate::history::StepInfo;
+use crate::history::{Availability, Millis, StepInfo};
 use crate::host::fingerprint;
+use crate::judge::{StepResult, UNFINISHED};
 use crate::planner::Scenario;
 use crate::sentences::{self, Claim, Hole, Scope, Step};
 
 /// How long a fault lasts if no check would wait for its effect.
-const UNWATCHED: &str = "30s pass";
+const UNWATCHED: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug)]
 pub struct Promise {
@@ -23,6 +26,8 @@ pub struct Promise {
     pub most: usize,
     /// It speaks of zones, so a cluster without any cannot keep it.
     needs_zones: bool,
+    /// How long the last fault lasts before the steps after the hole begin.
+    wait: Option<Duration>,
 }
 
 impl Promise {
@@ -38,7 +43,32 @@ impl Promise {
             Hole::UpTo(most) => (Scope::Zone, most),
         };
         let needs_zones = hole == Hole::Anything(Scope::Zone);
-        Some(Self { scenario: scenario.clone(), at, largest, most, needs_zones })
+        let wait = (!is_watched(&scenario.steps[at + 1..])).then_some(UNWATCHED);
+        Some(Self { scenario: scenario.clone(), at, largest, most, needs_zones, wait })
+    }
+
+    /// The same promise with a fault that lasts long enough to decide a bound on an outage, if the
+    /// trial with these results ended too soon for that.
+    pub fn held_longer(&self, results: &[StepResult]) -> Option<Self> {
+        let after = &self.scenario.steps[self.at + 1..];
+        let (faults, checks) =
+            results.get(self.at..)?.split_at(results.len().checked_sub(self.at + after.len())?);
+        let took = |step: &StepResult| step.duration_ms.unwrap_or(0);
+        let (mut watched, mut needed): (Millis, _) = (faults.last().map_or(0, took), None);
+        for (step, result) in under_the_fault(after).zip(checks) {
+            watched += took(result);
+            if let Step::Check(Claim::Availability {
+                claim: Availability::DownAtMost(limit) | Availability::DegradedAtMost(limit),
+                ..
+            }) = step
+                && result.detail.contains(UNFINISHED)
+            {
+                // The outage may have begun only as the window closed.
+                needed = needed.max(Some(watched.saturating_add(*limit)));
+            }
+        }
+        let wait = Some(Duration::from_secs(needed?.unsigned_abs().div_ceil(5000) * 5));
+        Some(Self { wait, ..self.clone() })
     }
 
     /// What tells it from every other promise.
@@ -96,7 +126,7 @@ impl Promise {
     pub fn fill(&self, trial: &[Move], label: &str) -> Result<Scenario, BadInput> {
         let (mut scenario, mut texts) = (self.scenario.clone(), moves::sentences(trial));
         scenario.info.name += &format!(" [{label}{}]", texts.join(", "));
-        texts.extend((!self.is_watched()).then(|| UNWATCHED.into()));
+        texts.extend(self.wait.map(|wait| format!("{}s pass", wait.as_secs())));
         let meaning = |text: &String| {
             let unsayable = || self.problem(&format!("no sentence can say `{text}`"));
             sentences::meaning(text).ok_or_else(unsayable)
@@ -109,25 +139,6 @@ impl Promise {
         scenario.steps.splice(self.at..=self.at, steps);
         scenario.info.steps.splice(self.at..=self.at, written);
         Ok(scenario)
-    }
-
-    /// Whether the steps after the hole let time pass before they heal.
-    fn is_watched(&self) -> bool {
-        let after = self.scenario.steps[self.at + 1..].iter();
-        after.take_while(|step| !matches!(step, Step::Disturb(_))).any(|step| {
-            use Claim::*;
-            matches!(
-                step,
-                Step::Wait(_)
-                    | Step::Check(
-                        Availability { .. }
-                            | Latency { .. }
-                            | NoElection(_)
-                            | Staleness { .. }
-                            | Pods(..)
-                    )
-            )
-        })
     }
 
     /// The one filling that `zonefall run` plays. It is drawn before any cluster is up, so it takes
@@ -150,4 +161,27 @@ impl Promise {
         let trial: Vec<_> = drawn.map(|(_, one)| one).collect();
         if trial.is_empty() { Err(self.nothing_fits()) } else { self.fill(&trial, "") }
     }
+}
+
+/// Of the steps after a hole, those that come before the next fault or heal.
+fn under_the_fault(after: &[Step]) -> impl Iterator<Item = &Step> {
+    after.iter().take_while(|step| !matches!(step, Step::Disturb(_)))
+}
+
+/// Whether the steps after a hole let time pass before they heal.
+fn is_watched(after: &[Step]) -> bool {
+    use Claim::*;
+    under_the_fault(after).any(|step| {
+        matches!(
+            step,
+            Step::Wait(_)
+                | Step::Check(
+                    Availability { .. }
+                        | Latency { .. }
+                        | NoElection(_)
+                        | Staleness { .. }
+                        | Pods(..)
+                )
+        )
+    })
 }

@@ -103,3 +103,27 @@ impl<'a> Shrinker<'a> {
         all
     }
 }
+
+/// The trial and, if it names a member of a StatefulSet, the same trial on each other member.
+/// Which of them holds some data may differ on the next install.
+pub fn on_each_member(map: &Map, trial: &[Move]) -> Vec<Vec<Move>> {
+    let named = trial.iter().enumerate().find_map(|(place, one)| {
+        let hit = match (&one.victim.pick, one.victim.scope) {
+            (Pick::Named(pod), Scope::Pod) => map.hit(pod),
+            (Pick::HostOf(pod), _) => map.hit(&pod.to_string()),
+            _ => None,
+        };
+        Some((place, &map.workloads[hit?.workload]))
+    });
+    let mut all = vec![trial.to_vec()];
+    let Some((place, workload)) = named else { return all };
+    for pod in &workload.pods {
+        let mut other = trial.to_vec();
+        let victim = &mut other[place].victim;
+        victim.pick = stand_for(workload, &pod.name, victim.scope);
+        if trial.iter().all(|one| one.victim != *victim) {
+            all.push(other);
+        }
+    }
+    all
+}

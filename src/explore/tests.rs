@@ -244,7 +244,10 @@ Funktionalität: F
     let trial = trials(order, 8, |_| 0.0).pop().unwrap();
     assert!(trial.len() > 1);
     assert_eq!(file_name(&promise, 7), "found/trial-7-alles-gut.feature");
-    let found = load(write("far/away.feature", &feature(&promise, &trial, "x\ny").unwrap()));
+    let found = load(write(
+        "far/away.feature",
+        &feature(&promise, std::slice::from_ref(&trial), "x\ny").unwrap(),
+    ));
     let filled = promise.fill(&trial, "").unwrap();
     assert_eq!(found.scenarios[0].steps, filled.steps);
     assert!(

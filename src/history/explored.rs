@@ -11,6 +11,8 @@ pub enum Explored {
     Planned { cells: Vec<Cell>, trials: u64, alike: Vec<String> },
     /// The scenario is that promise with `steps` in its hole, which is step `hole`.
     Trying { purpose: Purpose, hole: usize, steps: Vec<String>, cell: Option<Cell> },
+    /// The scenario ended during an outage of unknown length, and is played again for longer.
+    CutShort,
     /// The scenario is the smallest so far that breaks the promise as the latest trial did.
     Found { feature: String, cause: Cause },
     /// The latest trial broke the promise for the reason that this feature shows.

@@ -10,6 +10,9 @@ use super::{Judgement, Verdict, inside};
 use crate::history::{Availability, Failed, Millis, Record, Schedule, Series, Window};
 use crate::text::count;
 
+/// Ends the detail of a bound that the window was too short to decide.
+pub(crate) const UNFINISHED: &str =
+    "and still failing as the window closed: keep it open longer to learn the total";
 /// A target has recovered only once it has served for this long.
 const SETTLED: Millis = 10_000;
 
@@ -162,9 +165,7 @@ fn one(
         )))
     };
     let bounded = |time, limit, unfinished| match time <= limit {
-        true if unfinished => Judgement::inconclusive(with(
-            "and still failing as the window closed: keep it open longer to learn the total",
-        )),
+        true if unfinished => Judgement::inconclusive(with(UNFINISHED)),
         holds => Judgement::of(holds, &figures),
     };
 

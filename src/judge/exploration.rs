@@ -166,7 +166,7 @@ impl Reader {
                 let (promise, duration_ms) = (self.promise.clone(), result.duration_ms);
                 let trial = Trial { steps, verdict, promise, duration_ms, scenario, cell };
                 match (purpose, self.all.findings.last_mut().filter(|_| self.is_found)) {
-                    _ if is_false_start => {}
+                    _ if is_false_start || record.explored.contains(&Explored::CutShort) => {}
                     (Purpose::Shrink, _) => self.all.smaller.push(trial),
                     (Purpose::Search, _) => {
                         self.all.trials.push(trial);
@@ -205,6 +205,7 @@ impl Reader {
                 let earlier = self.all.findings.iter_mut().rfind(|one| one.feature == feature);
                 earlier.into_iter().for_each(|finding| finding.also.push(self.all.trials.len()));
             }
+            Explored::CutShort => {}
             Explored::Exhausted => self.left = 0,
         }
     }

@@ -30,6 +30,7 @@ pub(crate) mod words;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use availability::UNFINISHED;
 pub use availability::baseline;
 pub(crate) use compare::compare_with;
 pub use compare::{Difference, compare};

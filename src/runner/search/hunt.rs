@@ -33,6 +33,8 @@ struct Played {
     attempt: Attempt,
     outcome: Outcome,
     hit: Vec<Hit>,
+    /// As it was played, which may have been with a longer fault.
+    promise: Promise,
 }
 
 impl<'g> Hunt<'_, 'g> {
@@ -84,7 +86,7 @@ impl<'g> Hunt<'_, 'g> {
     async fn try_out(&mut self, trial: &[Move], repeat: usize) -> Result<Played> {
         let mut round = 1;
         loop {
-            let played = self.play(trial, Purpose::Search, round).await?;
+            let played = self.play(self.promise, trial, Purpose::Search, round).await?;
             self.search.trials.update(|trials| trials + 1);
             if played.attempt.verdict == Verdict::Fail || round >= repeat {
                 return Ok(played);
@@ -93,14 +95,41 @@ impl<'g> Hunt<'_, 'g> {
         }
     }
 
-    async fn play(&mut self, trial: &[Move], purpose: Purpose, round: usize) -> Result<Played> {
+    /// An outage that outlasts its window is the nearest that a trial can come to failing, so it
+    /// gets the time to show its length.
+    async fn play(
+        &mut self,
+        promise: &Promise,
+        trial: &[Move],
+        purpose: Purpose,
+        round: usize,
+    ) -> Result<Played> {
+        let played = self.start_clean(promise, trial, purpose, round).await?;
+        let result = self.ground.run.recorder.read(judge::scenario);
+        match promise.held_longer(&result.steps) {
+            Some(longer) if played.attempt.verdict == Verdict::Inconclusive => {
+                self.ground.go_on()?;
+                self.note(Explored::CutShort);
+                self.start_clean(&longer, trial, purpose, round).await
+            }
+            _ => Ok(played),
+        }
+    }
+
+    async fn start_clean(
+        &mut self,
+        promise: &Promise,
+        trial: &[Move],
+        purpose: Purpose,
+        round: usize,
+    ) -> Result<Played> {
         let label = match purpose {
             Purpose::Search => "",
             Purpose::Shrink => "smaller: ",
             Purpose::Confirm => "again: ",
         };
         let (run, hole) = (self.ground.run, self.promise.at);
-        let mut scenario = self.promise.fill(trial, label)?;
+        let mut scenario = promise.fill(trial, label)?;
         scenario.info.round = round;
         for start in 1..=FALSE_STARTS {
             let (steps, cell) = (explore::sentences(trial), explore::cell(trial));
@@ -108,7 +137,7 @@ impl<'g> Hunt<'_, 'g> {
             self.ground
                 .play(Script { note, ..Script::new(scenario.clone(), None, run.seed) })
                 .await?;
-            let played = run.recorder.read(|record| self.read(record));
+            let played = run.recorder.read(|record| self.read(promise, record));
             let is_false_start = played.attempt.is_false_start;
             // One failed probe may be chance, so the first false start costs no deployment.
             let is_doubtful =
@@ -126,7 +155,7 @@ impl<'g> Hunt<'_, 'g> {
         )))
     }
 
-    fn read(&self, record: &Record) -> Played {
+    fn read(&self, promise: &Promise, record: &Record) -> Played {
         let result = judge::scenario(record);
         let attempt = exploration::attempt(record, &result, self.promise.at);
         let outcome = Outcome {
@@ -136,7 +165,7 @@ impl<'g> Hunt<'_, 'g> {
         };
         let failed = attempt.failed.first().map_or("", String::as_str);
         let hit = explore::suspects(self.map, self.promise, (record, &result), failed);
-        Played { attempt, outcome, hit }
+        Played { attempt, outcome, hit, promise: promise.clone() }
     }
 
     /// Shrinks a failure and confirms it, unless its cause is known.
@@ -145,7 +174,7 @@ impl<'g> Hunt<'_, 'g> {
         let feature = explore::file_name(self.promise, self.search.trials.get());
         let mut cause = explore::cause(self.map, &failed, &trial, &played.hit);
         let mut shrinker = Shrinker::new(self.map, &self.search.limits.means, trial, played.hit);
-        let mut is_new = true;
+        let (mut promise, mut is_new) = (played.promise, true);
         loop {
             if is_new {
                 let earlier = self.known.iter().find(|(known, _)| explore::explains(known, &cause));
@@ -156,33 +185,72 @@ impl<'g> Hunt<'_, 'g> {
                     let _ = std::fs::remove_file(self.ground.run.out.join(&feature));
                     return Ok(());
                 }
-                self.keep(&feature, &shrinker.best, &cause).await?;
+                self.write(&feature, &promise, std::slice::from_ref(&shrinker.best), &failed)?;
+                self.keep(&feature, &cause).await?;
             }
             let Some(smaller) = shrinker.next() else { break };
-            let played = self.play(&smaller, Purpose::Shrink, 1).await?;
+            let played = self.play(&promise, &smaller, Purpose::Shrink, 1).await?;
             is_new = played.attempt.failed.contains(&failed);
             if is_new {
                 cause = explore::cause(self.map, &failed, &smaller, &played.hit);
                 shrinker.failed(played.hit);
+                promise = played.promise;
+            }
+        }
+        if self.confirm(&promise, &shrinker.best, &feature, &cause).await? {
+            self.known.push((cause, feature));
+        }
+        self.report().await
+    }
+
+    /// Plays the smallest trial again, and returns whether it ever failed as before.
+    async fn confirm(
+        &mut self,
+        promise: &Promise,
+        smallest: &[Move],
+        feature: &str,
+        cause: &Cause,
+    ) -> Result<bool> {
+        let fails = |played: Played| played.attempt.failed.contains(&cause.failed);
+        let mut members = explore::on_each_member(self.map, smallest);
+        if let Some(other) = members.get(1) {
+            match fails(self.play(promise, other, Purpose::Shrink, 1).await?) {
+                true => members.truncate(1),
+                false => self.write(feature, promise, &members, &cause.failed)?,
             }
         }
         // A new deployment shows that the finding needs nothing that an earlier trial left.
         self.ground.distrust();
+        let mut trial = smallest;
+        for member in members.iter().filter(|_| members.len() > 1) {
+            if fails(self.play(promise, member, Purpose::Shrink, 1).await?) {
+                self.keep(feature, cause).await?;
+                trial = member;
+                break;
+            }
+        }
         let mut has_repeated = false;
         for round in 1..=CONFIRMATIONS {
-            let played = self.play(&shrinker.best, Purpose::Confirm, round).await?;
-            has_repeated |= played.attempt.failed.contains(&failed);
+            has_repeated |= fails(self.play(promise, trial, Purpose::Confirm, round).await?);
         }
-        self.known.extend(has_repeated.then_some((cause, feature)));
-        self.report().await
+        Ok(has_repeated)
     }
 
-    /// Writes the finding as it stands, so that a crash or a Ctrl-C loses none of it.
-    async fn keep(&self, feature: &str, trial: &[Move], cause: &Cause) -> Result<()> {
+    fn write(
+        &self,
+        feature: &str,
+        promise: &Promise,
+        trials: &[Vec<Move>],
+        failed: &str,
+    ) -> Result<()> {
         let path = self.ground.run.out.join(feature);
         std::fs::create_dir_all(path.parent().unwrap_or(&path))
             .with_context(|| output::cannot_write(&path))?;
-        output::write(&path, explore::feature(self.promise, trial, &cause.failed)?)?;
+        output::write(&path, explore::feature(promise, trials, failed)?)
+    }
+
+    /// Reports the latest scenario as the finding, so that a crash or a Ctrl-C loses none of it.
+    async fn keep(&self, feature: &str, cause: &Cause) -> Result<()> {
         self.note(Explored::Found { feature: feature.into(), cause: cause.clone() });
         self.report().await
     }
