@@ -87,7 +87,7 @@ fn roles(
         let mut each: Vec<_> = names.map(|pod| stand_for(workload, pod, scope)).collect();
         each.dedup();
         let any = Pick::Of { subject: workload.subject.clone(), count: 1 };
-        if workload.flagged && each.len() > 1 {
+        if workload.few_copies && each.len() > 1 {
             // Data with too few copies is on some members and not on others.
             picks.extend(each.into_iter().map(|pick| (pick, alone)));
         } else {

@@ -2,29 +2,32 @@
 
 use std::collections::BTreeSet;
 
+use serde::{Deserialize, Serialize};
+
 use super::Promise;
-use crate::configuration::Config;
+use crate::configuration::{Config, ObjectName};
 use crate::sentences::{Scope, Subject};
 use crate::targets::Ability;
 
 /// The workers, and the workloads on them.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Map {
     /// `None` if no cluster has been looked at.
     pub nodes: Option<Vec<Node>>,
     pub workloads: Vec<Workload>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Node {
     pub name: String,
     pub zone: Option<String>,
 }
 
 /// Pods that do one job.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Workload {
     /// How a sentence names its pods.
+    #[serde(with = "StoredSubject")]
     pub subject: Subject,
     /// What its pods' names begin with, as `namespace/name`.
     pub stem: String,
@@ -39,13 +42,22 @@ pub struct Workload {
     pub fatal: BTreeSet<String>,
     /// The audit has found an error in it, or in the data that it holds.
     pub flagged: bool,
+    /// That error is in how a keyspace or a stream is replicated.
+    pub few_copies: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pod {
     /// As `namespace/name`.
     pub name: String,
     pub node: String,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Subject", rename_all = "snake_case")]
+enum StoredSubject {
+    Target(String),
+    Workload(ObjectName),
 }
 
 /// A pod that a trial's faults hit, and the index of its workload.
@@ -57,8 +69,8 @@ pub struct Hit {
 
 impl Workload {
     pub fn new(subject: Subject, stem: String) -> Self {
-        let (targets, leader, keeps_names, pods, fatal, flagged) = Default::default();
-        Self { subject, stem, targets, leader, keeps_names, pods, fatal, flagged }
+        let (targets, leader, keeps_names, pods, fatal, flagged, few_copies) = Default::default();
+        Self { subject, stem, targets, leader, keeps_names, pods, fatal, flagged, few_copies }
     }
 
     pub fn serves(&mut self, target: &str, config: &Config) {
@@ -72,7 +84,7 @@ impl Workload {
     pub fn hangs_on_a_pod(&self) -> bool {
         let is_alone_there =
             |node: &String| self.pods.iter().filter(|pod| pod.node == *node).count() == 1;
-        self.pods.len() == 1 || self.fatal.iter().any(is_alone_there)
+        self.few_copies || self.pods.len() == 1 || self.fatal.iter().any(is_alone_there)
     }
 
     pub fn is_promised(&self, promise: &Promise) -> bool {

@@ -9,7 +9,7 @@ use super::*;
 use crate::faults::FAULTS;
 use crate::history::fault::Action;
 use crate::history::{Explored, ScenarioInfo, StepInfo};
-use crate::judge::Verdict;
+use crate::judge::{StepResult, UNFINISHED, Verdict};
 use crate::planner::{self, Scenario};
 use crate::sentences::{self, Disturbance, Scope, Step, Subject};
 
@@ -17,7 +17,11 @@ const ZONE: &str = "anything happens to one zone";
 const TWO: &str = "up to 2 faults happen";
 
 fn promise(hole: &str) -> Promise {
-    let texts = [r#""api" takes requests"#, r#""db" takes writes"#, hole, r#""api" keeps serving"#];
+    promise_of(hole, r#""api" keeps serving"#)
+}
+
+fn promise_of(hole: &str, check: &str) -> Promise {
+    let texts = [r#""api" takes requests"#, r#""db" takes writes"#, hole, check];
     let written = texts.map(|text| StepInfo { keyword: "* ".into(), text: text.into(), line: 4 });
     let info = ScenarioInfo { name: "p".into(), steps: written.into(), ..Default::default() };
     let steps = texts.map(|text| sentences::meaning(text).unwrap()).into();
@@ -146,6 +150,44 @@ fn the_audit_moves_its_suspect_to_the_front() {
         said(&order("anything happens to one pod", &map, &every(), 1).next(Duration::MAX).unwrap())
     };
     assert!(first(false).contains("leader") && first(true).contains("api"));
+}
+
+#[test]
+fn data_with_few_copies_has_each_of_its_pods_tried_first() {
+    let mut map = map(["a1", "b2"]);
+    let ring = &mut map.workloads[2];
+    (ring.flagged, ring.few_copies, ring.targets) = (true, true, vec!["db".into()]);
+    let first = trials(order(ZONE, &map, &only("partitioned"), 1), 3, |_| 0.0);
+    let mut first = Vec::from_iter(first.iter().map(|trial| said(trial)));
+    first.sort();
+    assert_eq!(first, [0, 1, 2].map(|n| format!(r#"pod "ns/ring-{n}" is partitioned"#)));
+}
+
+#[test]
+fn a_bound_that_the_window_left_open_gets_a_fault_that_outlasts_it() {
+    let promise = promise_of(ZONE, r#""db" is down for at most 30s"#);
+    let held = |detail: &str| {
+        let step = |ms, detail: &str| StepResult {
+            duration_ms: Some(ms),
+            detail: detail.into(),
+            ..StepResult::default()
+        };
+        let results = [step(90_000, ""), step(0, ""), step(4000, ""), step(24_000, detail)];
+        let longer = promise.held_longer(&results)?;
+        longer.fill(&[one(r#"zone "a" is killed"#)], "").unwrap().steps.get(3).cloned()
+    };
+    assert_eq!(held(UNFINISHED), Some(Step::Wait(Duration::from_secs(60))));
+    assert_eq!(held("a probe is missing"), None);
+}
+
+#[test]
+fn a_finding_that_hangs_on_one_member_has_a_scenario_for_each() {
+    let each = |fault| on_each_member(&map(["a1", "b2"]), &[one(fault)]);
+    assert_eq!(each(r#"the pod of the "db" leader is killed"#).len(), 1);
+    assert_eq!(each(r#"the node of pod "ns/ring-0" is killed"#).len(), 3);
+    let text = feature(&promise(ZONE), &each(r#"pod "ns/ring-1" is killed"#), "x").unwrap();
+    let faults = Vec::from_iter(text.lines().filter(|line| line.contains("When ")).map(str::trim));
+    assert_eq!(faults, [1, 0, 2].map(|n| format!(r#"When pod "ns/ring-{n}" is killed"#)));
 }
 
 fn one(text: &str) -> Move {

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 pub enum Explored {
     /// The scenario is `promise` with no fault. `promises` are all that the run means to explore.
     Control { promise: String, promises: Vec<String> },
+    /// What the search knew of the cluster. With it, other seeds can be replayed over the same trials.
+    Mapped { map: serde_json::Value },
     /// What there is to try for that promise. `trials` counts rows of faults that may never be offered.
     Planned { cells: Vec<Cell>, trials: u64, alike: Vec<String> },
     /// The scenario is that promise with `steps` in its hole, which is step `hole`.

@@ -205,7 +205,7 @@ impl Reader {
                 let earlier = self.all.findings.iter_mut().rfind(|one| one.feature == feature);
                 earlier.into_iter().for_each(|finding| finding.also.push(self.all.trials.len()));
             }
-            Explored::CutShort => {}
+            Explored::Mapped { .. } | Explored::CutShort => {}
             Explored::Exhausted => self.left = 0,
         }
     }

@@ -151,3 +151,11 @@ fn shards_that_found_one_cause_merge_into_one_finding() {
     assert_eq!(result["findings"][0]["feature"], json!(a.path().join("found/x.feature")));
     assert!(result["findings"][1].is_null());
 }
+
+#[test]
+fn a_trial_that_was_cut_short_and_played_again_counts_once() {
+    let (story, mut notes) = trying("search", missed());
+    notes.push(json!({"note": "cut_short"}));
+    let dir = reported(vec![control(), (story, notes), found("search")], 1, "1 finding in 1 trial");
+    assert_eq!(read_json(&dir, "explore.json")["untried"], 4);
+}

@@ -1,5 +1,6 @@
 //! Plays the trials that `explore` asks for, one promise after another.
 
+mod finding;
 mod ground;
 mod hunt;
 pub mod survey;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use k8s_openapi::api::core::v1::Pod;
 
 use crate::auditor::{self, Severity};
-use crate::cluster::{Cluster, full_name, pods};
+use crate::cluster::{Cluster, NOT_THE_STACK, full_name, pods};
 use crate::configuration::Config;
 use crate::error::describe;
 use crate::explore::{self, Map, Node, Promise, Workload};
@@ -12,9 +12,6 @@ use crate::host::progress;
 use crate::sentences::Subject;
 use crate::snapshot;
 use crate::targets::Ability;
-
-/// What kind itself runs beside the stack.
-const NOT_THE_STACK: [&str; 2] = ["kube-system", "local-path-storage"];
 
 pub async fn map(
     cluster: &Cluster,
@@ -102,12 +99,14 @@ fn heed(map: &mut Map, report: &auditor::Report, config: &Config) {
             Some(("Store", target)) => workload.targets.iter().any(|own| own == target),
             other => other.is_some_and(|(_, name)| name == workload.stem),
         };
-        let mut errors =
-            report.findings.iter().filter(|finding| finding.severity == Severity::Error);
-        let flagged = errors.any(|finding| finding.objects.iter().any(is_it));
+        let errors = report.findings.iter().filter(|finding| finding.severity == Severity::Error);
+        let flawed: Vec<_> =
+            errors.flat_map(|finding| &finding.objects).filter(|one| is_it(one)).collect();
+        let is_data = |one: &&String| one.starts_with("Keyspace/") || one.starts_with("Stream/");
         let fatal =
             report.losses.iter().filter(|loss| loss.down.iter().chain(&loss.no_quorum).any(is_it));
-        (workload.fatal, workload.flagged) =
-            (fatal.map(|loss| loss.name.clone()).collect(), flagged);
+        workload.fatal = fatal.map(|loss| loss.name.clone()).collect();
+        workload.flagged = !flawed.is_empty();
+        workload.few_copies = flawed.iter().any(is_data);
     }
 }
