@@ -1,20 +1,30 @@
 //! `zonefall explore` on an application with a real flaw, and on the same one without it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use crate::example::Example;
-use crate::support::ROOT;
+use crate::support::{CONTEXT, ROOT, stdout};
+
+fn command(example: &Example, out: &Path, args: &str) -> Command {
+    let mut command = example.zonefall();
+    command.args(["explore", "--seed", "1", "--out"]).arg(out).args(args.split(' '));
+    command
+}
+
+fn read(out: &Path) -> Value {
+    serde_json::from_slice(&std::fs::read(out.join("explore.json")).unwrap()).unwrap()
+}
 
 /// Its exit code, its folder and its `explore.json`.
 fn explore(example: &Example, name: &str, args: &str) -> (Option<i32>, PathBuf, Value) {
     let out = PathBuf::from(ROOT).join("reports/tests").join(name);
-    let mut command = example.zonefall();
-    let status =
-        command.args(["explore", "--seed", "1", "--out"]).arg(&out).args(args.split(' ')).status();
-    let result = serde_json::from_slice(&std::fs::read(out.join("explore.json")).unwrap()).unwrap();
-    (status.unwrap().code(), out, result)
+    let code = command(example, &out, args).status().unwrap().code();
+    let result = read(&out);
+    (code, out, result)
 }
 
 #[test]
@@ -41,4 +51,48 @@ fn orders_that_die_with_their_pod_are_found_from_a_promise() {
     example.edit(["promises/orders.feature", "has 1 ready pod", "has 2 ready pods within 1s"]);
     let (code, _, result) = explore(&example, "search-untrue", "promises");
     assert_eq!((code, &result["trials"]), (Some(2), &json!([])));
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn orders_shards_on_somebody_elses_cluster_merge_and_outlive_a_crash() {
+    let example =
+        Example::deploy("orders", &[["chart/values.yaml", "durable: true", "durable: false"]]);
+    example.edit(["promises/orders.feature", "one node", "one pod"]);
+    let shard =
+        |i| format!("promises --context {CONTEXT} --yes --faults killed,stopped --shard {i}/2");
+    let (code, first, result) = explore(&example, "search-shard-1", &shard(1));
+    assert_eq!((code, &result["findings"][0]["reproduced"]), (Some(1), &json!(3)));
+    assert_eq!(
+        example
+            .kubectl("get secrets --namespace orders --selector owner=helm -o name")
+            .lines()
+            .count(),
+        1
+    );
+
+    let second = first.with_file_name("search-shard-2");
+    let _ = std::fs::remove_dir_all(&second);
+    let mut crashing = command(&example, &second, &shard(2)).spawn().unwrap();
+    let history = || std::fs::read_to_string(second.join("history.jsonl")).unwrap_or_default();
+    while !history()
+        .split_once(r#""purpose":"confirm""#)
+        .is_some_and(|(_, rest)| rest.contains("fault_confirmed"))
+    {
+        assert_eq!(crashing.try_wait().unwrap(), None);
+        std::thread::sleep(Duration::from_millis(200));
+    }
+    crashing.kill().unwrap();
+    crashing.wait().unwrap();
+    stdout(example.zonefall().args(["heal", "--context", CONTEXT]));
+    assert_eq!(std::fs::read_dir(second.join("found")).unwrap().count(), 1);
+
+    let both = first.with_file_name("search-shards");
+    let merged =
+        example.zonefall().arg("report").args([&first, &second]).arg("--out").arg(&both).status();
+    let result = read(&both);
+    assert_eq!((merged.unwrap().code(), &result["untried"]), (Some(1), &json!(0)));
+    assert_eq!(result["findings"].as_array().unwrap().len(), 1);
+    assert_eq!(result["findings"][0]["also"], json!([2]));
+    assert!(both.join(result["findings"][0]["feature"].as_str().unwrap()).is_file());
 }

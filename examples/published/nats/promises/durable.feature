@@ -1,0 +1,8 @@
+Feature: What a stream with three replicas promises
+
+  Scenario: No few faults lose a write
+    Given the stack is ready
+    And "nats" takes writes
+    When up to 3 faults happen
+    And everything is healed
+    Then no acknowledged write is lost
