@@ -245,11 +245,11 @@ async fn dry_run(plan: &Plan, cluster: Option<Cluster>, seed: u64, deploys: bool
         None => Cluster::find(&plan.config, None).await.ok().flatten(),
         named => named,
     };
-    let mut lines = vec![format!("With --seed {seed}:")];
+    let (mut lines, mut asked) = (vec![format!("With --seed {seed}:")], preview::Asked::new());
     for scenario in &plan.scenarios {
         let cluster = cluster.as_ref().filter(|_| scenario.topology.is_none());
         if let Some(cluster) = cluster.filter(|_| is_foreign && !deploys) {
-            preview::expect_targets(cluster, &plan.config, scenario).await?;
+            preview::expect_targets(cluster, &plan.config, scenario, &mut asked).await?;
         }
         let instances = match cluster {
             Some(cluster) => preflight::expand(scenario, &cluster.nodes().await?)?,
@@ -275,7 +275,7 @@ async fn dry_run(plan: &Plan, cluster: Option<Cluster>, seed: u64, deploys: bool
         }
     }
     if is_foreign {
-        lines.extend(preview::footprint(plan));
+        lines.extend(preview::footprint(plan, &asked));
     }
     print(&(text::block(&lines.join("\n")) + "\n"))?;
     Ok(Exit::Pass)

@@ -1,5 +1,6 @@
 //! What the pods have to say for themselves: events, states and last log lines.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::Path;
 use std::time::Duration;
@@ -47,15 +48,20 @@ impl Cluster {
     }
 
     /// Saves events, pod states and log tails, each passed through `redact`. Pod specs stay out,
-    /// because their variables may hold secrets.
-    pub async fn save_evidence(&self, dir: &Path, redact: impl Fn(&str) -> String) -> Result<()> {
+    /// because their variables may hold secrets. `named` are the namespaces that the config names.
+    pub async fn save_evidence(
+        &self,
+        dir: &Path,
+        named: &BTreeSet<String>,
+        redact: impl Fn(&str) -> String,
+    ) -> Result<()> {
         std::fs::create_dir_all(dir.join("logs"))?;
         let (events, pods) = tokio::try_join!(self.list::<Event>(), self.list::<Pod>())?;
         std::fs::write(dir.join("events.txt"), redact(&event_lines(events).join("\n")))?;
         let state = |pod| serde_json::json!({"pod": full_name(pod), "node": pods::node(pod), "status": pod.status});
         let states: Vec<_> = pods.iter().map(state).collect();
         std::fs::write(dir.join("pods.json"), redact(&serde_json::to_string_pretty(&states)?))?;
-        let mut logs = stream::iter(&pods)
+        let mut logs = stream::iter(pods.iter().filter(|pod| has_a_telling_log(pod, named)))
             .map(async |pod| (pod, self.logs(pod, 200).await))
             .buffer_unordered(16);
         while let Some((pod, log)) = logs.next().await {
@@ -95,6 +101,16 @@ impl Cluster {
     }
 }
 
+/// The cluster's own pods and our agents say nothing of the stack, unless one of them has failed.
+fn has_a_telling_log(pod: &Pod, named: &BTreeSet<String>) -> bool {
+    let namespace = pod.namespace().unwrap_or_default();
+    let is_aside = namespace == super::NAMESPACE || super::NOT_THE_STACK.contains(&&*namespace);
+    let has_stopped = pods::containers(pod).filter_map(|one| one.state.as_ref()).any(|state| {
+        state.waiting.is_some() || state.terminated.as_ref().is_some_and(|end| end.exit_code != 0)
+    });
+    !is_aside || has_stopped || named.contains(&namespace)
+}
+
 /// One line for each event, oldest first.
 fn event_lines(events: Vec<Event>) -> Vec<String> {
     let line = |event: Event| {
@@ -106,4 +122,22 @@ fn event_lines(events: Vec<Event>) -> Vec<String> {
     let mut lines: Vec<_> = events.into_iter().map(line).collect();
     lines.sort();
     lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_clusters_own_pods_leave_a_log_only_if_they_stopped_or_the_config_names_them() {
+        let kept = |namespace: &str, state: &str, named: &str| {
+            let status = serde_json::json!({"containerStatuses": [{"state": {state: {}}}]});
+            let pod = serde_json::json!({"metadata": {"namespace": namespace}, "status": status});
+            has_a_telling_log(&serde_json::from_value(pod).unwrap(), &[named.into()].into())
+        };
+        assert!(kept("db", "running", "shop") && !kept("kube-system", "running", "shop"));
+        assert!(
+            kept("kube-system", "waiting", "shop") && kept("kube-system", "running", "kube-system")
+        );
+    }
 }

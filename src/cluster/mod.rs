@@ -15,6 +15,7 @@ pub mod nodes;
 pub mod pods;
 pub mod readiness;
 pub mod rights;
+mod tunnel;
 mod wait;
 mod watch;
 pub mod workloads;
@@ -46,6 +47,9 @@ pub use watch::Watch;
 use crate::configuration::{Config, Layer};
 use crate::error::{BadInput, listing};
 use crate::host::Program;
+
+/// The namespaces of what Kubernetes and kind themselves run beside the stack.
+pub const NOT_THE_STACK: [&str; 2] = ["kube-system", "local-path-storage"];
 
 /// A kind of object that lives in a namespace.
 pub trait Namespaced: Resource<Scope = NamespaceResourceScope, DynamicType = ()> + Object {}

@@ -10,10 +10,6 @@ use crate::judge::{
 };
 use crate::text::count;
 
-/// Stands under a stretch of failures in which nothing was seen to change.
-pub const NO_CAUSE: &str =
-    "no cause was found: no node, pod, endpoint or leader was seen to change";
-
 /// The test that stands for a run's own problems, in formats that know only tests.
 pub const WHOLE_RUN: &str = "The run is complete";
 /// The label of the command among the [`facts`].
@@ -218,6 +214,20 @@ fn unjudged(scenario: &ScenarioResult) -> Option<String> {
     let each = each.map(|(name, failed)| format!("{} of {name}", count(*failed, "failed probe")));
     let all = Some(list(each, ", ")).filter(|all| !all.is_empty())?;
     Some(format!("not judged, being outside every window: {all}"))
+}
+
+/// Stands under a stretch of failures in which nothing was seen to change.
+pub fn no_cause(scenario: &ScenarioResult, stretch: &Stretch) -> String {
+    let standing = scenario.all_faults().into_iter().filter(|fault| {
+        fault.landed
+            && fault.started_ms < stretch.end_ms
+            && fault.healed_ms.is_none_or(|healed| stretch.start_ms < healed)
+    });
+    let but = match list(standing.map(|fault| format!("{} {}", fault.action, fault.victim)), ", ") {
+        faults if faults.is_empty() => faults,
+        faults => format!(" but the fault itself ({faults})"),
+    };
+    format!("no cause was found{but}: no node, pod, endpoint or leader was seen to change")
 }
 
 /// The moment from which a scenario's times are counted: its first fault, or else its start.

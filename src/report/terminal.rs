@@ -101,7 +101,7 @@ pub(super) fn seen(scenario: &ScenarioResult) -> String {
             text += &format!("    {at:>9}  {}\n", line(&change.text));
         }
         if stretch.changes.is_empty() {
-            text += &format!("    {}\n", phrases::NO_CAUSE);
+            text += &format!("    {}\n", line(&phrases::no_cause(scenario, stretch)));
         }
         if stretch.other_changes > 0 {
             text += &format!("    {:>9}  and {} more in report.html\n", "", stretch.other_changes);

@@ -114,8 +114,8 @@ fn groups(target: &str, like: Option<&str>, description: &Description) -> Vec<Gr
 /// Records the values that the releases have now.
 pub async fn values(play: &Play) {
     let mut seen = Background::default();
-    for release in play.stage.stack().releases(&Default::default()) {
-        // A run that deploys nothing may lack helm.
+    // A run that deploys nothing may lack helm and helmfile.
+    for release in in_time(play.stage.stack().every_release()).await.unwrap_or_default() {
         if let Ok(values) = in_time(release.values()).await {
             let mut lines = Vec::new();
             flatten("", &values, &mut lines);

@@ -8,7 +8,7 @@ use super::play::Play;
 use super::steps::stores;
 use super::{Update, background};
 use crate::agents;
-use crate::cluster::{Timeout, nodes};
+use crate::cluster::{Timeout, namespaces_of, nodes};
 use crate::deploy::READY;
 use crate::error::{Interrupted, StaysBroken, describe};
 use crate::faults::{JournalEntry, Undo};
@@ -79,7 +79,8 @@ async fn save_evidence(play: &Play) -> Option<String> {
     background::values(play).await;
     let folder = play.evidence_folder();
     let redact = agents::redactor(play.stage.cluster(), play.stage.config()).await;
-    match play.stage.cluster().save_evidence(&play.stage.run.out.join(&folder), redact).await {
+    let (dir, named) = (play.stage.run.out.join(&folder), namespaces_of(play.stage.config()));
+    match play.stage.cluster().save_evidence(&dir, &named, redact).await {
         Ok(()) => Some(folder),
         Err(error) => {
             progress::say(&format!("warning: could not keep the evidence: {error}"));

@@ -1,22 +1,28 @@
 //! What a run would do, told without changing anything.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 
 use super::preflight::{self, Instance, pods_for};
 use crate::agents;
 use crate::cluster::rights::Need;
-use crate::cluster::{Cluster, NAMESPACE, PRIVILEGED_NAMESPACE};
+use crate::cluster::{Cluster, NAMESPACE, PRIVILEGED_NAMESPACE, pods};
 use crate::configuration::Config;
+use crate::error::BadInput;
 use crate::faults::Order;
 use crate::faults::victims::{Candidates, Victims};
 use crate::planner::{Plan, Scenario};
+use crate::prober::protocol::Access;
+use crate::prober::refusal::promptly;
 use crate::sentences::{Claim, Disturbance, Pick, Role, Scope, SetUp, Step, Victim};
 use crate::targets::Work;
 
+/// The stores that were asked for their `like`, each with the reason if it gave no answer.
+pub type Asked = BTreeMap<String, Result<(), String>>;
+
 /// What a run puts on a cluster that zonefall did not create, and what only a run can find out.
-pub fn footprint(plan: &Plan) -> Vec<String> {
+pub fn footprint(plan: &Plan, asked: &Asked) -> Vec<String> {
     let mut lines = vec![format!(
         "The run would keep its lease, its undo journal and its agent pods in the namespace `{NAMESPACE}`, which it creates if need be."
     )];
@@ -26,29 +32,55 @@ pub fn footprint(plan: &Plan) -> Vec<String> {
         ));
     }
     let steps = plan.scenarios.iter().flat_map(|scenario| &scenario.steps);
-    let stores: BTreeSet<_> = steps
-        .filter_map(|step| match step {
-            Step::Traffic { target, work: Work::Write(_) | Work::Read(_), .. } => Some(target),
-            _ => None,
-        })
-        .collect();
-    for store in stores {
+    for store in BTreeSet::from_iter(steps.filter_map(store_of)) {
         let like = plan.config.targets.get(store).and_then(|one| one.driver.like());
         let like = like.map(|like| format!(" and has `{like}` (`like`)")).unwrap_or_default();
-        lines.push(format!(
-            "Not checked, as it takes an agent: that \"{store}\" accepts its login{like}."
-        ));
+        lines.push(match asked.get(store) {
+            Some(Ok(())) => format!("Checked: \"{store}\" accepts its login{like}."),
+            Some(Err(why)) => {
+                format!(
+                    "Not checked: that \"{store}\" accepts its login{like}, for this reason: {why}"
+                )
+            }
+            None => format!(
+                "Not checked, as it takes an agent: that \"{store}\" accepts its login{like}."
+            ),
+        });
     }
     lines
 }
 
-/// Fails if a target lacks its Service, its port or a secret, and no earlier step could supply it.
-pub async fn expect_targets(cluster: &Cluster, config: &Config, scenario: &Scenario) -> Result<()> {
+fn store_of(step: &Step) -> Option<&String> {
+    match step {
+        Step::Traffic { target, work: Work::Write(_) | Work::Read(_), .. } => Some(target),
+        _ => None,
+    }
+}
+
+/// Fails if a target lacks its Service, its port, a secret or its `like`, and no earlier step could
+/// supply it.
+pub async fn expect_targets(
+    cluster: &Cluster,
+    config: &Config,
+    scenario: &Scenario,
+    asked: &mut Asked,
+) -> Result<()> {
     for (step, info) in scenario.steps.iter().zip(&scenario.info.steps) {
+        let place = || format!("{}:{}", scenario.info.file, info.line);
         match step {
             Step::Traffic { target, .. } => {
                 let access = agents::access(cluster, config, target, agents::NO_SCRATCH).await;
-                access.with_context(|| format!("{}:{}", scenario.info.file, info.line))?;
+                let access = access.with_context(place)?;
+                if access.target.driver.like().is_none() || asked.contains_key(target) {
+                    continue;
+                }
+                let answer = find_like(cluster, config, &access).await;
+                match answer.map_err(|error| access.refusal(&error)) {
+                    Err(refusal) if refusal.bad_input => {
+                        return Err(BadInput(refusal.message)).with_context(place);
+                    }
+                    answer => asked.insert(target.clone(), answer.map_err(|no| no.message)),
+                };
             }
             Step::SetUp(SetUp::Ready | SetUp::ShareNode(_)) => {}
             Step::SetUp(_)
@@ -58,6 +90,17 @@ pub async fn expect_targets(cluster: &Cluster, config: &Config, scenario: &Scena
         }
     }
     Ok(())
+}
+
+/// Asks the store through a port-forward, since an agent would be a change to the cluster.
+async fn find_like(cluster: &Cluster, config: &Config, access: &Access) -> Result<()> {
+    let endpoint = access.target.endpoint();
+    let service = cluster.service(endpoint.service.as_ref().context("it has no Service")?).await?;
+    let group = cluster.deployed_group(config, &access.name).await?;
+    let mut behind = group.iter().flat_map(|group| &group.pods);
+    let pod = behind.find(|pod| pods::is_ready(pod)).context("it has no ready pod")?;
+    let ask = async |at| promptly(20, access.target.driver.find_like(access, at)).await;
+    cluster.through((&service, endpoint.port), pod, ask).await
 }
 
 /// The changes that a scenario would make, with the victims that the seed picks as things stand.

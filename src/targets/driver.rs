@@ -1,5 +1,8 @@
 //! The one trait that a kind of target implements.
 
+use std::net::SocketAddr;
+use std::time::Duration;
+
 use anyhow::Result;
 use async_trait::async_trait;
 use serde::Serialize;
@@ -11,6 +14,9 @@ use crate::history::AlertState;
 use crate::prober::protocol::Access;
 use crate::prober::refusal::bad_input;
 use crate::prober::traffic::Prober;
+
+/// How long a connection may take that goes by way of the API server.
+pub const TUNNEL: Duration = Duration::from_secs(5);
 
 /// A target's settings, and the way to reach it. The `async` methods run in an agent. Each serves
 /// some of the kind's abilities, and refuses unless it is implemented.
@@ -29,6 +35,12 @@ pub trait Driver: Settings + Send + Sync {
     /// The application's data whose replication the probes copy.
     fn like(&self) -> Option<&str> {
         None
+    }
+
+    /// Logs in at an address that leads to one member, and fails if the store lacks its `like`. It
+    /// writes nothing, and is the one call that the runner makes by itself.
+    async fn find_like(&self, _: &Access, _: SocketAddr) -> Result<()> {
+        Err(bad_input("it copies nothing"))
     }
 
     /// Gets ready to send requests. A target that is down is no error, but one that rejects the

@@ -86,3 +86,39 @@ fn the_nvcf_profile_finds_its_targets_and_a_wrong_password_is_no_outage() {
     let secret = format!("get secret cassandra --namespace cassandra-system {password}");
     run(&kubectl(&kubeconfig, &secret), 0);
 }
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_dry_run_asks_each_store_for_its_like() {
+    let (kubeconfig, dir) = (up(), tempfile::tempdir().unwrap());
+    let (config, feature) = (dir.path().join("zonefall.yaml"), dir.path().join("db.feature"));
+    let steps =
+        ["\"db\" takes writes", "a random node is cordoned", "no acknowledged write is lost"];
+    std::fs::write(&feature, format!("Feature: F\nScenario: S\n* {}\n", steps.join("\n* ")))
+        .unwrap();
+    let password = "password: {secret: cassandra-system/cassandra, key: password}";
+    let cassandra = format!(
+        "cassandra: {{service: cassandra-system/cassandra, username: cassandra, {password}"
+    );
+    for (store, like) in
+        [(&*cassandra, "nvcf_api"), ("nats: {service: nats-system/nats", "NvcfApiEvents")]
+    {
+        let dry_run = |like: &str, code| {
+            let target = format!("db: {{{store}, like: {like}}}}}");
+            let text = format!("cluster: {{context: kind-zonefall}}\ntargets: {{{target}}}");
+            std::fs::write(&config, text).unwrap();
+            let args =
+                [feature.to_str().unwrap(), "--dry-run", "--config", config.to_str().unwrap()];
+            says(with(&kubeconfig), &args, code)
+        };
+        let (right, wrong) = (dry_run(like, 0), dry_run("absent", 2));
+        assert!(
+            right.contains(&format!("Checked: \"db\" accepts its login and has `{like}`")),
+            "{right}"
+        );
+        assert!(
+            wrong.contains("db.feature:3: ") && wrong.contains("\"absent\" (`like`)"),
+            "{wrong}"
+        );
+    }
+}

@@ -41,7 +41,7 @@ fn a_failure_shows_replicas_findings_and_values_and_a_clean_pass_does_not() {
 
 #[test]
 fn an_outage_has_a_cause_or_says_that_none_was_found() {
-    assert_says(&page(Story::down_for(9000)), "no cause was found");
+    assert_says(&page(Story::down_for(9000)), "no cause was found but the fault itself (kill ");
     let election = change(ChangeKind::LeaderElected, "api", "b was elected leader of api");
     let explained = page(Story::down_for(9000).with(FAULT + 8000, election));
     assert!(!explained.contains("no cause was found"));

@@ -79,7 +79,7 @@ fn stretches(result: &ScenarioResult, record: &Record, limit: usize) -> Markup {
                         dt { (phrases::offset(result, change.at_ms)) } dd { (line(&change.text)) }
                     }
                 }
-                @if stretch.changes.is_empty() { p.meta { (phrases::NO_CAUSE) } }
+                @if stretch.changes.is_empty() { p.meta { (line(&phrases::no_cause(result, stretch))) } }
             }
         }
         @if result.targets.values().any(|target| target.totals.failed > 0)

@@ -10,6 +10,7 @@ mod sentences;
 mod session;
 mod store;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -125,6 +126,10 @@ impl Driver for Cassandra {
 
     fn like(&self) -> Option<&str> {
         Some(&self.like)
+    }
+
+    async fn find_like(&self, access: &Access, at: SocketAddr) -> Result<()> {
+        store::find_like(access, self, at).await
     }
 
     async fn connect(&self, access: &Access) -> Result<Box<dyn Store>> {

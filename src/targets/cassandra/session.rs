@@ -1,13 +1,17 @@
 //! A driver session that hides nothing: no retry, no speculative execution, no other datacenter.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use async_trait::async_trait;
 use scylla::client::execution_profile::ExecutionProfile;
 use scylla::client::session::Session;
 use scylla::client::session_builder::SessionBuilder;
 use scylla::cluster::Node;
+use scylla::errors::TranslationError;
+use scylla::policies::address_translator::{AddressTranslator, UntranslatedPeer};
 use scylla::policies::load_balancing::{
     DefaultPolicy, NodeIdentifier, SingleTargetLoadBalancingPolicy,
 };
@@ -19,10 +23,32 @@ use crate::history::Level;
 use crate::prober::net::{authority, tls};
 use crate::prober::protocol::Access;
 use crate::prober::refusal::bad_input;
+use crate::targets::driver::TUNNEL;
 
 pub fn builder(access: &Access, config: &Cassandra) -> Result<SessionBuilder> {
+    Ok(settings(access, config)?.known_node(authority(&config.endpoint)))
+}
+
+/// For a client outside the cluster, to which the members' own addresses mean nothing.
+pub fn through(access: &Access, config: &Cassandra, at: SocketAddr) -> Result<SessionBuilder> {
+    let builder = settings(access, config)?.known_node_addr(at).connection_timeout(TUNNEL);
+    Ok(builder.address_translator(Arc::new(OneAddress(at))))
+}
+
+struct OneAddress(SocketAddr);
+
+#[async_trait]
+impl AddressTranslator for OneAddress {
+    async fn translate_address(
+        &self,
+        _: &UntranslatedPeer,
+    ) -> Result<SocketAddr, TranslationError> {
+        Ok(self.0)
+    }
+}
+
+fn settings(access: &Access, config: &Cassandra) -> Result<SessionBuilder> {
     let builder = SessionBuilder::new()
-        .known_node(authority(&config.endpoint))
         .tls_context(tls::config(access)?.map(|(config, _)| Arc::new(config)))
         .default_execution_profile_handle(profile(None).into_handle())
         .connection_timeout(Duration::from_secs(1))

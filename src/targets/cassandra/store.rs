@@ -1,5 +1,7 @@
 //! The probes' keyspace, which follows the replication of `like`.
 
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -42,6 +44,18 @@ pub struct Connection {
     select: OnceLock<PreparedStatement>,
 }
 
+fn take_like(all: &mut BTreeMap<String, schema::Settings>, name: &str) -> Result<schema::Settings> {
+    all.remove(name).ok_or_else(|| {
+        let known = Vec::from_iter(all.keys().map(String::as_str)).join(", ");
+        bad_input(format!("there is no keyspace {name:?} (`like`), only {known}"))
+    })
+}
+
+pub async fn find_like(access: &Access, config: &Cassandra, at: SocketAddr) -> Result<()> {
+    let session = session::connect(&session::through(access, config, at)?).await?;
+    take_like(&mut schema::keyspaces(&session).await?, &config.like).map(drop)
+}
+
 impl Connection {
     pub async fn open(access: &Access, config: &Cassandra) -> Result<Self> {
         let builder = session::builder(access, config)?;
@@ -70,11 +84,7 @@ impl Connection {
     /// The settings of `like`, and of the scratch if it exists.
     async fn settings(&self) -> Result<(schema::Settings, Option<schema::Settings>)> {
         let mut all = schema::keyspaces(&self.session()).await?;
-        let name = &self.config.like;
-        let Some(like) = all.remove(name) else {
-            let known = all.into_keys().collect::<Vec<_>>().join(", ");
-            return Err(bad_input(format!("there is no keyspace {name:?} (`like`), only {known}")));
-        };
+        let like = take_like(&mut all, &self.config.like)?;
         Ok((like, all.remove(&self.scratch)))
     }
 

@@ -9,6 +9,7 @@ mod replicas;
 mod sentences;
 mod store;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -137,6 +138,10 @@ impl Driver for Nats {
 
     fn like(&self) -> Option<&str> {
         Some(&self.like)
+    }
+
+    async fn find_like(&self, access: &Access, at: SocketAddr) -> Result<()> {
+        store::find_like(access, self, at).await
     }
 
     async fn connect(&self, access: &Access) -> Result<Box<dyn Store>> {

@@ -1,7 +1,7 @@
 //! The probes' stream, which follows the settings and the servers of `like`.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -25,6 +25,7 @@ use crate::prober::protocol::{Access, SCRATCH_PREFIX};
 use crate::prober::refusal::{bad_input, promptly};
 use crate::prober::store::POLL;
 use crate::prober::traffic::ProbeError;
+use crate::targets::driver::TUNNEL;
 use crate::targets::{Description, Key, OnLeader, Replica, Store, Work};
 
 pub struct Connection {
@@ -69,6 +70,31 @@ fn options(access: &Access, config: &Nats) -> Result<ConnectOptions> {
     Ok(options)
 }
 
+async fn connect(options: ConnectOptions, address: String) -> Result<Client> {
+    options.connect(address).await.map_err(|error| match error.kind() {
+        ConnectErrorKind::AuthorizationViolation => bad_input("NATS refused the login"),
+        ConnectErrorKind::Authentication => bad_input("the nkey or creds cannot sign"),
+        ConnectErrorKind::Tls if error.to_string().contains("does not offer") => {
+            bad_input("the server does not speak TLS")
+        }
+        _ => tls::blame(error.into()),
+    })
+}
+
+async fn expect_stream(client: &Client, name: &String) -> Result<()> {
+    let known = api::names(client).await?;
+    if !known.contains(name) {
+        let known = known.join(", ");
+        return Err(bad_input(format!("there is no stream {name:?} (`like`) among [{known}]")));
+    }
+    Ok(())
+}
+
+pub async fn find_like(access: &Access, config: &Nats, at: SocketAddr) -> Result<()> {
+    let options = options(access, config)?.connection_timeout(TUNNEL);
+    expect_stream(&connect(options, at.to_string()).await?, &config.like).await
+}
+
 /// The protocol gives this error no code. Reads use the same API, and a denial of theirs fails them.
 fn is_denial_of_upkeep(error: &str) -> bool {
     let error = error.to_lowercase();
@@ -93,15 +119,7 @@ impl Connection {
             }
             std::future::ready(())
         });
-        let connected = options.connect(authority(&config.endpoint)).await;
-        let client = connected.map_err(|error| match error.kind() {
-            ConnectErrorKind::AuthorizationViolation => bad_input("NATS refused the login"),
-            ConnectErrorKind::Authentication => bad_input("the nkey or creds cannot sign"),
-            ConnectErrorKind::Tls if error.to_string().contains("does not offer") => {
-                bad_input("the server does not speak TLS")
-            }
-            _ => tls::blame(error.into()),
-        })?;
+        let client = connect(options, authority(&config.endpoint)).await?;
         let mut context = jetstream::new(client.clone());
         context.set_timeout(access.target.timeout.max(Duration::from_secs(3)));
         let reader = context.get_stream_no_info(&access.scratch).await?;
@@ -133,11 +151,7 @@ impl Connection {
 
     async fn like(&self) -> Result<Placed> {
         let name = &self.config.like;
-        let known = api::names(&self.client).await?;
-        if !known.contains(name) {
-            let known = known.join(", ");
-            return Err(bad_input(format!("there is no stream {name:?} (`like`) among [{known}]")));
-        }
+        expect_stream(&self.client, name).await?;
         self.placed(name).await?.context("the application's stream is gone")
     }
 
