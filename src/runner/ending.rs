@@ -134,6 +134,8 @@ async fn clean_up(play: &mut Play) -> Result<()> {
     if uninstalls {
         site.needs_deploying();
         remove_surviving_scratch(play).await?;
+    } else if is_given_up(play) {
+        bail!(StaysBroken("the stack did not come back".into()));
     } else if site.is_deployed() {
         blame_the_stack(play, site.settle(&run).await).await?;
     }
@@ -144,6 +146,14 @@ async fn clean_up(play: &mut Play) -> Result<()> {
         play.changes.injector().restore(&layout).await?;
     }
     Ok(())
+}
+
+/// A search makes its own cluster anew, so it need not wait a second time for a stack that a step
+/// has waited for in vain.
+fn is_given_up(play: &Play) -> bool {
+    play.script.note.is_some()
+        && play.stage.cluster().kind.is_some()
+        && play.trouble.as_ref().is_some_and(|trouble| trouble.kind == TroubleKind::Stack)
 }
 
 /// Waits for the stores to be whole after a fault, and removes the probes' data from them.

@@ -28,7 +28,8 @@ fn every_example_passes_check() {
 
 #[test]
 fn every_promise_passes_check() {
-    for folder in [".", "examples/orders", "examples/published/nats", "examples/published/valkey"] {
+    for folder in [".", "examples/orders", "examples/published/nats", "examples/published/patroni"]
+    {
         let mut check = support::zonefall();
         check.current_dir(format!("{}/{folder}", support::ROOT)).args(["check", "promises"]);
         assert!(support::stdout(&mut check).ends_with("no problems\n"));
