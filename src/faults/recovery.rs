@@ -8,11 +8,12 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::ResourceExt;
 
-use super::means::power;
+use super::means::{power, routes};
 use super::{Journal, JournalEntry, Reaction};
 use crate::cluster::{Cluster, Observation, full_name, nodes, nothing_in, pods};
 use crate::configuration::Config;
 use crate::deploy::READY;
+use crate::error::describe;
 
 impl Reaction {
     /// How long it may take: a node's grace period several times over, or a slow rollout.
@@ -83,6 +84,10 @@ pub async fn heal(
     let off: Vec<_> = off.into_iter().filter(healed).collect();
     if down.is_empty() {
         return undone;
+    }
+
+    if let Err(error) = routes::restore(cluster, &off).await {
+        tracing::warn!("the pod network must restore its own routes: {}", describe(&error));
     }
 
     // A node that was up again already is not restarted, and the containers that it had are new.

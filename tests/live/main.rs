@@ -11,6 +11,7 @@ mod logins;
 mod replay;
 mod scratch;
 mod support;
+mod surroundings;
 mod unearned;
 mod variants;
 mod verdicts;

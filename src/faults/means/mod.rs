@@ -7,4 +7,5 @@ pub mod holder;
 pub mod link;
 pub mod node;
 pub mod power;
+pub mod routes;
 pub mod tool;

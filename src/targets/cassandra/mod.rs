@@ -1,5 +1,6 @@
 //! Cassandra: one row a write, each in a partition of its own.
 
+mod address;
 mod audit;
 pub mod judge;
 mod replicas;

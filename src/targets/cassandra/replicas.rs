@@ -12,6 +12,7 @@ use futures::future::join_all;
 use scylla::client::session::Session;
 use scylla::cluster::Node;
 
+use super::address;
 use super::session::member_statement;
 use crate::history::WriteId;
 use crate::targets::Replica;
@@ -19,7 +20,7 @@ use crate::targets::Replica;
 pub async fn read(session: &Session, scratch: &str) -> Result<Vec<Replica>> {
     let state = session.get_cluster_state();
     let replica = async |member: &Arc<Node>| Replica {
-        member: member.address.ip().to_string(),
+        member: address::of(member).to_string(),
         writes: view(session, scratch, member).await,
     };
     Ok(join_all(state.get_nodes_info().iter().map(replica)).await)
@@ -35,7 +36,7 @@ async fn view(session: &Session, scratch: &str, member: &Arc<Node>) -> Result<Ve
     while let Some((traffic, number)) = rows.try_next().await? {
         writes.extend(usize::try_from(traffic).ok().map(|traffic| (traffic, number as u64)));
     }
-    let (state, address) = (session.get_cluster_state(), member.address.ip());
+    let (state, address) = (session.get_cluster_state(), address::of(member));
     let holds = |&(traffic, number): &WriteId| {
         let replicas = state.get_endpoints(scratch, "probes", &(traffic as i64, number as i64));
         replicas.is_ok_and(|all| all.iter().any(|(one, _)| one.host_id == member.host_id))

@@ -13,6 +13,7 @@ use futures::future::try_join_all;
 use scylla::client::session::Session;
 use scylla::cluster::Node;
 
+use super::address;
 use super::judge::is_system_keyspace;
 use super::schema;
 use super::session::{member_statement, statement};
@@ -53,7 +54,7 @@ async fn sample(session: &Session, keyspace: String) -> Result<Sample> {
         for (rows, lacking) in try_join_all(reads).await? {
             sample.rows += rows;
             for (member, lacks) in members.iter().zip(lacking).filter(|(_, lacks)| *lacks > 0) {
-                *sample.lacking.entry(member.address.ip().to_string()).or_default() += lacks;
+                *sample.lacking.entry(address::of(member).to_string()).or_default() += lacks;
             }
         }
     }
@@ -98,7 +99,7 @@ async fn view(session: &Session, member: &Arc<Node>, text: &str) -> Result<View>
         let rows = session.query_iter(member_statement(member, text), ()).await?;
         anyhow::Ok(rows.rows_stream::<(i64,)>()?.map_ok(|(token,)| token).try_collect().await?)
     };
-    read.await.with_context(|| format!("reading rows through {}", member.address.ip()))
+    read.await.with_context(|| format!("reading rows through {}", address::of(member)))
 }
 
 /// How many rows there are, and how many each member lacks. A row counts only if some member had it

@@ -11,6 +11,7 @@ use scylla::cluster::Node;
 use scylla::statement::Statement;
 use tokio::time::timeout;
 
+use super::address;
 use super::session::{member_statement, statement};
 use crate::history::{Keyspace, Member, Ring};
 use crate::prober::protocol::SCRATCH_PREFIX;
@@ -92,7 +93,7 @@ pub async fn ring(session: &Session) -> Result<Ring> {
         let owned = ring.filter(|(_, owner)| owner.host_id == node.host_id);
         let tokens = owned.map(|(token, _)| token.value()).collect();
         Member {
-            address: node.address.ip().to_string(),
+            address: address::of(node).to_string(),
             datacenter: node.datacenter.clone().unwrap_or_default(),
             rack: node.rack.clone().unwrap_or_default(),
             tokens,

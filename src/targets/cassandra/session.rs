@@ -5,13 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use async_trait::async_trait;
 use scylla::client::execution_profile::ExecutionProfile;
 use scylla::client::session::Session;
 use scylla::client::session_builder::SessionBuilder;
 use scylla::cluster::Node;
-use scylla::errors::TranslationError;
-use scylla::policies::address_translator::{AddressTranslator, UntranslatedPeer};
 use scylla::policies::load_balancing::{
     DefaultPolicy, NodeIdentifier, SingleTargetLoadBalancingPolicy,
 };
@@ -19,6 +16,7 @@ use scylla::policies::retry::FallthroughRetryPolicy;
 use scylla::statement::{Consistency, Statement};
 
 use super::Cassandra;
+use super::address::{self, Members, OneAddress};
 use crate::history::Level;
 use crate::prober::net::{authority, tls};
 use crate::prober::protocol::Access;
@@ -26,25 +24,16 @@ use crate::prober::refusal::bad_input;
 use crate::targets::driver::TUNNEL;
 
 pub fn builder(access: &Access, config: &Cassandra) -> Result<SessionBuilder> {
-    Ok(settings(access, config)?.known_node(authority(&config.endpoint)))
+    let service = authority(&config.endpoint);
+    Ok(settings(access, config)?
+        .known_node(&service)
+        .address_translator(Arc::new(Members(service))))
 }
 
-/// For a client outside the cluster, to which the members' own addresses mean nothing.
+/// For a client outside the cluster.
 pub fn through(access: &Access, config: &Cassandra, at: SocketAddr) -> Result<SessionBuilder> {
     let builder = settings(access, config)?.known_node_addr(at).connection_timeout(TUNNEL);
     Ok(builder.address_translator(Arc::new(OneAddress(at))))
-}
-
-struct OneAddress(SocketAddr);
-
-#[async_trait]
-impl AddressTranslator for OneAddress {
-    async fn translate_address(
-        &self,
-        _: &UntranslatedPeer,
-    ) -> Result<SocketAddr, TranslationError> {
-        Ok(self.0)
-    }
 }
 
 fn settings(access: &Access, config: &Cassandra) -> Result<SessionBuilder> {
@@ -63,6 +52,25 @@ fn settings(access: &Access, config: &Cassandra) -> Result<SessionBuilder> {
 }
 
 pub async fn connect(builder: &SessionBuilder) -> Result<Session> {
+    let is_lost = |session: &Session| {
+        let state = session.get_cluster_state();
+        state.get_nodes_info().iter().any(|member| address::of(member).is_unspecified())
+    };
+    let mut first = open(builder).await?;
+    if address::forget_stale(&first) {
+        first = open(builder).await?;
+    }
+    if !is_lost(&first) {
+        return Ok(first);
+    }
+    // What it takes for that member may be any, so it serves only to ask.
+    address::learn(&first).await?;
+    let session = open(builder).await?;
+    ensure!(!is_lost(&session), "a member does not tell its address");
+    Ok(session)
+}
+
+async fn open(builder: &SessionBuilder) -> Result<Session> {
     let session = builder.build().await.map_err(|error| {
         // Cassandra has one code for a wrong password and for a `system_auth` that cannot be read.
         let text = error.to_string();
@@ -77,7 +85,6 @@ pub async fn connect(builder: &SessionBuilder) -> Result<Session> {
     for member in session.get_cluster_state().get_nodes_info() {
         // The driver makes up a ring when it cannot read the real one.
         ensure!(member.datacenter.is_some(), "Cassandra did not describe its members");
-        ensure!(!member.address.ip().is_unspecified(), "a member does not tell its address");
     }
     Ok(session)
 }

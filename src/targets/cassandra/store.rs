@@ -18,6 +18,7 @@ use scylla::statement::prepared::PreparedStatement;
 use tokio::sync::{Mutex, watch};
 use tokio::time::{Instant, sleep, timeout};
 
+use super::address;
 use super::session::{self, consistency, statement};
 use super::{Cassandra, LEVELS, sample, schema};
 use crate::history::{Level, Sample, Which};
@@ -141,7 +142,12 @@ impl Connection {
             // The driver would back off for up to 10 s, which would pass for the store's down time.
             0 => drop(self.session.send_replace(session::connect(&self.builder).await?.into())),
             // A member may be back at another address.
-            count if count < members.len() => session.refresh_metadata().await?,
+            count if count < members.len() => {
+                session.refresh_metadata().await?;
+                if members.iter().any(|member| address::is_hidden(member)) {
+                    address::learn(&session).await?;
+                }
+            }
             _ => {}
         }
         Ok(())
