@@ -34,6 +34,7 @@ pub(crate) async fn serve(listener: TcpListener, abandoned: Duration) {
         clock: Clock::system(),
         traffic: BTreeMap::new(),
         leaders: Vec::new(),
+        last_led: Vec::new(),
         scratches: Vec::new(),
         accepted: Vec::new(),
         pagers: Vec::new(),
@@ -81,6 +82,7 @@ struct State {
     /// A cell lets a repeated `Start` wait for the first, instead of starting a twin.
     traffic: BTreeMap<usize, Arc<OnceCell<Traffic>>>,
     leaders: Vec<(Millis, String, String)>,
+    last_led: Vec<Millis>,
     /// The scratch areas that may exist.
     scratches: Vec<Access>,
     /// The stores that have accepted their config.
@@ -171,6 +173,7 @@ impl Server {
             state.traffic.retain(|_, cell| !cell.get().is_some_and(Traffic::is_stopped));
             if state.traffic.values().all(|cell| !cell.initialized()) {
                 state.leaders.clear();
+                state.last_led.clear();
             }
             state.traffic.entry(id).or_default().clone()
         };
@@ -198,10 +201,13 @@ impl Server {
         }
         let (agent, target) = (self.clone(), access.name.clone());
         let on_leader = Box::new(move |leader: &str| {
-            let State { leaders, clock, .. } = &mut *agent.state();
-            let last = leaders.iter().rfind(|(_, of, _)| *of == target);
-            if last.is_none_or(|(_, _, name)| name != leader) {
-                leaders.push((clock.now(), target.clone(), leader.to_owned()));
+            let State { leaders, last_led, clock, .. } = &mut *agent.state();
+            match leaders.iter().rposition(|(_, of, _)| *of == target) {
+                Some(last) if leaders[last].2 == leader => last_led[last] = clock.now(),
+                _ => {
+                    leaders.push((clock.now(), target.clone(), leader.to_owned()));
+                    last_led.push(clock.now());
+                }
             }
         });
         let (notebook, clock) = (self.notebook.clone(), self.state().clock);
@@ -218,7 +224,8 @@ impl Server {
         let started = state.traffic.iter().filter_map(|(&id, cell)| Some((id, cell.get()?)));
         let probes = started.flat_map(|(id, one)| one.fetch(id, *have.get(id).unwrap_or(&0)));
         let fetched = Fetched { probes: probes.collect(), leaders: state.leaders.clone() };
-        Collected { fetched, notes: self.notebook.fetch(notes), now: state.clock.now() }
+        let (notes, last_led) = (self.notebook.fetch(notes), state.last_led.clone());
+        Collected { fetched, notes, last_led, now: state.clock.now() }
     }
 
     async fn describe(&self, access: &Access) -> Result<Description> {

@@ -121,6 +121,9 @@ pub struct Collected {
     #[serde(flatten)]
     pub fetched: Fetched,
     pub notes: Notes,
+    /// For each of the leaders, when the store last named it.
+    #[serde(default)]
+    pub last_led: Vec<Millis>,
     /// By the agent's clock.
     pub now: Millis,
 }

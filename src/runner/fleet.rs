@@ -19,6 +19,7 @@ use crate::history::{
     Annex, Change, ChangeKind, Event, InnerEvent, Millis, Operation, Probes, Traffic,
 };
 use crate::host::{clock, progress};
+use crate::judge::words::span;
 use crate::judge::{LOWEST_RATE, SURE_RATE};
 use crate::prober::pairing::Pairing;
 use crate::prober::protocol::{Access, Collected, Fetched, Request, Started};
@@ -265,7 +266,7 @@ impl Collector {
             notes: self.notes,
         };
         let asked = clock::now();
-        let Collected { fetched: Fetched { probes, leaders }, notes, now } =
+        let Collected { fetched: Fetched { probes, leaders }, notes, last_led, now } =
             timeout(Duration::from_secs(10), link.call(&request)).await??;
         self.offset.read(now, asked..clock::now(), notes.len() > 0);
         // Before the probes, so that whoever waits for those has these too.
@@ -278,7 +279,7 @@ impl Collector {
         for batch in probes {
             self.ledger.send_modify(|ledger| self.enter(ledger, batch));
         }
-        for (at, target, leader) in leaders {
+        for (index, (at, target, leader)) in leaders.iter().cloned().enumerate() {
             let known = self.leaders.get(&target);
             if known.is_some_and(|(seen, _)| *seen >= at) {
                 continue;
@@ -289,7 +290,9 @@ impl Collector {
                 && now - at < clock::millis(2 * RETRY_INSIDE);
             let seen = (at, leader.clone());
             if is_change && self.ledger.send_if_modified(|ledger| ledger.is_news(&target, &seen)) {
-                let text = format!("{leader} was elected leader of {target}");
+                let old = leaders[..index].iter().rposition(|(_, of, _)| *of == target);
+                let lag = old.and_then(|old| last_led.get(old)).map(|last| now - last);
+                let text = election(&leader, &target, lag);
                 self.recorder.record(Event::Changed(Change {
                     kind: ChangeKind::LeaderElected,
                     object: target.clone(),
@@ -333,9 +336,21 @@ impl Collector {
     }
 }
 
+/// A store is polled, so all that is known is that the election came since it last named the old leader.
+fn election(leader: &str, target: &str, lag: Option<Millis>) -> String {
+    let doubt = lag.map(|lag| format!(" (seen up to {} late)", span(lag)));
+    format!("{leader} was elected leader of {target}{}", doubt.unwrap_or_default())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_election_says_how_late_it_may_have_been_seen() {
+        let said = election("b", "bus", Some(2300));
+        assert_eq!(said, "b was elected leader of bus (seen up to 2.3 s late)");
+    }
 
     #[test]
     fn an_election_is_recorded_once_whichever_agent_sees_it_first() {

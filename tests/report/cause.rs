@@ -45,7 +45,7 @@ fn an_outage_has_a_cause_or_says_that_none_was_found() {
     let election = change(ChangeKind::LeaderElected, "api", "b was elected leader of api");
     let explained = page(Story::down_for(9000).with(FAULT + 8000, election));
     assert!(!explained.contains("no cause was found"));
-    assert_says(&explained, "may have come that much earlier");
+    assert_says(&explained, "until b was elected leader of api");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::{Room, background, badge, clients_table, latency, mark, placement, timeline};
-use crate::history::{ChangeKind, Record};
+use crate::history::Record;
 use crate::judge::words::span;
 use crate::judge::{RunResult, ScenarioResult, Verdict};
 use crate::report::phrases;
@@ -38,7 +38,7 @@ pub fn render(
                     @if !(record.traffic.is_empty() && record.all_faults().is_empty()) {
                         (timeline::render(result, record, room.columns))
                     }
-                    (stretches(result, record, room.stretches))
+                    (stretches(result, room.stretches))
                     @if has_trouble && room.stretches > 0 { (background::render(&record.background)) }
                     @if !result.targets.is_empty() { h3 { "Totals" } (clients_table(result)) }
                     (latency::render(result, record))
@@ -65,7 +65,7 @@ fn link(folder: &str, file: &str) -> String {
     format!("{}{path}{file}", if folder.starts_with('/') { "/" } else { "" })
 }
 
-fn stretches(result: &ScenarioResult, record: &Record, limit: usize) -> Markup {
+fn stretches(result: &ScenarioResult, limit: usize) -> Markup {
     let (stretches, left_out) = phrases::worst_stretches(result, limit);
     html! {
         @if !stretches.is_empty() { h3 { "Failures, and what went on meanwhile" } }
@@ -81,10 +81,6 @@ fn stretches(result: &ScenarioResult, record: &Record, limit: usize) -> Markup {
                 }
                 @if stretch.changes.is_empty() { p.meta { (line(&phrases::no_cause(result, stretch))) } }
             }
-        }
-        @if result.targets.values().any(|target| target.totals.failed > 0)
-            && record.changes.iter().any(|(_, change)| change.kind == ChangeKind::LeaderElected) {
-            p.meta { "The store is asked for its leader every 1 to 3 s, so an election may have come that much earlier than shown." }
         }
         @if left_out > 0 { p.meta { "The timeline and result.json have " (left_out) " more, none of them longer." } }
     }
