@@ -1,11 +1,9 @@
 //! The victims that are worth a trial, and how much is at stake in each.
 
-use std::collections::BTreeMap;
-
 use fastrand::Rng;
 
 use super::moves::words;
-use super::{Map, Promise, Workload};
+use super::{Map, Promise, Workload, places};
 use crate::configuration::ObjectName;
 use crate::sentences::{Pick, Role, Scope, Victim};
 
@@ -34,7 +32,7 @@ pub fn all(map: &Map, promise: &Promise, rng: &mut Rng) -> (Vec<Aim>, Vec<String
         }
         match (scope, &map.nodes) {
             (Scope::Pod, _) => {}
-            (_, Some(_)) => aims.extend(places(map, promise, scope, rng, &mut alike)),
+            (_, Some(_)) => aims.extend(places::aims(map, promise, scope, rng, &mut alike)),
             (_, None) => {
                 let workloads = Vec::from_iter(0..map.workloads.len());
                 aims.push(Aim {
@@ -62,12 +60,12 @@ fn scopes(map: &Map, largest: Scope) -> Vec<Scope> {
 }
 
 /// What the promise does not name may still be something that it depends on.
-fn weight(workload: &Workload, promise: &Promise) -> f64 {
+pub fn weight(workload: &Workload, promise: &Promise) -> f64 {
     let interest = if workload.is_promised(promise) { 1.0 } else { 0.2 };
     interest * if workload.flagged { 3.0 } else { 1.0 }
 }
 
-const FATAL: f64 = 8.0;
+pub const FATAL: f64 = 8.0;
 
 fn roles(
     workload: &Workload,
@@ -115,49 +113,7 @@ pub fn stand_for(workload: &Workload, pod: &str, scope: Scope) -> Pick {
     }
 }
 
-/// One zone or node of each kind. Two are of a kind if they hold as many pods of the same workloads.
-fn places(
-    map: &Map,
-    promise: &Promise,
-    scope: Scope,
-    rng: &mut Rng,
-    alike: &mut Vec<String>,
-) -> Vec<Aim> {
-    let mut kinds = BTreeMap::<_, Vec<_>>::new();
-    for place in map.places(scope) {
-        let nodes = map.nodes_in(scope, place);
-        let holding = map.workloads.iter().enumerate().filter_map(|(index, workload)| {
-            let here = workload.pods.iter().filter(|pod| nodes.contains(&&*pod.node)).count();
-            let is_fatal = here == workload.pods.len() || workload.fatal.contains(place);
-            (here > 0).then_some((index, here, is_fatal))
-        });
-        kinds.entry(Vec::from_iter(holding)).or_default().push(Pick::Named(place.into()));
-    }
-    let aim = |(held, picks): (Vec<(usize, usize, bool)>, _)| {
-        let stakes = held.iter().map(|&(index, here, is_fatal)| {
-            let workload = &map.workloads[index];
-            let share = here as f64 / workload.pods.len() as f64;
-            weight(workload, promise) * if is_fatal { FATAL } else { 0.5 + 1.5 * share }
-        });
-        let (top, sum) = stakes.fold((0.02, 0.0), |(top, sum), one: f64| (one.max(top), sum + one));
-        // It is the place of a leader or of a follower, and those have their own trials.
-        let is_a_role = |&(index, _, is_fatal): &(usize, usize, bool)| {
-            map.workloads[index].leader.is_some() && !is_fatal
-        };
-        if matches!(&held[..], [only] if is_a_role(only)) {
-            return None;
-        }
-        let victim = Victim { scope, pick: one_of(picks, scope, rng, alike)? };
-        Some(Aim {
-            victim,
-            stake: top + 0.2 * sum,
-            workloads: held.iter().map(|one| one.0).collect(),
-        })
-    };
-    kinds.into_iter().filter_map(aim).collect()
-}
-
-fn one_of(
+pub fn one_of(
     mut picks: Vec<Pick>,
     scope: Scope,
     rng: &mut Rng,

@@ -9,6 +9,7 @@ mod means;
 mod moves;
 mod odds;
 mod order;
+mod places;
 mod promise;
 mod shrink;
 #[cfg(test)]

@@ -12,7 +12,7 @@ use crate::error::BadInput;
 use crate::history::Explored;
 use crate::history::fault::Action;
 use crate::judge::Verdict;
-use crate::sentences::{Pick, Scope};
+use crate::sentences::{Pick, Scope, Victim};
 
 /// How a trial went.
 #[derive(Clone, Copy)]
@@ -180,11 +180,11 @@ impl Order {
         rest
     }
 
-    /// A role may pass to another pod, but a name cannot.
+    /// A leader's role may pass to another pod, but a place stays what it is.
     fn is_under_a_fault(&self, index: usize, path: &Path) -> bool {
         let since_heal = &path[path.iter().rposition(|(_, heal)| *heal).unwrap_or(0)..];
         let Candidate { one, aim, .. } = &self.candidates[index];
-        matches!(one.victim.pick, Pick::Named(_))
+        is_a_place(&one.victim)
             && since_heal.iter().any(|(earlier, _)| self.candidates[*earlier].aim == *aim)
     }
 
@@ -228,6 +228,10 @@ impl Order {
 /// Shards run on clusters of their own, where the same name may hold other pods. So the trials of
 /// one fault on every named victim stay together, and no kind of victim falls between two shards.
 fn lot(Move { action, victim, .. }: &Move) -> usize {
-    let role = if let Pick::Named(_) = victim.pick { String::new() } else { moves::words(victim) };
+    let role = if is_a_place(victim) { String::new() } else { moves::words(victim) };
     *action as usize + victim.scope as usize + role.bytes().map(usize::from).sum::<usize>()
+}
+
+fn is_a_place(victim: &Victim) -> bool {
+    matches!(victim.pick, Pick::Named(_) | Pick::Fullest(_))
 }

@@ -97,7 +97,12 @@ impl<'a> Shrinker<'a> {
             }
             _ => {
                 all.extend(below(Scope::Pod).into_iter().chain(by_role(Scope::Pod, usize::MAX)));
-                all.extend(below(Scope::Node));
+                // The workload that led to this place need not be the one that breaks.
+                let own_role =
+                    |scope| by_role(scope, matches!(victim.pick, Pick::Fullest(_)).into());
+                all.extend(
+                    own_role(Scope::Node).chain(below(Scope::Node)).chain(own_role(victim.scope)),
+                );
             }
         }
         all

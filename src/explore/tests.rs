@@ -96,6 +96,15 @@ fn every_listed_fault_is_a_candidate_and_its_sentence_means_it() {
 }
 
 #[test]
+fn a_promised_workload_is_hit_wherever_its_pods_have_moved() {
+    let follows = r#"the node with the most "api" pods is killed"#.to_string();
+    for api in [["a1", "a1"], ["a2", "b2"], ["a1", "b2"], ["a1", "b1"]] {
+        let all = all_said(order("anything happens to one node", &map(api), &only("killed"), 1));
+        assert_eq!(all.iter().filter(|said| **said == follows).count(), 1, "{api:?}: {all:?}");
+    }
+}
+
+#[test]
 fn a_hole_takes_no_larger_victim_and_no_fault_that_the_cluster_lacks() {
     let plain = Means::every(false, 1);
     let all = trials(
@@ -308,8 +317,7 @@ proptest! {
     #[test]
     fn the_place_that_holds_every_pod_comes_first(seed: u64, node in "[abc][12]") {
         let first = order(ZONE, &map([&node, &node]), &every(), seed).next(Duration::MAX).unwrap();
-        let places = [format!("zone \"{}\" is", &node[..1]), format!("node \"{node}\" is")];
-        prop_assert!(places.iter().any(|place| said(&first).starts_with(place)), "{first:?}");
+        prop_assert!(said(&first).contains(r#"with the most "api" pods is"#), "{first:?}");
     }
 
     #[test]
@@ -325,13 +333,18 @@ proptest! {
     }
 
     #[test]
-    fn one_of_two_alike_zones_is_tried_and_the_other_named(seed: u64) {
+    fn two_alike_zones_get_one_trial_and_both_are_named(seed: u64) {
         let order = order(ZONE, &map(["a1", "b1"]), &only("killed"), seed);
         let Explored::Planned { alike, trials, .. } = order.planned() else { unreachable!() };
         let all = all_said(order);
         let has = |zone| all.contains(&format!("zone \"{zone}\" is killed"));
-        prop_assert!(has("a") != has("b") && has("c"));
-        prop_assert!(alike.iter().any(|one| one.contains("zone \"a\"") && one.contains("zone \"b\"")));
+        let role = r#"the zone with the most "api" pods"#;
+        prop_assert_eq!([has("a"), has("b"), has("c")], [false, false, true]);
+        prop_assert!(all.contains(&(role.to_owned() + " is killed")));
+        for zone in ["a", "b"] {
+            let said = format!("zone \"{zone}\" is like {role}");
+            prop_assert!(alike.contains(&said));
+        }
         prop_assert_eq!(trials, all.len() as u64);
     }
 

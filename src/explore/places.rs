@@ -1,0 +1,104 @@
+//! The zones or nodes that are worth a trial: one of each kind. Two are of a kind if they hold as
+//! many pods of the same workloads.
+//!
+//! Pods move during a search, and a fault on a node that they have left would pass for nothing. So
+//! each workload that the promise names is either followed by a role, or cannot be missed by name.
+
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+
+use super::aims::{Aim, FATAL, one_of, weight};
+use super::moves::words;
+use super::{Map, Promise};
+use crate::sentences::{Pick, Scope, Victim};
+
+/// What a place has of one workload.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Share {
+    workload: usize,
+    pods: usize,
+    is_fatal: bool,
+}
+
+/// The places that hold each set of shares.
+type Kinds<'a> = BTreeMap<Vec<Share>, Vec<&'a str>>;
+
+pub fn aims(
+    map: &Map,
+    promise: &Promise,
+    scope: Scope,
+    rng: &mut Rng,
+    alike: &mut Vec<String>,
+) -> Vec<Aim> {
+    let (kinds, mut aims) = (kinds(map, scope), Vec::new());
+    let by_role = |workload: usize| Pick::Fullest(map.workloads[workload].subject.clone());
+    let is_promised = |workload: usize| map.workloads[workload].is_promised(promise);
+    for (held, places) in &kinds {
+        // It is the place of a leader or of a follower, and those have their own trials.
+        if matches!(&held[..], [only] if map.workloads[only.workload].leader.is_some() && !only.is_fatal)
+        {
+            continue;
+        }
+        let names = places.iter().map(|place| Pick::Named(place.to_string()));
+        let leads_here = |share: &&Share| {
+            let rivals = |one: &&Share| one.workload == share.workload && one.pods >= share.pods;
+            is_promised(share.workload) && kinds.keys().flatten().filter(rivals).count() == 1
+        };
+        let pick = match held.iter().find(leads_here) {
+            Some(share) => {
+                let say = |pick| words(&Victim { scope, pick });
+                let like = |name| format!("{} is like {}", say(name), say(by_role(share.workload)));
+                alike.extend(names.filter(|_| places.len() > 1).map(like));
+                Some(by_role(share.workload))
+            }
+            None => one_of(names.collect(), scope, rng, alike),
+        };
+        aims.extend(pick.map(|pick| Aim {
+            victim: Victim { scope, pick },
+            stake: stake(map, promise, held),
+            workloads: held.iter().map(|share| share.workload).collect(),
+        }));
+    }
+    let named = aims.iter().filter(|aim| matches!(aim.victim.pick, Pick::Named(_))).count();
+    for (index, workload) in map.workloads.iter().enumerate() {
+        let without = kinds.iter().filter(|(held, _)| held.iter().all(|one| one.workload != index));
+        let may_escape = without.map(|(_, places)| places.len()).sum::<usize>() >= named;
+        let is_followed =
+            workload.leader.is_some() || aims.iter().any(|aim| aim.victim.pick == by_role(index));
+        if is_promised(index) && may_escape && !is_followed {
+            // Until the pods move, it repeats another trial.
+            let stake = 0.3 * weight(workload, promise);
+            aims.push(Aim {
+                victim: Victim { scope, pick: by_role(index) },
+                stake,
+                workloads: vec![index],
+            });
+        }
+    }
+    aims
+}
+
+fn kinds(map: &Map, scope: Scope) -> Kinds<'_> {
+    let mut kinds = Kinds::new();
+    for place in map.places(scope) {
+        let nodes = map.nodes_in(scope, place);
+        let held = map.workloads.iter().enumerate().filter_map(|(index, workload)| {
+            let pods = workload.pods.iter().filter(|pod| nodes.contains(&&*pod.node)).count();
+            let is_fatal = pods == workload.pods.len() || workload.fatal.contains(place);
+            (pods > 0).then_some(Share { workload: index, pods, is_fatal })
+        });
+        kinds.entry(held.collect()).or_default().push(place);
+    }
+    kinds
+}
+
+fn stake(map: &Map, promise: &Promise, held: &[Share]) -> f64 {
+    let stakes = held.iter().map(|share| {
+        let workload = &map.workloads[share.workload];
+        let part = share.pods as f64 / workload.pods.len() as f64;
+        weight(workload, promise) * if share.is_fatal { FATAL } else { 0.5 + 1.5 * part }
+    });
+    let (top, sum) = stakes.fold((0.02, 0.0), |(top, sum), one: f64| (one.max(top), sum + one));
+    top + 0.2 * sum
+}
