@@ -1,4 +1,4 @@
-//! kind clusters: creating them, knowing ours from other people's, and loading images.
+//! kind clusters: creating them, and knowing ours from other people's.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -46,7 +46,7 @@ impl KindCluster {
         format!("{}-control-plane", self.name)
     }
 
-    fn kind(&self, command: [&str; 2]) -> Program {
+    pub(super) fn kind(&self, command: [&str; 2]) -> Program {
         let kind = Program::new("kind").env("KIND_EXPERIMENTAL_PROVIDER", self.engine.name());
         kind.args(command).args(["--name", &self.name])
     }
@@ -157,39 +157,9 @@ impl KindCluster {
         Ok(path)
     }
 
-    /// Copies an image from the engine to every node. Returns whether that replaced an older build.
-    pub async fn load_image(&self, image: &str) -> Result<bool> {
-        let id = self.engine.inspect(image, "{{.Id}}").await.map_err(|_| {
-            let engine = self.engine.name();
-            BadInput(format!("`cluster.load_images` names `{image}`, which {engine} does not have"))
-        })?;
-        let note = format!("image-{}", fingerprint([image]));
-        let loaded = self.note(&note).await?;
-        if loaded.as_ref() == Some(&id) {
-            return Ok(false);
-        }
-        // Through an archive, because `kind load docker-image` does not work with Podman.
-        let dir = tempfile::tempdir()?;
-        let archive = dir.path().join("image.tar");
-        let load = async {
-            self.engine.program().args(["save", "--output"]).arg(&archive).arg(image).run().await?;
-            self.load_archive(&archive, &[]).await
-        };
-        progress::during(&format!("loading {image}"), load).await?;
-        self.set_note(&note, &id).await?;
-        Ok(loaded.is_some())
-    }
-
-    /// Copies an image archive to these nodes or, given none, to all.
-    pub async fn load_archive(&self, archive: &Path, nodes: &[String]) -> Result<()> {
-        let only = nodes.iter().flat_map(|node| ["--nodes", node]);
-        self.kind(["load", "image-archive"]).arg(archive).args(only).run().await?;
-        Ok(())
-    }
-
     /// Notes are files in the control plane's container, so they go when the cluster goes, and can
     /// be read while it is stopped.
-    async fn note(&self, name: &str) -> Result<Option<String>> {
+    pub(super) async fn note(&self, name: &str) -> Result<Option<String>> {
         let dir = tempfile::tempdir()?;
         let copy = dir.path().join(name);
         let source = format!("{}:/kind/zonefall-{name}", self.control_plane());
@@ -200,7 +170,7 @@ impl KindCluster {
         }
     }
 
-    async fn set_note(&self, name: &str, text: &str) -> Result<()> {
+    pub(super) async fn set_note(&self, name: &str, text: &str) -> Result<()> {
         let write = r#"printf %s "$2" >"/kind/zonefall-$1""#;
         self.engine.script(&self.control_plane(), write, &[name, text]).await.map(drop)
     }

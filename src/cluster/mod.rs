@@ -7,6 +7,7 @@ mod environment;
 pub mod explain;
 #[cfg(test)]
 mod fake;
+mod images;
 pub mod inotify;
 mod kind;
 mod lease;
@@ -38,6 +39,7 @@ use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
 pub use engine::Engine;
+pub(crate) use images::full_image_name;
 pub use kind::KindCluster;
 pub use lease::Lease;
 pub use namespace::{NAMESPACE, PRIVILEGED_NAMESPACE};

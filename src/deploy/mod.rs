@@ -13,6 +13,7 @@ use anyhow::Result;
 use k8s_openapi::api::core::v1::Pod;
 
 use crate::cluster::Cluster;
+use crate::cluster::full_image_name;
 use crate::configuration::{Config, Layer, Values};
 use crate::error::BadInput;
 use helm::{Mode, Release};
@@ -123,11 +124,5 @@ impl<'a> Stack<'a> {
 fn runs(pod: &Pod, image: &str) -> bool {
     let mut named =
         pod.spec.iter().flat_map(|spec| &spec.containers).filter_map(|c| c.image.as_deref());
-    let short = |name: &'_ str| {
-        name.trim_start_matches("docker.io/")
-            .trim_start_matches("library/")
-            .trim_end_matches(":latest")
-            .to_owned()
-    };
-    named.any(|named| short(named) == short(image))
+    named.any(|named| full_image_name(named) == full_image_name(image))
 }

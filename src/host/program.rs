@@ -62,7 +62,7 @@ impl Program {
     pub fn new(program: impl AsRef<OsStr>) -> Self {
         let mut command = Command::new(program);
         // In a group of its own, Ctrl-C at the terminal cannot cut a heal short.
-        command.process_group(0).kill_on_drop(true);
+        command.process_group(0).kill_on_drop(true).stdin(Stdio::piped());
         Self { command, input: Vec::new(), files: Vec::new() }
     }
 
@@ -91,6 +91,12 @@ impl Program {
     /// What it reads on stdin, where no other user of the machine can see it.
     pub fn input(mut self, input: impl Into<Vec<u8>>) -> Self {
         self.input = input.into();
+        self
+    }
+
+    /// What it reads on stdin, if that is too large to hold.
+    pub(crate) fn reading(mut self, file: std::fs::File) -> Self {
+        self.command.stdin(file);
         self
     }
 
@@ -152,7 +158,7 @@ impl Program {
 
     async fn output(mut self) -> Result<Output, ProgramError> {
         let command = self.to_string();
-        let piped = self.command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        let piped = self.command.stdout(Stdio::piped());
         let mut child = piped.stderr(Stdio::piped()).spawn().map_err(|source| {
             if source.kind() == ErrorKind::NotFound {
                 let program = self.command.as_std().get_program().to_string_lossy().into();
