@@ -13,6 +13,8 @@ mod places;
 mod promise;
 mod shrink;
 #[cfg(test)]
+mod tables;
+#[cfg(test)]
 mod tests;
 
 pub use blame::{cause, explains, suspects};
