@@ -65,8 +65,8 @@ impl KindCluster {
 
     /// A cluster with several control-plane nodes has a load balancer too, which runs no pod.
     async fn nodes(&self) -> Result<Vec<String>> {
-        let all = self.kind(["get", "nodes"]).run().await?;
-        Ok(all.lines().filter(|node| !node.ends_with("-load-balancer")).map(String::from).collect())
+        let all = self.containers().await?;
+        Ok(all.into_iter().filter(|node| !node.ends_with("-load-balancer")).collect())
     }
 }
 

@@ -46,15 +46,20 @@ impl KindCluster {
         format!("{}-control-plane", self.name)
     }
 
-    pub(super) fn kind(&self, command: [&str; 2]) -> Program {
+    fn kind(&self, command: [&str; 2]) -> Program {
         let kind = Program::new("kind").env("KIND_EXPERIMENTAL_PROVIDER", self.engine.name());
         kind.args(command).args(["--name", &self.name])
+    }
+
+    /// The names of its containers, running or not.
+    pub(super) async fn containers(&self) -> Result<Vec<String>> {
+        Ok(self.kind(["get", "nodes"]).run().await?.lines().map(String::from).collect())
     }
 
     /// The fingerprint of the config that it was made from, or `None` if it does not exist.
     /// A cluster of this name that somebody else made is an error.
     pub async fn existing(&self) -> Result<Option<String>> {
-        if self.kind(["get", "nodes"]).run().await?.is_empty() {
+        if self.containers().await?.is_empty() {
             return Ok(None);
         }
         let foreign = BadInput(format!(
@@ -98,9 +103,8 @@ impl KindCluster {
 
     /// Goes on without them where the engine cannot.
     async fn give_disks(&self, bytes: u64) -> Result<()> {
-        let all = self.kind(["get", "nodes"]).run().await?;
-        let is_worker = |node: &&str| node.starts_with(&format!("{}-worker", self.name));
-        let workers: Vec<_> = all.lines().filter(is_worker).map(String::from).collect();
+        let mut workers = self.containers().await?;
+        workers.retain(|node| node.starts_with(&format!("{}-worker", self.name)));
         let install = disk::install(self.engine, &workers, bytes);
         if let Err(error) = progress::during("giving the workers disks", install).await {
             // A failed script's own line is long, and says less than its output.
@@ -129,7 +133,7 @@ impl KindCluster {
     pub async fn delete(&self) -> Result<()> {
         progress::say(&format!("deleting the kind cluster `{}`", self.name));
         // A frozen process cannot be killed.
-        for node in self.kind(["get", "nodes"]).run().await?.lines() {
+        for node in &self.containers().await? {
             let state = self.engine.state(node).await?;
             if state == "paused" {
                 self.engine.program().args(["unpause", node]).run().await?;

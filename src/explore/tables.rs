@@ -8,10 +8,10 @@ use std::time::Duration;
 use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 
+use super::tests::promise_from;
 use super::{Map, Means, Order, Outcome, Promise, closeness, sentences};
-use crate::history::{self, Explored, Purpose, Reader, Run, ScenarioInfo, StepInfo};
+use crate::history::{self, Explored, Purpose, Reader, Run, StepInfo};
 use crate::judge::{self, Verdict, exploration};
-use crate::planner::Scenario;
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/order");
 const SEEDS: u64 = 201;
@@ -76,15 +76,7 @@ impl Table {
     }
 
     fn promise(&self) -> Promise {
-        let written =
-            |text: &String| StepInfo { keyword: "* ".into(), text: text.clone(), line: 1 };
-        let info = ScenarioInfo {
-            steps: self.promise.iter().map(written).collect(),
-            ..Default::default()
-        };
-        let steps =
-            self.promise.iter().map(|text| crate::sentences::meaning(text).unwrap()).collect();
-        Promise::of(&Scenario { info, steps, each: None, topology: None }).unwrap()
+        promise_from(&Vec::from_iter(self.promise.iter().map(String::as_str)))
     }
 
     /// The rows, as a search with this seed and `--all` would meet them.

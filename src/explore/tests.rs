@@ -21,10 +21,14 @@ fn promise(hole: &str) -> Promise {
 }
 
 fn promise_of(hole: &str, check: &str) -> Promise {
-    let texts = [r#""api" takes requests"#, r#""db" takes writes"#, hole, check];
-    let written = texts.map(|text| StepInfo { keyword: "* ".into(), text: text.into(), line: 4 });
-    let info = ScenarioInfo { name: "p".into(), steps: written.into(), ..Default::default() };
-    let steps = texts.map(|text| sentences::meaning(text).unwrap()).into();
+    promise_from(&[r#""api" takes requests"#, r#""db" takes writes"#, hole, check])
+}
+
+pub(super) fn promise_from(texts: &[&str]) -> Promise {
+    let written = |text: &&str| StepInfo { keyword: "* ".into(), text: text.to_string(), line: 4 };
+    let steps = texts.iter().map(written).collect();
+    let info = ScenarioInfo { name: "p".into(), steps, ..Default::default() };
+    let steps = texts.iter().map(|text| sentences::meaning(text).unwrap()).collect();
     Promise::of(&Scenario { info, steps, each: None, topology: None }).unwrap()
 }
 

@@ -32,6 +32,8 @@ pub struct Played {
     pub hit: Vec<Hit>,
     /// As it was played, which may have been with a longer fault.
     pub promise: Promise,
+    /// The promise with a longer fault, if this one ended too soon to decide a bound.
+    longer: Option<Promise>,
 }
 
 impl<'g> Hunt<'_, 'g> {
@@ -103,12 +105,11 @@ impl<'g> Hunt<'_, 'g> {
         round: usize,
     ) -> Result<Played> {
         let played = self.start_clean(promise, trial, purpose, round).await?;
-        let result = self.ground.run.recorder.read(judge::scenario);
-        match promise.held_longer(&result.steps) {
+        match &played.longer {
             Some(longer) if played.attempt.verdict == Verdict::Inconclusive => {
                 self.ground.go_on()?;
                 self.note(Explored::CutShort);
-                self.start_clean(&longer, trial, purpose, round).await
+                self.start_clean(longer, trial, purpose, round).await
             }
             _ => Ok(played),
         }
@@ -163,7 +164,8 @@ impl<'g> Hunt<'_, 'g> {
         };
         let failed = attempt.failed.first().map_or("", String::as_str);
         let hit = explore::suspects(self.map, self.promise, (record, &result), failed);
-        Played { attempt, outcome, hit, promise: promise.clone() }
+        let longer = promise.held_longer(&result.steps);
+        Played { attempt, outcome, hit, promise: promise.clone(), longer }
     }
 }
 
