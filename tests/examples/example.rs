@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::support::{CONTEXT, ROOT, Run, kubectl, stdout, with, zonefall};
+use crate::support::{CONTEXT, ROOT, Run, feature_of, kubectl, stdout, with, zonefall};
 
 /// A folder with `examples` and the topologies that they name.
 pub fn copy_of_all() -> tempfile::TempDir {
@@ -57,7 +57,7 @@ impl Example {
 
     /// Runs a scenario of these steps.
     pub fn play(&self, steps: &[&str]) -> Run {
-        let feature = format!("Feature: F\n  Scenario: S\n    * {}\n", steps.join("\n    * "));
+        let feature = feature_of(steps);
         std::fs::write(self.folder.join("own.feature"), feature).unwrap();
         self.run(&["own.feature"])
     }

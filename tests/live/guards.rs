@@ -2,7 +2,9 @@
 
 use std::process::Command;
 
-use crate::support::{FOREIGN, Run, STAGING, cordoned, kubectl, on_staging, stdout, up, with};
+use crate::support::{
+    FOREIGN, Run, STAGING, cordoned, feature_of, kubectl, on_staging, stdout, up, with,
+};
 
 /// All that `zonefall run` prints, which must end with this exit code.
 #[track_caller]
@@ -94,8 +96,7 @@ fn a_dry_run_asks_each_store_for_its_like() {
     let (config, feature) = (dir.path().join("zonefall.yaml"), dir.path().join("db.feature"));
     let steps =
         ["\"db\" takes writes", "a random node is cordoned", "no acknowledged write is lost"];
-    std::fs::write(&feature, format!("Feature: F\nScenario: S\n* {}\n", steps.join("\n* ")))
-        .unwrap();
+    std::fs::write(&feature, feature_of(&steps)).unwrap();
     let password = "password: {secret: cassandra-system/cassandra, key: password}";
     let cassandra = format!(
         "cassandra: {{service: cassandra-system/cassandra, username: cassandra, {password}"

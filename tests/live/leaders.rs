@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{Run, kubectl, up};
+use crate::support::{Run, feature_of, kubectl, up};
 
 const STREAM: &str = "CreateNvcaFunctionTaskStream";
 
@@ -28,9 +28,8 @@ fn the_leader_of_a_stream_and_the_meta_leader_are_the_ones_that_are_hit() {
             &serde_json::from_str(&kubectl(&kubeconfig, &format!("get --raw {monitor}"))).unwrap(),
         );
         let feature = dir.path().join("leader.feature");
-        let steps =
-            format!("* the pod of the \"nats\" {victim} is killed\n* \"nats\" has 3 ready pods");
-        std::fs::write(&feature, format!("Feature: F\nScenario: S\n{steps}\n")).unwrap();
+        let kill = format!("the pod of the \"nats\" {victim} is killed");
+        std::fs::write(&feature, feature_of(&[&kill, "\"nats\" has 3 ready pods"])).unwrap();
         let report = Run::start(&[feature.to_str().unwrap()]).expect(0);
         let fault = &report.scenario()["faults"][0];
         assert_eq!(fault["pods"][0], format!("nats-system/{}", leader.as_str().unwrap()));

@@ -2,15 +2,14 @@
 
 use std::process::Command;
 
-use crate::support::{CONTEXT, ROOT, Run, kubectl, stdout, up, with};
+use crate::support::{CONTEXT, ROOT, Run, feature_of, kubectl, stdout, up, with};
 
 const LIKE: &str = "CreateNvcaFunctionTaskStream";
 
 /// A project of one scenario. Returns its folder, and `zonefall` in it.
 fn project(config: &str, steps: &[&str]) -> (tempfile::TempDir, impl Fn() -> Command + use<>) {
     let (kubeconfig, dir) = (up(), tempfile::tempdir().unwrap());
-    let feature =
-        format!("Feature: Scratch areas\n  Scenario: One\n    * {}\n", steps.join("\n    * "));
+    let feature = feature_of(steps);
     std::fs::write(dir.path().join("zonefall.yaml"), config).unwrap();
     std::fs::write(dir.path().join("one.feature"), feature).unwrap();
     let path = dir.path().to_owned();

@@ -152,3 +152,8 @@ impl Report {
         (step["text"].as_str().unwrap(), step["detail"].as_str().unwrap())
     }
 }
+
+/// A feature with one scenario of these steps.
+pub fn feature_of(steps: &[&str]) -> String {
+    format!("Feature: F\n  Scenario: S\n    * {}\n", steps.join("\n    * "))
+}

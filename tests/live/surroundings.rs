@@ -2,13 +2,12 @@
 
 use std::process::Command;
 
-use crate::support::{Report, Run, kubectl, stdout, up};
+use crate::support::{Report, Run, feature_of, kubectl, stdout, up};
 
 fn play(steps: &[&str]) -> Report {
     let dir = tempfile::tempdir().unwrap();
     let feature = dir.path().join("steps.feature");
-    std::fs::write(&feature, format!("Feature: F\nScenario: S\n* {}\n", steps.join("\n* ")))
-        .unwrap();
+    std::fs::write(&feature, feature_of(steps)).unwrap();
     Run::start(&[feature.to_str().unwrap()]).expect(0)
 }
 
