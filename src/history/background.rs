@@ -33,6 +33,16 @@ pub struct Group {
     pub members: Vec<Peer>,
 }
 
+impl Group {
+    pub fn of(target: &str, about: &str, members: Vec<Peer>) -> Self {
+        Self { name: format!("\"{target}\"{about}"), members }
+    }
+
+    pub fn is_of(&self, target: &str) -> bool {
+        self.name.starts_with(&format!("\"{target}\""))
+    }
+}
+
 /// A finding of the audit, in words, so that a rule may change and its history still be read.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Weakness {

@@ -41,6 +41,7 @@ pub use result::*;
 pub use run::{merge, run};
 pub use scenario::{scenario, step};
 pub use shards::ShardError;
+pub(crate) use stored::InnerFault;
 
 use durability::LossClaim;
 

@@ -6,7 +6,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use crate::history::Millis;
 use crate::judge::words::{self, list, share, span};
 use crate::judge::{
-    ClientResult, Ending, RunResult, ScenarioResult, Spread, Stretch, TargetResult, Totals, Verdict,
+    ClientResult, Ending, InnerFault, RunResult, ScenarioResult, Spread, Stretch, TargetResult,
+    Totals, Verdict,
 };
 use crate::text::count;
 
@@ -216,13 +217,20 @@ fn unjudged(scenario: &ScenarioResult) -> Option<String> {
     Some(format!("not judged, being outside every window: {all}"))
 }
 
-/// Stands under a stretch of failures in which nothing was seen to change.
-pub fn no_cause(scenario: &ScenarioResult, stretch: &Stretch) -> String {
-    let standing = scenario.all_faults().into_iter().filter(|fault| {
+/// The faults that stood during a stretch of failures.
+pub fn faults_during(scenario: &ScenarioResult, stretch: &Stretch) -> Vec<InnerFault> {
+    let mut faults = scenario.all_faults();
+    faults.retain(|fault| {
         fault.landed
             && fault.started_ms < stretch.end_ms
             && fault.healed_ms.is_none_or(|healed| stretch.start_ms < healed)
     });
+    faults
+}
+
+/// Stands under a stretch of failures in which nothing was seen to change.
+pub fn no_cause(scenario: &ScenarioResult, stretch: &Stretch) -> String {
+    let standing = faults_during(scenario, stretch).into_iter();
     let but = match list(standing.map(|fault| format!("{} {}", fault.action, fault.victim)), ", ") {
         faults if faults.is_empty() => faults,
         faults => format!(" but the fault itself ({faults})"),

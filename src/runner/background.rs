@@ -78,7 +78,7 @@ pub async fn before_the_fault(play: &Play) {
 }
 
 fn groups(target: &str, like: Option<&str>, description: &Description) -> Vec<Group> {
-    let group = |about: String, members| Group { name: format!("\"{target}\"{about}"), members };
+    let group = |about: String, members| Group::of(target, &about, members);
     match description {
         Description::Voters(voters) => vec![group(String::new(), voters.clone())],
         Description::Standbys(seen) => {
@@ -103,6 +103,7 @@ fn groups(target: &str, like: Option<&str>, description: &Description) -> Vec<Gr
             let members = ring.members.iter().map(|member| Peer {
                 name: format!("{} in rack {}", member.address, member.rack),
                 current: member.up,
+                pod: member.pod.clone(),
                 zone: member.zone.clone(),
                 ..Peer::default()
             });

@@ -8,17 +8,21 @@ use crate::{assert_says, folder, read, zonefall};
 
 /// The page of a story in which a stream had two replicas.
 fn page(story: Story) -> String {
+    let leader = json!({"name": "nats-0", "zone": "zone-a", "leader": true, "current": true});
+    page_with(story, json!([{"name": "ORDERS", "members": [leader]}]))
+}
+
+fn page_with(story: Story, groups: serde_json::Value) -> String {
     let mut entries = run(&[story.with(FAULT, Event::Overhead { ms: 77 })]);
     let node =
         NodeState { name: "w".into(), zone: Some("zone-empty".into()), control_plane: false };
     let event = Event::Environment(Environment { nodes: vec![node], ..Environment::default() });
     entries.insert(1, Entry { at: T0, event });
     let dir = folder(&entries);
-    let leader = json!({"name": "nats-0", "zone": "zone-a", "leader": true, "current": true});
     let finding =
         json!({"is_error": true, "rule": "r", "object": "o", "message": "<two>", "fix": "add one"});
     let background = json!({
-        "groups": [{"name": "ORDERS", "members": [leader]}],
+        "groups": groups,
         "findings": [finding],
         "values": [["bus", ["cluster.replicas=2"]]],
     });
@@ -46,6 +50,23 @@ fn an_outage_has_a_cause_or_says_that_none_was_found() {
     let explained = page(Story::down_for(9000).with(FAULT + 8000, election));
     assert!(!explained.contains("no cause was found"));
     assert_says(&explained, "until b was elected leader of api");
+}
+
+#[test]
+fn an_outage_names_the_members_of_its_store_that_the_fault_stood_on() {
+    let said = |store: &str, node: &str| {
+        let pod =
+            PodState { name: "ns/db-1".into(), node: Some(node.into()), ..Default::default() };
+        let placed = Event::Placement { moment: Moment::Before, pods: vec![pod] };
+        let member =
+            json!({"name": "10.0.0.7", "pod": "ns/db-1", "leader": false, "current": true});
+        let groups = json!([{"name": format!("\"{store}\""), "members": [member]}]);
+        let page = page_with(Story::down_for(9000).with(FAULT, placed), groups);
+        let names = page.contains("members of the store: ns/db-1 [10.0.0.7]");
+        assert_ne!(names, page.contains("no cause was found"));
+        names
+    };
+    assert!(said("api", "worker2") && !said("api", "worker3") && !said("other", "worker2"));
 }
 
 #[test]

@@ -32,7 +32,7 @@ pub fn render(Background { groups, findings, values, gaps }: &Background) -> Mar
     }
 }
 
-fn member(peer: &Peer) -> String {
+pub fn member(peer: &Peer) -> String {
     let zone = peer.zone.as_ref().map(|zone| format!(" in {zone}")).unwrap_or_default();
     let state = match (peer.leader, peer.current) {
         (true, _) => " (leader)",
@@ -40,5 +40,9 @@ fn member(peer: &Peer) -> String {
         _ => " (not current)",
     };
     // A store may know a member only by an address or an id.
-    format!("{}{zone}{state}", peer.pod.as_ref().unwrap_or(&peer.name))
+    match &peer.pod {
+        Some(pod) if pod.ends_with(&peer.name) => format!("{pod}{zone}{state}"),
+        Some(pod) => format!("{pod} [{}]{zone}{state}", peer.name),
+        None => format!("{}{zone}{state}", peer.name),
+    }
 }

@@ -6,6 +6,7 @@ mod latency;
 mod placement;
 mod scenario;
 mod search;
+mod stretches;
 mod timeline;
 
 use indexmap::{IndexMap, IndexSet};

@@ -2,7 +2,9 @@
 
 use maud::{Markup, html};
 
-use super::{Room, background, badge, clients_table, latency, mark, placement, timeline};
+use super::{
+    Room, background, badge, clients_table, latency, mark, placement, stretches, timeline,
+};
 use crate::history::Record;
 use crate::judge::words::span;
 use crate::judge::{RunResult, ScenarioResult, Verdict};
@@ -38,7 +40,7 @@ pub fn render(
                     @if !(record.traffic.is_empty() && record.all_faults().is_empty()) {
                         (timeline::render(result, record, room.columns))
                     }
-                    (stretches(result, room.stretches))
+                    (stretches::render(result, record, room.stretches))
                     @if has_trouble && room.stretches > 0 { (background::render(&record.background)) }
                     @if !result.targets.is_empty() { h3 { "Totals" } (clients_table(result)) }
                     (latency::render(result, record))
@@ -63,27 +65,6 @@ fn link(folder: &str, file: &str) -> String {
     let parts = folder.split('/').filter(|part| !part.is_empty());
     let path: String = parts.map(|part| format!("{}/", uri_path(part))).collect();
     format!("{}{path}{file}", if folder.starts_with('/') { "/" } else { "" })
-}
-
-fn stretches(result: &ScenarioResult, limit: usize) -> Markup {
-    let (stretches, left_out) = phrases::worst_stretches(result, limit);
-    html! {
-        @if !stretches.is_empty() { h3 { "Failures, and what went on meanwhile" } }
-        @for (client, stretch) in stretches {
-            div.stretch {
-                p { b { (line(&phrases::stretch(client, stretch))) } }
-                dl.events {
-                    dt { (phrases::offset(result, stretch.start_ms)) }
-                    dd { "began, most often as " code { (line(&stretch.error)) } }
-                    @for change in &stretch.changes {
-                        dt { (phrases::offset(result, change.at_ms)) } dd { (line(&change.text)) }
-                    }
-                }
-                @if stretch.changes.is_empty() { p.meta { (line(&phrases::no_cause(result, stretch))) } }
-            }
-        }
-        @if left_out > 0 { p.meta { "The timeline and result.json have " (left_out) " more, none of them longer." } }
-    }
 }
 
 fn steps(result: &ScenarioResult) -> Markup {
