@@ -49,6 +49,7 @@ pub fn config(root: &Node, report: &mut Report) -> Config {
         cluster: cluster(root.at("cluster"), &dir, report),
         disk: root.at("cluster").at("disk").text().and_then(|text| input::size(text).ok()),
         stack: stack(root.at("stack"), &dir, report),
+        back_within: root.entry("back_within").map(|_| root.duration("back_within")),
         agent: Agent { image: root.at("agent").optional("image") },
         power: root.entry("power").map(|entry| power(&entry.node, &dir, report)),
         ..Config::default()

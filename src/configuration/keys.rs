@@ -16,6 +16,12 @@ pub static ROOT: Shape = Object(&[
     ),
     key("stack", List(&Object(LAYER)), Optional, "What to deploy, in order."),
     key(
+        "back_within",
+        Duration,
+        Optional,
+        "How long the stack may take to be ready again after a heal, by default 5m. A stack that takes longer fails the scenario.",
+    ),
+    key(
         "commands",
         Map(&Command),
         Optional,

@@ -21,6 +21,8 @@ pub struct Config {
     pub disk: Option<u64>,
     /// What to deploy, in order.
     pub stack: Vec<Layer>,
+    /// How long the stack may take to be ready again after a heal, if not the usual time.
+    pub back_within: Option<Duration>,
     /// Runbook steps: argument lists, run with no shell.
     pub commands: BTreeMap<String, Vec<String>>,
     pub targets: IndexMap<String, Target>,

@@ -21,6 +21,11 @@ use helm::{Mode, Release};
 /// How long pods that Helm does not wait for may take.
 pub const READY: Duration = Duration::from_secs(300);
 
+/// How long a stack may take to be ready again after a heal.
+pub fn back_within(config: &Config) -> Duration {
+    config.back_within.unwrap_or(READY)
+}
+
 /// The config's stack, on one cluster.
 #[derive(Clone, Copy)]
 pub struct Stack<'a> {

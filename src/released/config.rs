@@ -159,6 +159,7 @@ pub(super) fn config(inner: configuration::Config) -> Result<Config, NoRoom> {
         cluster,
         disk,
         stack,
+        back_within,
         commands,
         targets,
         agent,
@@ -167,6 +168,9 @@ pub(super) fn config(inner: configuration::Config) -> Result<Config, NoRoom> {
     } = inner;
     if disk.is_some() {
         return Err(NoRoom("the key `cluster.disk`".into()));
+    }
+    if back_within.is_some() {
+        return Err(NoRoom("the key `back_within`".into()));
     }
     let targets = targets.into_iter().map(|(name, inner)| match target(&inner) {
         Some(target) => Ok((name, target)),

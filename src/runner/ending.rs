@@ -6,10 +6,10 @@ use kube::ResourceExt;
 
 use super::play::Play;
 use super::steps::stores;
-use super::{Update, background};
+use super::{Update, background, refusals};
 use crate::agents;
 use crate::cluster::{Timeout, namespaces_of, nodes};
-use crate::deploy::READY;
+use crate::deploy::back_within;
 use crate::error::{Interrupted, StaysBroken, describe};
 use crate::faults::{JournalEntry, Undo};
 use crate::history::{Event, Moment, Trouble, TroubleKind};
@@ -23,6 +23,7 @@ pub async fn finish(mut play: Play) -> Result<()> {
     let (run, site) = (play.stage.run.clone(), play.stage.site.clone());
     let traffic_until = clock::now();
     play.monitors = None;
+    refusals::withdraw(&play);
     // On a stack that people use, an abort must not wait for our paperwork.
     let early = if site.is_halted() { play.heal_quietly().await } else { Ok(()) };
     let evidence = run.recorder.overhead(async {
@@ -101,7 +102,8 @@ pub async fn blame_the_stack(play: &Play, result: Result<()>) -> Result<()> {
     let error = match error.is::<Timeout>() || !lost.is_empty() {
         true => error,
         false => {
-            let waited = play.stage.run.interrupt.or(cluster.until_ready(READY)).await;
+            let limit = back_within(play.stage.config());
+            let waited = play.stage.run.interrupt.or(cluster.until_ready(limit)).await;
             waited.err().filter(|late| late.is::<Timeout>()).unwrap_or(error)
         }
     };

@@ -14,6 +14,7 @@ mod play;
 pub mod preflight;
 pub mod preview;
 mod recorder;
+mod refusals;
 mod script;
 pub mod search;
 pub mod site;

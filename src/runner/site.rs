@@ -9,7 +9,7 @@ use super::Runner;
 use crate::agents::Agent;
 use crate::cluster::{Cluster, KindCluster, Lease, Watch};
 use crate::configuration::Config;
-use crate::deploy::READY;
+use crate::deploy::{READY, back_within};
 use crate::error::Interrupted;
 use crate::faults::{Journal, Undo};
 use crate::history::Event;
@@ -169,7 +169,7 @@ impl Site {
     pub async fn settle(&self, run: &Runner) -> Result<()> {
         match self.stack.get() {
             StackState::Drifted => self.prepare(run).await,
-            _ => self.cluster.until_ready(READY).await,
+            _ => self.cluster.until_ready(back_within(&run.config)).await,
         }
     }
 

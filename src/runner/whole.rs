@@ -8,7 +8,7 @@ use futures::future::try_join_all;
 use super::members::Members;
 use crate::cluster::workloads::Group;
 use crate::cluster::{full_name, nothing_in, pods};
-use crate::deploy::READY;
+use crate::deploy::back_within;
 use crate::error::describe;
 use crate::faults::JournalEntry;
 use crate::history::Peer;
@@ -46,7 +46,8 @@ impl Members<'_> {
         let whole = || async {
             Ok(nothing_in(try_join_all(stores.iter().map(|store| look(store))).await?.concat()))
         };
-        let waited = self.cluster.until("the stores to be whole", READY, whole).await;
+        let waited =
+            self.cluster.until("the stores to be whole", back_within(self.config), whole).await;
         self.cluster.explained(waited).await
     }
 }

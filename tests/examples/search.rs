@@ -96,3 +96,27 @@ fn orders_shards_on_somebody_elses_cluster_merge_and_outlive_a_crash() {
     assert_eq!(result["findings"][0]["also"], json!([2]));
     assert!(both.join(result["findings"][0]["feature"].as_str().unwrap()).is_file());
 }
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_search_goes_on_after_orders_stay_broken() {
+    // The lock that a killed process leaves on its volume keeps the next one from starting.
+    let locked = r#"[sh, -c, "mkdir /data/lock && exec python3 /program/orders.py"]"#;
+    let example = Example::deploy(
+        "orders",
+        &[
+            ["chart/templates/orders.yaml", "[python3, /program/orders.py]", locked],
+            ["zonefall.yaml", "commands:", "back_within: 10s\ncommands:"],
+            ["promises/orders.feature", "one node", "one pod"],
+            ["promises/orders.feature", "has 1 ready pod", "has 1 ready pod within 5s"],
+        ],
+    );
+    let (code, _, result) =
+        explore(&example, "search-broken", "promises --faults killed,frozen --all");
+    let trials = result["trials"].as_array().unwrap();
+    let verdicts = Vec::from_iter(trials.iter().map(|trial| trial["verdict"].as_str().unwrap()));
+    assert_eq!((code, verdicts), (Some(1), vec!["fail", "pass"]));
+    let finding = &result["findings"][0];
+    assert_eq!(finding["steps"], json!([r#"a pod of "orders" is killed"#]));
+    assert_eq!((&finding["reproduced"], &result["false_starts"]), (&json!(3), &json!(0)));
+}

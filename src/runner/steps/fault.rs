@@ -10,7 +10,7 @@ use crate::faults::victims::{Candidates, Victims};
 use crate::history::fault::{Action, Fault};
 use crate::runner::play::Play;
 use crate::runner::preflight;
-use crate::sentences::{Claim, Disturbance, Dose, Pick, Step, Victim};
+use crate::sentences::{Dose, Pick, Victim};
 
 /// `near` is the other end, if this is the far end of a link. For a member of a store, it also says
 /// what that member did.
@@ -39,13 +39,11 @@ pub async fn choose(
     Ok((victims, role))
 }
 
-/// Does the fault that is step `index`.
 pub async fn inject(
     play: &mut Play,
     (victim, peer): (Victim, Option<Victim>),
     action: Action,
     dose: Dose,
-    index: usize,
 ) -> Result<()> {
     let (victims, role) = choose(play, &victim, None).await?;
     let (peers, peer_role) = match &peer {
@@ -79,11 +77,6 @@ pub async fn inject(
     if let (Ok(seen), false) = (&mut landing.seen, roles.is_empty()) {
         *seen += &format!("; it hit {}", roles.join(" and "));
     }
-    if !landing.refusals.is_empty() && !drain_is_checked(&play.script.plan.steps[index + 1..]) {
-        landing.seen = landing.seen.and_then(|seen| {
-            Err(format!("{seen}; if that is the point, say `the drain is refused`"))
-        });
-    }
     play.disturbances.landed(id, landing)
 }
 
@@ -105,31 +98,4 @@ async fn expect_allowed(play: &Play, victims: &Victims, order: &Order) -> Result
     };
     let mut ends = [victims].into_iter().chain(&order.peers);
     Ok(ends.try_for_each(|end| situation.allows(end, order.action))?)
-}
-
-/// Whether one of these steps says what became of the drain before them. Otherwise a drain that was
-/// refused has tested nothing.
-fn drain_is_checked(steps: &[Step]) -> bool {
-    let is_drain = |step: &Step| {
-        matches!(step, Step::Disturb(Disturbance::Fault { action: Action::Drain, .. }))
-    };
-    let mut own = steps.iter().take_while(|step| !is_drain(step));
-    own.any(|step| matches!(step, Step::Check(Claim::Drain { .. })))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_check_of_a_later_drain_does_not_answer_for_this_one() {
-        let checked = |texts: &[&str]| {
-            drain_is_checked(&Vec::from_iter(
-                texts.iter().map(|text| crate::sentences::meaning(text).unwrap()),
-            ))
-        };
-        assert!(checked(&[r#""api" never fails"#, "the drain is refused"]));
-        assert!(!checked(&[r#""api" never fails"#]));
-        assert!(!checked(&["a random node is drained", "the drain is refused"]));
-    }
 }
