@@ -33,9 +33,11 @@ jobs:
         with:
           command: explore
           artifact: explore
+          # Faults of links are left out, since promises/found has what they are known to break.
           args: |
             promises
             --for=1h
+            --faults=killed,stopped,frozen,partitioned,drained,removed,cut-power,stall-disk
             --all
             --seed=${{ github.run_number }}
   merge:

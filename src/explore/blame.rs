@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::{Hit, Map, Move, Promise, sentences};
-use crate::history::{Cause, Moment, Record};
+use crate::history::fault::Fault;
+use crate::history::{Cause, Moment, PodState, Record};
 use crate::judge::ScenarioResult;
 
 /// The pods that the faults in the hole hit, the likeliest culprit first.
@@ -17,15 +18,12 @@ pub fn suspects(
     let faults = record.all_faults().into_iter().filter(|one| one.step >= Some(promise.at));
     let faults: Vec<_> = faults.map(|one| one.fault).collect();
     let before = record.placements.iter().filter(|(moment, _)| *moment == Moment::Before);
-    let is_hit = |node: &String| faults.iter().any(|fault| fault.nodes.contains(node));
-    let hosted =
-        before.flat_map(|(_, pods)| pods).filter(|pod| pod.node.as_ref().is_some_and(is_hit));
-    let pods = hosted.map(|pod| &pod.name).chain(faults.iter().flat_map(|fault| &fault.pods));
+    let pods = pods_under(&faults, before.flat_map(|(_, pods)| pods));
     let has_failed = |target: &String| {
         let lost = result.targets.get(target).and_then(|one| one.totals.writes?.lost);
         failed.contains(&format!("\"{target}\"")) || lost > Some(0)
     };
-    let mut all: Vec<_> = pods.filter_map(|pod| map.hit(pod)).collect();
+    let mut all: Vec<_> = pods.into_iter().filter_map(|pod| map.hit(pod)).collect();
     all.sort_by_key(|hit| {
         let workload = &map.workloads[hit.workload];
         Reverse((
@@ -35,6 +33,14 @@ pub fn suspects(
         ))
     });
     all
+}
+
+/// A link hurts the pods at both its ends.
+fn pods_under<'a>(faults: &'a [Fault], all: impl Iterator<Item = &'a PodState>) -> Vec<&'a String> {
+    let names = faults.iter().flat_map(|fault| [&fault.nodes, &fault.pods, &fault.peers]).flatten();
+    let (pods, nodes): (Vec<_>, Vec<_>) = names.partition(|name| name.contains('/'));
+    let hosted = all.filter(|pod| pod.node.as_ref().is_some_and(|node| nodes.contains(&node)));
+    hosted.map(|pod| &pod.name).chain(pods).collect()
 }
 
 /// A victim that is named by a workload stands for that workload, whatever else its node holds.
@@ -60,4 +66,25 @@ pub fn explains(known: &Cause, new: &Cause) -> bool {
     known.failed == new.failed
         && known.workloads.is_subset(&new.workloads)
         && known.workloads.is_empty() == new.workloads.is_empty()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::history::fault::Action;
+
+    #[test]
+    fn the_pods_at_the_far_end_of_a_link_are_suspects_too() {
+        let all = ["a", "b", "c"].map(|node| PodState {
+            name: format!("ns/on-{node}"),
+            node: Some(node.into()),
+            ..PodState::default()
+        });
+        for (peer, hit) in [("b", "ns/on-b"), ("ns/far", "ns/far")] {
+            let (nodes, peers) = (vec!["a".into()], vec![peer.into()]);
+            let (victim, pods) = Default::default();
+            let cut = [Fault { id: 0, action: Action::CutLink, victim, nodes, pods, peers }];
+            assert_eq!(pods_under(&cut, all.iter()), ["ns/on-a", hit]);
+        }
+    }
 }

@@ -21,6 +21,7 @@ pub struct Exploration {
     #[serde(skip)]
     pub smaller: Vec<Trial>,
     pub findings: Vec<Finding>,
+    pub strays: Vec<Stray>,
     pub promises: Vec<Coverage>,
     /// The scenarios that began on an unhealthy stack, and so tested nothing.
     pub false_starts: usize,
@@ -50,6 +51,16 @@ pub struct Trial {
     pub scenario: usize,
     #[serde(skip)]
     pub cell: Option<Cell>,
+}
+
+/// A smaller trial that failed, but not at the step of the finding that was being shrunk.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Stray {
+    /// The trial that was being shrunk, from 1.
+    pub trial: usize,
+    pub steps: Vec<String>,
+    pub failed: String,
+    pub scenario: usize,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -167,7 +178,15 @@ impl Reader {
                 let trial = Trial { steps, verdict, promise, duration_ms, scenario, cell };
                 match (purpose, self.all.findings.last_mut().filter(|_| self.is_found)) {
                     _ if is_false_start || record.explored.contains(&Explored::CutShort) => {}
-                    (Purpose::Shrink, _) => self.all.smaller.push(trial),
+                    (Purpose::Shrink, finding) => {
+                        let is_stray =
+                            finding.is_some_and(|one| !failed.contains(&one.cause.failed));
+                        if let Some(failed) = failed.into_iter().next().filter(|_| is_stray) {
+                            let (steps, trial) = (trial.steps.clone(), self.all.trials.len());
+                            self.all.strays.push(Stray { trial, steps, failed, scenario });
+                        }
+                        self.all.smaller.push(trial);
+                    }
                     (Purpose::Search, _) => {
                         self.all.trials.push(trial);
                         self.left = self.left.saturating_sub((result.round <= 1).into());

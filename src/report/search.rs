@@ -43,15 +43,20 @@ pub fn finding(finding: &Finding, run: &RunResult) -> Vec<(&'static str, String)
         (0, of) => format!("it did not repeat: 0 of {of} times"),
         (reproduced, of) => format!("it failed {reproduced} of {of} times"),
     };
-    let trials = list([finding.trial].iter().chain(&finding.also), ", ");
-    vec![
+    let trials = Vec::from_iter([finding.trial].into_iter().chain(finding.also.clone()));
+    let strays = run.exploration.iter().flat_map(|all| &all.strays);
+    let strays = strays
+        .filter(|one| trials.contains(&one.trial))
+        .map(|one| ("Also broke", format!("{}, once, when {}", one.failed, one.steps.join(", "))));
+    let facts = [
         ("Promise", finding.promise.clone()),
         ("Fails", finding.cause.failed.clone()),
         ("Seen", seen.unwrap_or_default().into()),
         ("Again", again),
-        ("From trial", trials),
+        ("From trial", list(&trials, ", ")),
         ("Feature", finding.feature.clone()),
-    ]
+    ];
+    facts.into_iter().chain(strays).collect()
 }
 
 /// The worst verdict of a cell's trials, and the scenario that had it. `None` if it was not tried.

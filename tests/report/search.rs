@@ -107,6 +107,18 @@ fn a_finding_has_its_smallest_steps_and_how_often_it_repeated() {
 }
 
 #[test]
+fn another_step_that_fails_during_the_shrinking_is_told() {
+    let other =
+        Story::down_for(3000).about(|info| info.steps[2].text = r#""api" never fails"#.into());
+    let same = trying("shrink", Story::down_for(3000));
+    let all = vec![control(), found("search"), same, trying("shrink", other)];
+    let dir = reported(all, 1, r#""api" never fails, once, when a pod is killed"#);
+    let expected = json!([{"trial": 1, "steps": ["a pod is killed"],
+        "failed": "\"api\" never fails", "scenario": 3}]);
+    assert_eq!(read_json(&dir, "explore.json")["strays"], expected);
+}
+
+#[test]
 fn a_failure_that_never_repeats_is_still_no_pass() {
     let calm = || trying("confirm", Story::healthy());
     reported(

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Pod;
 
-use crate::auditor::{self, Severity};
+use crate::auditor::{self, Rule, Severity};
 use crate::cluster::{Cluster, NOT_THE_STACK, full_name, pods};
 use crate::configuration::Config;
 use crate::error::describe;
@@ -100,13 +100,13 @@ fn heed(map: &mut Map, report: &auditor::Report, config: &Config) {
             other => other.is_some_and(|(_, name)| name == workload.stem),
         };
         let errors = report.findings.iter().filter(|finding| finding.severity == Severity::Error);
-        let flawed: Vec<_> =
-            errors.flat_map(|finding| &finding.objects).filter(|one| is_it(one)).collect();
-        let is_data = |one: &&String| one.starts_with("Keyspace/") || one.starts_with("Stream/");
+        let flaws: Vec<_> =
+            errors.filter(|one| one.objects.iter().any(is_it)).map(|one| one.rule).collect();
         let fatal =
             report.losses.iter().filter(|loss| loss.down.iter().chain(&loss.no_quorum).any(is_it));
         workload.fatal = fatal.map(|loss| loss.name.clone()).collect();
-        workload.flagged = !flawed.is_empty();
-        workload.few_copies = flawed.iter().any(is_data);
+        workload.flagged = !flaws.is_empty();
+        workload.few_copies =
+            flaws.contains(&Rule::KeyspaceReplication) || flaws.contains(&Rule::StreamReplication);
     }
 }
