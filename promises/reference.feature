@@ -12,3 +12,12 @@ Feature: What the reference stack promises
     And "nats" recovers within 30s
     When everything is healed
     Then no acknowledged write is lost
+
+  @faults:drained
+  Scenario: No drains stop the API or OpenBao
+    Given the stack is ready
+    And "api" takes requests
+    And "openbao" takes writes
+    When up to 3 faults happen
+    Then "api" keeps serving
+    And "openbao" recovers within 30s

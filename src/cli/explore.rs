@@ -7,6 +7,7 @@ use super::{Exit, Outcome, print, run};
 use crate::cluster::Cluster;
 use crate::error::BadInput;
 use crate::explore::{self, Map, Means, Order, Promise, QUICKEST};
+use crate::host::progress;
 use crate::judge::Verdict;
 use crate::planner::Plan;
 use crate::runner::preflight;
@@ -39,14 +40,19 @@ pub struct Args {
 pub async fn run(args: Args) -> Outcome {
     let mut plan = run::load(&args.run)?;
     keep_promises(&mut plan)?;
+    let asked =
+        |means: Means| means.only(&args.faults).map_err(|why| BadInput(format!("--faults: {why}")));
+    // A misspelt name needs no cluster to be found.
+    keep_those_of(&mut plan, &asked(Means::every(true, usize::MAX))?)?;
     let time = args.time.unwrap_or(if args.trials.is_some() { Duration::MAX } else { USUAL_TIME });
     expect_time(time, plan.scenarios.len())?;
-    // A misspelt name needs no cluster to be found.
-    Means::every(true, usize::MAX).only(&args.faults)?;
     let (seed, cluster) = (args.run.seed(), run::connect(&args.run, &plan).await?);
-    let means = preflight::means(cluster.as_ref(), &plan.config).await?.only(&args.faults)?;
+    let possible = preflight::means(cluster.as_ref(), &plan.config).await?;
+    let means = asked(possible.clone())?;
     for promise in plan.scenarios.iter().filter_map(Promise::of) {
-        if means.faults.iter().all(|(_, scope)| *scope > promise.largest) {
+        promise.expect_means(&possible)?;
+        if !means.faults.iter().any(|&(one, scope)| promise.takes(one) && scope <= promise.largest)
+        {
             return Err(promise.nothing_fits().into());
         }
     }
@@ -73,6 +79,21 @@ fn keep_promises(plan: &mut Plan) -> Result<(), BadInput> {
         ))),
         false => Ok(()),
     }
+}
+
+/// Leaves out the promises whose tags name none of these faults.
+fn keep_those_of(plan: &mut Plan, asked: &Means) -> Result<(), BadInput> {
+    let promises = plan.scenarios.iter().filter_map(Promise::of);
+    let (kept, others): (Vec<_>, Vec<_>) =
+        promises.partition(|promise| asked.faults.iter().any(|(one, _)| promise.takes(*one)));
+    for promise in others {
+        if kept.is_empty() {
+            return Err(promise.nothing_fits());
+        }
+        progress::say(&format!("leaving out {}, which is about other faults", promise.title()));
+    }
+    plan.scenarios = kept.into_iter().map(|promise| promise.scenario).collect();
+    Ok(())
 }
 
 fn expect_time(time: Duration, promises: usize) -> Result<(), BadInput> {

@@ -72,6 +72,7 @@ impl Order {
             let weight = moves::weight(victim);
             for &(action, scope) in &means.faults {
                 if scope == victim.scope
+                    && promise.takes(action)
                     && weight <= means.zones
                     && (weight == 1 || !has_peer(action))
                 {

@@ -7,10 +7,12 @@ use fastrand::Rng;
 use super::{Map, Means, Move, aims, moves, odds};
 use crate::configuration::Config;
 use crate::error::BadInput;
+use crate::faults;
+use crate::history::fault::Action;
 use crate::history::{Availability, Millis, StepInfo};
 use crate::host::fingerprint;
 use crate::judge::{StepResult, UNFINISHED};
-use crate::planner::Scenario;
+use crate::planner::{Scenario, fault_names};
 use crate::sentences::{self, Claim, Hole, Scope, Step};
 
 /// How long a fault lasts if no check would wait for its effect.
@@ -83,6 +85,24 @@ impl Promise {
         self.scenario.info.steps.iter().any(|step| sentences::words(&step.text).contains(&quoted))
     }
 
+    /// The faults that its tags limit it to. With none, it speaks of every fault.
+    fn fault_names(&self) -> Vec<&str> {
+        self.scenario.info.tags.iter().flat_map(|tag| fault_names(tag)).collect()
+    }
+
+    /// Whether this fault may fill the hole.
+    pub fn takes(&self, action: Action) -> bool {
+        let names = self.fault_names();
+        names.is_empty()
+            || names.into_iter().flat_map(faults::named).flatten().any(|one| one == action)
+    }
+
+    /// A fault that it names must not be left out in silence.
+    pub fn expect_means(&self, means: &Means) -> Result<(), BadInput> {
+        let kept = means.clone().only(&self.fault_names());
+        kept.map(drop).map_err(|why| self.problem(&format!("@faults: {why}")))
+    }
+
     /// The checks after the hole.
     pub fn claims(&self) -> impl Iterator<Item = &Claim> {
         self.scenario.steps[self.at..].iter().filter_map(|step| match step {
@@ -144,13 +164,15 @@ impl Promise {
     /// The one filling that `zonefall run` plays. It is drawn before any cluster is up, so it takes
     /// zones only where the promise says that there are some.
     pub fn draw(&self, config: &Config, means: &Means, seed: u64) -> Result<Scenario, BadInput> {
+        self.expect_means(means)?;
         let (mut rng, map) = (self.rng(seed), Map::of_config(config, self));
         let mut all = Vec::new();
         for aim in aims::all(&map, self, &mut rng).0 {
             let fits = aim.victim.scope < Scope::Zone || self.needs_zones;
-            for &(action, _) in
-                means.faults.iter().filter(|(_, scope)| fits && *scope == aim.victim.scope)
-            {
+            for &(action, scope) in &means.faults {
+                if !(fits && scope == aim.victim.scope && self.takes(action)) {
+                    continue;
+                }
                 let one = Move { action, victim: aim.victim.clone(), after_heal: true };
                 // The least of these keys falls to each move in proportion to its odds.
                 all.push((-rng.f64().ln() / odds::of(action, self), one));

@@ -5,6 +5,7 @@ pub mod guards;
 mod inject;
 mod journal;
 pub mod means;
+mod names;
 pub mod on_node;
 pub mod placement;
 pub mod recovery;
@@ -27,6 +28,7 @@ mod stop;
 pub use fault::{Effect, Listed, Order};
 pub use inject::{Injector, Landing, Reaction, in_effect, keep_holding};
 pub use journal::{Journal, JournalEntry};
+pub use names::named;
 pub use undo::Undo;
 
 use link::Link;

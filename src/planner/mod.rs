@@ -19,6 +19,7 @@ use crate::input::{Problem, ProblemKind, Source};
 use crate::sentences::{self, Scope, Step};
 use filter::Filter;
 use names::Names;
+pub use tags::fault_names;
 
 /// What the command line asks for.
 #[derive(Clone, Debug, Default)]

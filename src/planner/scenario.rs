@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::names::Names;
 use super::order::{EarlierSteps, unanswered};
-use super::tags::Tags;
+use super::tags::{Tags, of_a_promise};
 use super::{Scenario, StepProblem};
 use crate::configuration::Values;
 use crate::feature::{self, Row};
@@ -41,15 +41,7 @@ impl<'a> Reader<'a> {
     /// The scenario, which is whole only if it adds no problem. Names are looked up in `known`.
     pub fn read(&mut self, written: &feature::WrittenScenario, known: Option<&Names>) -> Scenario {
         let mut tags = Tags::default();
-        for tag in &written.tags {
-            if let Err(problem) = tags.add(tag, known) {
-                self.problems.push(problem.locate(
-                    self.source,
-                    tag.line,
-                    &format!("@{}", tag.name),
-                ));
-            }
-        }
+        self.check_tags(written, |tag| tags.add(tag, known));
         let mut earlier = EarlierSteps::new(tags.each);
         let mut steps = Vec::new();
         for step in &written.steps {
@@ -77,6 +69,9 @@ impl<'a> Reader<'a> {
             }
             steps.push(meaning);
         }
+        if earlier.has_hole {
+            self.check_tags(written, |tag| of_a_promise(&tag.name));
+        }
         // With a hole, the step to point at is known.
         let has_subject = earlier.checked || earlier.has_hole;
         if !has_subject && steps.len() == written.steps.len() {
@@ -101,6 +96,19 @@ impl<'a> Reader<'a> {
             self.report(problem, &written.steps[fault], written.row);
         }
         Scenario { info: self.info(written), steps, each: tags.each, topology: tags.topology }
+    }
+
+    fn check_tags<'t>(
+        &mut self,
+        written: &'t feature::WrittenScenario,
+        mut check: impl FnMut(&'t feature::Tag) -> Result<(), StepProblem>,
+    ) {
+        for tag in &written.tags {
+            if let Err(problem) = check(tag) {
+                let text = format!("@{}", tag.name);
+                self.problems.push(problem.locate(self.source, tag.line, &text));
+            }
+        }
     }
 
     fn info(&self, written: &feature::WrittenScenario) -> ScenarioInfo {

@@ -4,11 +4,13 @@ use std::path::{Path, PathBuf};
 
 use super::StepProblem;
 use super::names::Names;
+use crate::faults;
 use crate::feature::Tag;
 use crate::input::{ProblemKind, did_you_mean, hint, typos};
 use crate::sentences::Scope;
 
 const TOPOLOGY: &str = "topology";
+const FAULTS: &str = "faults";
 
 /// What a scenario's tags ask for.
 #[derive(Default)]
@@ -71,6 +73,24 @@ impl<'a> Tags<'a> {
         }
         self.topology = Some(path);
         Ok(())
+    }
+}
+
+/// The names in a tag such as `@faults:killed,drained`. Any other tag has none.
+pub fn fault_names(tag: &str) -> impl Iterator<Item = &str> {
+    let names = tag.split_once(':').filter(|(head, _)| *head == FAULTS);
+    names.into_iter().flat_map(|(_, names)| names.split(','))
+}
+
+/// Checks a tag of a scenario that has a hole. On any other, `@faults:` is the user's own.
+pub fn of_a_promise(tag: &str) -> Result<(), StepProblem> {
+    let problem = |message| StepProblem::new(ProblemKind::Syntax, message);
+    match tag.split_once([':', '=', '(']) {
+        Some((head, names)) if typos(head, FAULTS) <= 1 && fault_names(tag).next().is_none() => {
+            let meant = format!("@{FAULTS}:{}", names.trim_end_matches(')'));
+            Err(problem(format!("`@{tag}` would have no effect")).with_help(did_you_mean(&meant)))
+        }
+        _ => fault_names(tag).try_for_each(|name| faults::named(name).map(drop)).map_err(problem),
     }
 }
 

@@ -85,3 +85,45 @@ fn run_fills_a_hole_by_the_seed_and_says_with_what() {
     assert_eq!(filled(1), filled(1));
     assert!((2..8).any(|seed| filled(seed) != filled(1)));
 }
+
+fn tagged(tags: &[&str]) -> Project {
+    let project = Project::new();
+    let scenario = |tag| format!("{tag}\nScenario: P{tag}\nGiven \"api\" takes requests\n{SOUND}");
+    project.feature(format!("Feature: F\n{}", String::from_iter(tags.iter().map(scenario))));
+    project
+}
+
+#[test]
+fn a_tag_limits_a_promise_to_some_faults() {
+    let project = tagged(&["@faults:drained,Frozen", "@faults:stopped"]);
+    let faults = |arguments: &str| {
+        let (code, said) = say(&project, &format!("{arguments} --dry-run --seed 1"));
+        assert_eq!(code, 0, "{said}");
+        let named = ["drained", "frozen", "stopped", "killed"].into_iter();
+        Vec::from_iter(named.filter(|name| said.contains(&format!(" is {name}"))))
+    };
+    assert_eq!(faults("explore"), ["drained", "frozen", "stopped"]);
+    assert_eq!(faults("explore --faults killed,frozen"), ["frozen"]);
+    assert_eq!(faults("run --name stopped"), ["stopped"]);
+    let (code, said) = say(&project, "explore --faults killed");
+    assert!(code == 2 && said.contains("a.feature:5: none of the faults"), "{said}");
+}
+
+#[test]
+fn a_tag_of_faults_that_cannot_be_had_is_refused() {
+    for (tag, words) in [
+        ("@faults:killed,draind", "did you mean `drained`?"),
+        ("@faults:", "there is no fault ``"),
+        ("@fault:drained", "`@faults:drained`"),
+        ("@faults=drained", "`@faults:drained`"),
+    ] {
+        tagged(&[tag]).check(&[]).has_only("syntax", 2, words);
+    }
+    for command in ["explore", "run"] {
+        let (code, said) = say(&tagged(&["@faults:killed,cut-power"]), command);
+        assert!(code == 2 && said.contains("a.feature:5: @faults: `cut-power` cannot"), "{said}");
+    }
+    let no_hole = Project::new();
+    no_hole.feature("@faults:mine\nFeature: F\nScenario: S\nThen \"api\" has 1 ready pod\n");
+    assert!(no_hole.check(&[]).problems.is_empty());
+}

@@ -1,6 +1,7 @@
 Feature: What a stream with three replicas promises
 
-  Scenario: No few faults lose a write
+  @faults:cut-power
+  Scenario: No power cut loses a write
     Given the stack is ready
     And "nats" takes writes
     When up to 3 faults happen
