@@ -111,6 +111,8 @@ fn a_search_goes_on_after_orders_stay_broken() {
             ["promises/orders.feature", "has 1 ready pod", "has 1 ready pod within 5s"],
         ],
     );
+    // What earlier tests left on the cluster would be victims too.
+    stdout(example.zonefall().arg("down"));
     let (code, _, result) =
         explore(&example, "search-broken", "promises --faults killed,frozen --all");
     let trials = result["trials"].as_array().unwrap();
