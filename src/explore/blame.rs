@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use super::{Hit, Map, Move, Promise, sentences};
 use crate::history::fault::Fault;
-use crate::history::{Cause, Moment, PodState, Record};
+use crate::history::{Cause, Record};
 use crate::judge::ScenarioResult;
 
 /// The pods that the faults in the hole hit, the likeliest culprit first.
@@ -17,8 +17,7 @@ pub fn suspects(
 ) -> Vec<Hit> {
     let faults = record.all_faults().into_iter().filter(|one| one.step >= Some(promise.at));
     let faults: Vec<_> = faults.map(|one| one.fault).collect();
-    let before = record.placements.iter().filter(|(moment, _)| *moment == Moment::Before);
-    let pods = pods_under(&faults, before.flat_map(|(_, pods)| pods));
+    let pods = pods_under(&faults, record);
     let has_failed = |target: &String| {
         let lost = result.targets.get(target).and_then(|one| one.totals.writes?.lost);
         failed.contains(&format!("\"{target}\"")) || lost > Some(0)
@@ -36,11 +35,10 @@ pub fn suspects(
 }
 
 /// A link hurts the pods at both its ends.
-fn pods_under<'a>(faults: &'a [Fault], all: impl Iterator<Item = &'a PodState>) -> Vec<&'a String> {
-    let names = faults.iter().flat_map(|fault| [&fault.nodes, &fault.pods, &fault.peers]).flatten();
-    let (pods, nodes): (Vec<_>, Vec<_>) = names.partition(|name| name.contains('/'));
-    let hosted = all.filter(|pod| pod.node.as_ref().is_some_and(|node| nodes.contains(&node)));
-    hosted.map(|pod| &pod.name).chain(pods).collect()
+fn pods_under<'a>(faults: &'a [Fault], record: &'a Record) -> Vec<&'a String> {
+    record.pods_of(
+        faults.iter().flat_map(|fault| [&fault.nodes, &fault.pods, &fault.peers]).flatten(),
+    )
 }
 
 /// A victim that is named by a workload stands for that workload, whatever else its node holds.
@@ -72,6 +70,7 @@ pub fn explains(known: &Cause, new: &Cause) -> bool {
 mod tests {
     use super::*;
     use crate::history::fault::Action;
+    use crate::history::{Moment, PodState, ScenarioInfo};
 
     #[test]
     fn the_pods_at_the_far_end_of_a_link_are_suspects_too() {
@@ -80,11 +79,13 @@ mod tests {
             node: Some(node.into()),
             ..PodState::default()
         });
+        let mut record = Record::new(0, ScenarioInfo::default());
+        record.placements.push((Moment::Before, all.into()));
         for (peer, hit) in [("b", "ns/on-b"), ("ns/far", "ns/far")] {
             let (nodes, peers) = (vec!["a".into()], vec![peer.into()]);
             let (victim, pods) = Default::default();
             let cut = [Fault { id: 0, action: Action::CutLink, victim, nodes, pods, peers }];
-            assert_eq!(pods_under(&cut, all.iter()), ["ns/on-a", hit]);
+            assert_eq!(pods_under(&cut, &record), ["ns/on-a", hit]);
         }
     }
 }

@@ -141,6 +141,18 @@ impl Record {
         all
     }
 
+    /// The pods that were on these nodes before the first fault, and then the victims that are pods.
+    pub(crate) fn pods_of<'a>(
+        &'a self,
+        victims: impl Iterator<Item = &'a String>,
+    ) -> Vec<&'a String> {
+        let (pods, nodes): (Vec<_>, Vec<_>) = victims.partition(|name| name.contains('/'));
+        let before = self.placements.iter().filter(|(moment, _)| *moment == Moment::Before);
+        let is_hosted =
+            |pod: &&PodState| pod.node.as_ref().is_some_and(|node| nodes.contains(&node));
+        before.flat_map(|(_, all)| all).filter(is_hosted).map(|pod| &pod.name).chain(pods).collect()
+    }
+
     /// The window of each check that judged probes, and the traffic that it looked at.
     pub(crate) fn windows(&self) -> impl Iterator<Item = (&[usize], &Window)> {
         let released = self.steps.iter().flat_map(|step| &step.checks);

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use maud::{Markup, html};
 
 use super::background::member;
-use crate::history::{Moment, Record};
+use crate::history::Record;
 use crate::judge::{ClientResult, ScenarioResult, Stretch};
 use crate::report::phrases;
 use crate::text::line;
@@ -44,17 +44,12 @@ fn members_hit(
     stretch: &Stretch,
 ) -> BTreeSet<String> {
     let faults = phrases::faults_during(result, stretch);
-    let before = record.placements.iter().filter(|(moment, _)| *moment == Moment::Before);
-    let hosted = before.flat_map(|(_, pods)| pods).filter(|pod| {
-        faults.iter().flat_map(|fault| &fault.nodes).any(|node| pod.node.as_ref() == Some(node))
-    });
-    let hit: BTreeSet<_> =
-        hosted.map(|pod| &pod.name).chain(faults.iter().flat_map(|fault| &fault.pods)).collect();
+    let hit = record.pods_of(faults.iter().flat_map(|fault| fault.nodes.iter().chain(&fault.pods)));
     let Some(series) = record.traffic.get(&client.traffic) else { return BTreeSet::new() };
     let groups = record.background.groups.iter().filter(|one| one.is_of(&series.traffic.target));
     let members = groups.flat_map(|group| &group.members);
     // A store with several streams has each member once for each.
     let mut named = BTreeSet::new();
-    let members = members.filter(|peer| peer.pod.as_ref().is_some_and(|pod| hit.contains(pod)));
+    let members = members.filter(|peer| peer.pod.as_ref().is_some_and(|pod| hit.contains(&pod)));
     members.filter(|peer| named.insert(peer.pod.clone())).map(member).collect()
 }
