@@ -146,6 +146,9 @@ impl Bar {
         let regression = match self.outranks(old, new) {
             _ if most_was == 0 => true,
             Some(outranks) => outranks && is > was.saturating_mul(2),
+            // One round may have come just after a sync. With three members that sync on their own,
+            // the next then loses k times as much in 3 of 4k pairs, which for 30 is the ranks' 2.5%.
+            None if old.len() == 1 => is > most_was.saturating_mul(30),
             None => is > most_was.saturating_mul(10),
         };
         (was != is).then(|| (format!("{name} lost writes {was} → {is}"), regression))
@@ -197,11 +200,26 @@ mod tests {
     }
 
     #[test]
+    fn writes_lost_since_the_last_sync_are_seldom_flagged() {
+        let (mut rng, bar) =
+            (fastrand::Rng::with_seed(7), Bar { tolerance: None, chance: chance_for(1) });
+        let mut round = || (0..3).map(|_| rng.i64(1..1000)).min().unwrap();
+        for rounds in 1..=5 {
+            let mut run = || Vec::from_iter((0..rounds).map(|_| round()));
+            let flagged =
+                (0..2000).filter(|_| bar.loss("", &run(), &run()).is_some_and(|(_, is)| is));
+            assert!(flagged.count() <= 100, "{rounds} rounds");
+        }
+    }
+
+    #[test]
     fn lost_writes_regress_when_they_begin_or_multiply() {
         let bar = Bar { tolerance: None, chance: chance_for(1) };
         let regresses = |old: &[i64], new: &[i64]| bar.loss("", old, new).is_some_and(|(_, is)| is);
         assert!(regresses(&[1], &[900]) && regresses(&[0; 3], &[0, 0, 1]) && regresses(&[0], &[]));
         assert!(regresses(&[5, 6, 7, 8, 9], &[20, 21, 22, 23, 24]));
         assert!(!regresses(&[30], &[90]) && !regresses(&[900], &[1]) && !regresses(&[0], &[0]));
+        // The extremes of five power cuts of one Cassandra that syncs every ten seconds.
+        assert!(!regresses(&[4], &[88]) && regresses(&[4, 4], &[88, 88]));
     }
 }
