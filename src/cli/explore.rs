@@ -115,9 +115,9 @@ async fn dry_run(plan: &Plan, cluster: Option<Cluster>, seed: u64, limits: &Limi
         None => Cluster::find(&plan.config, None).await.ok().flatten(),
         named => named,
     };
-    let mut lines = vec![format!("With --seed {seed}, and if every trial passes:")];
+    let mut lists = Vec::new();
     for promise in plan.scenarios.iter().filter_map(Promise::of) {
-        lines.push(promise.title());
+        let mut lines = vec![promise.title()];
         let map = match cluster.as_ref().filter(|_| promise.scenario.topology.is_none()) {
             Some(cluster) => survey::map(cluster, &plan.config, &promise, None).await?,
             None => {
@@ -134,7 +134,11 @@ async fn dry_run(plan: &Plan, cluster: Option<Cluster>, seed: u64, limits: &Limi
             order.learn(explore::Outcome { verdict: Verdict::Pass, closeness: 0.0, took: None });
         }
         lines.extend((!order.is_exhausted()).then(|| "  and more".into()));
+        lists.push((order.has_a_lead(), lines));
     }
+    lists.sort_by_key(|(has_a_lead, _)| !has_a_lead);
+    let mut lines = vec![format!("With --seed {seed}, and if every trial passes:")];
+    lines.extend(lists.into_iter().flat_map(|(_, lines)| lines));
     print(&(text::block(&lines.join("\n")) + "\n"))?;
     Ok(Exit::Pass)
 }

@@ -1,9 +1,11 @@
 //! The victims that are worth a trial, and how much is at stake in each.
 
+use std::cmp::Reverse;
+
 use fastrand::Rng;
 
 use super::moves::words;
-use super::{Map, Promise, Workload, places};
+use super::{Map, Pod, Promise, Workload, places};
 use crate::configuration::ObjectName;
 use crate::sentences::{Pick, Role, Scope, Victim};
 
@@ -25,7 +27,7 @@ pub fn all(map: &Map, promise: &Promise, rng: &mut Rng) -> (Vec<Aim>, Vec<String
             let weight = weight(workload, promise) * if is_mild { 0.5 } else { 1.0 };
             let roles = roles(workload, scope, promise.most, rng, &mut alike).into_iter();
             aims.extend(roles.map(|(pick, stake)| Aim {
-                victim: Victim { scope, pick },
+                victim: smallest_name(map, Victim { scope, pick }),
                 stake: stake * weight,
                 workloads: vec![index],
             }));
@@ -57,6 +59,36 @@ fn scopes(map: &Map, largest: Scope) -> Vec<Scope> {
         Scope::Zone => zones > 0,
     };
     [Scope::Zone, Scope::Node, Scope::Pod].into_iter().filter(fits).collect()
+}
+
+/// Where every zone is one node, calling several of them nodes spares the shrinking a long trial.
+fn smallest_name(map: &Map, victim: Victim) -> Victim {
+    let [nodes, zones] = [Scope::Node, Scope::Zone].map(|scope| map.places(scope).len());
+    match victim.pick {
+        Pick::Of { count: 2.., .. } if map.nodes.is_some() && nodes == zones => {
+            Victim { scope: victim.scope.min(Scope::Node), ..victim }
+        }
+        _ => victim,
+    }
+}
+
+/// How well a drain of several places suits a workload that lacks a budget, if it can take that
+/// workload down. The widest suits best, since it leaves the pods fewest places to move to.
+pub fn drain_fit(map: &Map, aim: &Aim, exposed: usize) -> Option<impl Ord + use<>> {
+    let (Pick::Of { count: count @ 2.., .. }, &[named]) = (&aim.victim.pick, &aim.workloads[..])
+    else {
+        return None;
+    };
+    let (pods, others) = (&map.workloads[exposed].pods, &map.workloads[named].pods);
+    let is_beside = |pod: &Pod| others.iter().any(|other| other.node == pod.node);
+    let takes_all = *count == others.len() && pods.iter().all(is_beside);
+    let takes_most = named == exposed && 2 * count > pods.len();
+    (takes_all || takes_most).then_some((
+        *count,
+        Reverse(aim.victim.scope),
+        named == exposed,
+        aim.stake.to_bits(),
+    ))
 }
 
 /// What the promise does not name may still be something that it depends on.

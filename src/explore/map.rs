@@ -44,6 +44,9 @@ pub struct Workload {
     pub flagged: bool,
     /// That error is in how a keyspace or a stream is replicated.
     pub few_copies: bool,
+    /// No disruption budget keeps a drain from taking it down.
+    #[serde(default)]
+    pub lacks_budget: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -69,8 +72,20 @@ pub struct Hit {
 
 impl Workload {
     pub fn new(subject: Subject, stem: String) -> Self {
-        let (targets, leader, keeps_names, pods, fatal, flagged, few_copies) = Default::default();
-        Self { subject, stem, targets, leader, keeps_names, pods, fatal, flagged, few_copies }
+        let (targets, leader, keeps_names, pods, fatal) = Default::default();
+        let (flagged, few_copies, lacks_budget) = Default::default();
+        Self {
+            subject,
+            stem,
+            targets,
+            leader,
+            keeps_names,
+            pods,
+            fatal,
+            flagged,
+            few_copies,
+            lacks_budget,
+        }
     }
 
     pub fn serves(&mut self, target: &str, config: &Config) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::aims::{self, Aim};
+use super::aims::{self, Aim, FATAL};
 use super::moves::{self, has_peer};
 use super::{Map, Means, Move, Promise, odds};
 use crate::error::BadInput;
@@ -29,6 +29,8 @@ struct Candidate {
     prior: f64,
     /// Trials that begin with it are this shard's.
     is_ours: bool,
+    /// The audit expects it to take down a workload that the promise names.
+    is_feared: bool,
 }
 
 /// A trial, as indices of candidates, each with whether a heal comes before it.
@@ -80,16 +82,23 @@ impl Order {
                     // The seed decides between trials that are about as good.
                     let prior = stake * odds::of(action, promise) * (0.9 + 0.2 * rng.f64());
                     let is_ours = shard.is_none_or(|(i, n)| lot(&one) % n == i - 1);
-                    candidates.push(Candidate { one, aim: index, prior, is_ours });
+                    let is_feared = weight == 1 && *stake >= FATAL;
+                    candidates.push(Candidate { one, aim: index, prior, is_ours, is_feared });
                 }
             }
         }
         if candidates.is_empty() {
             return Err(promise.nothing_fits());
         }
+        fear_drains(&mut candidates, &aims, map, promise);
         let heals: &[bool] = if means.zones >= promise.most { &[false, true] } else { &[true] };
         let (tried, lessons, seconds) = Default::default();
         Ok(Self { aims, alike, candidates, most: promise.most, heals, tried, lessons, seconds })
+    }
+
+    /// Whether the audit expects one of the trials to fail.
+    pub fn has_a_lead(&self) -> bool {
+        self.candidates.iter().any(|candidate| candidate.is_ours && candidate.is_feared)
     }
 
     /// What there is to try, for the history.
@@ -152,14 +161,15 @@ impl Order {
         }
     }
 
-    /// The single faults that are left or, with none, what can grow from the trials that passed.
+    /// The single or feared faults that are left or, with none, what can grow from the trials that passed.
     fn open(&self) -> Vec<Path> {
         let is_new = |path: &Path| !self.tried.contains_key(path);
         let ours = (0..self.candidates.len()).filter(|index| self.candidates[*index].is_ours);
         let lone = ours.map(|index| vec![(index, false)]).filter(is_new);
-        let (singles, mut rest): (Vec<_>, Vec<_>) = lone.partition(|path| self.weight(path) == 1);
-        if !singles.is_empty() {
-            return singles;
+        let is_early = |path: &Path| self.weight(path) == 1 || self.candidates[path[0].0].is_feared;
+        let (early, mut rest): (Vec<_>, Vec<_>) = lone.partition(is_early);
+        if !early.is_empty() {
+            return early;
         }
         let is_harmless = |outcome: &Outcome| outcome.verdict == Verdict::Pass;
         let mut additions = Vec::from_iter(0..self.candidates.len());
@@ -223,6 +233,20 @@ impl Order {
             held(&path[0]).iter().any(|one| path.iter().all(|step| held(step).contains(one)));
         let mean = each.product::<f64>().powf(1.0 / path.len() as f64);
         mean * if meet || path.len() == 1 { 1.0 } else { 0.2 } / self.cost(path).sqrt()
+    }
+}
+
+/// No drain of one node shows that a budget is missing, so each such workload gets one of several.
+fn fear_drains(candidates: &mut [Candidate], aims: &[Aim], map: &Map, promise: &Promise) {
+    let exposed = map.workloads.iter().enumerate();
+    for (index, _) in exposed.filter(|(_, one)| one.lacks_budget && one.is_promised(promise)) {
+        let drains =
+            candidates.iter_mut().filter(|candidate| candidate.one.action == Action::Drain);
+        let fits =
+            drains.filter_map(|one| Some((aims::drain_fit(map, &aims[one.aim], index)?, one)));
+        if let Some((_, best)) = fits.max_by(|a, b| a.0.cmp(&b.0)) {
+            (best.is_feared, best.prior) = (true, FATAL * odds::of(Action::Drain, promise));
+        }
     }
 }
 

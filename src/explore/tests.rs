@@ -166,6 +166,43 @@ fn the_audit_moves_its_suspect_to_the_front() {
 }
 
 #[test]
+fn a_missing_budget_brings_one_wide_drain_before_the_single_faults() {
+    let first = |api, exposed: usize, means: &Means| {
+        let mut map = map(api);
+        map.workloads[exposed].lacks_budget = true;
+        let order = order("up to 3 faults happen", &map, means, 1);
+        let has_a_lead = order.has_a_lead();
+        let all = trials(order, 2, |_| 0.0);
+        assert_eq!(all[1][0].weight(), 1);
+        assert_eq!(has_a_lead, all[0][0].weight() > 1);
+        has_a_lead.then(|| said(&all[0]))
+    };
+    let (drains, together) = (only("drained"), ["a1", "b1"]);
+    assert_eq!(first(together, 0, &drains).unwrap(), r#"3 nodes of "db" are drained"#);
+    assert_eq!(first(together, 1, &drains).unwrap(), r#"3 nodes of "db" are drained"#);
+    assert_eq!(first(["a1", "b2"], 0, &drains).unwrap(), r#"2 nodes of "api" are drained"#);
+    let guarded = Means { zones: 2, ..drains.clone() };
+    assert_eq!(first(together, 1, &guarded).unwrap(), r#"2 nodes of "db" are drained"#);
+    assert_eq!(first(together, 2, &drains), None, "the promise does not name `ring`");
+    assert_eq!(first(together, 0, &only("killed")), None);
+}
+
+#[test]
+fn a_place_that_holds_every_pod_is_a_lead() {
+    let has_a_lead = |api| order(ZONE, &map(api), &every(), 1).has_a_lead();
+    assert!(has_a_lead(["a1", "a2"]) && !has_a_lead(["a1", "b2"]));
+}
+
+#[test]
+fn several_zones_of_one_node_each_are_called_nodes() {
+    let mut map = map(["a1", "b1"]);
+    map.nodes.iter_mut().for_each(|nodes| nodes.retain(|node| node.name.ends_with('1')));
+    let all = trials(order(TWO, &map, &only("drained"), 1), 40, |_| 0.0);
+    let several = Vec::from_iter(all.iter().flatten().filter(|one| one.weight() > 1));
+    assert!(!several.is_empty() && several.iter().all(|one| one.victim.scope == Scope::Node));
+}
+
+#[test]
 fn data_with_few_copies_has_each_of_its_pods_tried_first() {
     let mut map = map(["a1", "b2"]);
     let ring = &mut map.workloads[2];

@@ -5,13 +5,15 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result};
 
+use super::survey;
 use crate::cluster::no_cluster;
 use crate::configuration::Layer;
+use crate::explore::{Map, Promise};
 use crate::history::{Record, TroubleKind};
 use crate::host::progress;
-use crate::runner::Runner;
 use crate::runner::script::Script;
 use crate::runner::site::{self, Site};
+use crate::runner::{Runner, brings_its_own_stack};
 
 /// What the earlier trials have left. The order is from best to worst.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -48,6 +50,16 @@ impl<'a> Ground<'a> {
     /// Fails if the run cannot go on.
     pub fn go_on(&mut self) -> Result<()> {
         std::mem::replace(&mut self.stop, Ok(()))
+    }
+
+    /// The map of the config's stack, unless this promise would first deploy another.
+    pub async fn survey(&self, promise: &Promise) -> Result<Option<Map>> {
+        let (run, site) = (self.run, &**self.site);
+        if brings_its_own_stack(&promise.scenario, &run.config) {
+            return Ok(None);
+        }
+        run.interrupt.or(site.prepare(run)).await?;
+        run.interrupt.or(survey::map(&site.cluster, &run.config, promise, None)).await.map(Some)
     }
 
     /// If this succeeds, the recorder's latest scenario is the script's.

@@ -13,7 +13,7 @@ use anyhow::Result;
 
 use super::Runner;
 use super::site::Site;
-use crate::explore::{Means, Promise};
+use crate::explore::{Means, Order, Promise};
 use crate::planner::Scenario;
 use ground::Ground;
 use hunt::Hunt;
@@ -60,7 +60,7 @@ impl Search {
     }
 
     /// Explores these promises on one cluster, which it may replace with a new one. With `restore`,
-    /// nothing that a trial broke is left on it.
+    /// nothing that a trial broke is left on it. Those that the audit expects to break come first.
     pub async fn on(
         &self,
         run: &Rc<Runner>,
@@ -71,7 +71,18 @@ impl Search {
     ) -> Result<()> {
         let topology = scenarios.first().and_then(|scenario| scenario.topology.clone());
         let mut ground = Ground::new(run, site, topology);
-        for promise in scenarios.iter().filter_map(Promise::of).take_while(|_| !self.is_over()) {
+        let mut promises: Vec<_> = scenarios.iter().filter_map(Promise::of).collect();
+        if let [first, _, ..] = &promises[..]
+            && !self.is_over()
+            && let Some(map) = ground.survey(first).await?
+        {
+            let Limits { means, shard, .. } = &self.limits;
+            promises.sort_by_cached_key(|promise| {
+                !Order::new(promise, &map, means, run.seed, *shard)
+                    .is_ok_and(|order| order.has_a_lead())
+            });
+        }
+        for promise in promises.into_iter().take_while(|_| !self.is_over()) {
             let left = self.promises_left.replace(self.promises_left.get().saturating_sub(1));
             // One long shrinking must not leave the later promises untried.
             let fair = self.limits.time / u32::try_from(self.titles.len())?;

@@ -108,5 +108,9 @@ fn heed(map: &mut Map, report: &auditor::Report, config: &Config) {
         workload.flagged = !flaws.is_empty();
         workload.few_copies =
             flaws.contains(&Rule::KeyspaceReplication) || flaws.contains(&Rule::StreamReplication);
+        workload.lacks_budget = report.findings.iter().any(|one| {
+            matches!(one.rule, Rule::PdbMissing | Rule::PdbBreaksQuorum)
+                && one.objects.iter().any(is_it)
+        });
     }
 }
