@@ -34,6 +34,7 @@ jobs:
           command: explore
           artifact: explore
           # Faults of links are left out, since promises/found has what they are known to break.
+          # So are cordons, stopped kubelets and full disks, which are mild and would use up the hour.
           args: |
             promises
             --for=1h

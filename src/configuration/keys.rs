@@ -19,7 +19,7 @@ pub static ROOT: Shape = Object(&[
         "back_within",
         Duration,
         Optional,
-        "How long the stack may take to be ready again after a heal, by default 5m. A stack that takes longer fails the scenario.",
+        "How long the stack may take to be ready after a heal, or in `the stack is ready`, by default 5m. A stack that takes longer fails the scenario.",
     ),
     key(
         "commands",
