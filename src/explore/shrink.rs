@@ -2,7 +2,7 @@
 
 use super::aims::stand_for;
 use super::{Hit, Map, Means, Move};
-use crate::sentences::{Pick, Scope, Victim};
+use crate::sentences::{Pick, Scope, Subject, Victim};
 
 /// Offers smaller trials, one by one, and is told which of them fail.
 pub struct Shrinker<'a> {
@@ -75,11 +75,13 @@ impl<'a> Shrinker<'a> {
         let mut all = Vec::new();
         match (&victim.pick, victim.scope) {
             (Pick::Of { subject, count: count @ 2.. }, scope) => {
+                all.extend(below(Scope::Pod));
+                all.extend(self.of_culprit(subject, *count, scope));
                 all.push(Victim {
                     scope,
                     pick: Pick::Of { subject: subject.clone(), count: count - 1 },
                 });
-                all.extend([Scope::Pod, Scope::Node].into_iter().filter_map(below));
+                all.extend(below(Scope::Node));
             }
             (_, Scope::Pod) => {}
             (Pick::Named(place), scope) => {
@@ -98,14 +100,27 @@ impl<'a> Shrinker<'a> {
             _ => {
                 all.extend(below(Scope::Pod).into_iter().chain(by_role(Scope::Pod, usize::MAX)));
                 // The workload that led to this place need not be the one that breaks.
-                let own_role =
-                    |scope| by_role(scope, matches!(victim.pick, Pick::Fullest(_)).into());
+                let is_by_workload = matches!(victim.pick, Pick::Fullest(_) | Pick::Of { .. });
+                let own_role = |scope| by_role(scope, is_by_workload.into());
                 all.extend(
                     own_role(Scope::Node).chain(below(Scope::Node)).chain(own_role(victim.scope)),
                 );
             }
         }
         all
+    }
+
+    /// Places that are drawn by another workload hold the culprit only by chance, so a finding that
+    /// named them would not repeat.
+    fn of_culprit(&self, drawn_by: &Subject, most: usize, scope: Scope) -> Option<Victim> {
+        let first = self.hit.first()?;
+        let workload = &self.map.workloads[first.workload];
+        let pods = self.hit.iter().filter(|hit| hit.workload == first.workload);
+        let pick = match pods.count().min(most) {
+            1 => stand_for(workload, &first.pod, scope),
+            count => Pick::Of { subject: workload.subject.clone(), count },
+        };
+        (scope > Scope::Pod && workload.subject != *drawn_by).then_some(Victim { scope, pick })
     }
 }
 

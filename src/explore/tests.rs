@@ -295,6 +295,22 @@ fn shrinking_drops_faults_and_ends_at_the_smallest_victim_that_fails() {
 }
 
 #[test]
+fn places_that_were_drawn_by_a_bystander_are_named_for_the_culprit() {
+    let hit = ["ns/api-0", "ns/api-1", "ns/db-0", "ns/db-1"];
+    let several = |said: &str| said.starts_with(['2', '3']);
+    for first in [r#"3 nodes of "db" are drained"#, r#"2 zones of "db" are drained"#] {
+        assert_eq!(shrunk(first, &hit, several), r#"2 nodes of "api" are drained"#);
+    }
+    for first in [r#"2 nodes of "db" are drained"#, r#"a node of "db" is drained"#] {
+        let smallest = shrunk(first, &hit[1..], |_| true);
+        assert_eq!(smallest, r#"the node with the most "api" pods is drained"#);
+    }
+    // The API may also fail for want of its store.
+    let killed = shrunk(r#"2 nodes of "db" are killed"#, &hit, several);
+    assert_eq!(killed, r#"2 pods of "db" are killed"#);
+}
+
+#[test]
 fn a_found_feature_means_what_its_trial_did_from_any_folder() {
     let dir = tempfile::tempdir().unwrap();
     let write = |name: &str, text: &str| {
