@@ -54,7 +54,7 @@ impl Fault for Freeze {
             homes.iter().map(|home| node::freeze_containers(engine, &home.node, &home.containers)),
         )
         .await?;
-        Ok(Landing::silent("every process paused", victims))
+        Ok(Landing::paused("every process paused", victims))
     }
 
     async fn confirm(entry: &Self::Entry, cluster: &Cluster) -> Result<Observation> {

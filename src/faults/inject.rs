@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Pod, Probe};
 use kube::ResourceExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -59,7 +59,14 @@ impl Landing {
     /// Of a fault whose victims are still there. Only a readiness probe takes such a pod out of its
     /// Services.
     pub(super) fn silent(seen: &str, victims: &Victims) -> Self {
-        Self::noticed(seen, victims, has_readiness_probe)
+        Self::noticed(seen, victims, |pod| readiness_probes(pod).next().is_some())
+    }
+
+    /// Of a freeze. The kernel accepts a paused pod's connections, so a `tcpSocket` probe passes.
+    pub(super) fn paused(seen: &str, victims: &Victims) -> Self {
+        Self::noticed(seen, victims, |pod| {
+            readiness_probes(pod).any(|one| one.tcp_socket.is_none())
+        })
     }
 
     fn noticed(seen: &str, victims: &Victims, is_noticed: fn(&Pod) -> bool) -> Self {
@@ -187,9 +194,34 @@ pub async fn keep_holding(
     }
 }
 
-fn has_readiness_probe(pod: &Pod) -> bool {
-    pod.spec
-        .iter()
-        .flat_map(|spec| &spec.containers)
-        .any(|container| container.readiness_probe.is_some())
+fn readiness_probes(pod: &Pod) -> impl Iterator<Item = &Probe> {
+    let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
+    containers.filter_map(|container| container.readiness_probe.as_ref())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_reaction_is_awaited_only_where_a_probe_can_see_the_fault() {
+        let (tcp, http) = (json!({"tcpSocket": {"port": 1}}), json!({"httpGet": {"port": 1}}));
+        for (probes, awaited) in [
+            (vec![json!(null)], [false, false]),
+            (vec![tcp.clone()], [true, false]),
+            (vec![tcp, http], [true, true]),
+        ] {
+            let each = probes.iter().map(|probe| json!({"name": "c", "readinessProbe": probe}));
+            let pod =
+                json!({"metadata": {"uid": "u"}, "spec": {"containers": Vec::from_iter(each)}});
+            let pods = vec![serde_json::from_value(pod).unwrap()];
+            let victims = Victims { label: String::new(), nodes: Vec::new(), pods };
+            let waits = [Landing::silent, Landing::paused].map(|land| {
+                matches!(land("", &victims).reaction, Reaction::EndpointsGone(all) if !all.is_empty())
+            });
+            assert_eq!(waits, awaited, "{probes:?}");
+        }
+    }
 }
