@@ -21,7 +21,7 @@ pub use builder::Builder;
 pub use cluster::Cluster;
 pub use focus::{Accepted, Focus};
 pub use report::{Domain, Finding, Loss, Report, Skipped, Waived, some_of};
-pub use rules::{Rule, Severity, StoreFinding, current_zones, fatal_loss};
+pub use rules::{Rule, Severity, StoreFinding, current_zones, fatal_loss, store_findings};
 
 use crate::configuration::{Config, Endpoint, ObjectName};
 use crate::history::{Peer, Ring, Stream};

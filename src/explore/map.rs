@@ -42,7 +42,7 @@ pub struct Workload {
     pub fatal: BTreeSet<String>,
     /// The audit has found an error in it, or in the data that it holds.
     pub flagged: bool,
-    /// That error is in how a keyspace or a stream is replicated.
+    /// A keyspace or a stream of it has too few copies to spare one.
     pub few_copies: bool,
     /// No disruption budget keeps a drain from taking it down.
     #[serde(default)]

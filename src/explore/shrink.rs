@@ -1,7 +1,7 @@
 //! From a trial that fails to the smallest that fails in the same way.
 
 use super::aims::stand_for;
-use super::{Hit, Map, Means, Move};
+use super::{Hit, Map, Means, Move, Pod};
 use crate::sentences::{Pick, Scope, Subject, Victim};
 
 /// Offers smaller trials, one by one, and is told which of them fail.
@@ -52,6 +52,22 @@ impl<'a> Shrinker<'a> {
         self.hit = hit;
     }
 
+    /// If the audit foresaw that the culprit would lose too many pods at once, then a failure by
+    /// another workload's pod would have another cause, and is left to a trial of its own.
+    fn suspects(&self) -> impl Iterator<Item = &Hit> {
+        let foreseen = self.hit.first().map(|hit| hit.workload).filter(|&culprit| {
+            let workload = &self.map.workloads[culprit];
+            let is_hit = |pod: &&Pod| self.hit.iter().any(|hit| hit.pod == pod.name);
+            let lost = Vec::from_iter(workload.pods.iter().filter(is_hit));
+            let is_fatal = |place: &String| {
+                let nodes = self.map.nodes_in(Scope::Zone, place);
+                lost.iter().all(|pod| pod.node == *place || nodes.contains(&&*pod.node))
+            };
+            lost.len() > 1 && workload.fatal.iter().any(is_fatal)
+        });
+        self.hit.iter().filter(move |hit| foreseen.is_none_or(|culprit| hit.workload == culprit))
+    }
+
     /// The smallest first. A role counts as smaller than the name of a zone or node, since it still
     /// means the same when the pods have landed elsewhere.
     fn smaller(&self, victim: &Victim) -> Vec<Victim> {
@@ -60,7 +76,7 @@ impl<'a> Shrinker<'a> {
                 scope,
                 pick: stand_for(&self.map.workloads[hit.workload], &hit.pod, scope),
             };
-            self.hit.iter().take(most).map(stand_in)
+            self.suspects().take(most).map(stand_in)
         };
         let as_a = |scope| match &victim.pick {
             Pick::Fullest(subject) if scope == Scope::Pod => {

@@ -311,6 +311,22 @@ fn places_that_were_drawn_by_a_bystander_are_named_for_the_culprit() {
 }
 
 #[test]
+fn a_failure_that_the_audit_foresaw_is_not_sought_in_other_workloads() {
+    let tries_db = |api, fatal: &[&str]| {
+        let (mut map, means) = (map(api), every());
+        map.workloads[0].fatal = fatal.iter().map(|place| place.to_string()).collect();
+        let hit = ["ns/api-0", "ns/api-1", "ns/db-0"].map(|pod| map.hit(pod).unwrap());
+        let trial = vec![one(r#"zone "a" is killed"#)];
+        let mut shrinker = Shrinker::new(&map, &means, trial, hit.into());
+        let all = Vec::from_iter(std::iter::from_fn(|| shrinker.next()).map(|trial| said(&trial)));
+        assert_eq!(all[0], r#"a pod of "api" is killed"#);
+        all.iter().any(|trial| trial.contains("db"))
+    };
+    assert!(!tries_db(["a1", "a2"], &["a"]) && !tries_db(["a1", "a1"], &["a1"]));
+    assert!(tries_db(["a1", "a2"], &[]) && tries_db(["a1", "a2"], &["b", "a1"]));
+}
+
+#[test]
 fn a_found_feature_means_what_its_trial_did_from_any_folder() {
     let dir = tempfile::tempdir().unwrap();
     let write = |name: &str, text: &str| {

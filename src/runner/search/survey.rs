@@ -3,7 +3,7 @@
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Pod;
 
-use crate::auditor::{self, Rule, Severity};
+use crate::auditor::{self, Rule, Severity, StoreFinding};
 use crate::cluster::{Cluster, NOT_THE_STACK, full_name, pods};
 use crate::configuration::Config;
 use crate::error::describe;
@@ -25,7 +25,13 @@ pub async fn map(
     let mut map = Map { nodes, workloads: workloads(cluster, config, promise).await? };
     match snapshot::live(&cluster.client).await {
         Ok(seen) => {
-            heed(&mut map, &auditor::run(&seen, &auditor::Options::of(config), stores), config)
+            let report = auditor::run(&seen, &auditor::Options::of(config), stores);
+            heed(
+                &mut map,
+                &report,
+                &stores.map(auditor::store_findings).unwrap_or_default(),
+                config,
+            )
         }
         Err(error) => progress::say(&format!(
             "warning: ordering the trials without the audit: {}",
@@ -90,7 +96,8 @@ async fn workloads(cluster: &Cluster, config: &Config, promise: &Promise) -> Res
     Ok(all)
 }
 
-fn heed(map: &mut Map, report: &auditor::Report, config: &Config) {
+fn heed(map: &mut Map, report: &auditor::Report, stores: &[StoreFinding], config: &Config) {
+    let nodes = map.nodes.as_deref().unwrap_or_default();
     for workload in &mut map.workloads {
         let holds = |ability| workload.targets.iter().any(|name| config.targets[name].can(ability));
         let is_it = |object: &String| match object.split_once('/') {
@@ -99,15 +106,24 @@ fn heed(map: &mut Map, report: &auditor::Report, config: &Config) {
             Some(("Store", target)) => workload.targets.iter().any(|own| own == target),
             other => other.is_some_and(|(_, name)| name == workload.stem),
         };
-        let errors = report.findings.iter().filter(|finding| finding.severity == Severity::Error);
-        let flaws: Vec<_> =
-            errors.filter(|one| one.objects.iter().any(is_it)).map(|one| one.rule).collect();
+        let mut errors =
+            report.findings.iter().filter(|finding| finding.severity == Severity::Error);
+        workload.flagged = errors.any(|one| one.objects.iter().any(is_it));
         let fatal =
             report.losses.iter().filter(|loss| loss.down.iter().chain(&loss.no_quorum).any(is_it));
         workload.fatal = fatal.map(|loss| loss.name.clone()).collect();
-        workload.flagged = !flaws.is_empty();
-        workload.few_copies =
-            flaws.contains(&Rule::KeyspaceReplication) || flaws.contains(&Rule::StreamReplication);
+        for flaw in stores.iter().filter(|flaw| is_it(&flaw.object)) {
+            let Some(zone) = &flaw.crowded else {
+                workload.few_copies |=
+                    matches!(flaw.rule, Rule::KeyspaceReplication | Rule::StreamReplication);
+                continue;
+            };
+            workload.fatal.insert(zone.clone());
+            let inside = nodes.iter().filter(|node| node.zone.as_ref() == Some(zone));
+            if let [only] = Vec::from_iter(inside)[..] {
+                workload.fatal.insert(only.name.clone());
+            }
+        }
         workload.lacks_budget = report.findings.iter().any(|one| {
             matches!(one.rule, Rule::PdbMissing | Rule::PdbBreaksQuorum)
                 && one.objects.iter().any(is_it)

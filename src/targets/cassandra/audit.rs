@@ -13,29 +13,33 @@ pub fn rules(stores: &Stores) -> Vec<StoreFinding> {
         // No client can log in, or have its permissions checked, without system_auth.
         let matters = |one: &&Keyspace| one.name == "system_auth" || !is_system_keyspace(&one.name);
         for keyspace in ring.keyspaces.iter().filter(matters) {
-            if let Some(message) = keyspace_weakness(keyspace, &ring.members) {
-                found.push((
-                    Rule::KeyspaceReplication,
-                    format!("Keyspace/{}", keyspace.name),
+            if let Some((message, crowded)) = keyspace_weakness(keyspace, &ring.members) {
+                let object = format!("Keyspace/{}", keyspace.name);
+                found.push(StoreFinding {
+                    rule: Rule::KeyspaceReplication,
+                    object,
                     message,
-                ));
+                    crowded,
+                });
             }
         }
         if let Some(message) = rack_weakness(&ring.members) {
-            found.push((Rule::RackNotZone, format!("Store/{target}"), message));
+            let object = format!("Store/{target}");
+            found.push(StoreFinding { rule: Rule::RackNotZone, object, message, crowded: None });
         }
     }
     found
 }
 
-fn keyspace_weakness(keyspace: &Keyspace, members: &[Member]) -> Option<String> {
+/// The message, and the zone that is crowded.
+fn keyspace_weakness(keyspace: &Keyspace, members: &[Member]) -> Option<(String, Option<String>)> {
     let ranges = match replicas_by_range(keyspace, members) {
         Ok(ranges) => ranges,
-        Err(why) => return Some(format!("its rows can't be shown to survive: {why}")),
+        Err(why) => return Some((format!("its rows can't be shown to survive: {why}"), None)),
     };
     let mut factors = keyspace.factors.iter().filter(|(_, factor)| **factor > 0).peekable();
     if factors.peek().is_none() {
-        return Some("it has no replica in any datacenter".into());
+        return Some(("it has no replica in any datacenter".into(), None));
     }
     // LOCAL_QUORUM needs a majority in the client's own datacenter.
     factors.find_map(|(datacenter, &factor)| {
@@ -47,10 +51,11 @@ fn keyspace_weakness(keyspace: &Keyspace, members: &[Member]) -> Option<String> 
                 factor as usize,
             )
         })?;
-        Some(format!(
+        let message = format!(
             "with {datacenter} at {factor}, {loss} of some rows' copies, and a quorum is {}",
             factor / 2 + 1
-        ))
+        );
+        Some((message, loss.crowded()))
     })
 }
 

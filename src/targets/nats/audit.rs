@@ -9,10 +9,21 @@ pub fn rules(stores: &Stores) -> Vec<StoreFinding> {
         let object = format!("Stream/{name}");
         if *replicas < 3 {
             let message = format!("it has {}, so one loss stops it", count(replicas, "replica"));
-            return Some((Rule::StreamReplication, object, message));
+            return Some(StoreFinding {
+                rule: Rule::StreamReplication,
+                object,
+                message,
+                crowded: None,
+            });
         }
         let loss = fatal_loss(current_zones(peers), *replicas)?;
-        Some((Rule::StreamSharesZone, object, format!("{loss} of its {replicas} replicas")))
+        let message = format!("{loss} of its {replicas} replicas");
+        Some(StoreFinding {
+            rule: Rule::StreamSharesZone,
+            object,
+            message,
+            crowded: loss.crowded(),
+        })
     };
     stores.streams.iter().filter_map(judge).collect()
 }
