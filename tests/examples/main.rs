@@ -28,8 +28,9 @@ fn every_example_passes_check() {
 
 #[test]
 fn every_promise_passes_check() {
-    for folder in [".", "examples/orders", "examples/published/nats", "examples/published/patroni"]
-    {
+    let examples =
+        ["orders", "published/nats", "published/patroni", "official/nats", "official/openbao"];
+    for folder in examples.map(|name| format!("examples/{name}")).into_iter().chain([".".into()]) {
         let mut check = support::zonefall();
         check.current_dir(format!("{}/{folder}", support::ROOT)).args(["check", "promises"]);
         assert!(support::stdout(&mut check).ends_with("no problems\n"));
