@@ -112,10 +112,10 @@ spec:
   selector: {{ toJson $store.labels }}
 {{- end }}
 
-{{/* What every container of the chart's own Python programs has. */}}
+{{/* What every container of the chart's own Python programs has, given its CPU request. */}}
 {{- define "stack.python" -}}
 resources:
-  requests: {cpu: 20m, memory: 32Mi}
+  requests: {cpu: {{ . }}, memory: 32Mi}
 securityContext: {runAsNonRoot: true, runAsUser: 65534, allowPrivilegeEscalation: false}
 volumeMounts: [{name: program, mountPath: /program}]
 {{- end }}

@@ -45,6 +45,7 @@ spec:
       lifecycle:
         # Keeps serving until every node has stopped sending it new connections.
         preStop: {exec: {command: [sleep, "4"]}}
-      {{- include "stack.python" . | nindent 6 }}
+      {{- /* With a small request, pods that start beside it in a drain starve it for seconds. */}}
+      {{- include "stack.python" (ternary "250m" "20m" $isApi) | nindent 6 }}
   volumes: [{name: program, configMap: {name: program}}]
 {{- end }}

@@ -36,7 +36,7 @@ spec:
             periodSeconds: 2
           lifecycle:
             preStop: {exec: {command: [sleep, "3"]}}
-          {{- include "stack.python" . | nindent 10 }}
+          {{- include "stack.python" "20m" | nindent 10 }}
       volumes:
         - name: program
           projected:

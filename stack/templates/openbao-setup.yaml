@@ -6,7 +6,7 @@ containers:
   - name: setup
     image: {{ .Values.images.python }}
     command: [python3, -u, /program/initialize.py, {{ (include "stack.component" (list . "openbao-server") | fromYaml).replicas | quote }}]
-    {{- include "stack.python" . | nindent 4 }}
+    {{- include "stack.python" "20m" | nindent 4 }}
 volumes: [{name: program, configMap: {name: program}}]
 {{- end }}
 

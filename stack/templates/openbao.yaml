@@ -84,7 +84,7 @@ spec:
         - name: unsealer
           image: {{ .Values.images.python }}
           command: [python3, -u, /program/unsealer.py]
-          {{- include "stack.python" . | nindent 10 }}
+          {{- include "stack.python" "20m" | nindent 10 }}
       volumes:
         - {name: config, configMap: {name: openbao-server}}
         - {name: program, configMap: {name: program}}

@@ -28,7 +28,7 @@ containers:
       - --stream-storage={{ $stream.storage }}
     env:
       {{- include "stack.storeLogins" . | nindent 6 }}
-    {{- include "stack.python" . | nindent 4 }}
+    {{- include "stack.python" "20m" | nindent 4 }}
 volumes: [{name: program, configMap: {name: program}}]
 {{- end }}
 
