@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::{Hit, Map, Move, Promise, sentences};
-use crate::history::fault::Fault;
 use crate::history::{Cause, Record};
 use crate::judge::ScenarioResult;
 
@@ -17,7 +16,7 @@ pub fn suspects(
 ) -> Vec<Hit> {
     let faults = record.all_faults().into_iter().filter(|one| one.step >= Some(promise.at));
     let faults: Vec<_> = faults.map(|one| one.fault).collect();
-    let pods = pods_under(&faults, record);
+    let pods = record.pods_under(&faults);
     let has_failed = |target: &String| {
         let lost = result.targets.get(target).and_then(|one| one.totals.writes?.lost);
         failed.contains(&format!("\"{target}\"")) || lost > Some(0)
@@ -32,13 +31,6 @@ pub fn suspects(
         ))
     });
     all
-}
-
-/// A link hurts the pods at both its ends.
-fn pods_under<'a>(faults: &'a [Fault], record: &'a Record) -> Vec<&'a String> {
-    record.pods_of(
-        faults.iter().flat_map(|fault| [&fault.nodes, &fault.pods, &fault.peers]).flatten(),
-    )
 }
 
 /// A victim that is named by a workload stands for that workload, whatever else its node holds.
@@ -69,7 +61,7 @@ pub fn explains(known: &Cause, new: &Cause) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::history::fault::Action;
+    use crate::history::fault::{Action, Fault};
     use crate::history::{Moment, PodState, ScenarioInfo};
 
     #[test]
@@ -85,7 +77,7 @@ mod tests {
             let (nodes, peers) = (vec!["a".into()], vec![peer.into()]);
             let (victim, pods) = Default::default();
             let cut = [Fault { id: 0, action: Action::CutLink, victim, nodes, pods, peers }];
-            assert_eq!(pods_under(&cut, &record), ["ns/on-a", hit]);
+            assert_eq!(record.pods_under(&cut), ["ns/on-a", hit]);
         }
     }
 }

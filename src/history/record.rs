@@ -141,11 +141,10 @@ impl Record {
         all
     }
 
-    /// The pods that were on these nodes before the first fault, and then the victims that are pods.
-    pub(crate) fn pods_of<'a>(
-        &'a self,
-        victims: impl Iterator<Item = &'a String>,
-    ) -> Vec<&'a String> {
+    /// The pods that were on these faults' nodes before the first fault, and then the victims that
+    /// are pods. A link hurts the pods at both its ends.
+    pub(crate) fn pods_under<'a>(&'a self, faults: &'a [fault::Fault]) -> Vec<&'a String> {
+        let victims = faults.iter().flat_map(|one| [&one.nodes, &one.pods, &one.peers]).flatten();
         let (pods, nodes): (Vec<_>, Vec<_>) = victims.partition(|name| name.contains('/'));
         let before = self.placements.iter().filter(|(moment, _)| *moment == Moment::Before);
         let is_hosted =

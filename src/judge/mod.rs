@@ -42,6 +42,7 @@ pub use run::{merge, run};
 pub use scenario::{scenario, step};
 pub use shards::ShardError;
 pub(crate) use stored::InnerFault;
+pub(crate) use target::bears_name;
 
 use durability::LossClaim;
 

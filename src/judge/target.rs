@@ -203,8 +203,12 @@ fn stretch(record: &Record, series: &Series, outages: &Outages, group: &[Outage]
 }
 
 /// The history does not say which pods serve a target, but they usually bear its name.
+pub(crate) fn bears_name(object: &str, target: &str) -> bool {
+    object.rsplit('/').next().is_some_and(|name| name.contains(target))
+}
+
 fn concerns(change: &Change, target: &str) -> bool {
-    change.object.rsplit('/').next().is_some_and(|name| name.contains(target))
+    bears_name(&change.object, target)
 }
 
 /// How much a change explains of this target's failures.

@@ -217,20 +217,15 @@ fn unjudged(scenario: &ScenarioResult) -> Option<String> {
     Some(format!("not judged, being outside every window: {all}"))
 }
 
-/// The faults that stood during a stretch of failures.
-pub fn faults_during(scenario: &ScenarioResult, stretch: &Stretch) -> Vec<InnerFault> {
-    let mut faults = scenario.all_faults();
-    faults.retain(|fault| {
-        fault.landed
-            && fault.started_ms < stretch.end_ms
-            && fault.healed_ms.is_none_or(|healed| stretch.start_ms < healed)
-    });
-    faults
+pub fn stood_during(fault: &InnerFault, stretch: &Stretch) -> bool {
+    fault.landed
+        && fault.started_ms < stretch.end_ms
+        && fault.healed_ms.is_none_or(|healed| stretch.start_ms < healed)
 }
 
 /// Stands under a stretch of failures in which nothing was seen to change.
 pub fn no_cause(scenario: &ScenarioResult, stretch: &Stretch) -> String {
-    let standing = faults_during(scenario, stretch).into_iter();
+    let standing = scenario.all_faults().into_iter().filter(|fault| stood_during(fault, stretch));
     let but = match list(standing.map(|fault| format!("{} {}", fault.action, fault.victim)), ", ") {
         faults if faults.is_empty() => faults,
         faults => format!(" but the fault itself ({faults})"),

@@ -13,6 +13,18 @@ fn page(story: Story) -> String {
 }
 
 fn page_with(story: Story, groups: serde_json::Value) -> String {
+    page_after(KILL, story, groups)
+}
+
+const KILL: &str = r#""action":"kill""#;
+
+fn placed(name: &str, node: &str) -> Event {
+    let pod = PodState { name: name.into(), node: Some(node.into()), ..Default::default() };
+    Event::Placement { moment: Moment::Before, pods: vec![pod] }
+}
+
+/// `fault` takes the place of the story's kill, as the released types lack the faults of a link.
+fn page_after(fault: &str, story: Story, groups: serde_json::Value) -> String {
     let mut entries = run(&[story.with(FAULT, Event::Overhead { ms: 77 })]);
     let node =
         NodeState { name: "w".into(), zone: Some("zone-empty".into()), control_plane: false };
@@ -26,7 +38,7 @@ fn page_with(story: Story, groups: serde_json::Value) -> String {
         "findings": [finding],
         "values": [["bus", ["cluster.replicas=2"]]],
     });
-    let history = read(&dir, FILE);
+    let history = read(&dir, FILE).replace(KILL, fault);
     let history = history.replace(r#""ms":77"#, &format!(r#""ms":77,"background":{background}"#));
     std::fs::write(dir.path().join(FILE), history).unwrap();
     zonefall("report", &[&dir], &[]);
@@ -55,18 +67,28 @@ fn an_outage_has_a_cause_or_says_that_none_was_found() {
 #[test]
 fn an_outage_names_the_members_of_its_store_that_the_fault_stood_on() {
     let said = |store: &str, node: &str| {
-        let pod =
-            PodState { name: "ns/db-1".into(), node: Some(node.into()), ..Default::default() };
-        let placed = Event::Placement { moment: Moment::Before, pods: vec![pod] };
         let member =
             json!({"name": "10.0.0.7", "pod": "ns/db-1", "leader": false, "current": true});
         let groups = json!([{"name": format!("\"{store}\""), "members": [member]}]);
-        let page = page_with(Story::down_for(9000).with(FAULT, placed), groups);
+        let page = page_with(Story::down_for(9000).with(FAULT, placed("ns/db-1", node)), groups);
         let names = page.contains("members of the store: ns/db-1 [10.0.0.7]");
         assert_ne!(names, page.contains("no cause was found"));
         names
     };
     assert!(said("api", "worker2") && !said("api", "worker3") && !said("other", "worker2"));
+}
+
+#[test]
+fn an_outage_of_another_target_names_its_pods_at_either_end_of_a_link() {
+    let said = |pod: &str, node: &str| {
+        let story = Story::down_for(9000).with(FAULT, placed(pod, node));
+        let page = page_after(r#""action":"cut-link","peers":["worker3"]"#, story, json!([]));
+        let names = page.contains(&format!("name: {pod}"));
+        assert_ne!(names, page.contains("no cause was found"));
+        names
+    };
+    assert!(said("ns/api-1", "worker2") && said("ns/api-1", "worker3"));
+    assert!(!said("ns/api-1", "worker4") && !said("api/db-1", "worker2"));
 }
 
 #[test]

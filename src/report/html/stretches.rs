@@ -1,12 +1,12 @@
 //! Each stretch of failures, with what may have caused it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use maud::{Markup, html};
 
 use super::background::member;
 use crate::history::Record;
-use crate::judge::{ClientResult, ScenarioResult, Stretch};
+use crate::judge::{ClientResult, ScenarioResult, Stretch, bears_name};
 use crate::report::phrases;
 use crate::text::line;
 
@@ -24,9 +24,8 @@ pub fn render(result: &ScenarioResult, record: &Record, limit: usize) -> Markup 
                         dt { (phrases::offset(result, change.at_ms)) } dd { (line(&change.text)) }
                     }
                 }
-                @let hit = members_hit(result, record, client, stretch);
-                @if !hit.is_empty() {
-                    p.meta { "the fault stood on these members of the store: " (line(&Vec::from_iter(hit).join(" · "))) }
+                @if let Some(hit) = under_the_fault(result, record, client, stretch) {
+                    p.meta { (line(&hit)) }
                 } @else if stretch.changes.is_empty() {
                     p.meta { (line(&phrases::no_cause(result, stretch))) }
                 }
@@ -36,20 +35,33 @@ pub fn render(result: &ScenarioResult, record: &Record, limit: usize) -> Markup 
     }
 }
 
-/// A client that waits for a silent member fails, and nothing in the cluster changes.
-fn members_hit(
+/// A client that waits for a silent pod fails, and nothing in the cluster changes.
+fn under_the_fault(
     result: &ScenarioResult,
     record: &Record,
     client: &ClientResult,
     stretch: &Stretch,
-) -> BTreeSet<String> {
-    let faults = phrases::faults_during(result, stretch);
-    let hit = record.pods_of(faults.iter().flat_map(|fault| fault.nodes.iter().chain(&fault.pods)));
-    let Some(series) = record.traffic.get(&client.traffic) else { return BTreeSet::new() };
-    let groups = record.background.groups.iter().filter(|one| one.is_of(&series.traffic.target));
-    let members = groups.flat_map(|group| &group.members);
+) -> Option<String> {
+    let target = &record.traffic.get(&client.traffic)?.traffic.target;
+    // Only the record has the far end of a link.
+    let both = std::iter::zip(result.all_faults(), record.all_faults());
+    let standing = both.filter(|(judged, _)| phrases::stood_during(judged, stretch));
+    let faults: Vec<_> = standing.map(|(_, recorded)| recorded.fault).collect();
+    let hit = record.pods_under(&faults);
+    let groups = record.background.groups.iter().filter(|one| one.is_of(target));
     // A store with several streams has each member once for each.
-    let mut named = BTreeSet::new();
-    let members = members.filter(|peer| peer.pod.as_ref().is_some_and(|pod| hit.contains(&pod)));
-    members.filter(|peer| named.insert(peer.pod.clone())).map(member).collect()
+    let members: BTreeMap<_, _> = groups
+        .flat_map(|group| &group.members)
+        .rev()
+        .filter_map(|peer| Some((peer.pod.as_ref()?, peer)))
+        .collect();
+    let (what, names): (_, BTreeSet<_>) = if members.is_empty() {
+        let own = hit.into_iter().filter(|pod| bears_name(pod, target));
+        ("pods that bear the target's name", own.cloned().collect())
+    } else {
+        let own = hit.into_iter().filter_map(|pod| members.get(pod).copied());
+        ("members of the store", own.map(member).collect())
+    };
+    let names = Vec::from_iter(names).join(" · ");
+    (!names.is_empty()).then(|| format!("the fault stood on these {what}: {names}"))
 }
