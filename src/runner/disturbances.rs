@@ -28,6 +28,8 @@ pub struct Disturbances {
     pub unsettled: bool,
     /// When Kubernetes last reacted to a fault, or a heal returned.
     pub reacted_at: Option<Millis>,
+    /// Says that Kubernetes never reacted, once the checks that waited for it have been judged.
+    pub unnoticed: Option<anyhow::Error>,
 }
 
 /// A fault that the scenario has done.
@@ -87,7 +89,7 @@ pub struct Damage {
 
 impl Disturbances {
     pub fn none(stage: Stage) -> Self {
-        Self { stage, faults: Vec::new(), unsettled: false, reacted_at: None }
+        Self { stage, faults: Vec::new(), unsettled: false, reacted_at: None, unnoticed: None }
     }
 
     pub fn damage(&self, lost: Lost) -> Damage {

@@ -20,6 +20,7 @@ pub mod search;
 pub mod site;
 mod stage;
 mod steps;
+mod unnoticed;
 mod whole;
 mod window;
 mod wiring;

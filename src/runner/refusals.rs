@@ -43,7 +43,7 @@ fn counts(later: &[(&Step, Verdict)]) -> bool {
         || later.iter().any(is_broken)
 }
 
-fn expects_harm(step: &Step) -> bool {
+pub fn expects_harm(step: &Step) -> bool {
     use Availability::{DoesNotRecoverWithin, GoesDown, IsDegraded};
     matches!(
         step,

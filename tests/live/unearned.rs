@@ -72,6 +72,16 @@ fn probes_fail_while_the_name_does_not_resolve() {
 
 #[test]
 #[ignore = "needs a cluster"]
+fn a_fault_that_kubernetes_misses_fails_a_broken_check_and_proves_nothing_else() {
+    let report = with_own_config("@unnoticed", 1);
+    assert_stops_at(&report, "fail", r#""blind" recovers within 30s"#, "blind");
+    let last = report.scenario()["steps"].as_array().unwrap().last().unwrap();
+    assert_eq!(last["verdict"], "inconclusive");
+    assert!(last["detail"].as_str().unwrap().contains("is still an endpoint"), "{last}");
+}
+
+#[test]
+#[ignore = "needs a cluster"]
 fn a_rollout_that_replaces_no_pod_has_not_finished() {
     let report = with_own_config("@on-delete", 1);
     assert_stops_at(&report, "fail", "the rollout finishes within 10s", "OnDelete");

@@ -17,6 +17,7 @@ mod watched;
 use anyhow::Result;
 
 use super::play::Play;
+use super::unnoticed;
 use crate::host::progress;
 use crate::sentences::Step;
 
@@ -45,6 +46,9 @@ pub async fn perform(play: &mut Play, index: usize) -> Result<()> {
             Ok(())
         }
         Step::Hole(_) => hole::nothing_happens(play).await,
-        Step::Check(claim) => checks::check(play, claim, index).await,
+        Step::Check(claim) => {
+            checks::check(play, claim, index).await?;
+            unnoticed::stop_after(play, index)
+        }
     }
 }

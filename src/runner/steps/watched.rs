@@ -17,6 +17,7 @@ use crate::input::hint;
 use crate::prober::protocol::Request;
 use crate::runner::monitors::{Log, Monitor, Monitors};
 use crate::runner::play::Play;
+use crate::runner::unnoticed;
 use crate::runner::window::owner;
 use crate::sentences::{Claim, Step, Subject};
 
@@ -30,7 +31,8 @@ type Alerts = (Vec<String>, AlertState);
 pub async fn window(play: &mut Play, index: usize) -> Result<Window> {
     let owner = owner(&play.script.plan.steps[index]).context("this check has no window")?;
     if play.windows.current(&owner).is_none() {
-        let (reacted, row) = (play.disturbances.reacted().await?, &play.script.plan.steps[index..]);
+        let (reacted, row) =
+            (unnoticed::reacted(play, index).await?, &play.script.plan.steps[index..]);
         let end = play.windows.open(row, play.clients.calm_since, reacted, clock::now());
         let rest = clock::until(end);
         progress::during(&format!("watching for {} s more", rest.as_secs()), sleep(rest)).await;

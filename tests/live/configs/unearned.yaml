@@ -12,6 +12,9 @@ commands:
 targets:
   api:
     http: {service: nvcf/api, port: 8080, path: /healthz}
+  blind:
+    http: {service: nvcf/blind, port: 8080, path: /}
+    rate: 5
   cassandra:
     cassandra:
       service: cassandra-system/cassandra

@@ -30,3 +30,13 @@ Feature: Passes that would not be earned, with a config of their own
     Then keyspace "nvcf_api" has a replica of every row in 3 zones within 5s
     When the command "repair" is run
     Then keyspace "nvcf_api" has a replica of every row in 3 zones
+
+  @unnoticed
+  Scenario: Kubernetes never notices that a pod is cut off
+    Given the manifests in "blind.yaml" are applied
+    And the stack is ready
+    And "blind" takes requests
+    And "api" takes requests
+    When a pod of "blind" is partitioned
+    Then "blind" recovers within 30s
+    And "api" never fails
