@@ -34,16 +34,17 @@ fn counts(later: &[(&Step, Verdict)]) -> bool {
     };
     let is_broken = |(step, verdict): &(&Step, Verdict)| {
         *verdict == Verdict::Fail
-            && !expects_harm(step)
+            && !expects_outage(step)
             && matches!(step, Step::Check(Claim::Availability { .. } | Claim::Durability { .. }))
     };
     until(is_drain).any(|(step, _)| matches!(step, Step::Check(Claim::Drain { .. })))
         || until(|step| matches!(step, Step::Disturb(_)))
-            .any(|(step, verdict)| expects_harm(step) && *verdict == Verdict::Pass)
+            .any(|(step, verdict)| expects_outage(step) && *verdict == Verdict::Pass)
         || later.iter().any(is_broken)
 }
 
-pub fn expects_harm(step: &Step) -> bool {
+/// Stale reads are left out: a store that copies late has them with no pod missing.
+pub fn expects_outage(step: &Step) -> bool {
     use Availability::{DoesNotRecoverWithin, GoesDown, IsDegraded};
     matches!(
         step,

@@ -3,11 +3,11 @@
 use anyhow::Result;
 
 use super::play::Play;
-use super::refusals::expects_harm;
+use super::refusals::expects_outage;
 use super::window::owner;
 use crate::error::NoEvidence;
 use crate::history::Millis;
-use crate::sentences::Step;
+use crate::sentences::{Claim, Step};
 
 /// Waits for Kubernetes to react, for the checks from step `index` on. If it never does, they still
 /// judge what clients have suffered by then.
@@ -29,6 +29,9 @@ pub fn stop_after(play: &mut Play, index: usize) -> Result<()> {
 
 /// Harm that is expected might have come with the reaction, so its absence is no failure.
 fn can_judge(steps: &[Step]) -> bool {
+    let expects_harm = |step: &Step| {
+        expects_outage(step) || matches!(step, Step::Check(Claim::Staleness { expect_stale: true }))
+    };
     !steps.iter().take_while(|step| owner(step).is_some()).any(expects_harm)
 }
 
@@ -45,5 +48,6 @@ mod tests {
         let (serves, down) = (r#""api" never fails"#, r#""api" goes down"#);
         assert!(judged(&[serves]) && judged(&[serves, "everything is healed", down]));
         assert!(!judged(&[down]) && !judged(&[serves, down]));
+        assert!(judged(&["no read is stale"]) && !judged(&[serves, "reads are stale"]));
     }
 }
