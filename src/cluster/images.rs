@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
 
-use super::KindCluster;
+use super::{Engine, KindCluster};
 use crate::error::BadInput;
 use crate::host::{fingerprint, progress};
 
@@ -38,10 +38,8 @@ impl KindCluster {
             self.load_archive(&archive, &[]).await
         };
         progress::during(&format!("loading {image}"), load).await?;
-        // Podman calls what it has built `localhost/shop:dev`, which is not what a pod means by `shop:dev`.
-        let local = format!("localhost/{}", tagged(image));
-        if inspect("{{range .RepoTags}}{{println .}}{{end}}").await?.lines().any(|tag| tag == local)
-        {
+        let tags = inspect("{{range .RepoTags}}{{println .}}{{end}}").await?;
+        if let Some(local) = local_name(self.engine, image, &tags) {
             let tag = r#"ctr --namespace k8s.io images tag --force "$1" "$2""#;
             for node in self.nodes().await? {
                 self.engine.script(&node, tag, &[&local, &full_image_name(image)]).await?;
@@ -70,6 +68,13 @@ impl KindCluster {
     }
 }
 
+/// Podman saves what it has built as `localhost/shop:dev`, which is not what a pod means by `shop:dev`.
+/// Docker saves the name that it was asked for, whatever other `tags` the image has.
+fn local_name(engine: Engine, image: &str, tags: &str) -> Option<String> {
+    let local = format!("localhost/{}", tagged(image));
+    (engine == Engine::Podman && tags.lines().any(|tag| tag == local)).then_some(local)
+}
+
 fn tagged(image: &str) -> String {
     let has_tag = image.rsplit('/').next().is_some_and(|name| name.contains([':', '@']));
     if has_tag { image.into() } else { format!("{image}:latest") }
@@ -88,6 +93,18 @@ pub(crate) fn full_image_name(image: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_what_podman_built_arrives_under_a_local_name() {
+        let built = "localhost/shop:latest\nquay.io/a/shop:1\n";
+        assert_eq!(local_name(Engine::Podman, "shop", built).unwrap(), "localhost/shop:latest");
+        assert_eq!(local_name(Engine::Podman, "quay.io/a/shop:1", built), None);
+        assert_eq!(local_name(Engine::Podman, "shop", "docker.io/library/shop:latest\n"), None);
+        assert_eq!(
+            local_name(Engine::Docker, "shop", "shop:latest\nlocalhost/shop:latest\n"),
+            None
+        );
+    }
 
     #[test]
     fn an_images_name_is_completed_as_the_kubelet_does() {
