@@ -110,6 +110,15 @@ pub struct Fault {
 }
 
 impl Fault {
+    /// A deleted pod, a restart, an upgrade or a command has nothing to heal, and is over with its step.
+    pub fn lasts(&self) -> bool {
+        match self.action {
+            Action::Restart | Action::Upgrade | Action::Command => false,
+            Action::Stop | Action::Kill => self.pods.is_empty(),
+            _ => true,
+        }
+    }
+
     pub fn released(&self) -> Option<super::Fault> {
         let Self { id, action, victim, nodes, pods, .. } = self.clone();
         Some(super::Fault { id, action: action.released()?, victim, nodes, pods })

@@ -37,6 +37,8 @@ pub struct Record {
     pub(crate) levels: BTreeMap<usize, String>,
     /// The faults that [`Record::faults`] cannot hold.
     pub(crate) inner_faults: Vec<fault::FaultRecord>,
+    /// When each fault was first seen to have landed, by its id.
+    pub(crate) landings: BTreeMap<usize, Millis>,
     pub(crate) notes: Notes,
     /// Empty unless the scenario is part of a search.
     pub(crate) explored: Vec<Explored>,
@@ -232,6 +234,9 @@ impl Record {
                 // A fault that was once seen to miss stays missed.
                 if !matches!(confirmed, Some((false, _))) {
                     *confirmed = Some((*landed, detail.clone()));
+                }
+                if *landed {
+                    self.landings.entry(*fault).or_insert(at);
                 }
             }
             Event::Reacted { fault } => *self.fate(*fault)?.1 = Some(at),

@@ -175,8 +175,9 @@ fn stretch(record: &Record, series: &Series, outages: &Outages, group: &[Outage]
     let changes = &record.changes
         [from(start_ms.saturating_sub(SEEN_LATE))..from(end_ms.saturating_add(SEEN_LATE))];
     let target = &series.traffic.target;
+    let cure = cure(changes, target, &(start_ms..end_ms), outages.is_down(last));
     let mut telling: Vec<_> = changes.iter().collect();
-    telling.sort_by_key(|(_, change)| std::cmp::Reverse(weight(change, target)));
+    telling.sort_by_key(|one| std::cmp::Reverse((Some(*one) == cure, weight(&one.1, target))));
     if changes.iter().any(|(_, change)| concerns(change, target)) {
         telling.retain(|(_, change)| weight(change, target) >= OWN);
     }
@@ -196,7 +197,7 @@ fn stretch(record: &Record, series: &Series, outages: &Outages, group: &[Outage]
         down_ms: times.down,
         degraded_ms: times.degraded,
         error: commonest_error(series, failures).unwrap_or_default().to_owned(),
-        until: until(changes, target, &(start_ms..end_ms), outages.is_down(last)),
+        until: cure.map(|(_, change)| change.text.clone()),
         changes: happenings,
         other_changes: changes.len() - telling.len(),
     }
@@ -224,12 +225,12 @@ fn weight(change: &Change, target: &str) -> u8 {
 }
 
 /// The target's own change, of a kind that can end failures, that came nearest to their end.
-fn until(
-    changes: &[(Millis, Change)],
+fn cure<'a>(
+    changes: &'a [(Millis, Change)],
     target: &str,
     during: &Range<Millis>,
     ended_down: bool,
-) -> Option<String> {
+) -> Option<&'a (Millis, Change)> {
     let cures = changes.iter().filter(|(at, change)| {
         let can_cure = match change.kind {
             ChangeKind::EndpointAdded | ChangeKind::LeaderElected => true,
@@ -242,5 +243,5 @@ fn until(
             && *at > during.start
             && during.end - at <= TAKES_EFFECT
     });
-    cures.min_by_key(|(at, _)| at.abs_diff(during.end)).map(|(_, change)| change.text.clone())
+    cures.min_by_key(|(at, _)| at.abs_diff(during.end))
 }

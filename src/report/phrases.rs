@@ -217,7 +217,7 @@ fn unjudged(scenario: &ScenarioResult) -> Option<String> {
     Some(format!("not judged, being outside every window: {all}"))
 }
 
-pub fn stood_during(fault: &InnerFault, stretch: &Stretch) -> bool {
+fn stood_during(fault: &InnerFault, stretch: &Stretch) -> bool {
     fault.landed
         && fault.started_ms < stretch.end_ms
         && fault.healed_ms.is_none_or(|healed| stretch.start_ms < healed)

@@ -92,6 +92,59 @@ fn an_outage_of_another_target_names_its_pods_at_either_end_of_a_link() {
 }
 
 #[test]
+fn an_outage_says_when_its_fault_began_and_when_it_had_landed() {
+    let mut story = Story::zone_kill(|at| (FAULT + 2500..FAULT + 9000).contains(&at));
+    let mut entries = story.entries.iter_mut();
+    entries.find(|entry| matches!(entry.event, Event::FaultConfirmed { .. })).unwrap().at += 2700;
+    assert_says(
+        &page(story),
+        "<dt>+0 s</dt><dd>the fault began: kill zone zone-b, which had landed by +2.7 s</dd>\
+         <dt>+2.5 s</dt><dd>the failures began",
+    );
+}
+
+#[test]
+fn a_killed_pod_is_named_under_the_failures_that_follow_at_once_and_not_under_later_ones() {
+    let is_named = |from: Millis| {
+        let story = Story::zone_kill(|at| (from..from + 5000).contains(&at)).edit(|event| {
+            if let Event::FaultStarted(fault) = event {
+                (fault.nodes, fault.pods) = (Vec::new(), vec!["ns/api-1".into()]);
+            }
+        });
+        page_with(story, json!([])).contains("name: ns/api-1")
+    };
+    assert!(is_named(FAULT + 500) && !is_named(FAULT + 30_000));
+}
+
+#[test]
+fn a_member_is_called_the_leader_only_under_the_first_fault() {
+    let member = json!({"name": "db-1", "pod": "ns/db-1", "leader": true, "current": true});
+    let groups = json!([{"name": "\"api\"", "members": [member]}]);
+    let kill = |id| {
+        let (victim, pods) = ("pod ns/db-1".into(), vec!["ns/db-1".into()]);
+        let fault = Fault { id, action: Action::Kill, victim, nodes: Vec::new(), pods };
+        [
+            Event::FaultStarted(fault),
+            Event::FaultConfirmed { fault: id, landed: true, detail: String::new() },
+        ]
+    };
+    let story = Story::down_for(9000).with(FAULT, placed("ns/db-1", "worker2"));
+    assert_says(&page_with(story.clone(), groups.clone()), "store: ns/db-1 (leader)</p>");
+    let twice = kill(1).into_iter().fold(story, |story, event| story.with(FAULT + 1000, event));
+    assert_says(&page_with(twice, groups), "store: ns/db-1</p>");
+}
+
+#[test]
+fn the_change_that_ended_an_outage_is_listed_however_many_came_before() {
+    let removed = (1..9).fold(Story::down_for(9000), |story, n| {
+        story.with(FAULT + n, change(ChangeKind::EndpointRemoved, "ns/api", "one was removed"))
+    });
+    let story = removed.with(FAULT + 8500, change(ChangeKind::EndpointAdded, "ns/api", "one came"));
+    let stretch = &story.judged().targets["api"].clients[0].stretches[0];
+    assert_eq!((stretch.changes[5].text.as_str(), stretch.other_changes), ("one came", 3));
+}
+
+#[test]
 fn a_zone_with_no_pod_is_on_the_map() {
     let placed = Event::Placement { moment: Moment::Before, pods: Vec::new() };
     assert_says(&page(Story::healthy().with(FAULT, placed)), "<b>zone-empty</b>");

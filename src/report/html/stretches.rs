@@ -5,26 +5,28 @@ use std::collections::{BTreeMap, BTreeSet};
 use maud::{Markup, html};
 
 use super::background::member;
-use crate::history::Record;
+use crate::history::fault::FaultRecord;
+use crate::history::{Millis, Record};
 use crate::judge::{ClientResult, ScenarioResult, Stretch, bears_name};
 use crate::report::phrases;
 use crate::text::line;
 
+/// How long after a fault that does not last its failures may still begin.
+const LINGERS: Millis = 3000;
+
 pub fn render(result: &ScenarioResult, record: &Record, limit: usize) -> Markup {
     let (stretches, left_out) = phrases::worst_stretches(result, limit);
+    let faults = record.all_faults();
     html! {
         @if !stretches.is_empty() { h3 { "Failures, and what went on meanwhile" } }
         @for (client, stretch) in stretches {
+            @let standing = Vec::from_iter(faults.iter().filter(|one| stood(record, one, stretch)));
             div.stretch {
                 p { b { (line(&phrases::stretch(client, stretch))) } }
-                dl.events {
-                    dt { (phrases::offset(result, stretch.start_ms)) }
-                    dd { "began, most often as " code { (line(&stretch.error)) } }
-                    @for change in &stretch.changes {
-                        dt { (phrases::offset(result, change.at_ms)) } dd { (line(&change.text)) }
-                    }
-                }
-                @if let Some(hit) = under_the_fault(result, record, client, stretch) {
+                dl.events { @for (at, what) in events(result, record, &standing, stretch) {
+                    dt { (phrases::offset(result, at)) } dd { (what) }
+                } }
+                @if let Some(hit) = under_the_fault(record, &standing, client) {
                     p.meta { (line(&hit)) }
                 } @else if stretch.changes.is_empty() {
                     p.meta { (line(&phrases::no_cause(result, stretch))) }
@@ -35,18 +37,49 @@ pub fn render(result: &ScenarioResult, record: &Record, limit: usize) -> Markup 
     }
 }
 
-/// A client that waits for a silent pod fails, and nothing in the cluster changes.
-fn under_the_fault(
+fn stood(record: &Record, fault: &FaultRecord, stretch: &Stretch) -> bool {
+    let over = match fault.fault.lasts() {
+        true => fault.healed,
+        false => (fault.step.and_then(|step| record.steps.get(step)?.ended))
+            .max(fault.reacted)
+            .map(|at| at.saturating_add(LINGERS)),
+    };
+    matches!(fault.confirmed, Some((true, _)))
+        && fault.started < stretch.end_ms
+        && over.is_none_or(|over| stretch.start_ms < over)
+}
+
+/// The faults, the first failure and the cluster's changes, in time order.
+fn events(
     result: &ScenarioResult,
     record: &Record,
-    client: &ClientResult,
+    standing: &[&FaultRecord],
     stretch: &Stretch,
+) -> Vec<(Millis, Markup)> {
+    let faults = standing.iter().map(|FaultRecord { fault, started, .. }| {
+        // Times count from the step, and a fault may take seconds to bite.
+        let landed = record.landings.get(&fault.id).map(|at| phrases::offset(result, *at));
+        let said = html! {
+            "the fault began: " (fault.action) " " (line(&fault.victim))
+            @if let Some(at) = landed { ", which had landed by " (at) }
+        };
+        (*started, said)
+    });
+    let first = html! { "the failures began, most often as " code { (line(&stretch.error)) } };
+    let changes = stretch.changes.iter().map(|one| (one.at_ms, html! { (line(&one.text)) }));
+    let mut all = Vec::from_iter(faults.chain([(stretch.start_ms, first)]).chain(changes));
+    all.sort_by_key(|(at, _)| *at);
+    all
+}
+
+/// A client that waits for a silent pod fails, and nothing in the cluster changes.
+fn under_the_fault(
+    record: &Record,
+    standing: &[&FaultRecord],
+    client: &ClientResult,
 ) -> Option<String> {
     let target = &record.traffic.get(&client.traffic)?.traffic.target;
-    // Only the record has the far end of a link.
-    let both = std::iter::zip(result.all_faults(), record.all_faults());
-    let standing = both.filter(|(judged, _)| phrases::stood_during(judged, stretch));
-    let faults: Vec<_> = standing.map(|(_, recorded)| recorded.fault).collect();
+    let faults: Vec<_> = standing.iter().map(|one| one.fault.clone()).collect();
     let hit = record.pods_under(&faults);
     let groups = record.background.groups.iter().filter(|one| one.is_of(target));
     // A store with several streams has each member once for each.
@@ -59,8 +92,11 @@ fn under_the_fault(
         let own = hit.into_iter().filter(|pod| bears_name(pod, target));
         ("pods that bear the target's name", own.cloned().collect())
     } else {
-        let own = hit.into_iter().filter_map(|pod| members.get(pod).copied());
-        ("members of the store", own.map(member).collect())
+        let own = hit.into_iter().filter_map(|pod| Some((pod, *members.get(pod)?)));
+        // Who led is known only as it was before the first fault.
+        let is_first = faults.iter().all(|fault| fault.id == 0);
+        let name = |(pod, peer): (&String, _)| if is_first { member(peer) } else { pod.clone() };
+        ("members of the store", own.map(name).collect())
     };
     let names = Vec::from_iter(names).join(" · ");
     (!names.is_empty()).then(|| format!("the fault stood on these {what}: {names}"))

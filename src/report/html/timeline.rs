@@ -8,7 +8,7 @@ use std::ops::Range;
 use maud::{Markup, html};
 
 use super::columns::{Axis, Column};
-use crate::history::fault::{Action, FaultRecord};
+use crate::history::fault::FaultRecord;
 use crate::history::{ChangeKind, Millis, Record, Series};
 use crate::judge::words::span;
 use crate::judge::{ClientResult, ScenarioResult};
@@ -74,12 +74,7 @@ fn faults(record: &Record, all: &[FaultRecord], axis: &Axis) -> Markup {
         @for fault in all {
             @let heal = record.heals.iter().find(|heal| heal.faults.contains(&fault.fault.id));
             @let step_end = fault.step.and_then(|step| record.steps.get(step)?.ended);
-            // A deleted pod, a restart, an upgrade or a command has nothing to heal, and is over with its step.
-            @let lasting = match fault.fault.action {
-                Action::Restart | Action::Upgrade | Action::Command => false,
-                Action::Stop | Action::Kill => fault.fault.pods.is_empty(),
-                _ => true,
-            };
+            @let lasting = fault.fault.lasts();
             @let end = if lasting { heal.map(|heal| heal.started) } else { step_end }.unwrap_or(axis.during.end);
             p.label { b { (fault.fault.action) " " (line(&fault.fault.victim)) } }
             div.track {
