@@ -25,6 +25,7 @@ mod shards;
 mod staleness;
 pub(crate) mod state;
 mod stored;
+mod stretch;
 mod target;
 pub(crate) mod words;
 
@@ -42,7 +43,7 @@ pub use run::{merge, run};
 pub use scenario::{scenario, step};
 pub use shards::ShardError;
 pub(crate) use stored::InnerFault;
-pub(crate) use target::bears_name;
+pub(crate) use stretch::bears_name;
 
 use durability::LossClaim;
 

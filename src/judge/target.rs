@@ -1,27 +1,17 @@
-//! What each target's clients saw over a whole scenario, and what went on at the time.
+//! What each target's clients saw over a whole scenario.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use indexmap::IndexMap;
 
-use super::availability::commonest_error;
 use super::durability::Tally;
-use super::outage::{Outage, Outages};
-use super::{
-    ClientResult, Happening, Stretch, TargetResult, Totals, Writes, durability, inside, words,
-};
-use crate::history::{Change, ChangeKind, Millis, Record, Series};
+use super::outage::Outages;
+use super::stretch::stretch;
+use super::{ClientResult, Stretch, TargetResult, Totals, Writes, durability, inside, words};
+use crate::history::{Millis, Record, Series};
 
-const ALWAYS: Range<Millis> = Millis::MIN..Millis::MAX;
-/// A change reaches clients a moment after the watch has seen it.
-const TAKES_EFFECT: Millis = 3000;
-/// The watch can also be the later of the two.
-const SEEN_LATE: Millis = 1000;
-/// A zone's loss makes dozens of changes, which would bury the few that explain a stretch.
-const TELLING: usize = 6;
-/// The least [`weight`] of a change to a node or to the target itself.
-const OWN: u8 = 2;
+pub(super) const ALWAYS: Range<Millis> = Millis::MIN..Millis::MAX;
 
 pub(super) fn targets(record: &Record) -> IndexMap<String, TargetResult> {
     let mut targets = IndexMap::<_, TargetResult>::new();
@@ -162,86 +152,4 @@ fn recovery(record: &Record, stretches: &[Stretch]) -> Option<Millis> {
         stretch.end_ms.saturating_sub(starts[latest])
     });
     Some(each.fold(0, Millis::max))
-}
-
-fn stretch(record: &Record, series: &Series, outages: &Outages, group: &[Outage]) -> Stretch {
-    let (first, last) = (&group[0], &group[group.len() - 1]);
-    let (start_ms, end_ms) = (first.during.start, last.during.end);
-    let numbers = first.probes.start..last.probes.end;
-    let failures = series.failures(&numbers);
-    let times = outages.times_of(group, &ALWAYS);
-
-    let from = |at: Millis| record.changes.partition_point(|(earlier, _)| *earlier < at);
-    let changes = &record.changes
-        [from(start_ms.saturating_sub(SEEN_LATE))..from(end_ms.saturating_add(SEEN_LATE))];
-    let target = &series.traffic.target;
-    let cure = cure(changes, target, &(start_ms..end_ms), outages.is_down(last));
-    let mut telling: Vec<_> = changes.iter().collect();
-    telling.sort_by_key(|one| std::cmp::Reverse((Some(*one) == cure, weight(&one.1, target))));
-    if changes.iter().any(|(_, change)| concerns(change, target)) {
-        telling.retain(|(_, change)| weight(change, target) >= OWN);
-    }
-    telling.truncate(TELLING);
-    let heals = record.heals.iter().filter(|heal| (start_ms..end_ms).contains(&heal.started));
-    let mut happenings: Vec<_> = (telling.iter())
-        .map(|(at, change)| Happening { at_ms: *at, text: change.text.clone() })
-        .chain(heals.map(|heal| Happening { at_ms: heal.started, text: "the heal began".into() }))
-        .collect();
-    happenings.sort_by_key(|happening| happening.at_ms);
-
-    Stretch {
-        start_ms,
-        end_ms,
-        probes: series.recorded(&numbers),
-        failed: failures.len() as u64,
-        down_ms: times.down,
-        degraded_ms: times.degraded,
-        error: commonest_error(series, failures).unwrap_or_default().to_owned(),
-        until: cure.map(|(_, change)| change.text.clone()),
-        changes: happenings,
-        other_changes: changes.len() - telling.len(),
-    }
-}
-
-/// The history does not say which pods serve a target, but they usually bear its name.
-pub(crate) fn bears_name(object: &str, target: &str) -> bool {
-    object.rsplit('/').next().is_some_and(|name| name.contains(target))
-}
-
-fn concerns(change: &Change, target: &str) -> bool {
-    bears_name(&change.object, target)
-}
-
-/// How much a change explains of this target's failures.
-fn weight(change: &Change, target: &str) -> u8 {
-    use ChangeKind::*;
-    match (change.kind, concerns(change, target)) {
-        (LeaderElected | EndpointRemoved | EndpointAdded | PodPending, true) => 4,
-        (NodeUnready | NodeReady, _) => 3,
-        (PodUnready | PodReady | PodDeleted, true) => OWN,
-        (LeaderElected | EndpointRemoved | EndpointAdded | PodPending, false) => 1,
-        (PodUnready | PodReady | PodDeleted, false) => 0,
-    }
-}
-
-/// The target's own change, of a kind that can end failures, that came nearest to their end.
-fn cure<'a>(
-    changes: &'a [(Millis, Change)],
-    target: &str,
-    during: &Range<Millis>,
-    ended_down: bool,
-) -> Option<&'a (Millis, Change)> {
-    let cures = changes.iter().filter(|(at, change)| {
-        let can_cure = match change.kind {
-            ChangeKind::EndpointAdded | ChangeKind::LeaderElected => true,
-            // It stops some clients from reaching a dead pod, and brings no dead target back.
-            ChangeKind::EndpointRemoved => !ended_down,
-            _ => false,
-        };
-        can_cure
-            && concerns(change, target)
-            && *at > during.start
-            && during.end - at <= TAKES_EFFECT
-    });
-    cures.min_by_key(|(at, _)| at.abs_diff(during.end))
 }

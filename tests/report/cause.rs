@@ -145,6 +145,17 @@ fn the_change_that_ended_an_outage_is_listed_however_many_came_before() {
 }
 
 #[test]
+fn an_election_that_was_polled_late_stands_under_the_outage_that_it_ended() {
+    let until = |kind, seen: Millis| {
+        let story = Story::down_for(7000).with(FAULT + seen, change(kind, "api", "it came"));
+        story.judged().targets["api"].clients[0].stretches[0].until.clone()
+    };
+    assert_eq!(until(ChangeKind::LeaderElected, 10_900).as_deref(), Some("it came"));
+    assert_eq!(until(ChangeKind::LeaderElected, 11_100), None);
+    assert_eq!(until(ChangeKind::EndpointAdded, 10_900), None);
+}
+
+#[test]
 fn a_zone_with_no_pod_is_on_the_map() {
     let placed = Event::Placement { moment: Moment::Before, pods: Vec::new() };
     assert_says(&page(Story::healthy().with(FAULT, placed)), "<b>zone-empty</b>");
