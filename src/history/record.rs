@@ -143,6 +143,13 @@ impl Record {
         all
     }
 
+    /// When a heal was over, if it ever was.
+    pub(crate) fn healed(&self, heal: &Heal) -> Option<Millis> {
+        let released = self.faults.iter().map(|one| (one.fault.id, one.healed));
+        let all = released.chain(self.inner_faults.iter().map(|one| (one.fault.id, one.healed)));
+        all.filter(|(id, _)| heal.faults.contains(id)).filter_map(|(_, at)| at).max()
+    }
+
     /// The pods that were on these faults' nodes before the first fault, and then the victims that
     /// are pods. A link hurts the pods at both its ends.
     pub(crate) fn pods_under<'a>(&'a self, faults: &'a [fault::Fault]) -> Vec<&'a String> {

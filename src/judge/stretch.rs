@@ -40,7 +40,11 @@ pub(super) fn stretch(
         telling.retain(|(_, change)| weight(change, target) >= OWN);
     }
     telling.truncate(TELLING);
-    let heals = record.heals.iter().filter(|heal| (start_ms..end_ms).contains(&heal.started));
+    // A member that comes back can force an election, so a heal that is under way may be the cause.
+    let earlier = record.heals.iter().rfind(|heal| heal.started < start_ms);
+    let under_way = earlier.filter(|heal| record.healed(heal).is_none_or(|at| start_ms < at));
+    let later = record.heals.iter().filter(|heal| (start_ms..end_ms).contains(&heal.started));
+    let heals = under_way.into_iter().chain(later);
     let mut happenings: Vec<_> = (telling.iter())
         .map(|(at, change)| Happening { at_ms: *at, text: change.text.clone() })
         .chain(heals.map(|heal| Happening { at_ms: heal.started, text: "the heal began".into() }))

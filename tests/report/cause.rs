@@ -156,6 +156,19 @@ fn an_election_that_was_polled_late_stands_under_the_outage_that_it_ended() {
 }
 
 #[test]
+fn a_heal_stands_under_an_outage_that_begins_before_it_is_over() {
+    let changes = |takes: Millis| {
+        let mut story = Story::zone_kill(|at| (CLOSE + 3000..CLOSE + 9000).contains(&at));
+        let mut entries = story.entries.iter_mut();
+        entries.find(|entry| matches!(entry.event, Event::Healed { .. })).unwrap().at += takes;
+        let stretch = story.judged().targets["api"].clients[0].stretches[0].clone();
+        Vec::from_iter(stretch.changes.into_iter().map(|one| one.text))
+    };
+    assert_eq!(changes(4000), ["the heal began"]);
+    assert!(changes(2000).is_empty());
+}
+
+#[test]
 fn a_zone_with_no_pod_is_on_the_map() {
     let placed = Event::Placement { moment: Moment::Before, pods: Vec::new() };
     assert_says(&page(Story::healthy().with(FAULT, placed)), "<b>zone-empty</b>");
