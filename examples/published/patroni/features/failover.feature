@@ -7,9 +7,12 @@ Feature: Patroni's failover drops commits
       | synchronous | <synchronous> |
     And "db" has 2 standbys
     And "db" takes writes
+    # Patroni promotes only a standby that it has noted as synchronous, which it does every 10 s.
+    And 15s pass
     When the zone of the "db" leader is partitioned
-    And 45s pass
-    And everything is healed
+    # With no failover nothing would be lost, and the cure would be untested.
+    Then "db" recovers within 45s
+    When everything is healed
     Then no acknowledged write is lost
 
     @bad @known-failure
