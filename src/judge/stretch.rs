@@ -41,7 +41,8 @@ pub(super) fn stretch(
     }
     telling.truncate(TELLING);
     // A member that comes back can force an election, so a heal that is under way may be the cause.
-    let earlier = record.heals.iter().rfind(|heal| heal.started < start_ms);
+    let earlier =
+        record.heals.iter().rfind(|heal| heal.started < start_ms && !heal.faults.is_empty());
     let under_way = earlier.filter(|heal| record.healed(heal).is_none_or(|at| start_ms < at));
     let later = record.heals.iter().filter(|heal| (start_ms..end_ms).contains(&heal.started));
     let heals = under_way.into_iter().chain(later);

@@ -92,15 +92,20 @@ fn an_outage_of_another_target_names_its_pods_at_either_end_of_a_link() {
 }
 
 #[test]
-fn an_outage_says_when_its_fault_began_and_when_it_had_landed() {
+fn an_outage_says_when_its_fault_began_bit_and_was_confirmed() {
     let mut story = Story::zone_kill(|at| (FAULT + 2500..FAULT + 9000).contains(&at));
     let mut entries = story.entries.iter_mut();
-    entries.find(|entry| matches!(entry.event, Event::FaultConfirmed { .. })).unwrap().at += 2700;
+    entries.find(|entry| matches!(entry.event, Event::FaultConfirmed { .. })).unwrap().at += 46_000;
     assert_says(
-        &page(story),
-        "<dt>+0 s</dt><dd>the fault began: kill zone zone-b, which had landed by +2.7 s</dd>\
+        &page(story.clone()),
+        "<dt>+0 s</dt><dd>the fault began: kill zone zone-b; it was confirmed at +46 s</dd>\
          <dt>+2.5 s</dt><dd>the failures began",
     );
+    let inside = Traffic { node: "worker2".into(), ..traffic(1, "api", Operation::Request) };
+    let ended = story.entries.pop().unwrap();
+    story.traffic(inside, END, |at| at >= FAULT + 2700);
+    story.entries.push(ended);
+    assert_says(&page(story), "zone-b; a client inside it failed from +2.7 s; it was confirmed");
 }
 
 #[test]
@@ -157,15 +162,20 @@ fn an_election_that_was_polled_late_stands_under_the_outage_that_it_ended() {
 
 #[test]
 fn a_heal_stands_under_an_outage_that_begins_before_it_is_over() {
-    let changes = |takes: Millis| {
-        let mut story = Story::zone_kill(|at| (CLOSE + 3000..CLOSE + 9000).contains(&at));
+    let changes = |takes: Millis, undone: &[usize]| {
+        let story = Story::zone_kill(|at| (CLOSE + 3000..CLOSE + 9000).contains(&at));
+        let mut story = story.edit(|event| {
+            if let Event::HealStarted { faults } | Event::Healed { faults } = event {
+                *faults = undone.into();
+            }
+        });
         let mut entries = story.entries.iter_mut();
         entries.find(|entry| matches!(entry.event, Event::Healed { .. })).unwrap().at += takes;
         let stretch = story.judged().targets["api"].clients[0].stretches[0].clone();
         Vec::from_iter(stretch.changes.into_iter().map(|one| one.text))
     };
-    assert_eq!(changes(4000), ["the heal began"]);
-    assert!(changes(2000).is_empty());
+    assert_eq!(changes(4000, &[0]), ["the heal began"]);
+    assert!(changes(2000, &[0]).is_empty() && changes(0, &[]).is_empty());
 }
 
 #[test]

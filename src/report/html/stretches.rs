@@ -56,20 +56,26 @@ fn events(
     standing: &[&FaultRecord],
     stretch: &Stretch,
 ) -> Vec<(Millis, Markup)> {
-    let faults = standing.iter().map(|FaultRecord { fault, started, .. }| {
-        // Times count from the step, and a fault may take seconds to bite.
-        let landed = record.landings.get(&fault.id).map(|at| phrases::offset(result, *at));
-        let said = html! {
-            "the fault began: " (fault.action) " " (line(&fault.victim))
-            @if let Some(at) = landed { ", which had landed by " (at) }
-        };
-        (*started, said)
-    });
+    let faults = standing.iter().map(|one| (one.started, beginning(result, record, one)));
     let first = html! { "the failures began, most often as " code { (line(&stretch.error)) } };
     let changes = stretch.changes.iter().map(|one| (one.at_ms, html! { (line(&one.text)) }));
     let mut all = Vec::from_iter(faults.chain([(stretch.start_ms, first)]).chain(changes));
     all.sort_by_key(|(at, _)| *at);
     all
+}
+
+/// Times count from the step, though a fault may take seconds to bite and longer to be confirmed.
+fn beginning(result: &ScenarioResult, record: &Record, one: &FaultRecord) -> Markup {
+    let FaultRecord { fault, started, .. } = one;
+    let confirmed = record.landings.get(&fault.id).copied().unwrap_or(*started);
+    let inside = phrases::insiders(result).filter(|client| fault.nodes.contains(&client.node));
+    let starts = inside.flat_map(|client| &client.stretches).map(|stretch| stretch.start_ms);
+    let bit = starts.filter(|at| (*started..confirmed).contains(at)).min();
+    html! {
+        "the fault began: " (fault.action) " " (line(&fault.victim))
+        @if let Some(at) = bit { "; a client inside it failed from " (phrases::offset(result, at)) }
+        "; it was confirmed at " (phrases::offset(result, confirmed))
+    }
 }
 
 /// A client that waits for a silent pod fails, and nothing in the cluster changes.
