@@ -12,6 +12,7 @@ use kube::ResourceExt;
 use kube::api::{ListParams, LogParams};
 
 use super::{Cluster, full_name, pods};
+use crate::history::log_file;
 
 /// The kubelet of a dead node never answers.
 const LOG_TIMEOUT: Duration = Duration::from_secs(3);
@@ -65,10 +66,7 @@ impl Cluster {
             .map(async |pod| (pod, self.logs(pod, 200).await))
             .buffer_unordered(16);
         while let Some((pod, log)) = logs.next().await {
-            std::fs::write(
-                dir.join("logs").join(full_name(pod).replace('/', "_") + ".log"),
-                redact(&log),
-            )?;
+            std::fs::write(dir.join("logs").join(log_file(&full_name(pod))), redact(&log))?;
         }
         Ok(())
     }

@@ -26,6 +26,11 @@ impl Background {
     }
 }
 
+/// The name under which a pod's log is kept among the evidence.
+pub fn log_file(pod: &str) -> String {
+    pod.replace('/', "_") + ".log"
+}
+
 /// The members that hold the same data.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Group {

@@ -195,3 +195,32 @@ fn evidence_is_linked_and_a_link_leads_only_to_a_file() {
         assert_says(&page(story), &format!(r#"href="{link}events.txt""#));
     }
 }
+
+#[test]
+fn only_the_logs_of_a_target_that_was_hurt_are_linked() {
+    let linked = |story: Story, groups: serde_json::Value| {
+        let pods = ["ns/api-new", "ns/db-0", "ns/<b>#api"].map(|name| PodState {
+            name: name.into(),
+            node: Some("worker".into()),
+            ..Default::default()
+        });
+        let last = Event::Placement { moment: Moment::After, pods: pods.into() };
+        let story = story.with(FAULT, placed("ns/api-gone", "worker2")).with(FAULT + 9000, last);
+        let story = story.edit(|event| {
+            if let Event::ScenarioEnded { evidence, .. } = event {
+                *evidence = Some("kept".into());
+            }
+        });
+        let page = page_with(story, groups);
+        let links = page.split(r#"href="kept/logs/"#).skip(2);
+        Vec::from_iter(links.filter_map(|rest| Some(rest.split_once('"')?.0.to_owned())))
+    };
+    assert_eq!(
+        linked(Story::down_for(9000), json!([])),
+        ["ns_api-new.log", "ns_%3Cb%3E%23api.log"]
+    );
+    let member = json!({"name": "10.0.0.7", "pod": "ns/db-0", "leader": true, "current": true});
+    let store = json!([{"name": "\"api\"", "members": [member]}]);
+    assert_eq!(linked(Story::down_for(9000), store.clone()), ["ns_db-0.log"]);
+    assert!(linked(Story::healthy(), store).is_empty());
+}

@@ -2,6 +2,7 @@
 
 mod background;
 mod columns;
+mod evidence;
 mod latency;
 mod placement;
 mod scenario;

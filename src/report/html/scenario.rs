@@ -3,13 +3,13 @@
 use maud::{Markup, html};
 
 use super::{
-    Room, background, badge, clients_table, latency, mark, placement, stretches, timeline,
+    Room, background, badge, clients_table, evidence, latency, mark, placement, stretches, timeline,
 };
 use crate::history::Record;
 use crate::judge::words::span;
 use crate::judge::{RunResult, ScenarioResult, Verdict};
 use crate::report::phrases;
-use crate::text::{block, line, uri_path};
+use crate::text::{block, line};
 
 pub fn render(
     index: usize,
@@ -49,22 +49,9 @@ pub fn render(
                 (placement::render(record, place.map_or(&[], |place| &place.nodes)))
             }
             (changes(result, record, room.changes))
-            @if let Some(folder) = &result.evidence {
-                p.meta {
-                    a href=(link(folder, "events.txt")) { "Events" } ", "
-                    a href=(link(folder, "pods.json")) { "pod states" } " and "
-                    a href=(link(folder, "logs/")) { "logs" } " are in " code { (line(folder)) }
-                }
-            }
+            @if let Some(folder) = &result.evidence { (evidence::render(result, record, folder)) }
         }
     }
-}
-
-/// A history may name any folder, and the link must still lead to a file and to no other host.
-fn link(folder: &str, file: &str) -> String {
-    let parts = folder.split('/').filter(|part| !part.is_empty());
-    let path: String = parts.map(|part| format!("{}/", uri_path(part))).collect();
-    format!("{}{path}{file}", if folder.starts_with('/') { "/" } else { "" })
 }
 
 fn steps(result: &ScenarioResult) -> Markup {

@@ -1,0 +1,55 @@
+//! Links to the files that were kept of a scenario.
+
+use maud::{Markup, html};
+
+use crate::history::{Record, log_file};
+use crate::judge::{ScenarioResult, TargetResult, bears_name, is_dns};
+use crate::text::{line, uri_path};
+
+pub fn render(result: &ScenarioResult, record: &Record, folder: &str) -> Markup {
+    let hurt = result.targets.iter().filter(|(_, target)| is_hurt(result, target));
+    html! {
+        p.meta {
+            a href=(link(folder, "events.txt")) { "Events" } ", "
+            a href=(link(folder, "pods.json")) { "pod states" } " and "
+            a href=(link(folder, "logs/")) { "logs" } " are in " code { (line(folder)) }
+        }
+        @for (name, _) in hurt {
+            @let pods = pods_of(record, name);
+            @if !pods.is_empty() { p.meta {
+                "Logs of " (line(name)) ":"
+                @for pod in pods {
+                    " " a href=(link(folder, &format!("logs/{}", uri_path(&log_file(pod))))) { (line(pod)) }
+                }
+            } }
+        }
+    }
+}
+
+/// A client inside a fault fails whatever the target does, but the writes that it lost count.
+fn is_hurt(result: &ScenarioResult, target: &TargetResult) -> bool {
+    target.clients.iter().any(|client| {
+        result.losses.contains_key(&client.traffic)
+            || !(result.is_inside(client) || client.stretches.is_empty())
+    })
+}
+
+/// The last placement is taken as the logs are, so it has no pod that had gone by then.
+fn pods_of<'a>(record: &'a Record, target: &str) -> Vec<&'a String> {
+    let groups = record.background.groups.iter().filter(|group| group.is_of(target));
+    let members =
+        Vec::from_iter(groups.flat_map(|group| &group.members).filter_map(|one| one.pod.as_ref()));
+    let last = record.placements.last().into_iter().flat_map(|(_, pods)| pods);
+    let is_own = |pod: &&String| match members.is_empty() {
+        true => bears_name(pod, target) && !is_dns(pod),
+        false => members.contains(pod),
+    };
+    last.filter(|pod| pod.node.is_some()).map(|pod| &pod.name).filter(is_own).collect()
+}
+
+/// A history may name any folder, and the link must still lead to a file and to no other host.
+fn link(folder: &str, file: &str) -> String {
+    let parts = folder.split('/').filter(|part| !part.is_empty());
+    let path: String = parts.map(|part| format!("{}/", uri_path(part))).collect();
+    format!("{}{path}{file}", if folder.starts_with('/') { "/" } else { "" })
+}
