@@ -9,7 +9,9 @@ Feature: Sentinel's old primary keeps taking writes
     And "cache" takes writes
     When the zone of the "cache" leader is partitioned
     And 30s pass
-    And everything is healed
+    # With no failover nothing would be lost, and the cure would be untested.
+    Then "cache" recovers within 30s
+    When everything is healed
     Then at most 15s of acknowledged writes are lost
 
     @bad @known-failure

@@ -3,8 +3,9 @@ kind: ConfigMap
 metadata: {name: valkey}
 data:
   # valkey-0 is the first primary. No pod is restarted in this example, so none need ask who is now.
+  # The name may still be cached with the last install's address, where a connection would hang for two minutes.
   sentinel: |
-    until primary=$(valkey-cli -h valkey-0.peers client info | sed -n 's/.* laddr=\([0-9.]*\):.*/\1/p') && [ -n "$primary" ]; do
+    until primary=$(valkey-cli -t 1 -h valkey-0.peers client info | sed -n 's/.* laddr=\([0-9.]*\):.*/\1/p') && [ -n "$primary" ]; do
       sleep 0.5
     done
     cat >/data/sentinel.conf <<END
