@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures::{StreamExt, stream};
-use k8s_openapi::api::core::v1::{Event, Pod};
+use k8s_openapi::api::core::v1::{ContainerStatus, Event, Pod};
 use kube::ResourceExt;
 use kube::api::{ListParams, LogParams};
 
@@ -71,31 +71,42 @@ impl Cluster {
         Ok(())
     }
 
-    /// The last lines of each container, or of its last life if it is waiting to restart.
+    /// The last lines of each container's [`lives`].
     async fn logs(&self, pod: &Pod, lines: i64) -> String {
         let mut text = String::new();
         for container in pods::containers(pod) {
-            let previous = container.state.as_ref().is_some_and(|state| state.waiting.is_some());
-            if previous && container.restart_count == 0 {
-                continue;
-            }
-            let which = LogParams {
-                container: Some(container.name.clone()),
-                tail_lines: Some(lines),
-                previous,
-                limit_bytes: Some(1 << 18),
-                ..Default::default()
-            };
-            let log =
-                tokio::time::timeout(LOG_TIMEOUT, self.api_of(pod).logs(&pod.name_any(), &which))
-                    .await;
-            let log =
-                log.ok().and_then(Result::ok).unwrap_or_else(|| "(its node gave no log)".into());
-            for line in log.lines() {
-                let _ = writeln!(text, "[{}] {line}", container.name);
+            for &(previous, label) in lives(container) {
+                let which = LogParams {
+                    container: Some(container.name.clone()),
+                    tail_lines: Some(lines),
+                    previous,
+                    limit_bytes: Some(1 << 18),
+                    ..Default::default()
+                };
+                let (api, name) = (self.api_of(pod), pod.name_any());
+                let log = tokio::time::timeout(LOG_TIMEOUT, api.logs(&name, &which)).await;
+                let log = log
+                    .ok()
+                    .and_then(Result::ok)
+                    .unwrap_or_else(|| "(its node gave no log)".into());
+                for line in log.lines() {
+                    let _ = writeln!(text, "[{}{label}] {line}", container.name);
+                }
             }
         }
         text
+    }
+}
+
+/// Which logs to ask for, each as whether it is the previous one and what its lines are marked with.
+/// Why a container stopped is in the log of its last life, even once it runs again.
+fn lives(container: &ContainerStatus) -> &'static [(bool, &'static str)] {
+    let is_waiting = container.state.as_ref().is_some_and(|state| state.waiting.is_some());
+    match (container.restart_count > 0, is_waiting) {
+        (false, true) => &[],
+        (false, false) => &[(false, "")],
+        (true, true) => &[(true, "")],
+        (true, false) => &[(true, ", before its restart"), (false, "")],
     }
 }
 

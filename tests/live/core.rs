@@ -17,6 +17,10 @@ fn a_healthy_stack_passes_the_smoke_tier_and_survives_losing_a_zone() {
         assert!(report.figure(store, "acknowledged") > 500);
         assert_eq!(report.figure(store, "lost"), 0);
     }
+    // The killed zone's server runs again, and what it said before the kill is kept too.
+    let logs = report.out.join(report.scenario()["evidence"].as_str().unwrap()).join("logs");
+    let log = |n| std::fs::read_to_string(logs.join(format!("nats-system_nats-{n}.log"))).unwrap();
+    assert!((0..3).any(|n| log(n).contains("[nats, before its restart] [")));
     assert!(!report.junit.contains("<failure") && !report.junit.contains("<error"));
 }
 
