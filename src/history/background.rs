@@ -1,5 +1,7 @@
 //! What helps a reader to find the cause of a failure. No judge looks at it.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::Peer;
@@ -24,6 +26,14 @@ impl Background {
         self.values.extend(more.values);
         self.gaps.extend(more.gaps);
     }
+
+    /// The members of a target's store, by pod. A store with several streams has each member once
+    /// for each, and the first stands.
+    pub fn members_of(&self, target: &str) -> BTreeMap<&String, &Peer> {
+        let groups = self.groups.iter().filter(|group| group.is_of(target));
+        let members = groups.flat_map(|group| &group.members).rev();
+        members.filter_map(|peer| Some((peer.pod.as_ref()?, peer))).collect()
+    }
 }
 
 /// The name under which a pod's log is kept among the evidence.
@@ -43,7 +53,7 @@ impl Group {
         Self { name: format!("\"{target}\"{about}"), members }
     }
 
-    pub fn is_of(&self, target: &str) -> bool {
+    fn is_of(&self, target: &str) -> bool {
         self.name.starts_with(&format!("\"{target}\""))
     }
 }

@@ -43,8 +43,8 @@ fn an_api_with_both_replicas_in_the_killed_zone_is_down() {
     let evidence = report.out.join(report.scenario()["evidence"].as_str().unwrap());
     assert!(std::fs::read_to_string(evidence.join("events.txt")).unwrap().contains("NodeNotReady"));
     let read = |file| std::fs::read_to_string(report.out.join(file)).unwrap();
-    assert!(read("report.html").contains("Audit error"), "the page does not name the cause");
     let page = read("report.html");
+    assert!(page.contains("Audit error"), "the page does not name the cause");
     let links = page.split("href=\"").filter_map(|rest| rest.split('"').next());
     let logs = Vec::from_iter(links.filter(|link| link.ends_with(".log")));
     let is_kept = |log: &&str| log.contains("-api-") && report.out.join(log).is_file();

@@ -36,13 +36,11 @@ fn is_hurt(result: &ScenarioResult, target: &TargetResult) -> bool {
 
 /// The last placement is taken as the logs are, so it has no pod that had gone by then.
 fn pods_of<'a>(record: &'a Record, target: &str) -> Vec<&'a String> {
-    let groups = record.background.groups.iter().filter(|group| group.is_of(target));
-    let members =
-        Vec::from_iter(groups.flat_map(|group| &group.members).filter_map(|one| one.pod.as_ref()));
+    let members = record.background.members_of(target);
     let last = record.placements.last().into_iter().flat_map(|(_, pods)| pods);
     let is_own = |pod: &&String| match members.is_empty() {
         true => bears_name(pod, target) && !is_dns(pod),
-        false => members.contains(pod),
+        false => members.contains_key(pod),
     };
     last.filter(|pod| pod.node.is_some()).map(|pod| &pod.name).filter(is_own).collect()
 }

@@ -1,6 +1,6 @@
 //! Each stretch of failures, with what may have caused it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use maud::{Markup, html};
 
@@ -87,13 +87,7 @@ fn under_the_fault(
     let target = &record.traffic.get(&client.traffic)?.traffic.target;
     let faults: Vec<_> = standing.iter().map(|one| one.fault.clone()).collect();
     let hit = record.pods_under(&faults);
-    let groups = record.background.groups.iter().filter(|one| one.is_of(target));
-    // A store with several streams has each member once for each.
-    let members: BTreeMap<_, _> = groups
-        .flat_map(|group| &group.members)
-        .rev()
-        .filter_map(|peer| Some((peer.pod.as_ref()?, peer)))
-        .collect();
+    let members = record.background.members_of(target);
     let (what, names): (_, BTreeSet<_>) = if members.is_empty() {
         let own = hit.into_iter().filter(|pod| bears_name(pod, target));
         ("pods that bear the target's name", own.cloned().collect())
