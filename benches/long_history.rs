@@ -101,6 +101,7 @@ impl Author {
         let schedule = Schedule { start: self.now, rate: RATE };
         for (id, target) in TARGETS.into_iter().enumerate() {
             self.step([Event::TrafficStarted(Traffic {
+                level: None,
                 id,
                 target: target.into(),
                 operation: if id == 0 { Operation::Request } else { Operation::Write(None) },
@@ -123,6 +124,7 @@ impl Author {
         let baseline = (fault == 0).then_some(Event::Baseline { during: schedule.start..killed });
         self.step(baseline.into_iter().chain([
             Event::FaultStarted(Fault {
+                peers: Vec::new(),
                 id: fault,
                 action: Action::Kill,
                 victim,

@@ -1,12 +1,13 @@
 //! zonefall proves whether a Kubernetes stack survives losing a node or a zone.
 //!
-//! [`cli::main`] is the program. [`history`], [`judge`] and [`report`] work on recorded runs.
+//! [`cli::main`] is the program. There is no Rust API: a module is public only for the tests and
+//! benchmarks in this repository.
 
 mod agents;
-mod auditor;
+pub mod auditor;
 pub mod cli;
 mod cluster;
-mod configuration;
+pub mod configuration;
 mod deploy;
 mod error;
 mod explore;
@@ -18,15 +19,12 @@ mod init;
 mod input;
 pub mod judge;
 mod output;
-mod planner;
-mod prober;
-mod released;
+pub mod planner;
+pub mod prober;
 pub mod report;
 mod reproduce;
 mod runner;
-mod sentences;
+pub mod sentences;
 pub mod snapshot;
-mod targets;
+pub mod targets;
 mod text;
-
-pub use released::{audit, config, plan, probe, steps};

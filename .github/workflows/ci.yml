@@ -11,9 +11,6 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
-        with:
-          # The Rust API is compared with that of the released commit.
-          fetch-depth: 0
       - run: .ci/run
       - uses: actions/upload-artifact@v4
         if: failure()

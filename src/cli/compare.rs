@@ -19,10 +19,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let old = report::read_any_result(&args.old).map_err(CommandError::bad_input)?;
-    let new = report::read_any_result(&args.new).map_err(CommandError::bad_input)?;
+    let old = report::read_result(&args.old).map_err(CommandError::bad_input)?;
+    let new = report::read_result(&args.new).map_err(CommandError::bad_input)?;
     let tolerance = args.tolerance.map(|least| least.as_millis().try_into().unwrap_or(Millis::MAX));
-    let differences = judge::compare_with(&old, &new, tolerance);
+    let differences = judge::compare(&old, &new, tolerance);
     print(&report::terminal::comparison(&differences))?;
     Ok(if differences.iter().any(|one| one.regression) { Exit::Failed } else { Exit::Pass })
 }

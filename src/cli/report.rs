@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use anyhow::anyhow;
 
 use super::{CommandError, Exit, Outcome, print};
-use crate::history::Reader;
 use crate::judge::Ending;
 use crate::report::{Reports, terminal};
 
@@ -21,8 +20,8 @@ pub struct Args {
 
 pub fn run(Args { dirs, out }: Args) -> Outcome {
     let (reports, out) = match (&out, &dirs[..]) {
-        (Some(out), _) => (Reports::merged_for(&dirs, Reader::Inner), out),
-        (None, [dir]) => (Reports::of_for(dir, Reader::Inner), dir),
+        (Some(out), _) => (Reports::merged(&dirs), out),
+        (None, [dir]) => (Reports::of(dir), dir),
         (None, _) => {
             return Err(CommandError::bad_input(anyhow!("merging shards needs --out DIR")));
         }

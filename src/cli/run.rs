@@ -171,7 +171,7 @@ pub async fn start(
         search,
     };
     let recorded = runner::run(plan, options, show).await;
-    let result = report::rewrite_any(out);
+    let result = report::rewrite(out);
     let result = recorded.and(result)?;
     print(&terminal::summary(&result))?;
     progress::say(&format!("the reports are in {}", out.display()));

@@ -17,7 +17,7 @@ pub struct Config {
     /// The folder that the file is in, where commands run.
     pub dir: PathBuf,
     pub cluster: Cluster,
-    /// `cluster.disk` in bytes, for which the released [`Cluster`] has no field.
+    /// `cluster.disk` in bytes.
     pub disk: Option<u64>,
     /// What to deploy, in order.
     pub stack: Vec<Layer>,

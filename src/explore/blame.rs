@@ -14,8 +14,8 @@ pub fn suspects(
     (record, result): (&Record, &ScenarioResult),
     failed: &str,
 ) -> Vec<Hit> {
-    let faults = record.all_faults().into_iter().filter(|one| one.step >= Some(promise.at));
-    let faults: Vec<_> = faults.map(|one| one.fault).collect();
+    let faults = record.faults.iter().filter(|one| one.step >= Some(promise.at));
+    let faults: Vec<_> = faults.map(|one| one.fault.clone()).collect();
     let pods = record.pods_under(&faults);
     let has_failed = |target: &String| {
         let lost = result.targets.get(target).and_then(|one| one.totals.writes?.lost);
@@ -61,7 +61,7 @@ pub fn explains(known: &Cause, new: &Cause) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::history::fault::{Action, Fault};
+    use crate::history::{Action, Fault};
     use crate::history::{Moment, PodState, ScenarioInfo};
 
     #[test]

@@ -2,7 +2,7 @@
 
 use super::moves::has_peer;
 use crate::faults::{self, FAULTS, Listed};
-use crate::history::fault::Action;
+use crate::history::Action;
 use crate::sentences::Scope;
 
 /// What the cluster can do and the guards allow.

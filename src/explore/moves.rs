@@ -2,8 +2,7 @@
 
 use crate::faults::listed;
 use crate::faults::victims::noun;
-use crate::history::Cell;
-use crate::history::fault::Action;
+use crate::history::{Action, Cell};
 use crate::sentences::{Pick, Role, Scope, Victim};
 
 /// One fault on one victim. A trial is a row of these.

@@ -4,8 +4,7 @@
 use std::time::Duration;
 
 use super::{Move, Promise};
-use crate::history::fault::Action;
-use crate::history::{Availability, Millis};
+use crate::history::{Action, Availability, Millis};
 use crate::judge::{ScenarioResult, Totals};
 use crate::sentences::{Claim, Scope};
 
@@ -60,7 +59,7 @@ pub fn closeness(promise: &Promise, result: &ScenarioResult) -> f64 {
             result.targets.get(target).map_or(0.0, |target| used(*claim, &target.totals))
         }
         Claim::Latency { target, within_ms, .. } => {
-            let seen = result.latencies.by_target.get(target);
+            let seen = result.targets.get(target).and_then(|one| one.latency_ms);
             seen.map_or(0.0, |latency| latency.p90 / (*within_ms).max(1) as f64)
         }
         // A write whose fate its client never learnt was in flight when something broke.

@@ -9,8 +9,7 @@ use super::aims::{self, Aim, FATAL};
 use super::moves::{self, has_peer};
 use super::{Map, Means, Move, Promise, odds};
 use crate::error::BadInput;
-use crate::history::Explored;
-use crate::history::fault::Action;
+use crate::history::{Action, Explored};
 use crate::judge::Verdict;
 use crate::sentences::{Pick, Scope, Victim};
 

@@ -7,8 +7,7 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::faults::FAULTS;
-use crate::history::fault::Action;
-use crate::history::{Explored, ScenarioInfo, StepInfo};
+use crate::history::{Action, Explored, ScenarioInfo, StepInfo};
 use crate::judge::{StepResult, UNFINISHED, Verdict};
 use crate::planner::{self, Scenario};
 use crate::sentences::{self, Disturbance, Scope, Step, Subject};

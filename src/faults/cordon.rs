@@ -13,7 +13,7 @@ use crate::cluster::rights::Need;
 use crate::cluster::{Cluster, Observation};
 use crate::cluster::{nodes, unless_gone};
 use crate::configuration::Config;
-use crate::history::fault::Action;
+use crate::history::Action;
 use crate::sentences::{Scope, Sentence};
 
 pub struct Cordon;

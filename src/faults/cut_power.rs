@@ -12,7 +12,7 @@ use super::{Injector, Landing};
 use crate::cluster::disk::{FOLDER, IMAGE, MOUNT};
 use crate::cluster::{Cluster, Engine, Observation, nothing_in};
 use crate::configuration::Config;
-use crate::history::fault::Action;
+use crate::history::Action;
 use crate::sentences::{Scope, Sentence};
 
 /// Follows [`MOUNT`]. Prints those of the files `$4` and `$5` that hold the text `$3`.

@@ -10,7 +10,7 @@ use super::{Injector, Landing};
 use crate::cluster::rights::Need;
 use crate::cluster::{Cluster, Observation};
 use crate::configuration::Config;
-use crate::history::fault::Action;
+use crate::history::Action;
 use crate::sentences::{Scope, Sentence};
 
 pub struct Drain;

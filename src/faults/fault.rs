@@ -13,7 +13,7 @@ use super::{FAULTS, Injector, Landing};
 use crate::cluster::rights::Need;
 use crate::cluster::{Cluster, Observation};
 use crate::configuration::Config;
-use crate::history::fault::Action;
+use crate::history::Action;
 use crate::sentences::{Dose, Scope, Sentence};
 
 /// The rights that a fault takes on a cluster that zonefall did not create, or why it cannot be done.

@@ -13,7 +13,7 @@ use super::victims::Victims;
 use super::{Injector, Landing};
 use crate::cluster::{Cluster, Observation};
 use crate::configuration::Config;
-use crate::history::fault::Action;
+use crate::history::Action;
 use crate::sentences::{Scope, Sentence};
 
 pub struct Freeze;

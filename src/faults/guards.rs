@@ -7,7 +7,7 @@ use crate::cluster::nodes::{self, Nodes};
 use crate::cluster::pods::{self, Lost};
 use crate::configuration::Config;
 use crate::error::{BadInput, listing};
-use crate::history::fault::Action;
+use crate::history::Action;
 use crate::sentences::Scope;
 
 /// Whether a cluster has the means for this fault. `own` is one that zonefall created.

@@ -17,7 +17,7 @@ use super::{Effect, Journal, JournalEntry, Listed, Order, Undo};
 use crate::cluster::workloads::Controller;
 use crate::cluster::{Cluster, Observation, Timeout, nothing_in};
 use crate::configuration::Config;
-use crate::history::fault::Action;
+use crate::history::Action;
 use crate::host::progress;
 
 /// Long enough for a pod's grace period, and for Kubernetes to notice a dead node.

@@ -14,7 +14,7 @@ use super::{Injector, Landing};
 use crate::cluster::rights::Need;
 use crate::cluster::{Cluster, Observation};
 use crate::configuration::Config;
-use crate::history::fault::Action;
+use crate::history::Action;
 use crate::sentences::{Scope, Sentence};
 
 const STOP: &str = "systemctl stop kubelet";

@@ -12,7 +12,7 @@ use super::{Injector, Landing};
 use crate::cluster::rights::Need;
 use crate::cluster::{Cluster, Observation};
 use crate::configuration::Config;
-use crate::history::fault::Action;
+use crate::history::Action;
 use crate::sentences::{Args, Dose, Parsed, Scope, Sentence};
 
 const LONGEST_DELAY: Duration = Duration::from_secs(5);

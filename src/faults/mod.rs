@@ -33,7 +33,7 @@ pub use undo::Undo;
 
 use link::Link;
 
-use crate::history::fault::Action;
+use crate::history::Action;
 
 /// Every fault that has a victim.
 pub static FAULTS: &[Listed] = &[

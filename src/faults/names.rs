@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 
 use super::{FAULTS, Listed};
-use crate::history::fault::Action;
+use crate::history::Action;
 use crate::input::{hint, nearest};
 
 /// The faults of this name, or what is wrong with it.

@@ -18,7 +18,7 @@ use crate::cluster::rights::Need;
 use crate::cluster::{Cluster, Observation};
 use crate::cluster::{KindCluster, nodes, pods};
 use crate::configuration::Config;
-use crate::history::fault::Action;
+use crate::history::Action;
 use crate::sentences::{Scope, Sentence};
 
 /// `$1` is the chain, `$2` is `node` or `pod`, `$3` a port to leave open or nothing, and the rest

@@ -20,7 +20,7 @@ use crate::cluster::disk::folder_of;
 use crate::cluster::nodes;
 use crate::cluster::{Cluster, Observation};
 use crate::configuration::Config;
-use crate::history::fault::Action;
+use crate::history::Action;
 use crate::sentences::{Scope, Sentence};
 
 /// The arguments are the folders of the node's volumes. They stay, empty, as on a new disk.

@@ -14,7 +14,7 @@ use super::{Injector, Landing};
 use crate::cluster::disk::{FOLDER, thaw};
 use crate::cluster::{Cluster, Observation};
 use crate::configuration::Config;
-use crate::history::fault::Action;
+use crate::history::Action;
 use crate::sentences::{Scope, Sentence};
 
 /// Tries a write in the folder `$1`. One that hangs cannot be ended, and finishes with the heal.

@@ -4,7 +4,10 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Keyspace, Member, Millis, Peer, Stream, Workload};
+use super::{
+    AlertClaim, AlertState, CommandRun, Holding, Keyspace, Member, Millis, Peer, PodSighting,
+    PodsClaim, Replication, Samples, Span, StalenessCheck, StandbyClaim, Stream, Term, Workload,
+};
 
 /// A claim and its evidence. Where evidence is a `Result`, `Err` says why none could be had.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,6 +29,9 @@ pub enum Check {
         which: Which,
         claim: KeyspaceClaim,
         seen: Result<Ring, String>,
+        /// The rows that were read, for a claim about zones.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        samples: Option<Samples>,
     },
     Streams {
         which: Which,
@@ -63,6 +69,46 @@ pub enum Check {
     AuditFinds {
         findings: Result<Vec<String>, String>,
     },
+    Standbys {
+        claim: StandbyClaim,
+        seen: Result<Replication, String>,
+    },
+    Command {
+        expect_success: bool,
+        ran: CommandRun,
+    },
+    Pods {
+        claim: PodsClaim,
+        window: Window,
+        seen: Vec<Span<Vec<PodSighting>>>,
+    },
+    Alerts {
+        claim: AlertClaim,
+        window: Window,
+        seen: Vec<Span<AlertState>>,
+    },
+    /// `traffic` is that of the target's agents outside every fault.
+    Latency {
+        percent: f64,
+        within_ms: Millis,
+        traffic: Vec<usize>,
+        window: Window,
+    },
+    Staleness(StalenessCheck),
+    BoundedLoss {
+        limit_ms: Millis,
+        read_backs: Vec<ReadBack>,
+    },
+    Replicas {
+        seen: Result<Vec<Holding>, String>,
+    },
+    /// The terms at a window's start and end.
+    Election {
+        before: Result<Term, String>,
+        after: Result<Term, String>,
+    },
+    /// It goes with a check of durability after a kill that could not lose unsynced data.
+    UnsyncedKept,
 }
 
 /// The stretch of time that a row of availability checks judges.

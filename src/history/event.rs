@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Check, Level, NodeState, PodState};
+use super::{Background, Check, Explored, Fault, Level, NodeState, Notes, PodState};
 
 /// The version of the history and result files that this release writes.
 pub const FORMAT: u32 = 1;
@@ -73,7 +73,12 @@ pub enum Event {
     /// Time that went to the harness's own work, not to the cluster or to a window.
     Overhead {
         ms: Millis,
+        /// What was gathered in that time.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        background: Option<Background>,
     },
+    Noted(Notes),
+    Explored(Explored),
     /// All traffic was meant to run until `traffic_until`. `evidence` is a folder beside the
     /// history with events, pod states and logs. `trouble` is what went wrong outside any step.
     ScenarioEnded {
@@ -167,6 +172,9 @@ pub struct Traffic {
     pub id: usize,
     pub target: String,
     pub operation: Operation,
+    /// Its level, unless `operation` holds that as one of Cassandra's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub level: Option<String>,
     /// The node that the agent runs on, and its zone.
     pub node: String,
     pub zone: Option<String>,
@@ -229,49 +237,6 @@ pub struct Failure {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unknown: bool,
     pub error: String,
-}
-
-/// A fault, or another disturbance that opens a window.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Fault {
-    /// Counts from 0 in each scenario.
-    pub id: usize,
-    pub action: Action,
-    /// The victim in words, such as `zone zone-a`.
-    pub victim: String,
-    pub nodes: Vec<String>,
-    /// As `namespace/name`, where the victims are pods.
-    pub pods: Vec<String>,
-}
-
-/// What is done to a victim.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Action {
-    Cordon,
-    Drain,
-    Kill,
-    Stop,
-    Freeze,
-    Partition,
-    Remove,
-    StopKubelet,
-    Restart,
-    Upgrade,
-    Command,
-}
-
-impl Action {
-    /// Whether its victims stop working, as opposed to having their pods moved or replaced.
-    pub fn is_outage(self) -> bool {
-        !matches!(self, Self::Cordon | Self::Drain | Self::Restart | Self::Upgrade | Self::Command)
-    }
-}
-
-impl std::fmt::Display for Action {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        self.serialize(f)
-    }
 }
 
 /// Something that the cluster or a store did by itself.

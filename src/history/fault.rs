@@ -1,7 +1,5 @@
-//! A fault of any kind. The released types of the same names hold only the first release's, and the
-//! file has both alike.
+//! A fault, and what became of it.
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Millis;
@@ -53,44 +51,12 @@ impl Action {
     pub fn needs_disk(self) -> bool {
         matches!(self, Self::CutPower | Self::FillDisk | Self::StallDisk)
     }
-
-    pub fn released(self) -> Option<super::Action> {
-        recast(&self)
-    }
-}
-
-impl From<super::Action> for Action {
-    fn from(released: super::Action) -> Self {
-        match released {
-            super::Action::Cordon => Self::Cordon,
-            super::Action::Drain => Self::Drain,
-            super::Action::Kill => Self::Kill,
-            super::Action::Stop => Self::Stop,
-            super::Action::Freeze => Self::Freeze,
-            super::Action::Partition => Self::Partition,
-            super::Action::Remove => Self::Remove,
-            super::Action::StopKubelet => Self::StopKubelet,
-            super::Action::Restart => Self::Restart,
-            super::Action::Upgrade => Self::Upgrade,
-            super::Action::Command => Self::Command,
-        }
-    }
 }
 
 impl std::fmt::Display for Action {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         self.serialize(f)
     }
-}
-
-/// A value as another type that is stored alike, if that can hold it.
-pub fn recast<T: DeserializeOwned>(value: &impl Serialize) -> Option<T> {
-    serde_json::to_value(value).and_then(serde_json::from_value).ok()
-}
-
-/// The error of the released API for a fault that it cannot hold.
-pub fn no_room(action: Action) -> String {
-    format!("the Rust API has no type for the fault `{action}`; the `zonefall` program can read it")
 }
 
 /// A fault, or another disturbance that opens a window.
@@ -118,17 +84,6 @@ impl Fault {
             _ => true,
         }
     }
-
-    pub fn released(&self) -> Option<super::Fault> {
-        let Self { id, action, victim, nodes, pods, .. } = self.clone();
-        Some(super::Fault { id, action: action.released()?, victim, nodes, pods })
-    }
-}
-
-impl From<super::Fault> for Fault {
-    fn from(super::Fault { id, action, victim, nodes, pods }: super::Fault) -> Self {
-        Self { id, action: action.into(), victim, nodes, pods, peers: Vec::new() }
-    }
 }
 
 /// A fault and what became of it.
@@ -141,11 +96,4 @@ pub struct FaultRecord {
     pub confirmed: Option<(bool, String)>,
     pub reacted: Option<Millis>,
     pub healed: Option<Millis>,
-}
-
-impl From<super::FaultRecord> for FaultRecord {
-    fn from(released: super::FaultRecord) -> Self {
-        let super::FaultRecord { fault, step, started, confirmed, reacted, healed } = released;
-        Self { fault: fault.into(), step, started, confirmed, reacted, healed }
-    }
 }

@@ -7,11 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::fault::no_room;
-use super::{
-    Annex, Background, Entry, Environment, Event, FORMAT, InnerEvent, Millis, Record, RunInfo,
-    Samples, Trouble, TroubleKind,
-};
+use super::{Entry, Environment, Event, FORMAT, Millis, Record, RunInfo, Trouble, TroubleKind};
 
 /// The history's name in a run's folder.
 pub const FILE: &str = "history.jsonl";
@@ -28,23 +24,6 @@ struct Line<E> {
     n: Option<u64>,
     #[serde(flatten)]
     event: E,
-    /// The keys of an [`Annex`].
-    #[serde(skip_serializing_if = "Option::is_none")]
-    samples: Option<Samples>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    level: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    background: Option<Background>,
-}
-
-/// An event of the released type, or else one that it has no room for.
-fn parse(text: &[u8]) -> serde_json::Result<Line<Result<Event, InnerEvent>>> {
-    fn wrap<E, F>(line: Line<E>, wrap: fn(E) -> F) -> Line<F> {
-        let Line { at, n, event, samples, level, background } = line;
-        Line { at, n, event: wrap(event), samples, level, background }
-    }
-    let inner = |error| serde_json::from_slice(text).map(|line| wrap(line, Err)).or(Err(error));
-    serde_json::from_slice(text).map(|line| wrap(line, Ok)).or_else(inner)
 }
 
 /// Appends to a history.
@@ -63,18 +42,9 @@ impl Writer {
 
     /// Writes the whole line at once and holds nothing back, so a crash costs at most that line.
     pub fn append(&mut self, entry: &Entry) -> io::Result<()> {
-        self.append_with(entry.at, &entry.event, Annex::default())
-    }
-
-    pub(crate) fn append_with(
-        &mut self,
-        at: Millis,
-        event: &impl Serialize,
-        Annex { samples, level, background }: Annex,
-    ) -> io::Result<()> {
         self.line.clear();
         self.written += 1;
-        let line = Line { at, event, n: Some(self.written), samples, level, background };
+        let line = Line { at: entry.at, event: &entry.event, n: Some(self.written) };
         serde_json::to_writer(&mut self.line, &line)?;
         self.line.push(b'\n');
         self.file.write_all(&self.line)
@@ -88,14 +58,6 @@ pub enum ReadError {
     Io { path: PathBuf, source: io::Error },
     #[error("{}:{line}: {cause}", .path.display())]
     Line { path: PathBuf, line: usize, cause: String },
-}
-
-/// Whom a file is read for.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Reader {
-    /// A program that sees only the released types, from which no fault may go missing.
-    Released,
-    Inner,
 }
 
 /// A whole history.
@@ -116,13 +78,8 @@ pub struct Run {
 }
 
 impl Run {
-    /// Reads a history. One that stops in the middle of a line is read up to there. A fault that
-    /// [`Action`](super::Action) cannot name is an error.
+    /// Reads a history. One that stops in the middle of a line is read up to there.
     pub fn read(path: &Path) -> Result<Self, ReadError> {
-        Self::read_for(path, Reader::Released)
-    }
-
-    pub(crate) fn read_for(path: &Path, reader: Reader) -> Result<Self, ReadError> {
         let io = |source| ReadError::Io { path: path.to_owned(), source };
         let bad = |line, cause| ReadError::Line { path: path.to_owned(), line, cause };
         let mut file = BufReader::with_capacity(1 << 16, File::open(path).map_err(io)?);
@@ -144,8 +101,8 @@ impl Run {
             if !begun {
                 check_format(text).map_err(|cause| bad(line, cause))?;
             }
-            match parse(text) {
-                Ok(Line { at, event, n, samples, level, background }) => {
+            match serde_json::from_slice(text) {
+                Ok(Line { at, event, n }) => {
                     if n.zip(latest)
                         .is_some_and(|(n, latest): (u64, u64)| n.saturating_sub(latest) > 1)
                     {
@@ -157,17 +114,8 @@ impl Run {
                         };
                     }
                     latest = latest.max(n);
-                    if let (Some((record, _)), Ok(event)) = (run.scenarios.last_mut(), &event) {
-                        record.add_annex(event, Annex { samples, level, background });
-                    }
-                    let taken = match event {
-                        Ok(event) => run.take(Entry { at, event }, begun),
-                        Err(InnerEvent::FaultStarted(fault)) if reader == Reader::Released => {
-                            return Err(bad(line, no_room(fault.action)));
-                        }
-                        Err(inner) => run.take_inner(at, inner),
-                    };
-                    taken.map_err(|cause| bad(line, cause.into()))?;
+                    run.take(Entry { at, event }, begun)
+                        .map_err(|cause| bad(line, cause.into()))?;
                 }
                 Err(error) => {
                     // A power cut can also leave zeros where the end of the line should be.
@@ -185,20 +133,6 @@ impl Run {
             message: format!("the history is damaged: {flaw}"),
         }));
         if begun { Ok(run) } else { Err(bad(1, "the history is empty".into())) }
-    }
-
-    fn take_inner(&mut self, at: Millis, event: InnerEvent) -> Result<(), &'static str> {
-        match self.scenarios.last_mut() {
-            _ if !TIMES.contains(&at) => return Err("`at` is not a time in Unix milliseconds"),
-            Some((record, _)) if record.ended.is_none() => record.apply_inner(at, event),
-            Some((record, _)) if matches!(event, InnerEvent::Explored(_)) => {
-                record.apply_inner(at, event)
-            }
-            // Like probes, they may come after their scenario's end.
-            _ if matches!(event, InnerEvent::Noted(_)) => {}
-            _ => return Err("a step stands outside any scenario"),
-        }
-        Ok(())
     }
 
     fn take(&mut self, entry: Entry, begun: bool) -> Result<(), &'static str> {
@@ -221,6 +155,9 @@ impl Run {
             _ => {}
         }
         self.during.end = self.during.end.max(entry.at);
+        if let Event::Overhead { ms, .. } = entry.event {
+            self.overhead_ms = self.overhead_ms.saturating_add(ms);
+        }
         match entry.event {
             Event::RunStarted(info) => self.info = info,
             Event::Environment(environment) => {
@@ -234,12 +171,19 @@ impl Run {
                 let environment = self.environments.len().checked_sub(1);
                 self.scenarios.push((Record::new(entry.at, info), environment));
             }
-            Event::Overhead { ms } => self.overhead_ms = self.overhead_ms.saturating_add(ms),
             Event::RunEnded { trouble } => (self.ended, self.trouble) = (true, trouble),
             _ => match self.scenarios.last_mut() {
                 Some((record, _)) if record.ended.is_none() => record.apply(&entry),
+                // A search notes what a scenario showed once it has ended.
+                Some((record, _)) if matches!(entry.event, Event::Explored(_)) => {
+                    record.apply(&entry)
+                }
                 // Passing over these would hide a whole scenario whose first line is gone.
-                _ if matches!(entry.event, Event::StepStarted { .. } | Event::Checked(_)) => {
+                _ if matches!(
+                    entry.event,
+                    Event::StepStarted { .. } | Event::Checked(_) | Event::Explored(_)
+                ) =>
+                {
                     return Err("a step stands outside any scenario");
                 }
                 _ => {}

@@ -12,7 +12,7 @@ pub struct Notes {
 }
 
 impl Notes {
-    pub fn len(&self) -> usize {
+    pub fn count(&self) -> usize {
         self.acks.len() + self.lookups.len()
     }
 

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::{
-    Annex, Background, Change, Check, Entry, Event, Explored, Fault, InnerCheck, InnerEvent,
-    Millis, Moment, Notes, PodState, ReadBack, Samples, ScenarioInfo, Series, Trouble, Window,
-    fault,
+    Background, Change, Check, Entry, Event, Explored, Fault, FaultRecord, Millis, Moment, Notes,
+    PodState, ReadBack, ScenarioInfo, Series, Trouble, Window,
 };
 
 /// What is known of one scenario so far.
@@ -29,14 +28,6 @@ pub struct Record {
     pub ended: Option<Ended>,
     /// The first event that made no sense where it stood. Such a record cannot pass.
     pub flaw: Option<String>,
-    /// The rows that were read for a check, by step.
-    pub(crate) samples: BTreeMap<usize, Samples>,
-    /// The checks that [`StepRecord::checks`] cannot hold, by step.
-    pub(crate) inner_checks: BTreeMap<usize, Vec<InnerCheck>>,
-    /// The levels that [`Operation`](super::Operation) cannot hold, by traffic.
-    pub(crate) levels: BTreeMap<usize, String>,
-    /// The faults that [`Record::faults`] cannot hold.
-    pub(crate) inner_faults: Vec<fault::FaultRecord>,
     /// When each fault was first seen to have landed, by its id.
     pub(crate) landings: BTreeMap<usize, Millis>,
     pub(crate) notes: Notes,
@@ -46,9 +37,6 @@ pub struct Record {
     current: Option<usize>,
 }
 
-/// Whether a fault landed and what was seen, when Kubernetes reacted, and when it was healed.
-type Fate<'a> = (&'a mut Option<(bool, String)>, &'a mut Option<Millis>, &'a mut Option<Millis>);
-
 /// How far a step got.
 #[derive(Clone, Debug, Default)]
 pub struct StepRecord {
@@ -57,18 +45,6 @@ pub struct StepRecord {
     pub trouble: Option<Trouble>,
     /// Each with the number of traffics that had started by then.
     pub checks: Vec<(Check, usize)>,
-}
-
-/// A fault and what became of it.
-#[derive(Clone, Debug)]
-pub struct FaultRecord {
-    pub fault: Fault,
-    pub step: Option<usize>,
-    pub started: Millis,
-    /// Whether it landed, and what was seen.
-    pub confirmed: Option<(bool, String)>,
-    pub reacted: Option<Millis>,
-    pub healed: Option<Millis>,
 }
 
 /// The undoing of some faults.
@@ -95,64 +71,23 @@ impl Record {
 
     /// Takes in the scenario's next event. Events that concern the whole run are passed over.
     pub fn apply(&mut self, entry: &Entry) {
-        self.during.end = self.during.end.max(entry.at);
+        if self.ended.is_none() {
+            self.during.end = self.during.end.max(entry.at);
+        }
         if let Err(flaw) = self.file(entry.at, &entry.event) {
             self.flaw.get_or_insert(flaw);
         }
     }
 
-    /// Takes in what comes with an event.
-    pub(crate) fn add_annex(&mut self, event: &Event, Annex { samples, level, background }: Annex) {
-        background.into_iter().for_each(|more| self.background.extend(more));
-        self.samples.extend(self.current.zip(samples));
-        if let (Event::TrafficStarted(traffic), Some(level)) = (event, level) {
-            self.levels.insert(traffic.id, level);
-        }
-    }
-
-    /// As [`Record::apply`], for an event that is not of the released type.
-    pub(crate) fn apply_inner(&mut self, at: Millis, event: InnerEvent) {
-        if self.ended.is_none() {
-            self.during.end = self.during.end.max(at);
-        }
-        match (event, self.current) {
-            (InnerEvent::Explored(note), _) => self.explored.push(note),
-            (InnerEvent::Checked(check), Some(step)) => {
-                self.inner_checks.entry(step).or_default().push(check)
-            }
-            (InnerEvent::Checked(_), None) => {
-                self.flaw.get_or_insert("a check stands outside any step".into());
-            }
-            (InnerEvent::Noted(notes), _) => self.notes.extend(notes),
-            (InnerEvent::FaultStarted(fault), step) => self.inner_faults.push(fault::FaultRecord {
-                fault,
-                step,
-                started: at,
-                confirmed: None,
-                reacted: None,
-                healed: None,
-            }),
-        }
-    }
-
-    /// Its faults of every kind, in order.
-    pub(crate) fn all_faults(&self) -> Vec<fault::FaultRecord> {
-        let released = self.faults.iter().cloned().map(Into::into);
-        let mut all: Vec<_> = released.chain(self.inner_faults.iter().cloned()).collect();
-        all.sort_by_key(|record| record.fault.id);
-        all
-    }
-
     /// When a heal was over, if it ever was.
     pub(crate) fn healed(&self, heal: &Heal) -> Option<Millis> {
-        let released = self.faults.iter().map(|one| (one.fault.id, one.healed));
-        let all = released.chain(self.inner_faults.iter().map(|one| (one.fault.id, one.healed)));
-        all.filter(|(id, _)| heal.faults.contains(id)).filter_map(|(_, at)| at).max()
+        let own = self.faults.iter().filter(|one| heal.faults.contains(&one.fault.id));
+        own.filter_map(|one| one.healed).max()
     }
 
     /// The pods that were on these faults' nodes before the first fault, and then the victims that
     /// are pods. A link hurts the pods at both its ends.
-    pub(crate) fn pods_under<'a>(&'a self, faults: &'a [fault::Fault]) -> Vec<&'a String> {
+    pub(crate) fn pods_under<'a>(&'a self, faults: &'a [Fault]) -> Vec<&'a String> {
         let victims = faults.iter().flat_map(|one| [&one.nodes, &one.pods, &one.peers]).flatten();
         let (pods, nodes): (Vec<_>, Vec<_>) = victims.partition(|name| name.contains('/'));
         let before = self.placements.iter().filter(|(moment, _)| *moment == Moment::Before);
@@ -161,36 +96,33 @@ impl Record {
         before.flat_map(|(_, all)| all).filter(is_hosted).map(|pod| &pod.name).chain(pods).collect()
     }
 
+    /// The evidence of every step, in order.
+    pub(crate) fn checks(&self) -> impl Iterator<Item = &Check> {
+        self.steps.iter().flat_map(|step| &step.checks).map(|(check, _)| check)
+    }
+
     /// The window of each check that judged probes, and the traffic that it looked at.
     pub(crate) fn windows(&self) -> impl Iterator<Item = (&[usize], &Window)> {
-        let released = self.steps.iter().flat_map(|step| &step.checks);
-        let released = released.filter_map(|(check, _)| match check {
-            Check::Availability { traffic, window, .. } => Some((&traffic[..], window)),
+        self.checks().filter_map(|check| match check {
+            Check::Availability { traffic, window, .. }
+            | Check::Latency { traffic, window, .. } => Some((&traffic[..], window)),
             _ => None,
-        });
-        released.chain(self.inner_checks.values().flatten().filter_map(|check| match check {
-            InnerCheck::Latency { traffic, window, .. } => Some((&traffic[..], window)),
-            _ => None,
-        }))
+        })
     }
 
     /// The read-backs of every check of durability.
     pub(crate) fn read_backs(&self) -> impl Iterator<Item = &ReadBack> {
-        let released = self.steps.iter().flat_map(|step| &step.checks);
-        let released = released.flat_map(|(check, _)| match check {
-            Check::Durability { read_backs, .. } => &read_backs[..],
+        self.checks().flat_map(|check| match check {
+            Check::Durability { read_backs, .. } | Check::BoundedLoss { read_backs, .. } => {
+                &read_backs[..]
+            }
             _ => &[],
-        });
-        released.chain(self.inner_checks.values().flatten().flat_map(|check| match check {
-            InnerCheck::BoundedLoss { read_backs, .. } => &read_backs[..],
-            _ => &[],
-        }))
+        })
     }
 
     /// Whether a step has recorded a check of any kind.
     pub(crate) fn is_checked(&self, step: usize) -> bool {
-        self.inner_checks.contains_key(&step)
-            || self.steps.get(step).is_some_and(|ran| !ran.checks.is_empty())
+        self.steps.get(step).is_some_and(|ran| !ran.checks.is_empty())
     }
 
     fn file(&mut self, at: Millis, event: &Event) -> Result<(), String> {
@@ -198,8 +130,12 @@ impl Record {
             Event::RunStarted(_)
             | Event::Environment(_)
             | Event::ScenarioStarted(_)
-            | Event::Overhead { .. }
             | Event::RunEnded { .. } => {}
+            Event::Overhead { background, .. } => {
+                background.iter().for_each(|more| self.background.extend(more.clone()));
+            }
+            Event::Noted(notes) => self.notes.extend(notes.clone()),
+            Event::Explored(note) => self.explored.push(note.clone()),
             Event::StepStarted { step } => {
                 self.current = Some(*step);
                 if self.step()?.started.replace(at).is_some() {
@@ -237,7 +173,7 @@ impl Record {
                 healed: None,
             }),
             Event::FaultConfirmed { fault, landed, detail } => {
-                let (confirmed, ..) = self.fate(*fault)?;
+                let confirmed = &mut self.fault(*fault)?.confirmed;
                 // A fault that was once seen to miss stays missed.
                 if !matches!(confirmed, Some((false, _))) {
                     *confirmed = Some((*landed, detail.clone()));
@@ -246,13 +182,13 @@ impl Record {
                     self.landings.entry(*fault).or_insert(at);
                 }
             }
-            Event::Reacted { fault } => *self.fate(*fault)?.1 = Some(at),
+            Event::Reacted { fault } => self.fault(*fault)?.reacted = Some(at),
             Event::HealStarted { faults } => {
                 self.heals.push(Heal { started: at, faults: faults.clone() });
             }
             Event::Healed { faults } => {
                 for fault in faults {
-                    *self.fate(*fault)?.2 = Some(at);
+                    self.fault(*fault)?.healed = Some(at);
                 }
             }
             Event::Changed(change) => {
@@ -273,11 +209,8 @@ impl Record {
         step.ok_or("a step's event stands outside the scenario's steps")
     }
 
-    fn fate(&mut self, id: usize) -> Result<Fate<'_>, String> {
-        let released = self.faults.iter_mut().find(|one| one.fault.id == id);
-        let inner = self.inner_faults.iter_mut().find(|one| one.fault.id == id);
-        (released.map(|one| (&mut one.confirmed, &mut one.reacted, &mut one.healed)))
-            .or(inner.map(|one| (&mut one.confirmed, &mut one.reacted, &mut one.healed)))
-            .ok_or_else(|| format!("fault {id} never started"))
+    fn fault(&mut self, id: usize) -> Result<&mut FaultRecord, String> {
+        let found = self.faults.iter_mut().find(|one| one.fault.id == id);
+        found.ok_or_else(|| format!("fault {id} never started"))
     }
 }

@@ -85,7 +85,7 @@ pub struct Peer {
 
 /// Some rows of a keyspace, read through each member in turn.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Sample {
+pub struct Sample {
     pub keyspace: String,
     /// How many partitions any member gave.
     pub rows: u64,
@@ -94,4 +94,4 @@ pub(crate) struct Sample {
 }
 
 /// The samples for a check of keyspaces, or why none could be had.
-pub(crate) type Samples = Result<Vec<Sample>, String>;
+pub type Samples = Result<Vec<Sample>, String>;

@@ -30,7 +30,7 @@ pub(crate) enum ProblemKind {
 
 /// One mistake.
 #[derive(Clone, Debug)]
-pub(crate) struct Problem {
+pub struct Problem {
     kind: ProblemKind,
     /// A path, or the flag that is at fault.
     file: Box<str>,

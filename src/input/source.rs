@@ -9,7 +9,7 @@ use super::{Excerpt, Problem, ProblemKind, did_you_mean, nearest};
 const MAX_BYTES: u64 = 1 << 20;
 
 /// A file's text, with no byte order mark and with `\n` for every line end.
-pub(crate) struct Source {
+pub struct Source {
     /// The path as the user gave it.
     pub name: String,
     pub text: String,

@@ -26,24 +26,16 @@ pub struct Difference {
     pub regression: bool,
 }
 
-/// What changed from `old` to `new`. A median time has regressed when it has grown by more than
-/// `tolerance` and by more than a quarter and, given enough rounds, when their ranks say so too.
-pub fn compare(old: &RunResult, new: &RunResult, tolerance: Millis) -> Vec<Difference> {
-    compare_with(old, new, Some(tolerance))
-}
-
 /// Each target that saw failures is one more chance of a false alarm. However many there are, five
 /// rounds a side must still be able to show a regression.
 fn chance_for(targets: usize) -> f64 {
     (0.025 / targets.max(1) as f64).max(0.004)
 }
 
-/// The same. With no `tolerance`, it follows from how many rounds there are.
-pub fn compare_with(
-    old: &RunResult,
-    new: &RunResult,
-    tolerance: Option<Millis>,
-) -> Vec<Difference> {
+/// What changed from `old` to `new`. A median time has regressed when it has grown by more than
+/// `tolerance` and by more than a quarter and, given enough rounds, when their ranks say so too.
+/// With no `tolerance`, it follows from how many rounds there are.
+pub fn compare(old: &RunResult, new: &RunResult, tolerance: Option<Millis>) -> Vec<Difference> {
     let mut found = Vec::new();
     let mut note = |subject: &str, (change, regression)| {
         found.push(Difference { subject: subject.into(), change, regression });

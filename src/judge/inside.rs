@@ -3,14 +3,13 @@
 
 use std::ops::Range;
 
-use crate::history::fault::{Action, FaultRecord};
-use crate::history::{Millis, Record, Series, Traffic};
+use crate::history::{Action, FaultRecord, Millis, Record, Series, Traffic};
 
 /// How long an agent may hold a finished probe before the runner has it.
 const HANDOVER: Millis = 2_000;
 
-fn faults_on(record: &Record, traffic: &Traffic) -> impl Iterator<Item = FaultRecord> {
-    let faults = record.all_faults().into_iter();
+fn faults_on<'a>(record: &'a Record, traffic: &Traffic) -> impl Iterator<Item = &'a FaultRecord> {
+    let faults = record.faults.iter();
     faults.filter(|one| one.fault.action.has_inside() && one.fault.nodes.contains(&traffic.node))
 }
 

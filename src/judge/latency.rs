@@ -1,6 +1,5 @@
 //! How fast probes were answered: in a window against a claim, and over a whole scenario.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -20,7 +19,7 @@ pub struct Percentiles {
 
 impl Percentiles {
     /// Each is a latency that some probe had.
-    fn of(mut latencies_us: Vec<u32>) -> Option<Self> {
+    pub(super) fn of(mut latencies_us: Vec<u32>) -> Option<Self> {
         latencies_us.first()?;
         let [p50, p90, p99, max] = [50, 90, 99, 100].map(|percent| {
             let rank = (latencies_us.len() * percent).div_ceil(100) - 1;
@@ -30,14 +29,7 @@ impl Percentiles {
     }
 }
 
-/// A scenario's percentiles.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Latencies {
-    pub by_target: BTreeMap<String, Percentiles>,
-    pub by_traffic: BTreeMap<usize, Percentiles>,
-}
-
-fn of_successes(series: &Series, numbers: Range<u64>) -> impl Iterator<Item = u32> {
+pub(super) fn of_successes(series: &Series, numbers: Range<u64>) -> impl Iterator<Item = u32> {
     series.successes().filter(move |(number, _)| numbers.contains(number)).map(|(_, us)| us)
 }
 
@@ -45,20 +37,6 @@ fn of_successes(series: &Series, numbers: Range<u64>) -> impl Iterator<Item = u3
 pub fn of_target(record: &Record, name: &str) -> impl Iterator<Item = u32> {
     let own = record.traffic.values().filter(move |series| series.traffic.target == name);
     own.flat_map(|series| of_successes(series, target::heard(record, series)))
-}
-
-pub(super) fn all(record: &Record) -> Latencies {
-    let mut all = Latencies::default();
-    for (id, series) in &record.traffic {
-        let own = Percentiles::of(of_successes(series, Series::ALL).collect());
-        all.by_traffic.extend(own.map(|own| (*id, own)));
-        let name = &series.traffic.target;
-        if !all.by_target.contains_key(name) {
-            let pooled = Percentiles::of(of_target(record, name).collect());
-            all.by_target.extend(pooled.map(|pooled| (name.clone(), pooled)));
-        }
-    }
-    all
 }
 
 /// Each agent is judged by itself, so that fast zones cannot hide a slow one.
@@ -99,12 +77,10 @@ mod tests {
     #[test]
     fn percentiles_are_of_the_successes_of_each_client_and_of_all() {
         let latency = |id, number| (number < 100).then_some(number as u32 + 1 + id as u32 * 100);
-        let all = all(&record(2, Operation::Request, latency));
-        assert_eq!(all.by_traffic[&0], Percentiles { p50: 50.0, p90: 90.0, p99: 99.0, max: 100.0 });
-        assert_eq!(
-            all.by_target["kv"],
-            Percentiles { p50: 100.0, p90: 180.0, p99: 198.0, max: 200.0 }
-        );
+        let kv = &target::targets(&record(2, Operation::Request, latency))["kv"];
+        let of = |[p50, p90, p99, max]: [f64; 4]| Some(Percentiles { p50, p90, p99, max });
+        assert_eq!(kv.clients[0].latency_ms, of([50.0, 90.0, 99.0, 100.0]));
+        assert_eq!(kv.latency_ms, of([100.0, 180.0, 198.0, 200.0]));
     }
 
     #[test]

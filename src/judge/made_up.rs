@@ -27,6 +27,7 @@ pub fn record(
             id,
             target: "kv".into(),
             operation,
+            level: None,
             node: format!("n{id}"),
             zone: Some(format!("z{id}")),
             schedule: Schedule { start: 0, rate: 10 },

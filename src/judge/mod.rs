@@ -24,7 +24,6 @@ mod scenario;
 mod shards;
 mod staleness;
 pub(crate) mod state;
-mod stored;
 mod stretch;
 mod target;
 pub(crate) mod words;
@@ -33,7 +32,6 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use availability::UNFINISHED;
 pub use availability::baseline;
-pub(crate) use compare::compare_with;
 pub use compare::{Difference, compare};
 pub(crate) use dns::is_dns;
 pub(crate) use down::{LOWEST_RATE, SURE_RATE};
@@ -42,12 +40,11 @@ pub use result::*;
 pub use run::{merge, run};
 pub use scenario::{scenario, step};
 pub use shards::ShardError;
-pub(crate) use stored::InnerFault;
 pub(crate) use stretch::bears_name;
 
 use durability::LossClaim;
 
-use crate::history::{Check, Evidence, InnerCheck, Record};
+use crate::history::{Check, Record};
 use crate::targets::{cassandra, nats};
 
 /// What the evidence says. The order is from best to worst.
@@ -96,40 +93,6 @@ pub fn check(record: &Record, check: &Check) -> Judgement {
     check_among(record, check, record.traffic.len(), false)
 }
 
-/// The same for evidence of any kind.
-pub(crate) fn evidence(record: &Record, evidence: &Evidence) -> Judgement {
-    match evidence {
-        Evidence::Released(released) => check(record, released),
-        Evidence::Inner(inner) => inner_check(record, inner),
-    }
-}
-
-fn inner_check(record: &Record, check: &InnerCheck) -> Judgement {
-    match check {
-        InnerCheck::Standbys { claim, seen } => given(seen, |seen| state::standbys(*claim, seen)),
-        InnerCheck::Command { expect_success, ran } => command::check(*expect_success, ran),
-        InnerCheck::Pods { claim, window, seen } => {
-            pods::check(&record.all_faults(), *claim, window, seen)
-        }
-        InnerCheck::Alerts { claim, window, seen } => alerts::check(claim, window, seen),
-        InnerCheck::Latency { percent, within_ms, traffic, window } => {
-            latency::check(record, (*percent, *within_ms), traffic, window)
-        }
-        InnerCheck::Staleness(check) => staleness::check(record, check),
-        InnerCheck::BoundedLoss { limit_ms, read_backs, traffics } => {
-            durability::check(record, LossClaim::Within(*limit_ms), read_backs, *traffics)
-        }
-        InnerCheck::Replicas { seen } => given(seen, |members| replicas::check(record, members)),
-        InnerCheck::Election { before, after } => {
-            given(before, |before| given(after, |after| election::check(before, after)))
-        }
-        InnerCheck::UnsyncedKept => Judgement::of(
-            true,
-            "unsynced data was kept, since a kill spares the page cache (`loses power` does not)",
-        ),
-    }
-}
-
 /// `traffics` is how many had started when the evidence was gathered. With `down_is_bounded`,
 /// another check of the same row puts a limit on the target's down time.
 fn check_among(
@@ -146,8 +109,9 @@ fn check_among(
             let claim = if *expect_loss { LossClaim::Some } else { LossClaim::None };
             durability::check(record, claim, read_backs, traffics)
         }
-        Check::Keyspaces { which, claim, seen } => {
-            given(seen, |ring| cassandra::judge::keyspaces(which, claim, ring))
+        Check::Keyspaces { which, claim, seen, samples } => {
+            let ring = given(seen, |ring| cassandra::judge::keyspaces(which, claim, ring));
+            Judgement::worst([ring].into_iter().chain(samples.iter().map(cassandra::judge::rows)))
         }
         Check::Streams { which, claim, seen } => {
             given(seen, |streams| nats::judge::streams(which, claim, streams))
@@ -172,6 +136,25 @@ fn check_among(
         Check::AuditFinds { findings } => {
             given(findings, |found| none_of(found, false, "no such finding", "the audit found"))
         }
+        Check::Standbys { claim, seen } => given(seen, |seen| state::standbys(*claim, seen)),
+        Check::Command { expect_success, ran } => command::check(*expect_success, ran),
+        Check::Pods { claim, window, seen } => pods::check(&record.faults, *claim, window, seen),
+        Check::Alerts { claim, window, seen } => alerts::check(claim, window, seen),
+        Check::Latency { percent, within_ms, traffic, window } => {
+            latency::check(record, (*percent, *within_ms), traffic, window)
+        }
+        Check::Staleness(check) => staleness::check(record, check),
+        Check::BoundedLoss { limit_ms, read_backs } => {
+            durability::check(record, LossClaim::Within(*limit_ms), read_backs, traffics)
+        }
+        Check::Replicas { seen } => given(seen, |members| replicas::check(record, members)),
+        Check::Election { before, after } => {
+            given(before, |before| given(after, |after| election::check(before, after)))
+        }
+        Check::UnsyncedKept => Judgement::of(
+            true,
+            "unsynced data was kept, since a kill spares the page cache (`loses power` does not)",
+        ),
     }
 }
 

@@ -5,8 +5,7 @@ use std::ops::Range;
 
 use super::coverage::{gap, moment, within};
 use super::{Judgement, Verdict, words};
-use crate::history::fault::{Action, FaultRecord};
-use crate::history::{Millis, PodSighting, PodsClaim, Span, Window};
+use crate::history::{Action, FaultRecord, Millis, PodSighting, PodsClaim, Span, Window};
 use crate::text::count;
 
 type Spans = [Span<Vec<PodSighting>>];
@@ -115,7 +114,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::history::fault::Fault;
+    use crate::history::Fault;
     use crate::judge::Verdict::*;
 
     const WINDOW: Window = Window { during: 0..60_000, disturbed: 0 };

@@ -1,14 +1,13 @@
 //! What the judges conclude. Serialized, this is `result.json`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::Verdict;
 use super::exploration::Exploration;
-use super::latency::Latencies;
-use super::stored::InnerFault;
+use super::latency::Percentiles;
 use crate::history::{Action, Environment, Millis, RunInfo, TroubleKind};
 
 /// How a run ends, which decides the exit code. A later variant takes precedence.
@@ -67,7 +66,6 @@ pub struct RunResult {
     pub environments: Vec<Environment>,
     pub scenarios: Vec<ScenarioResult>,
     /// The scenarios that ran more than once.
-    #[serde(serialize_with = "super::stored::with_bounds")]
     pub repeats: Vec<Rounds>,
     /// Where the cluster's DNS ran, in words.
     pub(crate) dns: Vec<String>,
@@ -90,7 +88,7 @@ impl RunResult {
 
 /// One scenario, in one round.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, remote = "Self")]
+#[serde(default)]
 pub struct ScenarioResult {
     pub name: String,
     pub verdict: Verdict,
@@ -109,36 +107,15 @@ pub struct ScenarioResult {
     /// Indexes [`RunResult::environments`].
     pub environment: Option<usize>,
     pub steps: Vec<StepResult>,
-    #[serde(skip)]
     pub faults: Vec<FaultResult>,
-    #[serde(skip)]
     pub targets: IndexMap<String, TargetResult>,
     /// The folder with events, pod states and logs.
     pub evidence: Option<String>,
     #[serde(skip)]
     pub(super) forced: Ending,
-    /// For each target that has any, the failed probes that lie in none of its windows.
-    #[serde(skip)]
-    pub(crate) unjudged: IndexMap<String, u64>,
-    /// The traffic of the agents that a fault took out.
-    #[serde(skip)]
-    pub(super) inside: BTreeSet<usize>,
-    #[serde(skip)]
-    pub(crate) latencies: Latencies,
-    /// By traffic, when its first and its last lost write were acknowledged.
-    #[serde(skip)]
-    pub(crate) losses: BTreeMap<usize, (Millis, Millis)>,
-    /// The faults that `faults` cannot hold, each with its place among all.
-    #[serde(skip)]
-    pub(crate) inner_faults: Vec<(usize, InnerFault)>,
 }
 
 impl ScenarioResult {
-    /// Whether a fault took this client's node out.
-    pub(crate) fn is_inside(&self, client: &ClientResult) -> bool {
-        self.inside.contains(&client.traffic)
-    }
-
     /// What it does to the run's verdict, which differs from its own for a known failure.
     pub fn counts_as(&self) -> Verdict {
         match (self.known_failure, self.verdict) {
@@ -182,6 +159,11 @@ pub struct FaultResult {
 pub struct TargetResult {
     #[serde(flatten)]
     pub totals: Totals,
+    /// The failed probes that lie in none of its windows.
+    #[serde(default)]
+    pub unjudged: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub latency_ms: Option<Percentiles>,
     pub clients: Vec<ClientResult>,
 }
 
@@ -227,6 +209,14 @@ pub struct ClientResult {
     #[serde(flatten)]
     pub totals: Totals,
     pub stretches: Vec<Stretch>,
+    /// A fault took its node out.
+    #[serde(default)]
+    pub inside_fault: bool,
+    /// When the first and the last of its lost writes were acknowledged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lost_between_ms: Option<(Millis, Millis)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub latency_ms: Option<Percentiles>,
 }
 
 /// Failures that are each less than 5 s from the next, and what went on meanwhile.
@@ -268,13 +258,9 @@ pub struct Rounds {
     pub rounds: usize,
     pub passed: usize,
     pub targets: IndexMap<String, TargetRounds>,
-}
-
-impl Rounds {
     /// If every round passed, the share of runs that could still fail, with 95% confidence.
-    pub(crate) fn failure_rate_below(&self) -> Option<f64> {
-        (self.passed == self.rounds).then(|| 1.0 - 0.05_f64.powf(1.0 / self.rounds as f64))
-    }
+    #[serde(default)]
+    pub failure_rate_below: Option<f64>,
 }
 
 /// A target's times over all rounds.

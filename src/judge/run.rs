@@ -137,6 +137,7 @@ impl RunResult {
                 for (name, target) in all.iter().flat_map(|one| &one.targets) {
                     targets.entry(name).or_default().push(target.totals);
                 }
+                let passed = all.iter().filter(|one| one.verdict == Verdict::Pass).count();
                 Rounds {
                     feature: feature.clone(),
                     name: name.clone(),
@@ -144,7 +145,9 @@ impl RunResult {
                     known_failure: all.iter().any(|one| one.known_failure),
                     verdict: all.iter().map(|one| one.verdict).max().unwrap_or_default(),
                     rounds: all.len(),
-                    passed: all.iter().filter(|one| one.verdict == Verdict::Pass).count(),
+                    passed,
+                    failure_rate_below: (passed == all.len())
+                        .then(|| 1.0 - 0.05_f64.powf(1.0 / passed as f64)),
                     targets: targets
                         .into_iter()
                         .map(|(name, all)| (name.clone(), over(&all)))

@@ -1,12 +1,13 @@
 //! The verdicts of steps and scenarios.
 
 use super::availability::{baseline, gap};
-use super::stored::InnerFault;
 use super::{
-    Ending, Judgement, ScenarioResult, StepResult, Verdict, check_among, inside, target, words,
+    Ending, FaultResult, Judgement, ScenarioResult, StepResult, Verdict, check_among, inside,
+    target, words,
 };
-use crate::history::fault::{Action, FaultRecord};
-use crate::history::{Availability, Check, Millis, Record, Trouble, TroubleKind};
+use crate::history::{
+    Action, Availability, Check, FaultRecord, Millis, Record, Trouble, TroubleKind,
+};
 use crate::sentences::{self, Claim, Step};
 
 /// Judges a step by what has been recorded so far.
@@ -23,10 +24,7 @@ pub fn step(record: &Record, step: usize) -> StepResult {
                     check_among(record, check, *traffics, down_is_bounded(record, step, check))
                 });
                 let lack = lack(record, step).filter(|_| ran.trouble.is_none());
-                let rows = record.samples.get(&step).map(crate::targets::cassandra::judge::rows);
-                let inner = record.inner_checks.get(&step).into_iter().flatten();
-                let checks = checks.chain(inner.map(|check| super::inner_check(record, check)));
-                Judgement::worst(checks.chain(rows).chain(trouble).chain(lack).chain([premises]))
+                Judgement::worst(checks.chain(trouble).chain(lack).chain([premises]))
             } else {
                 // The runner's own words may repeat the judge's, or add to them.
                 let more = trouble.filter(|more| !premises.detail.contains(&more.detail));
@@ -47,7 +45,7 @@ pub fn step(record: &Record, step: usize) -> StepResult {
 
 /// A step with no event of its own passes, unless its words promise one.
 fn lack(record: &Record, step: usize) -> Option<Judgement> {
-    let faulted = record.all_faults().iter().any(|fault| fault.step == Some(step));
+    let faulted = record.faults.iter().any(|fault| fault.step == Some(step));
     if faulted || record.is_checked(step) {
         return None;
     }
@@ -103,7 +101,7 @@ pub fn scenario(record: &Record) -> ScenarioResult {
     let troubles = record.steps.iter().map(|step| &step.trouble).chain(ended.map(|e| &e.trouble));
     let forced = troubles.flatten().map(|trouble| Ending::forced_by(trouble.kind)).max();
     let info = record.info.clone();
-    let result = ScenarioResult {
+    ScenarioResult {
         name: info.name,
         verdict,
         reason: (verdict != Verdict::Pass).then_some(detail),
@@ -120,17 +118,9 @@ pub fn scenario(record: &Record) -> ScenarioResult {
         steps,
         targets: target::targets(record),
         evidence: ended.and_then(|ended| ended.evidence.clone()),
-        losses: target::losses(record),
-        latencies: super::latency::all(record),
-        unjudged: target::unjudged(record),
-        inside: (record.traffic.iter())
-            .filter(|(_, series)| inside::since(record, &series.traffic).is_some())
-            .map(|(id, _)| *id)
-            .collect(),
+        faults: record.faults.iter().map(fault).collect(),
         forced: forced.unwrap_or(Ending::Pass),
-        ..ScenarioResult::default()
-    };
-    result.with_faults(record.all_faults().iter().map(fault))
+    }
 }
 
 /// The first of the worst findings. Steps that did not run come last, as they explain the least.
@@ -157,7 +147,7 @@ pub(super) fn troubled(trouble: &Trouble) -> Judgement {
 fn premises(record: &Record, step: Option<usize>) -> Vec<Judgement> {
     let baselines = record.baselines.iter().filter(|(place, _)| *place == step);
     let mut all: Vec<_> = baselines.map(|(_, during)| baseline(record, during)).collect();
-    let faults = record.all_faults();
+    let faults = &record.faults;
     let first_fault = faults.first().is_some_and(|fault| fault.step == step);
     if first_fault && record.baselines.is_empty() && !record.traffic.is_empty() {
         all.push(Judgement::inconclusive("the stack was not seen healthy before the fault"));
@@ -210,17 +200,17 @@ fn problems(record: &Record, steps: &[StepResult]) -> Vec<Judgement> {
 
 /// The first fault after the last check. A closing command is clean-up.
 fn unanswered(record: &Record, last_check: usize) -> Option<Judgement> {
-    let late = |one: &FaultRecord| {
+    let late = |one: &&FaultRecord| {
         one.step.is_some_and(|step| step > last_check) && one.fault.action != Action::Command
     };
-    let fault = record.all_faults().into_iter().find(late)?.fault;
+    let fault = &record.faults.iter().find(late)?.fault;
     Some(Judgement::inconclusive(format!("no check follows {} {}", fault.action, fault.victim)))
 }
 
-fn fault(record: &FaultRecord) -> InnerFault {
+fn fault(record: &FaultRecord) -> FaultResult {
     let fault = record.fault.clone();
     let (landed, detail) = record.confirmed.clone().unwrap_or((false, "never confirmed".into()));
-    InnerFault {
+    FaultResult {
         action: fault.action,
         victim: fault.victim,
         nodes: fault.nodes,

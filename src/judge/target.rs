@@ -1,11 +1,11 @@
 //! What each target's clients saw over a whole scenario.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use indexmap::IndexMap;
 
 use super::durability::Tally;
+use super::latency::{self, Percentiles};
 use super::outage::Outages;
 use super::stretch::stretch;
 use super::{ClientResult, Stretch, TargetResult, Totals, Writes, durability, inside, words};
@@ -23,28 +23,25 @@ pub(super) fn targets(record: &Record) -> IndexMap<String, TargetResult> {
         };
         let target = targets.entry(series.traffic.target.clone()).or_default();
         target.totals = add(target.totals, counted);
+        target.unjudged += unjudged(record, series);
         target.clients.push(whole);
+    }
+    for (name, target) in &mut targets {
+        target.latency_ms = Percentiles::of(latency::of_target(record, name).collect());
     }
     targets
 }
 
-/// For each target that has any, how many of its failed probes no check looked at.
-pub(super) fn unjudged(record: &Record) -> IndexMap<String, u64> {
-    let mut counts = IndexMap::<_, u64>::new();
-    for series in record.traffic.values() {
-        let mut judged: Vec<_> = windows(record, series).collect();
-        judged.sort_by_key(|due| due.start);
-        let (mut next, mut outside) = (0, 0);
-        for due in judged {
-            outside += series.failures(&(next..due.start)).len();
-            next = next.max(due.end);
-        }
-        outside += series.failures(&(next..heard(record, series).end)).len();
-        if outside > 0 {
-            *counts.entry(series.traffic.target.clone()).or_default() += outside as u64;
-        }
+/// How many of a traffic's failed probes no check looked at.
+fn unjudged(record: &Record, series: &Series) -> u64 {
+    let mut judged: Vec<_> = windows(record, series).collect();
+    judged.sort_by_key(|due| due.start);
+    let (mut next, mut outside) = (0, 0);
+    for due in judged {
+        outside += series.failures(&(next..due.start)).len();
+        next = next.max(due.end);
     }
-    counts
+    (outside + series.failures(&(next..heard(record, series).end)).len()) as u64
 }
 
 /// The probes of this traffic that each check of a window looked at.
@@ -104,10 +101,11 @@ fn client(record: &Record, series: &Series, numbers: &Range<u64>) -> ClientResul
         writes: durability::writes(series).then(|| writes(record, series)),
     };
     let settings = [
-        format!("{}, {} a second", words::work(record, traffic), traffic.schedule.rate),
+        format!("{}, {} a second", words::work(traffic), traffic.schedule.rate),
         format!("timeout {}", words::span(traffic.timeout_ms.into())),
         traffic.client.clone(),
     ];
+    let worst = tallies(record, series).max_by_key(|tally| tally.lost);
     ClientResult {
         name: words::client(record, traffic),
         traffic: traffic.id,
@@ -116,18 +114,15 @@ fn client(record: &Record, series: &Series, numbers: &Range<u64>) -> ClientResul
         settings: words::list(settings.iter().filter(|setting| !setting.is_empty()), ", "),
         totals,
         stretches,
+        inside_fault: inside::since(record, traffic).is_some(),
+        lost_between_ms: worst.and_then(|tally| tally.lost_during),
+        latency_ms: Percentiles::of(latency::of_successes(series, Series::ALL).collect()),
     }
 }
 
 fn tallies(record: &Record, series: &Series) -> impl Iterator<Item = Tally> {
     let own = record.read_backs().filter(|read_back| read_back.traffic == series.traffic.id);
     own.filter_map(|read_back| durability::tally(record, series, read_back).ok())
-}
-
-/// For each traffic that lost writes, when the first and the last of them were acknowledged.
-pub(super) fn losses(record: &Record) -> BTreeMap<usize, (Millis, Millis)> {
-    let worst = |series| tallies(record, series).max_by_key(|tally| tally.lost)?.lost_during;
-    record.traffic.iter().filter_map(|(id, series)| Some((*id, worst(series)?))).collect()
 }
 
 fn writes(record: &Record, series: &Series) -> Writes {
@@ -143,7 +138,7 @@ fn writes(record: &Record, series: &Series) -> Writes {
 
 /// Failures that outlast a later heal are still laid to the fault that began them.
 fn recovery(record: &Record, stretches: &[Stretch]) -> Option<Millis> {
-    let faults = record.all_faults().into_iter().map(|fault| fault.started);
+    let faults = record.faults.iter().map(|fault| fault.started);
     let mut starts: Vec<_> = faults.chain(record.heals.iter().map(|heal| heal.started)).collect();
     starts.sort_unstable();
     starts.first()?;

@@ -24,7 +24,7 @@ pub fn offset(origin: Millis, at: Millis) -> String {
 
 /// The same, from a scenario's first fault or else from its start.
 pub fn moment(record: &Record, at: Millis) -> String {
-    offset(record.all_faults().first().map_or(record.during.start, |fault| fault.started), at)
+    offset(record.faults.first().map_or(record.during.start, |fault| fault.started), at)
 }
 
 /// Where a traffic's agent is: its zone or, in none, its node.
@@ -56,9 +56,10 @@ fn siblings<'a>(record: &'a Record, traffic: &'a Traffic) -> impl Iterator<Item 
 
 /// The target's name, with the kind of probe if it takes several.
 pub fn probes(record: &Record, traffic: &Traffic) -> String {
-    let work_of = |traffic: &Traffic| (traffic.operation, record.levels.get(&traffic.id));
-    match siblings(record, traffic).any(|other| work_of(other) != work_of(traffic)) {
-        true => format!("{} {}", traffic.target, work(record, traffic)),
+    let differs =
+        |other: &Traffic| (other.operation, &other.level) != (traffic.operation, &traffic.level);
+    match siblings(record, traffic).any(differs) {
+        true => format!("{} {}", traffic.target, work(traffic)),
         false => traffic.target.clone(),
     }
 }
@@ -76,8 +77,8 @@ pub fn client(record: &Record, traffic: &Traffic) -> String {
 }
 
 /// `requests`, `writes at LOCAL_QUORUM`.
-pub fn work(record: &Record, traffic: &Traffic) -> String {
-    match record.levels.get(&traffic.id) {
+pub fn work(traffic: &Traffic) -> String {
+    match &traffic.level {
         Some(level) => format!("{} at {level}", operation(traffic.operation)),
         None => operation(traffic.operation),
     }

@@ -3,8 +3,7 @@
 use std::collections::HashSet;
 
 use super::StepProblem;
-use crate::history::AlertClaim;
-use crate::history::fault::Action;
+use crate::history::{Action, AlertClaim};
 use crate::input::ProblemKind;
 use crate::sentences::{Claim, Disturbance, Pick, Scope, SetUp, Step, Victim};
 use crate::targets::Work;

@@ -15,7 +15,7 @@ use tokio::sync::{Notify, OnceCell};
 use tokio::time::{sleep, timeout};
 
 use super::pairing::{Notebook, Paired, Pairing};
-use super::protocol::{Access, Collected, Fetched, Refusal, Request, Response, Started, send};
+use super::protocol::{Access, Fetched, Refusal, Request, Response, Started, send};
 use super::refusal::{bad_input, excuse, promptly};
 use super::store;
 use super::traffic::{Prober, Traffic};
@@ -219,13 +219,17 @@ impl Server {
         Ok(prober)
     }
 
-    fn fetch(&self, have: &[u64], notes: usize) -> Collected {
+    fn fetch(&self, have: &[u64], notes: usize) -> Fetched {
         let state = self.state();
         let started = state.traffic.iter().filter_map(|(&id, cell)| Some((id, cell.get()?)));
         let probes = started.flat_map(|(id, one)| one.fetch(id, *have.get(id).unwrap_or(&0)));
-        let fetched = Fetched { probes: probes.collect(), leaders: state.leaders.clone() };
-        let (notes, last_led) = (self.notebook.fetch(notes), state.last_led.clone());
-        Collected { fetched, notes, last_led, now: state.clock.now() }
+        Fetched {
+            probes: probes.collect(),
+            leaders: state.leaders.clone(),
+            notes: self.notebook.fetch(notes),
+            last_led: state.last_led.clone(),
+            now: state.clock.now(),
+        }
     }
 
     async fn describe(&self, access: &Access) -> Result<Description> {

@@ -30,43 +30,25 @@ pub struct Access {
     pub target: Target,
     pub secrets: Vec<(SecretRef, String)>,
     /// The probes' own keyspace, stream, schema or the like: [`SCRATCH_PREFIX`], then `[a-z0-9_]`.
-    #[serde(rename = "space")]
     pub scratch: String,
 }
 
-/// A call. The agent must go on reading those of the released protocol. Each names the type that its `Ok` holds.
+/// A call. Each names the type that its `Ok` holds.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Request {
     /// Sets the agent's clock. Answers `()`.
     SetClock { now: Millis },
     /// Connects, creates the scratch if it is missing, and starts probing. Answers [`Started`].
-    Start {
-        traffic: usize,
-        access: Access,
-        #[serde(rename = "operation")]
-        work: Work,
-        #[serde(default)]
-        pairing: Option<Pairing>,
-    },
-    /// Answers [`Collected`] with the probes numbered from `have[traffic]` (0 past its end) that have
+    Start { traffic: usize, access: Access, work: Work, pairing: Option<Pairing> },
+    /// Answers [`Fetched`] with the probes numbered from `have[traffic]` (0 past its end) that have
     /// ended along with all before them, and forgets those below. `notes` is how many of those have
     /// come.
-    Fetch {
-        have: Vec<u64>,
-        #[serde(default)]
-        notes: usize,
-    },
+    Fetch { have: Vec<u64>, notes: usize },
     /// Starts no probe that is due at `at` or later, and waits for the others. Answers `()`.
     /// It stops them too if it refuses, which says that a copy of `like` was not kept in step.
     Stop { at: Millis },
     /// Reads what `traffic` wrote, over a new connection. Answers [`Found`].
-    ReadBack {
-        traffic: usize,
-        access: Access,
-        #[serde(default)]
-        below: u64,
-        level: Option<String>,
-    },
+    ReadBack { traffic: usize, access: Access, below: u64, level: Option<String> },
     /// Asks the store about itself, over a new connection. Answers a `Description`.
     Describe { access: Access },
     /// Removes `access.scratch`, or with `all` every scratch area with the prefix. Answers a warning
@@ -94,7 +76,6 @@ pub struct Refusal {
     /// The config is at fault: a wrong password, an untrusted certificate, no such `like`.
     pub bad_input: bool,
     /// The store did not let the agent in, and so was asked for no scratch area.
-    #[serde(default)]
     pub no_entry: bool,
     pub message: String,
 }
@@ -113,16 +94,8 @@ pub struct Fetched {
     pub probes: Vec<Probes>,
     /// Every leader that a store's traffic has had so far: when it was first seen, target, name.
     pub leaders: Vec<(Millis, String, String)>,
-}
-
-/// A [`Fetched`], and what that released type has no field for.
-#[derive(Serialize, Deserialize)]
-pub struct Collected {
-    #[serde(flatten)]
-    pub fetched: Fetched,
     pub notes: Notes,
     /// For each of the leaders, when the store last named it.
-    #[serde(default)]
     pub last_led: Vec<Millis>,
     /// By the agent's clock.
     pub now: Millis,
@@ -135,7 +108,7 @@ pub type Copies = Vec<(String, Result<BTreeMap<usize, Found>, String>)>;
 pub type Found = Vec<Range<u64>>;
 
 /// Makes one call, which the agent answers within 60 s with a [`Response`].
-pub(crate) async fn ask<T: DeserializeOwned>(
+pub async fn ask<T: DeserializeOwned>(
     mut stream: impl AsyncRead + AsyncWrite + Unpin,
     request: &impl Serialize,
 ) -> io::Result<T> {

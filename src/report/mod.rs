@@ -12,8 +12,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
-use crate::history::fault::no_room;
-use crate::history::{self, Explored, Reader, Run};
+use crate::history::{self, Explored, Run};
 use crate::judge::{self, RunResult};
 use crate::output;
 
@@ -33,21 +32,6 @@ pub fn rewrite(dir: &Path) -> anyhow::Result<RunResult> {
 
 /// Reads a `result.json`, given the file or the folder that it is in.
 pub fn read_result(path: &Path) -> anyhow::Result<RunResult> {
-    let result = read_any_result(path)?;
-    let mut inner = result.scenarios.iter().flat_map(|scenario| &scenario.inner_faults);
-    if let Some((_, fault)) = inner.next() {
-        anyhow::bail!("{}: {}", path.display(), no_room(fault.action));
-    }
-    Ok(result)
-}
-
-/// As [`rewrite`], whatever faults the run has.
-pub(crate) fn rewrite_any(dir: &Path) -> anyhow::Result<RunResult> {
-    Reports::of_for(dir, Reader::Inner)?.write(dir)
-}
-
-/// As [`read_result`], whatever faults the run has.
-pub(crate) fn read_any_result(path: &Path) -> anyhow::Result<RunResult> {
     #[derive(serde::Deserialize)]
     struct Head {
         format: u64,
@@ -68,21 +52,13 @@ pub(crate) fn read_any_result(path: &Path) -> anyhow::Result<RunResult> {
 impl Reports {
     /// Judges the history in a run's folder.
     pub fn of(dir: &Path) -> anyhow::Result<Self> {
-        Self::of_for(dir, Reader::Released)
-    }
-
-    pub(crate) fn of_for(dir: &Path, reader: Reader) -> anyhow::Result<Self> {
-        let run = Run::read_for(&dir.join(history::FILE), reader)?;
+        let run = Run::read(&dir.join(history::FILE))?;
         Ok(Self { result: judge::run(&run), runs: vec![run] })
     }
 
     /// Judges the histories of a run's shards together, in whatever order they are given.
     pub fn merged(dirs: &[PathBuf]) -> anyhow::Result<Self> {
-        Self::merged_for(dirs, Reader::Released)
-    }
-
-    pub(crate) fn merged_for(dirs: &[PathBuf], reader: Reader) -> anyhow::Result<Self> {
-        let read = |dir: &PathBuf| Run::read_for(&dir.join(history::FILE), reader);
+        let read = |dir: &PathBuf| Run::read(&dir.join(history::FILE));
         let mut shards =
             dirs.iter().map(|dir| Ok((dir, read(dir)?))).collect::<anyhow::Result<Vec<_>>>()?;
         shards.sort_by_key(|(_, run)| run.info.shard);

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use crate::history::Millis;
 use crate::judge::words::{self, list, share, span};
 use crate::judge::{
-    ClientResult, Ending, InnerFault, RunResult, ScenarioResult, Spread, Stretch, TargetResult,
+    ClientResult, Ending, FaultResult, RunResult, ScenarioResult, Spread, Stretch, TargetResult,
     Totals, Verdict,
 };
 use crate::text::count;
@@ -79,7 +79,7 @@ pub fn tally(run: &RunResult) -> String {
 
 /// `kill zone zone-a, drain node worker2`
 pub fn faults(scenario: &ScenarioResult) -> String {
-    let each = scenario.all_faults().into_iter().map(|fault| {
+    let each = scenario.faults.iter().map(|fault| {
         let missed = if fault.landed { "" } else { " (did not land)" };
         format!("{} {}{missed}", fault.action, fault.victim)
     });
@@ -147,7 +147,7 @@ pub fn worst_stretches(
 ) -> (Vec<(&ClientResult, &Stretch)>, usize) {
     let mut all = Vec::new();
     for target in scenario.targets.values() {
-        let outside = target.clients.iter().filter(|client| !scenario.is_inside(client));
+        let outside = target.clients.iter().filter(|client| !client.inside_fault);
         let mut own: Vec<_> =
             outside.flat_map(|client| client.stretches.iter().map(move |s| (client, s))).collect();
         own.sort_by_key(|(_, stretch)| stretch.start_ms);
@@ -178,12 +178,12 @@ pub fn clients(scenario: &ScenarioResult) -> impl Iterator<Item = &ClientResult>
 
 /// The clients that no fault took out.
 pub fn witnesses(scenario: &ScenarioResult) -> impl Iterator<Item = &ClientResult> {
-    clients(scenario).filter(|client| !scenario.is_inside(client))
+    clients(scenario).filter(|client| !client.inside_fault)
 }
 
 /// The others, whose failures are not held against the stack.
 pub fn insiders(scenario: &ScenarioResult) -> impl Iterator<Item = &ClientResult> {
-    clients(scenario).filter(|client| scenario.is_inside(client))
+    clients(scenario).filter(|client| client.inside_fault)
 }
 
 /// What heads the [`insiders`], or follows the name of one.
@@ -197,12 +197,12 @@ pub fn remarks(scenario: &ScenarioResult) -> impl Iterator<Item = String> {
 /// `the lost writes of db were acknowledged to zone-a between +0.2 s and +9.8 s`
 fn loss(scenario: &ScenarioResult, (name, target): (&String, &TargetResult)) -> Option<String> {
     let each = target.clients.iter().filter_map(|client| {
-        let (first, last) = scenario.losses.get(&client.traffic)?;
+        let (first, last) = client.lost_between_ms?;
         let place = client.zone.as_ref().unwrap_or(&client.node);
         Some(format!(
             "to {place} between {} and {}",
-            offset(scenario, *first),
-            offset(scenario, *last)
+            offset(scenario, first),
+            offset(scenario, last)
         ))
     });
     let all = Some(list(each, ", ")).filter(|all| !all.is_empty())?;
@@ -211,13 +211,13 @@ fn loss(scenario: &ScenarioResult, (name, target): (&String, &TargetResult)) -> 
 
 /// `not judged, being outside every window: 12 failed probes of api`
 fn unjudged(scenario: &ScenarioResult) -> Option<String> {
-    let each = scenario.unjudged.iter();
-    let each = each.map(|(name, failed)| format!("{} of {name}", count(*failed, "failed probe")));
+    let each = scenario.targets.iter().filter(|(_, target)| target.unjudged > 0);
+    let each = each.map(|(name, one)| format!("{} of {name}", count(one.unjudged, "failed probe")));
     let all = Some(list(each, ", ")).filter(|all| !all.is_empty())?;
     Some(format!("not judged, being outside every window: {all}"))
 }
 
-fn stood_during(fault: &InnerFault, stretch: &Stretch) -> bool {
+fn stood_during(fault: &FaultResult, stretch: &Stretch) -> bool {
     fault.landed
         && fault.started_ms < stretch.end_ms
         && fault.healed_ms.is_none_or(|healed| stretch.start_ms < healed)
@@ -225,7 +225,7 @@ fn stood_during(fault: &InnerFault, stretch: &Stretch) -> bool {
 
 /// Stands under a stretch of failures in which nothing was seen to change.
 pub fn no_cause(scenario: &ScenarioResult, stretch: &Stretch) -> String {
-    let standing = scenario.all_faults().into_iter().filter(|fault| stood_during(fault, stretch));
+    let standing = scenario.faults.iter().filter(|fault| stood_during(fault, stretch));
     let but = match list(standing.map(|fault| format!("{} {}", fault.action, fault.victim)), ", ") {
         faults if faults.is_empty() => faults,
         faults => format!(" but the fault itself ({faults})"),
@@ -235,7 +235,7 @@ pub fn no_cause(scenario: &ScenarioResult, stretch: &Stretch) -> String {
 
 /// The moment from which a scenario's times are counted: its first fault, or else its start.
 pub fn origin(scenario: &ScenarioResult) -> Millis {
-    scenario.first_fault_ms().unwrap_or(scenario.started_ms)
+    scenario.faults.first().map_or(scenario.started_ms, |fault| fault.started_ms)
 }
 
 /// `+47.2 s`
@@ -253,7 +253,7 @@ pub fn facts(run: &RunResult) -> Vec<(&'static str, String)> {
         let each: Vec<_> = timers.iter().map(|(flag, value)| format!("{flag}={value}")).collect();
         facts.push(("Timers", format!("not Kubernetes' defaults: {}", each.join(", "))));
     }
-    let clean = run.repeats.iter().filter_map(|one| Some((one.rounds, one.failure_rate_below()?)));
+    let clean = run.repeats.iter().filter_map(|one| Some((one.rounds, one.failure_rate_below?)));
     let clean = clean.filter(|_| run.exploration.is_none()).min_by_key(|(rounds, _)| *rounds);
     facts.extend(clean.map(|(rounds, rate)| {
         let percent = (rate * 1000.0).ceil() / 10.0;

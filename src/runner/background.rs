@@ -12,7 +12,7 @@ use super::steps::stores;
 use crate::auditor::{self, Focus, Severity, some_of};
 use crate::cluster::namespaces_of;
 use crate::error::describe;
-use crate::history::{Annex, Background, Event, Group, Millis, Peer, Weakness};
+use crate::history::{Background, Event, Group, Millis, Peer, Weakness};
 use crate::host::{clock, looks_secret};
 use crate::targets::{Ability, Description};
 use crate::{agents, snapshot};
@@ -25,8 +25,7 @@ async fn in_time<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 }
 
 fn record(play: &Play, ms: Millis, seen: Background) {
-    let annex = Annex { background: Some(seen), ..Annex::default() };
-    play.stage.run.recorder.record_with(Event::Overhead { ms }, annex);
+    play.stage.record(Event::Overhead { ms, background: Some(seen) });
 }
 
 /// Records how the stores are replicated, and what the audit finds.

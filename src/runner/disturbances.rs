@@ -12,8 +12,7 @@ use crate::cluster::Timeout;
 use crate::cluster::pods::Lost;
 use crate::error::NoEvidence;
 use crate::faults::{Journal, JournalEntry, Landing};
-use crate::history::fault::{Action, Fault};
-use crate::history::{Event, Millis};
+use crate::history::{Action, Event, Fault, Millis};
 use crate::host::progress;
 use crate::sentences::Victim;
 
@@ -112,7 +111,7 @@ impl Disturbances {
 
     /// Records that a fault begins now.
     pub fn begin(&mut self, fault: Fault) -> &mut Injected {
-        let at = self.stage.run.recorder.record_fault(&fault);
+        let at = self.stage.record(Event::FaultStarted(fault.clone()));
         self.unsettled = true;
         let (refusals, reaction) = (Vec::new(), JoinSet::new());
         self.faults.push_mut(Injected {

@@ -15,14 +15,12 @@ use super::offset::Offset;
 use super::recorder::Recorder;
 use crate::agents::{Agent, Link};
 use crate::configuration::Config;
-use crate::history::{
-    Annex, Change, ChangeKind, Event, InnerEvent, Millis, Operation, Probes, Traffic,
-};
+use crate::history::{Change, ChangeKind, Event, Millis, Operation, Probes, Traffic};
 use crate::host::{clock, progress};
 use crate::judge::words::span;
 use crate::judge::{LOWEST_RATE, SURE_RATE};
 use crate::prober::pairing::Pairing;
-use crate::prober::protocol::{Access, Collected, Fetched, Request, Started};
+use crate::prober::protocol::{Access, Fetched, Request, Started};
 use crate::targets::Work;
 
 const FETCH_EVERY: Duration = Duration::from_millis(400);
@@ -167,12 +165,22 @@ impl Fleet {
                 })
                 .await?;
             let (node, zone) = (agent.node.clone(), agent.zone.clone());
-            anyhow::Ok(Traffic { id, target, operation, node, zone, schedule, timeout_ms, client })
+            let level = work.other_level().map(String::from);
+            anyhow::Ok(Traffic {
+                id,
+                target,
+                operation,
+                level,
+                node,
+                zone,
+                schedule,
+                timeout_ms,
+                client,
+            })
         };
         let started = try_join_all((first..).zip(agents).map(start)).await?;
         for (traffic, agent) in started.into_iter().zip(agents) {
-            let annex = Annex { level: work.other_level().map(String::from), ..Annex::default() };
-            self.recorder.record_with(Event::TrafficStarted(traffic.clone()), annex);
+            self.recorder.record(Event::TrafficStarted(traffic.clone()));
             let line = Line {
                 traffic,
                 work: work.clone(),
@@ -266,13 +274,13 @@ impl Collector {
             notes: self.notes,
         };
         let asked = clock::now();
-        let Collected { fetched: Fetched { probes, leaders }, notes, last_led, now } =
+        let Fetched { probes, leaders, notes, last_led, now } =
             timeout(Duration::from_secs(10), link.call(&request)).await??;
-        self.offset.read(now, asked..clock::now(), notes.len() > 0);
+        self.offset.read(now, asked..clock::now(), notes.count() > 0);
         // Before the probes, so that whoever waits for those has these too.
-        if let Some(bounds) = self.offset.ever.clone().filter(|_| notes.len() > 0) {
-            self.notes += notes.len();
-            self.recorder.record_inner(InnerEvent::Noted(notes));
+        if let Some(bounds) = self.offset.ever.clone().filter(|_| notes.count() > 0) {
+            self.notes += notes.count();
+            self.recorder.record(Event::Noted(notes));
             let clock = [(self.agent.node.clone(), bounds)];
             self.ledger.send_modify(|ledger| ledger.clocks.extend(clock));
         }

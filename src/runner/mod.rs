@@ -108,7 +108,7 @@ pub async fn run(plan: planner::Plan, options: Options, listener: fn(Update)) ->
     });
     run.recorder.record(Event::RunStarted(info));
     // If we crash, the folder must say "inconclusive", and not what its last run said.
-    crate::report::rewrite_any(&run.out)?;
+    crate::report::rewrite(&run.out)?;
     let result = match cluster {
         Some(cluster) => {
             run.on(cluster.clone(), cluster.context, &plan.scenarios, repeat, true).await

@@ -17,7 +17,7 @@ use crate::agents::{self, Agent};
 use crate::cluster::pods;
 use crate::error::{NoEvidence, trouble};
 use crate::faults::{keep_holding, recovery};
-use crate::history::{Event, InnerEvent, Moment, Trouble, TroubleKind};
+use crate::history::{Event, Moment, Trouble, TroubleKind};
 use crate::judge::{self, Verdict};
 
 /// The parts of a scenario that is being played. Each has a file of its own.
@@ -39,7 +39,7 @@ impl Play {
         let changes = Changes::none(stage.clone()).await?;
         stage.record(Event::ScenarioStarted(script.plan.info.clone()));
         if let Some(note) = script.note.clone() {
-            stage.run.recorder.record_inner(InnerEvent::Explored(note));
+            stage.run.recorder.record(Event::Explored(note));
         }
         (stage.run.listener)(Update::Started(&script.plan.info));
         Ok(Self {

@@ -7,11 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use anyhow::{Context, Result};
 use tracing::{debug, info};
 
-use crate::history::fault::Fault;
-use crate::history::{
-    Annex, Entry, Event, Evidence, InnerEvent, Millis, Record, Samples, ScenarioInfo, Series,
-    Trouble, Writer,
-};
+use crate::history::{Entry, Event, Millis, Record, ScenarioInfo, Series, Trouble, Writer};
 use crate::host::clock;
 
 /// A handle that any task may record through.
@@ -46,45 +42,12 @@ impl Recorder {
 
     /// Records an event, and returns its time.
     pub fn record(&self, event: Event) -> Millis {
-        self.record_with(event, Annex::default())
-    }
-
-    /// Records a check of the current step, with the rows that were read for it.
-    pub fn record_check(&self, evidence: Evidence, samples: Option<Samples>) {
-        match evidence {
-            Evidence::Inner(check) => self.record_inner(InnerEvent::Checked(check)),
-            Evidence::Released(check) => {
-                self.record_with(Event::Checked(check), Annex { samples, ..Annex::default() })
-            }
-        };
-    }
-
-    /// Records that a fault begins, and returns its time.
-    pub fn record_fault(&self, fault: &Fault) -> Millis {
-        info!("fault: {} {}", fault.action, fault.victim);
-        match fault.released() {
-            Some(released) => self.record(Event::FaultStarted(released)),
-            None => self.record_inner(InnerEvent::FaultStarted(fault.clone())),
-        }
-    }
-
-    pub fn record_inner(&self, event: InnerEvent) -> Millis {
-        let (mut state, at) = (self.state(), clock::now());
-        if state.broken.is_none() {
-            state.broken = state.writer.append_with(at, &event, Annex::default()).err();
-        }
-        state.record.apply_inner(at, event);
-        at
-    }
-
-    pub fn record_with(&self, event: Event, annex: Annex) -> Millis {
         let mut state = self.state();
         let entry = Entry { at: clock::now(), event };
         log(&entry.event, &state.record);
         if state.broken.is_none() {
-            state.broken = state.writer.append_with(entry.at, &entry.event, annex.clone()).err();
+            state.broken = state.writer.append(&entry).err();
         }
-        state.record.add_annex(&entry.event, annex);
         match &entry.event {
             Event::ScenarioStarted(info) => state.begin(entry.at, info.clone()),
             // The reports read the history anew, while aborted tasks may still hold a handle.
@@ -111,7 +74,7 @@ impl Recorder {
     pub async fn overhead<T>(&self, work: impl Future<Output = T>) -> T {
         let started = clock::now();
         let result = work.await;
-        self.record(Event::Overhead { ms: clock::now() - started });
+        self.record(Event::Overhead { ms: clock::now() - started, background: None });
         result
     }
 }
@@ -123,7 +86,7 @@ fn log(event: &Event, record: &Record) {
         None => "ended".into(),
     };
     let named = |ids: &[usize]| {
-        let faults = record.all_faults().into_iter().map(|one| one.fault);
+        let faults = record.faults.iter().map(|one| &one.fault);
         let chosen = faults.filter(|fault| ids.contains(&fault.id));
         crate::error::listing(chosen.map(|fault| format!("{} {}", fault.action, fault.victim)))
     };
@@ -139,6 +102,7 @@ fn log(event: &Event, record: &Record) {
         }
         Event::StepEnded { trouble } => info!("step {}", end(trouble)),
         Event::TrafficStarted(one) => info!("traffic: \"{}\" from {}", one.target, one.node),
+        Event::FaultStarted(fault) => info!("fault: {} {}", fault.action, fault.victim),
         Event::FaultConfirmed { fault, landed, .. } => {
             let how = if *landed { "landed" } else { "did not land" };
             info!("fault {how}: {}", named(&[*fault]));
@@ -170,8 +134,7 @@ mod tests {
 
     #[tokio::test]
     async fn steps_faults_and_heals_are_logged_without_what_they_quote() {
-        use crate::history::fault::Action;
-        use crate::history::{StepInfo, TroubleKind};
+        use crate::history::{Action, Fault, StepInfo, TroubleKind};
         let dir = tempfile::tempdir().unwrap();
         let recorder = Recorder::create(&dir.path().join("history")).unwrap();
         let step = StepInfo { keyword: "When ".into(), text: "it is killed".into(), line: 3 };
@@ -191,7 +154,7 @@ mod tests {
         ];
         let all = async {
             let _ = before.map(|event| recorder.record(event));
-            recorder.record_fault(&fault);
+            recorder.record(Event::FaultStarted(fault));
             after.map(|event| recorder.record(event))
         };
         let log = crate::host::log::captured(all).await;

@@ -1,8 +1,7 @@
 //! A drain that a budget refused has tested nothing, unless the steps after it show otherwise.
 
 use super::play::Play;
-use crate::history::fault::Action;
-use crate::history::{Availability, Event};
+use crate::history::{Action, Availability, Event};
 use crate::judge::{self, Verdict};
 use crate::sentences::{Claim, Disturbance, Step};
 
@@ -12,7 +11,7 @@ pub fn withdraw(play: &Play) {
     for done in play.disturbances.faults.iter().filter(|done| !done.refusals.is_empty()) {
         let fault = done.fault.id;
         let unproven = play.stage.run.recorder.read(|record| {
-            let drain = record.all_faults().into_iter().find(|one| one.fault.id == fault)?;
+            let drain = record.faults.iter().find(|one| one.fault.id == fault)?;
             let later = (drain.step? + 1..steps.len())
                 .map(|index| (&steps[index], judge::step(record, index).verdict));
             let (_, seen) = drain.confirmed.clone()?;

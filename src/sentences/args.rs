@@ -7,8 +7,7 @@ use super::pattern::{self, Slots};
 use super::table::VictimPhrase;
 use super::{Claim, Disturbance, Dose, Pick, Role, Scope, StateClaim, Step, Subject, Victim};
 use crate::configuration::{ObjectName, Values};
-use crate::history::fault::Action;
-use crate::history::{Millis, Which};
+use crate::history::{Action, Millis, Which};
 use crate::targets::{KINDS, Levels};
 use crate::{faults, input};
 

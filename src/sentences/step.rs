@@ -4,10 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::configuration::{ObjectName, Values};
-use crate::history::fault::Action;
 use crate::history::{
-    AlertClaim, Availability, KeyspaceClaim, Millis, PodsClaim, StandbyClaim, StreamClaim, Which,
-    WorkloadClaim,
+    Action, AlertClaim, Availability, KeyspaceClaim, Millis, PodsClaim, StandbyClaim, StreamClaim,
+    Which, WorkloadClaim,
 };
 use crate::targets::Work;
 

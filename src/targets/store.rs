@@ -59,18 +59,15 @@ pub struct Replica {
     pub writes: Result<Vec<WriteId>>,
 }
 
-/// A store in its own words. The names that are sent are those of the released protocol.
+/// A store in its own words.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Description {
-    #[serde(rename = "Cassandra")]
     Ring(Ring),
     /// The application's streams, and the probes' own if it exists.
-    #[serde(rename = "Nats")]
     Streams {
         streams: Vec<Stream>,
         own: Option<Stream>,
     },
-    #[serde(rename = "OpenBao")]
     Voters(Vec<Peer>),
     Standbys(Replication),
 }

@@ -58,8 +58,7 @@ impl TryFrom<Sent> for Target {
 
     fn try_from(Sent { mut kind, rate, timeout }: Sent) -> anyhow::Result<Self> {
         let (name, settings) = kind.pop_first().unwrap_or_default();
-        // The released protocol spells the kinds with capitals.
-        let kind = Kind::named(&name.to_lowercase());
+        let kind = Kind::named(&name);
         let kind = kind.ok_or_else(|| anyhow::anyhow!("there is no kind of target `{name}`"))?;
         Ok(Self { kind, driver: (kind.decode)(settings)?, rate, timeout })
     }

@@ -21,7 +21,7 @@ impl Work {
         }
     }
 
-    /// As the history has it, whose released type knows only Cassandra's levels.
+    /// As the history stores it, which is with Cassandra's levels alone.
     pub fn operation(&self) -> Operation {
         let level = self.level().and_then(Level::named);
         match self {

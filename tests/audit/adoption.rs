@@ -74,10 +74,10 @@ fn the_report_opens_with_the_answer_and_gives_each_findings_line() {
 }
 
 #[test]
-fn the_released_report_counts_the_errors_of_later_rules() {
+fn a_budget_that_kubernetes_refuses_is_an_error() {
     let wrong = json!({"minAvailable": 1, "maxUnavailable": 1});
     let mut report = three().api("a1 b1", none()).budget("pdb", "api", wrong).audit();
-    report.findings.clear();
+    report.findings.retain(|one| one.rule.name() == "refused");
     assert_eq!(report.errors().len(), 1);
     assert!(report.text().contains("error[refused]") && !report.text().contains("[no-spread]"));
 }

@@ -17,7 +17,7 @@ use std::fs;
 use std::process::{Command, Output};
 
 use serde_json::{Value, json};
-use zonefall::audit::{self, Cluster, Options, Report};
+use zonefall::auditor::{self, Cluster, Options, Report};
 
 const ZONE: &str = "topology.kubernetes.io/zone";
 const HOST: &str = "kubernetes.io/hostname";
@@ -115,7 +115,7 @@ impl World {
     }
 
     fn audit(&self) -> Report {
-        audit::run(&self.cluster(), &Options::default(), None)
+        auditor::run(&self.cluster(), &Options::default(), None)
     }
 
     fn report(&self) -> Value {

@@ -1,13 +1,13 @@
 //! The rules about the stores' own replication.
 
-use zonefall::audit::Stores;
+use zonefall::auditor::Stores;
 use zonefall::history::{Keyspace, Member, Peer, Ring, Stream};
 
 use super::*;
 
 fn findings(stores: Stores) -> Vec<String> {
     let cluster = World::new("a1 b1 c1").api("a1 b1", json!({})).cluster();
-    let errors = audit::run(&cluster, &Options::default(), Some(&stores)).errors();
+    let errors = auditor::run(&cluster, &Options::default(), Some(&stores)).errors();
     errors.iter().map(|line| line.split(": ").take(2).collect::<Vec<_>>().join(" ")).collect()
 }
 

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use zonefall::config::{Config, Http, Layer, ObjectName, SecretRef, TargetKind, Text};
+use serde_json::{Value, json};
+use zonefall::configuration::{Config, Layer, ObjectName, SecretRef};
 
 use super::{Project, scenario};
 
@@ -10,9 +11,9 @@ fn load(project: &Project, text: &str) -> Config {
     project.write("zonefall.yaml", text).plan().config
 }
 
-fn http<'a>(config: &'a Config, name: &str) -> &'a Http {
-    let TargetKind::Http(http) = &config.targets[name].kind else { panic!("{config:?}") };
-    http
+/// A target's settings, as they go to an agent.
+fn settings(config: &Config, name: &str) -> Value {
+    (*config.targets[name].driver).settings()
 }
 
 #[test]
@@ -31,9 +32,12 @@ fn what_is_left_out_has_its_default() {
     let targets = config.targets.values().map(|t| (t.endpoint().port, t.rate, t.timeout.as_secs()));
     let expected = [(8080, 50, 2), (1, 50, 2), (9042, 10, 2), (4222, 10, 2), (8200, 10, 2)];
     assert_eq!(targets.collect::<Vec<_>>(), expected);
-    let api = http(&config, "api");
-    assert_eq!((&*api.endpoint.host, &*api.method, &*api.path), ("api.shop.svc", "GET", "/"));
-    assert!(!api.keep_alive && api.endpoint.tls.is_none());
+    let (api, endpoint) = (settings(&config, "api"), config.targets["api"].endpoint());
+    assert_eq!(
+        json!([endpoint.host, api["method"], api["path"]]),
+        json!(["api.shop.svc", "GET", "/"])
+    );
+    assert!(api["keep_alive"] == false && endpoint.tls.is_none());
 }
 
 #[test]
@@ -83,7 +87,7 @@ targets:
         (&*helm.chart, helm.version.as_deref(), helm.timeout.as_secs()),
         ("nats", Some("1.10"), 60)
     );
-    assert_eq!([&helm.values[0], &manifests[0], &file.file], [&extra; 3]);
+    assert_eq!([&helm.values[0], &manifests.paths[0], &file.file], [&extra; 3]);
     assert_eq!((file.environment.as_deref(), &*file.env["HELMFILE_ENV"]), (Some("x"), "y"));
     assert_eq!(config.agent.image.as_deref(), Some("agent:1"));
     let power = config.power.as_ref().unwrap();
@@ -94,25 +98,27 @@ targets:
         (2, 30)
     );
 
-    let web = http(&config, "web");
-    assert_eq!((&*web.endpoint.host, web.endpoint.port, &*web.path), ("::1", 443, "/a?b=c"));
-    assert_eq!((&*web.method, web.body.as_deref(), &*web.status), ("POST", Some("{}"), &[204][..]));
-    assert!(web.keep_alive && web.endpoint.service.is_none());
-    assert_eq!(web.headers["X-A"], Text::Plain("1".into()));
+    let (web, endpoint) = (settings(&config, "web"), config.targets["web"].endpoint());
+    assert_eq!(json!([endpoint.host, endpoint.port, web["path"]]), json!(["::1", 443, "/a?b=c"]));
+    assert_eq!(json!([web["method"], web["body"], web["status"]]), json!(["POST", "{}", [204]]));
+    assert!(web["keep_alive"] == true && endpoint.service.is_none());
+    assert_eq!(web["headers"]["X-A"], json!({"Plain": "1"}));
     let env = |name: &str| SecretRef::Env(name.into());
     let header = SecretRef::Secret { secret: ObjectName::parse("a/b").unwrap(), key: "c".into() };
     assert_eq!(config.targets["web"].secrets(), [&env("CA"), &env("CERT"), &env("KEY"), &header]);
-    assert_eq!(http(&config, "copy"), web);
+    assert_eq!(settings(&config, "copy"), web);
     assert_eq!(
         (config.targets["copy"].rate, config.targets["copy"].timeout),
         (7, Duration::from_millis(500))
     );
-    let TargetKind::Cassandra(db) = &config.targets["db"].kind else { panic!("{config:?}") };
-    assert_eq!((&db.username, &db.password), (&Some(Text::Plain("u".into())), &Some(env("P"))));
-    assert_eq!((db.keepalive_interval.as_secs(), db.keepalive_timeout.as_secs()), (3, 4));
-    let TargetKind::Nats(bus) = &config.targets["bus"].kind else { panic!("{config:?}") };
-    assert_eq!((&bus.creds, bus.ping_interval.as_secs()), (&Some(env("C")), 5));
-    assert!(bus.endpoint.tls.is_some());
+    let (db, bus, secs) = (settings(&config, "db"), settings(&config, "bus"), Duration::from_secs);
+    assert_eq!(json!([db["username"], db["password"]]), json!([{"Plain": "u"}, env("P")]));
+    assert_eq!(
+        json!([db["keepalive_interval"], db["keepalive_timeout"]]),
+        json!([secs(3), secs(4)])
+    );
+    assert_eq!(json!([bus["creds"], bus["ping_interval"]]), json!([env("C"), secs(5)]));
+    assert!(config.targets["bus"].endpoint().tls.is_some());
 }
 
 #[test]
@@ -131,11 +137,11 @@ fn own_targets_replace_the_profiles() {
     let project = Project::new();
     let config = load(&project, "profile: nvcf");
     assert_eq!(config.targets.keys().collect::<Vec<_>>(), ["api", "cassandra", "nats", "openbao"]);
-    assert_eq!(http(&config, "api").path, "/health");
+    assert_eq!(settings(&config, "api")["path"], "/health");
     let secrets = config.targets.values().map(|target| target.secrets().len());
     assert_eq!(secrets.collect::<Vec<_>>(), [0, 2, 1, 1]);
     let config = load(&project, "profile: nvcf\ntargets: {api: {http: {service: a/b}}}");
-    assert_eq!((config.targets.len(), &*http(&config, "api").endpoint.host), (4, "b.a.svc"));
+    assert_eq!((config.targets.len(), &*config.targets["api"].endpoint().host), (4, "b.a.svc"));
 }
 
 #[test]

@@ -263,7 +263,7 @@ proptest! {
         let project = Project::new();
         let edited = |text: &str| edits.iter().fold(text.to_string(), |text, one| edit(&text, one));
         project.feature(edited(CLEAN)).write("zonefall.yaml", edited(CONFIG));
-        match zonefall::plan::load(&project.request()) {
+        match zonefall::planner::load(&project.request()) {
             Ok(plan) => prop_assert!(plan.scenarios.iter().all(|s| s.steps.len() == s.info.steps.len())),
             Err(problems) => prop_assert!(!problems.to_string().contains('\x1b')),
         }
@@ -276,7 +276,7 @@ proptest! {
     ) {
         let project = Project::new();
         project.feature(scenario(&format!("{}\nThen the audit finds no errors", edit(step, &slip))));
-        if let Ok(plan) = zonefall::plan::load(&project.request()) {
+        if let Ok(plan) = zonefall::planner::load(&project.request()) {
             prop_assert_eq!(plan.scenarios[0].steps.len(), 2);
         }
     }

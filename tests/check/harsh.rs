@@ -1,7 +1,5 @@
 //! The sentences for power cuts, disks and links, and those that judge latency and consistency.
 
-use zonefall::plan;
-
 use super::{Project, scenario};
 
 fn with_step(step: &str) -> String {
@@ -104,7 +102,4 @@ fn a_disk_has_a_size_and_a_kind_cluster() {
             .check(&[])
             .has_only("config", 1, words);
     }
-    project.write("zonefall.yaml", "cluster: {disk: 4Gi}\n");
-    let refusal = plan::load(&project.request()).unwrap_err().to_string();
-    assert!(refusal.contains("no type for the key `cluster.disk`"), "{refusal}");
 }

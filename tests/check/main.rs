@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use std::process::{Command, Output};
 
 use serde::Deserialize;
-use zonefall::plan::{self, Plan, Request};
+use zonefall::planner::{self, Plan, Request};
 
 const CONFIG: &str = "\
 cluster: {kind: kinds/three-zones.yaml}
@@ -70,7 +70,7 @@ impl Project {
         project
     }
 
-    /// With kinds of target that the released Rust API cannot hold.
+    /// With every kind of store, and Prometheus.
     fn with_later_targets() -> Self {
         let later = [
             "db: {postgres: {service: db/postgres}}",
@@ -125,7 +125,7 @@ impl Project {
     }
 
     fn plan(&self) -> Plan {
-        plan::load(&self.request()).unwrap_or_else(|problems| panic!("{problems}"))
+        planner::load(&self.request()).unwrap_or_else(|problems| panic!("{problems}"))
     }
 }
 

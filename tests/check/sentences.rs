@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use zonefall::config::{ObjectName, Values};
-use zonefall::history::{
-    Action, Availability, KeyspaceClaim, Level, Operation, StreamClaim, Which, WorkloadClaim,
+use zonefall::configuration::{ObjectName, Values};
+use zonefall::history::{Action, Availability, KeyspaceClaim, StreamClaim, Which, WorkloadClaim};
+use zonefall::sentences::{
+    Claim, Disturbance, Dose, Pick, Role, Scope, SetUp, StateClaim, Step, Subject, Victim,
 };
-use zonefall::steps::{Claim, Disturbance, Pick, Scope, SetUp, StateClaim, Step, Subject, Victim};
+use zonefall::targets::Work;
 
 use super::Project;
 
@@ -74,20 +75,17 @@ fn set_up() {
 
 #[test]
 fn only_cassandra_has_a_level_and_it_always_does() {
-    let on = |target: &str, operation| Step::Traffic { target: target.into(), operation };
+    let on = |target: &str, work| Step::Traffic { target: target.into(), work, writes: None };
     let cases = [
-        (r#""api" takes requests"#, on("api", Operation::Request)),
-        (r#""nats" takes writes"#, on("nats", Operation::Write(None))),
-        (r#""openbao" takes reads"#, on("openbao", Operation::Read(None))),
-        (
-            r#""cassandra" takes writes"#,
-            on("cassandra", Operation::Write(Some(Level::LocalQuorum))),
-        ),
-        (r#""cassandra" takes reads"#, on("cassandra", Operation::Read(Some(Level::LocalQuorum)))),
-        (r#""cassandra" takes writes at all"#, on("cassandra", Operation::Write(Some(Level::All)))),
+        (r#""api" takes requests"#, on("api", Work::Request)),
+        (r#""nats" takes writes"#, on("nats", Work::Write(None))),
+        (r#""openbao" takes reads"#, on("openbao", Work::Read(None))),
+        (r#""cassandra" takes writes"#, on("cassandra", Work::Write(Some("LOCAL_QUORUM".into())))),
+        (r#""cassandra" takes reads"#, on("cassandra", Work::Read(Some("LOCAL_QUORUM".into())))),
+        (r#""cassandra" takes writes at all"#, on("cassandra", Work::Write(Some("ALL".into())))),
         (
             r#""cassandra" takes reads at LOCAL_ONE"#,
-            on("cassandra", Operation::Read(Some(Level::LocalOne))),
+            on("cassandra", Work::Read(Some("LOCAL_ONE".into()))),
         ),
     ];
     assert_meanings(&Project::new(), "", cases);
@@ -96,7 +94,12 @@ fn only_cassandra_has_a_level_and_it_always_does() {
 #[test]
 fn faults_and_victims() {
     use {Action::*, Scope::*};
-    let hit = |action, scope, pick| Disturbance::Fault { victim: Victim { scope, pick }, action };
+    let hit = |action, scope, pick| Disturbance::Fault {
+        victim: Victim { scope, pick },
+        action,
+        peer: None,
+        dose: Dose::Whole,
+    };
     let of = |count| Pick::Of { subject: api(), count };
     let workload = Subject::Workload(ObjectName { namespace: "shop".into(), name: "web".into() });
     let cases = [
@@ -113,10 +116,13 @@ fn faults_and_victims() {
         (r#"the kubelet of a node of "api" stops"#, hit(StopKubelet, Node, of(1))),
         (r#"the kubelets of 2 nodes of "api" stop"#, hit(StopKubelet, Node, of(2))),
         (r#"the zone with the most "api" pods is killed"#, hit(Kill, Zone, Pick::Fullest(api()))),
-        (r#"the pod of the "nats" leader is killed"#, hit(Kill, Pod, Pick::Leader("nats".into()))),
+        (
+            r#"the pod of the "nats" leader is killed"#,
+            hit(Kill, Pod, Pick::Member { target: "nats".into(), role: Role::Leader }),
+        ),
         (
             r#"the node of a "nats" follower is killed"#,
-            hit(Kill, Node, Pick::Follower("nats".into())),
+            hit(Kill, Node, Pick::Member { target: "nats".into(), role: Role::Follower }),
         ),
         (
             r#"the zone of pod "shop/p" is killed"#,
@@ -169,7 +175,7 @@ fn data_and_operations() {
     let rollout = |expect_finish, n| Claim::Rollout { expect_finish, within: seconds(n) };
     let cases = [
         ("no acknowledged write is lost", lost(false, None)),
-        ("no acknowledged write is lost at LOCAL_ONE", lost(false, Some(Level::LocalOne))),
+        ("no acknowledged write is lost at LOCAL_ONE", lost(false, Some("LOCAL_ONE".into()))),
         ("acknowledged writes are lost", lost(true, None)),
         ("the drain is refused", Claim::Drain { expect_refusal: true }),
         ("the drain finishes", Claim::Drain { expect_refusal: false }),

@@ -1,6 +1,4 @@
-//! What each kind of target can be asked, and what the released Rust API makes of the later ones.
-
-use zonefall::plan;
+//! What each kind of target can be asked.
 
 use super::{Project, scenario};
 
@@ -88,21 +86,4 @@ fn keys_that_do_not_go_together_are_named() {
     ] {
         with_target(target).check(&[]).has_only("config", 3, words);
     }
-}
-
-#[test]
-fn the_released_types_refuse_what_they_cannot_hold() {
-    let refusal = |project: &Project| plan::load(&project.request()).unwrap_err().to_string();
-    for target in [
-        "etcd: {service: a/b}",
-        "http: {service: a/b, contains: ok}",
-        "nats: {service: a/b, like: c, monitor_port: 1}",
-    ] {
-        assert!(
-            refusal(&with_target(target))
-                .contains("no type for the kind or some keys of the target `it`")
-        );
-    }
-    let said = refusal(Project::new().feature(scenario(r#"* the command "repair" succeeds"#)));
-    assert!(said.contains("no type for `the command") && said.contains("a.feature:3"), "{said}");
 }

@@ -78,7 +78,7 @@ impl Bench {
             "name": "it",
             "target": {"kind": {kind: settings}, "rate": 20, "timeout": {"secs": 1, "nanos": 0}},
             "secrets": secrets.map(|(name, value)| json!([{"Env": name}, value])),
-            "space": "zonefall_test",
+            "scratch": "zonefall_test",
         })
     }
 
@@ -91,14 +91,14 @@ impl Bench {
     }
 
     pub fn start(&self, access: &Value, work: Value) -> Result<Value, Value> {
-        self.call(json!({"Start": {"traffic": 0, "access": access, "operation": work}}))
+        self.call(json!({"Start": {"traffic": 0, "access": access, "work": work}}))
     }
 
     /// Ends traffic after so many seconds of it, and returns its failures.
     pub fn finish(&self, started: &Value, seconds: i64) -> Vec<Value> {
         let at = started["schedule"]["start"].as_i64().unwrap() + 1000 * seconds;
         self.call(json!({"Stop": {"at": at}})).unwrap();
-        let fetched = self.call(json!({"Fetch": {"have": []}})).unwrap();
+        let fetched = self.call(json!({"Fetch": {"have": [], "notes": 0}})).unwrap();
         let [batch] = &fetched["probes"].as_array().unwrap()[..] else {
             panic!("a gap: {fetched}")
         };

@@ -49,7 +49,6 @@ fn an_api_with_both_replicas_in_the_killed_zone_is_down() {
     let logs = Vec::from_iter(links.filter(|link| link.ends_with(".log")));
     let is_kept = |log: &&str| log.contains("-api-") && report.out.join(log).is_file();
     assert!(!logs.is_empty() && logs.iter().all(is_kept), "{logs:?}");
-    // A released feature must give a history that a reader of the released events can take.
     for line in read("history.jsonl").lines() {
         serde_json::from_str::<zonefall::history::Entry>(line).expect(line);
     }

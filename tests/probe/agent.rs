@@ -3,11 +3,13 @@ use std::process::Command;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
-use zonefall::config::{Endpoint, Http, OpenBao, SecretRef, Target, TargetKind, Text};
-use zonefall::history::{Operation, Probes};
-use zonefall::probe::protocol::{Access, Fetched, Found, Request, Response, Started, call};
+use zonefall::configuration::{Endpoint, SecretRef, Text};
+use zonefall::history::Probes;
+use zonefall::prober::protocol::{Access, Fetched, Found, Request, Response, Started, ask};
+use zonefall::targets::Work;
 
 use crate::server::{HANG, OK, Server, UNAVAILABLE};
 use crate::{Process, zonefall};
@@ -29,17 +31,16 @@ impl Agent {
     }
 
     pub async fn call<T: DeserializeOwned>(&self, request: Request) -> Response<T> {
-        call(TcpStream::connect(&self.address).await.unwrap(), &request).await.unwrap()
+        ask(TcpStream::connect(&self.address).await.unwrap(), &request).await.unwrap()
     }
 
     pub async fn start(&self, access: &Access) -> Response<Started> {
-        let (access, operation) = (access.clone(), Operation::Request);
-        self.call(Request::Start { traffic: 0, access, operation }).await
+        self.call(start(0, access, Work::Request)).await
     }
 
     async fn finish(&self, started: &Started, probes: u64) -> Vec<Probes> {
         self.call::<()>(Request::Stop { at: started.schedule.due(probes) }).await.unwrap();
-        self.call::<Fetched>(Request::Fetch { have: vec![] }).await.unwrap().probes
+        self.call::<Fetched>(fetch(vec![])).await.unwrap().probes
     }
 
     /// The numbers and errors of those among the first probes that fail.
@@ -52,19 +53,34 @@ impl Agent {
     }
 }
 
-pub fn access(port: u16, change: impl FnOnce(&mut Http)) -> Access {
-    let mut http = Http {
-        endpoint: Endpoint { service: None, host: "127.0.0.1".into(), port, tls: None },
-        path: "/healthz?deep".into(),
-        method: "GET".into(),
-        body: None,
-        headers: Default::default(),
-        status: vec![],
-        keep_alive: false,
-    };
-    change(&mut http);
-    let target = Target { kind: TargetKind::Http(http), rate: 20, timeout: Duration::from_secs(1) };
-    Access { name: "api".into(), target, secrets: vec![], space: "zonefall_test".into() }
+pub fn start(traffic: usize, access: &Access, work: Work) -> Request {
+    Request::Start { traffic, access: access.clone(), work, pairing: None }
+}
+
+fn fetch(have: Vec<u64>) -> Request {
+    Request::Fetch { have, notes: 0 }
+}
+
+/// A target of this kind on loopback, with these settings beside its endpoint.
+pub fn access_to(
+    kind: &str,
+    port: u16,
+    mut settings: Value,
+    change: impl FnOnce(&mut Value),
+) -> Access {
+    settings["endpoint"] =
+        json!(Endpoint { service: None, host: "127.0.0.1".into(), port, tls: None });
+    change(&mut settings);
+    let target = json!({"kind": {kind: settings}, "rate": 20, "timeout": Duration::from_secs(1)});
+    let target = serde_json::from_value(target).unwrap();
+    Access { name: "api".into(), target, secrets: vec![], scratch: "zonefall_test".into() }
+}
+
+pub fn access(port: u16, change: impl FnOnce(&mut Value)) -> Access {
+    let http = json!({
+        "path": "/healthz?deep", "method": "GET", "headers": {}, "status": [], "keep_alive": false,
+    });
+    access_to("http", port, http, change)
 }
 
 pub fn secret(name: &str) -> SecretRef {
@@ -95,7 +111,7 @@ async fn a_hang_does_not_slow_the_schedule() {
     access.target.timeout = Duration::from_secs(50);
     agent.start(&access).await.unwrap();
     server.has_seen(10).await;
-    let fetched: Fetched = agent.call(Request::Fetch { have: vec![] }).await.unwrap();
+    let fetched: Fetched = agent.call(fetch(vec![])).await.unwrap();
     assert_eq!(fetched.probes, [], "none has ended");
 }
 
@@ -108,7 +124,10 @@ async fn no_source_port_comes_twice_unless_connections_are_kept_alive() {
         assert_eq!(agent.failures(&access(fresh.port, |_| ()), 10).await, []);
     }
     assert_eq!(ports(&fresh).len(), 20);
-    assert_eq!(agent.failures(&access(kept.port, |http| http.keep_alive = true), 20).await, []);
+    assert_eq!(
+        agent.failures(&access(kept.port, |http| http["keep_alive"] = json!(true)), 20).await,
+        []
+    );
     assert!(ports(&kept).len() < 10);
 }
 
@@ -125,8 +144,8 @@ async fn calls_may_be_repeated_and_a_fetch_forgets_only_what_the_runner_has() {
 
     let mut stream = TcpStream::connect(&agent.address).await.unwrap();
     for have in [15, 0] {
-        let request = Request::Fetch { have: vec![have] };
-        let fetched: Fetched = call(&mut stream, &request).await.unwrap().unwrap();
+        let request = fetch(vec![have]);
+        let fetched: Fetched = ask::<Response<_>>(&mut stream, &request).await.unwrap().unwrap();
         assert_eq!(fetched.probes[0].first, 15);
         assert_eq!(fetched.probes[0].latency_us, all[0].latency_us[15..]);
     }
@@ -163,8 +182,8 @@ async fn running_out_of_file_descriptors_is_a_gap_and_no_outage() {
 async fn headers_and_expected_statuses_are_used() {
     let server = Server::start(|number| if number == 3 { OK } else { UNAVAILABLE }).await;
     let mut access = access(server.port, |http| {
-        http.status = vec![503];
-        http.headers.insert("X-Key".into(), Text::Secret(secret("KEY")));
+        http["status"] = json!([503]);
+        http["headers"]["X-Key"] = json!(Text::Secret(secret("KEY")));
     });
     access.secrets.push((secret("KEY"), "marker\n".into()));
     let failures = Agent::spawn().failures(&access, 5).await;
@@ -178,7 +197,7 @@ async fn headers_and_expected_statuses_are_used() {
 async fn a_refused_login_and_too_high_a_rate_are_bad_input() {
     let server = Server::start(|_| "HTTP/1.1 401 No\r\ncontent-length: 0\r\n\r\n").await;
     let mut access = access(server.port, |http| {
-        http.headers.insert("X-Key".into(), Text::Secret(secret("KEY")));
+        http["headers"]["X-Key"] = json!(Text::Secret(secret("KEY")));
     });
     access.secrets.push((secret("KEY"), "marker".into()));
     let agent = Agent::spawn();
@@ -190,9 +209,7 @@ async fn a_refused_login_and_too_high_a_rate_are_bad_input() {
 }
 
 fn openbao(port: u16) -> Access {
-    let mut access = access(port, |_| ());
-    let endpoint = access.target.endpoint().clone();
-    access.target.kind = TargetKind::OpenBao(OpenBao { endpoint, token: secret("TOKEN") });
+    let mut access = access_to("openbao", port, json!({"token": secret("TOKEN")}), |_| ());
     access.secrets.push((secret("TOKEN"), "marker".into()));
     access
 }
@@ -212,8 +229,8 @@ async fn a_secret_that_a_server_quotes_is_struck_out() {
         _ => QUOTE,
     })
     .await;
-    let (agent, access, operation) = (Agent::spawn(), openbao(server.port), Operation::Write(None));
-    let started = agent.call(Request::Start { traffic: 0, access, operation }).await.unwrap();
+    let agent = Agent::spawn();
+    let started = agent.call(start(0, &openbao(server.port), Work::Write(None))).await.unwrap();
     let failure = &agent.finish(&started, 5).await[0].failures[0];
     assert_eq!((failure.unknown, &*failure.error), (true, "status 500: bad ***"));
 }
@@ -225,8 +242,7 @@ async fn a_refusal_tells_whether_the_store_may_have_been_asked_for_a_space() {
     let shut = Server::start(|_| DENIED).await;
     let ajar = Server::start(|number| if number == 0 { NO_MOUNTS } else { DENIED }).await;
     for (server, kept_out) in [(shut, true), (ajar, false)] {
-        let (access, operation) = (openbao(server.port), Operation::Write(None));
-        let start = Request::Start { traffic: 0, access, operation };
+        let start = start(0, &openbao(server.port), Work::Write(None));
         let refusal = Agent::spawn().call::<Started>(start).await.unwrap_err();
         assert!(refusal.bad_input, "{refusal}");
         assert_eq!(refusal.message.contains(": cannot get in"), kept_out, "{refusal}");
@@ -238,7 +254,8 @@ async fn a_read_back_does_not_believe_a_listing_that_lacks_its_own_mark() {
     const STALE: &str =
         "HTTP/1.1 200 OK\r\ncontent-length: 23\r\n\r\n{\"data\":{\"keys\":[\"0\"]}}";
     let (server, agent) = (Server::start(|_| STALE).await, Agent::spawn());
-    let request = Request::ReadBack { traffic: 0, access: openbao(server.port), level: None };
+    let request =
+        Request::ReadBack { traffic: 0, access: openbao(server.port), below: 0, level: None };
     tokio::select! {
         found = agent.call::<Found>(request) => panic!("believed {found:?}"),
         () = server.has_seen(6) => {}
@@ -248,7 +265,7 @@ async fn a_read_back_does_not_believe_a_listing_that_lacks_its_own_mark() {
 #[tokio::test]
 async fn nothing_is_removed_that_is_not_a_scratch_area() {
     let (server, agent) = (Server::start(|_| OK).await, Agent::spawn());
-    let access = Access { space: "secret".into(), ..openbao(server.port) };
+    let access = Access { scratch: "secret".into(), ..openbao(server.port) };
     let refusal = agent.call::<()>(Request::Remove { access, all: false }).await.unwrap_err();
     assert!(refusal.message.contains("not a name for the probes' scratch area"), "{refusal}");
     assert_eq!(server.seen(), []);

@@ -9,11 +9,10 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::sleep;
-use zonefall::config::{Nats, TargetKind};
-use zonefall::history::Operation;
-use zonefall::probe::protocol::{Request, Response, Started};
+use zonefall::prober::protocol::{Request, Response, Started};
+use zonefall::targets::Work;
 
-use crate::agent::{Agent, access};
+use crate::agent::{Agent, access_to, start};
 
 #[derive(Default)]
 struct JetStream {
@@ -105,17 +104,8 @@ async fn after(change: fn(&mut JetStream)) -> (Response<()>, Vec<u16>) {
     let state = JetStream { streams: [("ORDERS".into(), like)].into(), ..JetStream::default() };
     let (state, listener) =
         (Arc::new(Mutex::new(state)), TcpListener::bind("127.0.0.1:0").await.unwrap());
-    let mut access = access(listener.local_addr().unwrap().port(), |_| ());
-    access.target.kind = TargetKind::Nats(Nats {
-        endpoint: access.target.endpoint().clone(),
-        like: "ORDERS".into(),
-        username: None,
-        password: None,
-        token: None,
-        nkey: None,
-        creds: None,
-        ping_interval: Duration::from_secs(60),
-    });
+    let nats = json!({"like": "ORDERS", "ping_interval": Duration::from_secs(60)});
+    let access = access_to("nats", listener.local_addr().unwrap().port(), nats, |_| ());
     let shared = state.clone();
     tokio::spawn(async move {
         while let Ok((stream, _)) = listener.accept().await {
@@ -124,9 +114,7 @@ async fn after(change: fn(&mut JetStream)) -> (Response<()>, Vec<u16>) {
     });
     let agent = Agent::spawn();
     for traffic in 0..3 {
-        let start =
-            Request::Start { traffic, access: access.clone(), operation: Operation::Write(None) };
-        agent.call::<Started>(start).await.unwrap();
+        agent.call::<Started>(start(traffic, &access, Work::Write(None))).await.unwrap();
     }
     change(&mut state.lock().unwrap());
     // Long enough for three rounds that hang. One that is refused at once needs less.

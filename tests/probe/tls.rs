@@ -4,8 +4,8 @@ use rcgen::{CertifiedKey, KeyPair, generate_simple_self_signed};
 use rustls::pki_types::PrivateKeyDer;
 use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig};
-use zonefall::config::Tls;
-use zonefall::probe::protocol::Access;
+use zonefall::configuration::Tls;
+use zonefall::prober::protocol::Access;
 
 use crate::agent::{Agent, access, secret};
 use crate::server::{OK, Server};
@@ -33,7 +33,7 @@ async fn server(own: &Identity, client: &Identity) -> Server {
 
 fn secured(server: &Server, ca: &str, name: &str, client: Option<&Identity>) -> Access {
     let mut access = access(server.port, |http| {
-        http.endpoint.tls = Some(Tls {
+        http["endpoint"]["tls"] = serde_json::json!(Tls {
             ca: Some(secret("CA")),
             cert: client.map(|_| secret("CERT")),
             key: client.map(|_| secret("KEY")),

@@ -23,9 +23,9 @@ fn placed(name: &str, node: &str) -> Event {
     Event::Placement { moment: Moment::Before, pods: vec![pod] }
 }
 
-/// `fault` takes the place of the story's kill, as the released types lack the faults of a link.
+/// `fault` takes the place of the story's kill.
 fn page_after(fault: &str, story: Story, groups: serde_json::Value) -> String {
-    let mut entries = run(&[story.with(FAULT, Event::Overhead { ms: 77 })]);
+    let mut entries = run(&[story.with(FAULT, Event::Overhead { ms: 77, background: None })]);
     let node =
         NodeState { name: "w".into(), zone: Some("zone-empty".into()), control_plane: false };
     let event = Event::Environment(Environment { nodes: vec![node], ..Environment::default() });
@@ -127,7 +127,8 @@ fn a_member_is_called_the_leader_only_under_the_first_fault() {
     let groups = json!([{"name": "\"api\"", "members": [member]}]);
     let kill = |id| {
         let (victim, pods) = ("pod ns/db-1".into(), vec!["ns/db-1".into()]);
-        let fault = Fault { id, action: Action::Kill, victim, nodes: Vec::new(), pods };
+        let fault =
+            Fault { id, action: Action::Kill, victim, nodes: Vec::new(), pods, peers: Vec::new() };
         [
             Event::FaultStarted(fault),
             Event::FaultConfirmed { fault: id, landed: true, detail: String::new() },

@@ -150,7 +150,9 @@ fn an_unusable_history_is_named_with_line_and_cause() {
 fn absurd_numbers_are_no_pass_and_no_panic() {
     let fields = ["\"traffic_until\":", "\"disturbed\":", "\"first\":", "\"end\":", "\"ms\":"];
     for (field, number) in fields.into_iter().flat_map(|f| [(f, i64::MAX), (f, i64::MIN)]) {
-        let dir = folder(&run(&[Story::down_for(9000).with(0, Event::Overhead { ms: 1 })]));
+        let dir = folder(&run(&[
+            Story::down_for(9000).with(0, Event::Overhead { ms: 1, background: None })
+        ]));
         let pattern = regex::Regex::new(&format!("{field}\\d+")).unwrap();
         let text = pattern.replace_all(&read(&dir, FILE), format!("{field}{number}")).into_owned();
         std::fs::write(dir.path().join(FILE), text).unwrap();

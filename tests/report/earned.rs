@@ -48,7 +48,14 @@ fn down_time_is_degraded_time_unless_the_row_bounds_it() {
 #[test]
 fn a_fault_after_the_last_check_is_unanswered_but_a_command_is_clean_up() {
     let closing = |action| {
-        let fault = Fault { id: 1, action, victim: "it".into(), nodes: vec![], pods: vec![] };
+        let fault = Fault {
+            id: 1,
+            action,
+            victim: "it".into(),
+            nodes: vec![],
+            pods: vec![],
+            peers: vec![],
+        };
         let landed = Event::FaultConfirmed { fault: 1, landed: true, detail: String::new() };
         let mut story = Story::healthy();
         story.step(END, "one more", [Event::FaultStarted(fault), landed]);

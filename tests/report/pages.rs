@@ -28,7 +28,7 @@ fn the_terminal_says_what_clients_saw_and_why() {
         .with(56_500, removed("nvcf/api"))
         .with(56_000, change(NodeUnready, "worker2", "worker2 turned unready"))
         .with(80_000, change(NodeReady, "worker2", "worker2 turned ready"))
-        .with(END, Event::Overhead { ms: 2500 });
+        .with(END, Event::Overhead { ms: 2500, background: None });
     insta::assert_snapshot!(reported(&run(&[story])).1);
 }
 

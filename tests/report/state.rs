@@ -35,6 +35,7 @@ fn ring(members: &str) -> Vec<Member> {
 fn zones(keyspace: Keyspace, members: Vec<Member>) -> usize {
     let seen = Ok(Ring { keyspaces: vec![keyspace], members });
     let check = |n| Check::Keyspaces {
+        samples: None,
         which: Which::Every,
         claim: KeyspaceClaim::Zones(n),
         seen: seen.clone(),
@@ -91,7 +92,7 @@ fn a_factor_is_exact_and_needs_the_datacenter() {
     let judge = |which, keyspaces: &[Keyspace]| {
         let claim = KeyspaceClaim::Factor { factor: 3, datacenter: "ncp".into() };
         let seen = Ok(Ring { keyspaces: keyspaces.into(), members: vec![] });
-        judged(Check::Keyspaces { which, claim, seen })
+        judged(Check::Keyspaces { samples: None, which, claim, seen })
     };
     let (good, auth) =
         (keyspace("app", NTS, &[("ncp", 3)]), keyspace("system_auth", NTS, &[("ncp", 1)]));
@@ -150,7 +151,7 @@ fn a_ring_proves_where_rows_belong_and_no_more() {
     let judge = |claim, datacenter, members| {
         let keyspaces = vec![keyspace("k", NTS, &[(datacenter, 3)])];
         let seen = Ok(Ring { keyspaces, members: ring(members) });
-        judged(Check::Keyspaces { which: Which::Every, claim, seen })
+        judged(Check::Keyspaces { samples: None, which: Which::Every, claim, seen })
     };
     assert_says(&judge(KeyspaceClaim::Zones(3), "n", "n1a n2b n3c").detail, "by tokens and racks");
     let unknown = [2, 3].map(|n| judge(KeyspaceClaim::Zones(n), "n", "n1a n2b n3?").verdict);
@@ -256,11 +257,17 @@ fn evidence_that_could_not_be_had_is_inconclusive() {
     let tokenless = Ring { keyspaces: vec![keyspace("k", NTS, &[("n", 3)])], members: vec![] };
     let checks = [
         Check::Keyspaces {
+            samples: None,
             which: Which::Every,
             claim: KeyspaceClaim::Zones(0),
             seen: Ok(tokenless),
         },
-        Check::Keyspaces { which: Which::Every, claim: KeyspaceClaim::Zones(3), seen: Err(why()) },
+        Check::Keyspaces {
+            samples: None,
+            which: Which::Every,
+            claim: KeyspaceClaim::Zones(3),
+            seen: Err(why()),
+        },
         Check::Streams { which: Which::Every, claim: StreamClaim::Replicas(3), seen: Err(why()) },
         Check::Voters { expected: 0, seen: Err(why()) },
         Check::Workload { claim: WorkloadClaim::NoBudget, seen: Err(why()) },

@@ -130,6 +130,7 @@ pub fn traffic(id: usize, target: &str, operation: Operation) -> Traffic {
         id,
         target: target.into(),
         operation,
+        level: None,
         node: "worker".into(),
         zone: Some("zone-a".into()),
         schedule: Schedule { start: T0, rate: 50 },
@@ -153,7 +154,14 @@ pub fn kill() -> [Event; 3] {
     let (victim, nodes) = ("zone zone-b".into(), vec!["worker2".into()]);
     [
         Event::Baseline { during: T0..T0 + FAULT },
-        Event::FaultStarted(Fault { id: 0, action: Action::Kill, victim, nodes, pods: vec![] }),
+        Event::FaultStarted(Fault {
+            id: 0,
+            action: Action::Kill,
+            victim,
+            nodes,
+            pods: vec![],
+            peers: vec![],
+        }),
         Event::FaultConfirmed { fault: 0, landed: true, detail: "worker2 is off".into() },
     ]
 }

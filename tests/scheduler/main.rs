@@ -14,7 +14,7 @@ use std::env;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use zonefall::audit::{self, Cluster, Departure, Options, Rule};
+use zonefall::auditor::{self, Cluster, Departure, Options, Rule};
 
 use api::{Api, Call, create, delete, name, patch_node};
 use case::{Case, MARK, ZONE};
@@ -102,7 +102,7 @@ async fn compare(api: &Api, cases: &[Case], score: &mut Score) -> Result<()> {
     let cluster = read(api, cases).await?;
     let departures = [Departure::Drained, Departure::Killed, Departure::Removed];
     let reports = departures.map(|departure| {
-        audit::run(
+        auditor::run(
             &cluster,
             &Options { zone_label: ZONE.into(), departure, ..Options::default() },
             None,

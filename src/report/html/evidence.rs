@@ -7,7 +7,7 @@ use crate::judge::{ScenarioResult, TargetResult, bears_name, is_dns};
 use crate::text::{line, uri_path};
 
 pub fn render(result: &ScenarioResult, record: &Record, folder: &str) -> Markup {
-    let hurt = result.targets.iter().filter(|(_, target)| is_hurt(result, target));
+    let hurt = result.targets.iter().filter(|(_, target)| is_hurt(target));
     html! {
         p.meta {
             a href=(link(folder, "events.txt")) { "Events" } ", "
@@ -27,10 +27,9 @@ pub fn render(result: &ScenarioResult, record: &Record, folder: &str) -> Markup 
 }
 
 /// A client inside a fault fails whatever the target does, but the writes that it lost count.
-fn is_hurt(result: &ScenarioResult, target: &TargetResult) -> bool {
+fn is_hurt(target: &TargetResult) -> bool {
     target.clients.iter().any(|client| {
-        result.losses.contains_key(&client.traffic)
-            || !(result.is_inside(client) || client.stretches.is_empty())
+        client.lost_between_ms.is_some() || !(client.inside_fault || client.stretches.is_empty())
     })
 }
 

@@ -14,9 +14,8 @@ const COLUMNS: usize = 200;
 const HEIGHT: usize = 100;
 
 pub fn render(result: &ScenarioResult, record: &Record) -> Markup {
-    let targets = result.targets.keys();
-    let targets: Vec<_> =
-        targets.filter_map(|name| result.latencies.by_target.get_key_value(name)).collect();
+    let targets = result.targets.iter();
+    let targets: Vec<_> = targets.filter_map(|(name, one)| Some((name, one.latency_ms?))).collect();
     html! { @if !targets.is_empty() {
         h3 { "Latency" }
         figure {

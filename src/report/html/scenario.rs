@@ -37,7 +37,7 @@ pub fn render(
             @for remark in phrases::remarks(result) { p.meta { (line(&remark)) } }
             div.split {
                 div {
-                    @if !(record.traffic.is_empty() && record.all_faults().is_empty()) {
+                    @if !(record.traffic.is_empty() && record.faults.is_empty()) {
                         (timeline::render(result, record, room.columns))
                     }
                     (stretches::render(result, record, room.stretches))

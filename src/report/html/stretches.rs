@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use maud::{Markup, html};
 
 use super::background::member;
-use crate::history::fault::FaultRecord;
-use crate::history::{Millis, Record};
+use crate::history::{FaultRecord, Millis, Record};
 use crate::judge::{ClientResult, ScenarioResult, Stretch, bears_name};
 use crate::report::phrases;
 use crate::text::line;
@@ -16,7 +15,7 @@ const LINGERS: Millis = 3000;
 
 pub fn render(result: &ScenarioResult, record: &Record, limit: usize) -> Markup {
     let (stretches, left_out) = phrases::worst_stretches(result, limit);
-    let faults = record.all_faults();
+    let faults = &record.faults;
     html! {
         @if !stretches.is_empty() { h3 { "Failures, and what went on meanwhile" } }
         @for (client, stretch) in stretches {

@@ -8,8 +8,7 @@ use std::ops::Range;
 use maud::{Markup, html};
 
 use super::columns::{Axis, Column};
-use crate::history::fault::FaultRecord;
-use crate::history::{ChangeKind, Millis, Record, Series};
+use crate::history::{ChangeKind, FaultRecord, Millis, Record, Series};
 use crate::judge::words::span;
 use crate::judge::{ClientResult, ScenarioResult};
 use crate::report::phrases;
@@ -23,7 +22,7 @@ const LEAST_BAR: u64 = 10;
 const FASTEST_US: f64 = 100.0;
 
 pub fn render(result: &ScenarioResult, record: &Record, columns: usize) -> Markup {
-    let all = record.all_faults();
+    let all = &record.faults;
     let starts = record.traffic.values().map(|series| series.traffic.schedule.start);
     let start = starts.chain(all.iter().map(|fault| fault.started)).min();
     let until = record.ended.as_ref().map_or(record.during.end, |ended| ended.traffic_until);
@@ -37,9 +36,9 @@ pub fn render(result: &ScenarioResult, record: &Record, columns: usize) -> Marku
     html! {
         figure {
             div.lanes {
-                (faults(record, &all, &axis))
+                (faults(record, all, &axis))
                 @for client in phrases::clients(result) {
-                    @if let Some(series) = record.traffic.get(&client.traffic) { (lane(client, result.is_inside(client), series, &axis, until)) }
+                    @if let Some(series) = record.traffic.get(&client.traffic) { (lane(client, client.inside_fault, series, &axis, until)) }
                 }
                 (changes(record, &axis))
                 div.rules { (canvas(&axis, "when faults and heals began", html! { path d=(ticks(&axis, moments)) {} })) }

@@ -101,6 +101,6 @@ impl Hunt<'_, '_> {
     /// A night's history takes seconds to judge, in which the lease must go on being renewed.
     async fn report(&self) -> Result<()> {
         let out = self.ground.run.out.clone();
-        tokio::task::spawn_blocking(move || report::rewrite_any(&out)).await?.map(drop)
+        tokio::task::spawn_blocking(move || report::rewrite(&out)).await?.map(drop)
     }
 }

@@ -8,7 +8,7 @@ use super::Search;
 use super::ground::Ground;
 use crate::error::{BadInput, NoEvidence};
 use crate::explore::{self, Hit, Map, Move, Order, Outcome, Promise};
-use crate::history::{Cause, Explored, InnerEvent, Purpose, Record, TroubleKind};
+use crate::history::{Cause, Event, Explored, Purpose, Record, TroubleKind};
 use crate::judge::exploration::{self, Attempt};
 use crate::judge::{self, Verdict};
 use crate::runner::script::Script;
@@ -79,7 +79,7 @@ impl<'g> Hunt<'_, 'g> {
     }
 
     pub fn note(&self, note: Explored) {
-        self.ground.run.recorder.record_inner(InnerEvent::Explored(note));
+        self.ground.run.recorder.record(Event::Explored(note));
     }
 
     /// Plays a trial until it fails, at most `repeat` times.

@@ -10,8 +10,7 @@ use super::{command, data, election, state, watched};
 use crate::cluster::Timeout;
 use crate::configuration::Values;
 use crate::error::{BadInput, NoEvidence, describe, listing};
-use crate::history::fault::Action;
-use crate::history::{Check, Evidence, InnerCheck, Window};
+use crate::history::{Action, Check, Event, Window};
 use crate::host::clock;
 use crate::judge;
 use crate::runner::disturbances::Injected;
@@ -21,42 +20,30 @@ use crate::{auditor, snapshot};
 
 /// Runs the check that is step `index`.
 pub async fn check(play: &mut Play, claim: Claim, index: usize) -> Result<()> {
-    let mut samples = None;
-    let released = |check| vec![Evidence::Released(check)];
-    let inner = |check| vec![Evidence::Inner(check)];
+    let one = |check| vec![check];
     let checks = match claim {
         Claim::Availability { target, claim } => {
             let (traffic, window) = witnessed(play, &target, index).await?;
-            released(Check::Availability { claim, traffic, window })
+            one(Check::Availability { claim, traffic, window })
         }
         Claim::Latency { target, percent, within_ms } => {
             let (traffic, window) = witnessed(play, &target, index).await?;
-            inner(InnerCheck::Latency { percent, within_ms, traffic, window })
+            one(Check::Latency { percent, within_ms, traffic, window })
         }
         Claim::Durability { expect_loss, level } => {
             let read_backs = data::read_backs(play, level).await;
             let kept = data::unsynced_kept(play).filter(|_| !expect_loss);
-            released(Check::Durability { expect_loss, read_backs })
-                .into_iter()
-                .chain(kept)
-                .collect()
+            one(Check::Durability { expect_loss, read_backs }).into_iter().chain(kept).collect()
         }
         Claim::BoundedLoss(limit_ms) => {
-            let (read_backs, traffics) =
-                (data::read_backs(play, None).await, play.clients.traffic().len());
-            let check = inner(InnerCheck::BoundedLoss { limit_ms, read_backs, traffics });
+            let read_backs = data::read_backs(play, None).await;
+            let check = one(Check::BoundedLoss { limit_ms, read_backs });
             check.into_iter().chain(data::unsynced_kept(play)).collect()
         }
-        Claim::Replicas { target, within } => inner(data::replicas(play, &target, within).await?),
-        Claim::Staleness { expect_stale } => {
-            inner(data::staleness(play, expect_stale, index).await?)
-        }
-        Claim::NoElection(target) => inner(election::check(play, target, index).await?),
-        Claim::State { claim, within } => {
-            let checks;
-            (checks, samples) = state::state(play, &claim, within).await?;
-            checks
-        }
+        Claim::Replicas { target, within } => one(data::replicas(play, &target, within).await?),
+        Claim::Staleness { expect_stale } => one(data::staleness(play, expect_stale, index).await?),
+        Claim::NoElection(target) => one(election::check(play, target, index).await?),
+        Claim::State { claim, within } => state::state(play, &claim, within).await?,
         Claim::Drain { expect_refusal } => {
             let drain = play
                 .disturbances
@@ -65,27 +52,25 @@ pub async fn check(play: &mut Play, claim: Claim, index: usize) -> Result<()> {
                 .rev()
                 .find(|done| done.fault.action == Action::Drain);
             let drain = drain.ok_or_else(|| BadInput("nothing has been drained".into()))?;
-            released(Check::Drain { expect_refusal, refusals: drain.refusals.clone() })
+            one(Check::Drain { expect_refusal, refusals: drain.refusals.clone() })
         }
         Claim::Rollout { expect_finish, within } => {
-            released(rollout(play, expect_finish, within).await?)
+            one(rollout(play, expect_finish, within).await?)
         }
-        Claim::ValuesRefused(values) => released(refusal(play, &values).await?),
-        Claim::Audit => released(Check::Audit { errors: evidence(audit_errors(play).await)? }),
-        Claim::AuditFinds { rule, object } => released(finding(play, &rule, &object).await?),
+        Claim::ValuesRefused(values) => one(refusal(play, &values).await?),
+        Claim::Audit => one(Check::Audit { errors: evidence(audit_errors(play).await)? }),
+        Claim::AuditFinds { rule, object } => one(finding(play, &rule, &object).await?),
         Claim::Command { name, expect_success, within } => {
             let ran = command::run(play, &name, within, index).await?;
-            inner(InnerCheck::Command { expect_success, ran })
+            one(Check::Command { expect_success, ran })
         }
-        Claim::Pods(subject, claim) => inner(watched::pods(play, &subject, claim, index).await?),
-        Claim::Alerts { target, claim } => {
-            inner(watched::alerts(play, &target, claim, index).await?)
-        }
+        Claim::Pods(subject, claim) => one(watched::pods(play, &subject, claim, index).await?),
+        Claim::Alerts { target, claim } => one(watched::alerts(play, &target, claim, index).await?),
     };
     // To a judge, a step that recorded no evidence is no check, and would pass.
     anyhow::ensure!(!checks.is_empty(), NoEvidence("there was nothing to look at".into()));
     for check in checks {
-        play.stage.run.recorder.record_check(check, samples.take());
+        play.stage.record(Event::Checked(check));
     }
     Ok(())
 }

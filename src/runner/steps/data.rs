@@ -12,9 +12,8 @@ use super::watched;
 use crate::cluster::full_name;
 use crate::cluster::pods::Lost;
 use crate::error::describe;
-use crate::history::fault::{Action, Fault};
 use crate::history::{
-    Evidence, Holding, InnerCheck, Millis, Operation, ReadBack, StalenessCheck, Traffic,
+    Action, Check, Fault, Holding, Millis, Operation, ReadBack, StalenessCheck, Traffic,
 };
 use crate::host::{clock, progress};
 use crate::judge::{self, Verdict};
@@ -70,16 +69,16 @@ pub async fn read_backs(play: &Play, level: Option<String>) -> Vec<ReadBack> {
 
 /// A remark for a check of durability, if a kill has spared unsynced data. The config's `power`
 /// commands may cut real power.
-pub fn unsynced_kept(play: &Play) -> Option<Evidence> {
+pub fn unsynced_kept(play: &Play) -> Option<Check> {
     let is_kind = play.stage.cluster().kind.is_some();
     let spares =
         |fault: &Fault| fault.action == Action::Kill && (is_kind || fault.nodes.is_empty());
     let faults = || play.disturbances.faults.iter().map(|done| &done.fault);
     (faults().any(spares) && faults().all(|fault| fault.action != Action::CutPower))
-        .then_some(Evidence::Inner(InnerCheck::UnsyncedKept))
+        .then_some(Check::UnsyncedKept)
 }
 
-pub async fn staleness(play: &mut Play, expect_stale: bool, index: usize) -> Result<InnerCheck> {
+pub async fn staleness(play: &mut Play, expect_stale: bool, index: usize) -> Result<Check> {
     let window = watched::window(play, index).await?;
     let mut owed = owed(play, window.during.end).await;
     let (paired, clocks) = play
@@ -92,30 +91,27 @@ pub async fn staleness(play: &mut Play, expect_stale: bool, index: usize) -> Res
     let traffic = owed.into_iter().map(|(traffic, count)| (traffic.id, count)).collect();
     // Two checks of one row share their window.
     let since = play.stage.run.recorder.read(|record| {
-        let ends = record.inner_checks.values().flatten().filter_map(|check| match check {
-            InnerCheck::Staleness(earlier) if earlier.window != window => {
+        let ends = record.checks().filter_map(|check| match check {
+            Check::Staleness(earlier) if earlier.window != window => {
                 Some(earlier.window.during.end)
             }
             _ => None,
         });
         ends.max().unwrap_or(0)
     });
-    Ok(InnerCheck::Staleness(StalenessCheck { expect_stale, since, window, traffic, clocks }))
+    Ok(Check::Staleness(StalenessCheck { expect_stale, since, window, traffic, clocks }))
 }
 
 /// Asks until the members agree, or the time is up. Later writes are left out of it.
-pub async fn replicas(play: &Play, target: &str, within: Duration) -> Result<InnerCheck> {
+pub async fn replicas(play: &Play, target: &str, within: Duration) -> Result<Check> {
     let mut owed = owed_writes(play).await;
     owed.retain(|(traffic, _)| traffic.target == target);
     let deadline = Instant::now() + within;
     let ask = async {
         let mut telling = None;
         loop {
-            let check =
-                InnerCheck::Replicas { seen: evidence(holdings(play, target, &owed).await)? };
-            let evidence = Evidence::Inner(check.clone());
-            match play.stage.run.recorder.read(|record| judge::evidence(record, &evidence)).verdict
-            {
+            let check = Check::Replicas { seen: evidence(holdings(play, target, &owed).await)? };
+            match play.stage.run.recorder.read(|record| judge::check(record, &check)).verdict {
                 Verdict::Pass => return Ok(check),
                 Verdict::Fail => telling = Some(check.clone()),
                 Verdict::Inconclusive => {}

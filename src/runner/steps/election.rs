@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::checks::evidence;
 use super::watched;
-use crate::history::{InnerCheck, Term};
+use crate::history::{Check, Term};
 use crate::host::clock;
 use crate::prober::protocol::Request;
 use crate::runner::play::Play;
@@ -31,11 +31,11 @@ pub async fn look_before_a_window(play: &mut Play) -> Result<()> {
     Ok(())
 }
 
-pub async fn check(play: &mut Play, target: String, index: usize) -> Result<InnerCheck> {
+pub async fn check(play: &mut Play, target: String, index: usize) -> Result<Check> {
     watched::window(play, index).await?;
     let after = look(play, &target).await?;
     let before = remember(play, target, after.clone())?;
-    Ok(InnerCheck::Election { before: before.context("the term was never looked at")?, after })
+    Ok(Check::Election { before: before.context("the term was never looked at")?, after })
 }
 
 /// The targets that have this check, and no open window.

@@ -7,7 +7,7 @@ use crate::cluster::full_name;
 use crate::faults::Order;
 use crate::faults::guards::Situation;
 use crate::faults::victims::{Candidates, Victims};
-use crate::history::fault::{Action, Fault};
+use crate::history::{Action, Fault};
 use crate::runner::play::Play;
 use crate::runner::preflight;
 use crate::sentences::{Dose, Pick, Victim};

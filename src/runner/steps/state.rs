@@ -8,13 +8,13 @@ use anyhow::Result;
 use super::checks::evidence;
 use super::stores;
 use crate::cluster::{Observation, Timeout};
-use crate::history::{Check, Evidence, InnerCheck, KeyspaceClaim, Millis, Sample, Samples, Which};
+use crate::history::{Check, KeyspaceClaim, Millis, Sample, Which};
 use crate::host::clock;
 use crate::judge::{self, Verdict};
 use crate::prober::protocol::Request;
 use crate::runner::play::Play;
 use crate::sentences::StateClaim;
-use crate::targets::{Ability, Description, cassandra};
+use crate::targets::{Ability, Description};
 
 /// How long a claim must stay true after a fault, whose effects go on spreading for a moment.
 const STEADY: Millis = 5_000;
@@ -39,11 +39,7 @@ impl Vigil {
 
 /// Looks until the claim is true or the time is up, and returns the last evidence. After a fault
 /// it first waits for Kubernetes to react, since until then the cluster looks as it did before.
-pub async fn state(
-    play: &mut Play,
-    claim: &StateClaim,
-    within: Duration,
-) -> Result<(Vec<Evidence>, Option<Samples>)> {
+pub async fn state(play: &mut Play, claim: &StateClaim, within: Duration) -> Result<Vec<Check>> {
     if !matches!(claim, StateClaim::Workload(..)) {
         play.ensure_agents().await?;
     }
@@ -56,15 +52,15 @@ pub async fn state(
     let vigil = Cell::new(Vigil { deadline, needed, holds_since: None });
     let last = RefCell::default();
     let look = || async {
-        let checks = observe(play, claim).await?;
-        let mut objection = objection(play, &checks);
-        let mut samples = None;
-        if let (Ok(()), StateClaim::Keyspaces(which, KeyspaceClaim::Zones(_))) = (&objection, claim)
+        let mut checks = observe(play, claim).await?;
+        if objection(play, &checks).is_ok()
+            && let Some(Check::Keyspaces { which, claim: KeyspaceClaim::Zones(_), samples, .. }) =
+                checks.first_mut()
         {
-            let read = cassandra::judge::rows(samples.insert(evidence(sample(play, which).await)?));
-            objection = if read.verdict == Verdict::Pass { Ok(()) } else { Err(read.detail) };
+            *samples = Some(evidence(sample(play, which).await)?);
         }
-        last.replace((checks, samples));
+        let objection = objection(play, &checks);
+        last.replace(checks);
         let mut now = vigil.get();
         let ends = now.ends_with(objection.is_ok(), clock::now());
         vigil.set(now);
@@ -96,8 +92,8 @@ async fn sample(play: &Play, which: &Which) -> Result<Vec<Sample>> {
     Ok(samples)
 }
 
-fn objection(play: &Play, checks: &[Evidence]) -> Observation {
-    let judged = |check| play.stage.run.recorder.read(|record| judge::evidence(record, check));
+fn objection(play: &Play, checks: &[Check]) -> Observation {
+    let judged = |check| play.stage.run.recorder.read(|record| judge::check(record, check));
     let worst = checks.iter().map(judged).find(|one| one.verdict != Verdict::Pass);
     worst.map_or(Ok(()), |judgement| Err(judgement.detail))
 }
@@ -112,13 +108,14 @@ async fn seen<T>(
     Ok(description.and_then(|seen| shape(seen).ok_or("the target is another kind of store".into())))
 }
 
-async fn observe(play: &Play, claim: &StateClaim) -> Result<Vec<Evidence>> {
+async fn observe(play: &Play, claim: &StateClaim) -> Result<Vec<Check>> {
     let mut checks = Vec::new();
     match claim {
         StateClaim::Keyspaces(which, claim) => {
             for target in play.stage.targets(Ability::Keyspaces) {
                 let seen = seen(play, &target, Description::ring).await?;
-                checks.push(Check::Keyspaces { which: which.clone(), claim: claim.clone(), seen });
+                let (which, claim) = (which.clone(), claim.clone());
+                checks.push(Check::Keyspaces { which, claim, seen, samples: None });
             }
         }
         StateClaim::Streams(which, claim) => {
@@ -133,7 +130,7 @@ async fn observe(play: &Play, claim: &StateClaim) -> Result<Vec<Evidence>> {
         }
         StateClaim::Standbys { target, claim } => {
             let seen = seen(play, target, Description::standbys).await?;
-            return Ok(vec![Evidence::Inner(InnerCheck::Standbys { claim: *claim, seen })]);
+            return Ok(vec![Check::Standbys { claim: *claim, seen }]);
         }
         StateClaim::Workload(subject, claim) => {
             let (stage, lost) = (&play.stage, play.changes.lost());
@@ -145,7 +142,7 @@ async fn observe(play: &Play, claim: &StateClaim) -> Result<Vec<Evidence>> {
     if checks.iter().any(|check| !lacks_the_name(check)) {
         checks.retain(|check| !lacks_the_name(check));
     }
-    Ok(checks.into_iter().map(Evidence::Released).collect())
+    Ok(checks)
 }
 
 fn lacks_the_name(check: &Check) -> bool {

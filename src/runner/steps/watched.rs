@@ -11,7 +11,7 @@ use crate::agents::Agent;
 use crate::cluster::{Cluster, full_name, pods};
 use crate::configuration::Config;
 use crate::error::BadInput;
-use crate::history::{AlertClaim, AlertState, InnerCheck, PodSighting, PodsClaim, Traffic, Window};
+use crate::history::{AlertClaim, AlertState, Check, PodSighting, PodsClaim, Traffic, Window};
 use crate::host::{clock, progress};
 use crate::input::hint;
 use crate::prober::protocol::Request;
@@ -50,11 +50,11 @@ pub async fn pods(
     subject: &Subject,
     claim: PodsClaim,
     index: usize,
-) -> Result<InnerCheck> {
+) -> Result<Check> {
     let window = window(play, index).await?;
     let monitor = play.monitors.as_ref().and_then(|all| all.pods.get(&subject.to_string()));
     let seen = monitor.context("the pods have no monitor")?.since(window.during.start);
-    Ok(InnerCheck::Pods { claim, window, seen })
+    Ok(Check::Pods { claim, window, seen })
 }
 
 pub async fn alerts(
@@ -62,7 +62,7 @@ pub async fn alerts(
     target: &str,
     claim: AlertClaim,
     index: usize,
-) -> Result<InnerCheck> {
+) -> Result<Check> {
     let mut window = match &claim {
         AlertClaim::Quiet => window(play, index).await?,
         AlertClaim::Raises { alert, .. } => {
@@ -79,7 +79,7 @@ pub async fn alerts(
         window.during.end = clock::now();
         play.changes.expect_faults_to_hold().await?;
     }
-    Ok(InnerCheck::Alerts { claim, seen: monitor.since(window.during.start), window })
+    Ok(Check::Alerts { claim, seen: monitor.since(window.during.start), window })
 }
 
 /// Starts what the scenario's checks need, unless that has been done. A name that the cluster or

@@ -1,79 +1,11 @@
-//! The events and checks that the released types have no room for. In the file they are like any
-//! other.
+//! What is gathered for the checks of consistency, commands, pods and alerts.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::fault::Fault;
-use super::{Background, Check, Explored, Millis, Notes, Peer, ReadBack, Samples, Window};
-
-/// Keys of an event that its released type has no field for.
-#[derive(Clone, Default)]
-pub struct Annex {
-    /// The rows that were read for a check.
-    pub samples: Option<Samples>,
-    /// The level of a traffic, unless it is one of Cassandra's.
-    pub level: Option<String>,
-    /// What was gathered in an overhead. As an event of its own, it would stop a reader of the
-    /// released events in every scenario.
-    pub background: Option<Background>,
-}
-
-/// A claim of any kind, with what was gathered for it.
-#[derive(Clone, Debug)]
-pub enum Evidence {
-    Released(Check),
-    Inner(InnerCheck),
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "check", rename_all = "snake_case")]
-pub enum InnerCheck {
-    Standbys {
-        claim: StandbyClaim,
-        seen: Result<Replication, String>,
-    },
-    Command {
-        expect_success: bool,
-        ran: CommandRun,
-    },
-    Pods {
-        claim: PodsClaim,
-        window: Window,
-        seen: Vec<Span<Vec<PodSighting>>>,
-    },
-    Alerts {
-        claim: AlertClaim,
-        window: Window,
-        seen: Vec<Span<AlertState>>,
-    },
-    /// `traffic` is that of the target's agents outside every fault.
-    Latency {
-        percent: f64,
-        within_ms: Millis,
-        traffic: Vec<usize>,
-        window: Window,
-    },
-    Staleness(StalenessCheck),
-    /// `traffics` is how many had started by the time of the read-backs.
-    BoundedLoss {
-        limit_ms: Millis,
-        read_backs: Vec<ReadBack>,
-        traffics: usize,
-    },
-    Replicas {
-        seen: Result<Vec<Holding>, String>,
-    },
-    /// The terms at a window's start and end.
-    Election {
-        before: Result<Term, String>,
-        after: Result<Term, String>,
-    },
-    /// It goes with a check of durability after a kill that could not lose unsynced data.
-    UnsyncedKept,
-}
+use super::{Millis, Peer, ReadBack, Window};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StalenessCheck {
@@ -100,16 +32,6 @@ pub struct Term {
     pub leader: String,
     /// What changes with every election, if the store tells of any such thing.
     pub mark: Option<String>,
-}
-
-/// A line of the file that is no released event.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(tag = "event", rename_all = "snake_case")]
-pub enum InnerEvent {
-    Checked(InnerCheck),
-    FaultStarted(Fault),
-    Noted(Notes),
-    Explored(Explored),
 }
 
 /// A primary and its standbys.

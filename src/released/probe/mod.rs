@@ -1,5 +1,0 @@
-//! The probe agent: its image, and the calls that it answers.
-
-pub mod protocol;
-
-pub use crate::prober::image;
