@@ -93,17 +93,17 @@ def cpu_seconds(pid: int) -> float:
 def measure(program: str, kind: str, settings: dict[str, Any], work: object) -> float:
     """Gives the percentage of a core."""
     target = {"kind": {kind: settings}, "rate": RATE, "timeout": {"secs": 2, "nanos": 0}}
-    access = {"name": kind, "target": target, "secrets": [], "space": "zonefall_bench"}
+    access = {"name": kind, "target": target, "secrets": [], "scratch": "zonefall_bench"}
     with subprocess.Popen([program, "agent", "--port", "0"], stdout=subprocess.PIPE) as agent:
         try:
             assert agent.stdout
             port = int(agent.stdout.readline().rsplit(b":", 1)[1])
-            started = call(port, {"Start": {"traffic": 0, "access": access, "operation": work}})
+            started = call(port, {"Start": {"traffic": 0, "access": access, "work": work}})
             before, began = cpu_seconds(agent.pid), time.monotonic()
             time.sleep(SECONDS)
             share = 100 * (cpu_seconds(agent.pid) - before) / (time.monotonic() - began)
             call(port, {"Stop": {"at": started["schedule"]["start"] + 1000 * SECONDS}})
-            batches = call(port, {"Fetch": {"have": []}})["probes"]
+            batches = call(port, {"Fetch": {"have": [], "notes": 0, "writers": []}})["probes"]
         finally:
             agent.kill()
     if len(batches) != 1 or batches[0].get("failures"):

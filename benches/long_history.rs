@@ -102,6 +102,8 @@ impl Author {
         for (id, target) in TARGETS.into_iter().enumerate() {
             self.step([Event::TrafficStarted(Traffic {
                 level: None,
+                rejoined: false,
+                health_check: false,
                 id,
                 target: target.into(),
                 operation: if id == 0 { Operation::Request } else { Operation::Write(None) },
@@ -173,6 +175,7 @@ impl Author {
                 let failure = |number| Failure { number, unknown: true, error: "timed out".into() };
                 let failures = failed.map(failure).collect();
                 self.put(Event::Probes(Probes {
+                    rates: Vec::new(),
                     traffic,
                     first: numbers.start,
                     latency_us,

@@ -16,13 +16,13 @@ use tokio::process::Child;
 use super::{door, image};
 use crate::cluster::nodes::{self, Nodes};
 use crate::cluster::pods::Lost;
-use crate::cluster::{Cluster, Engine, NAMESPACE, Timeout, nothing_in, pods};
+use crate::cluster::{Cluster, Engine, NAMESPACE, Timeout, nothing_in, pods, unless_gone};
 use crate::configuration::Config;
 use crate::error::{BadInput, NoEvidence, describe};
 use crate::history::Millis;
 use crate::host::{clock, progress};
 use crate::prober::protocol::{self, Access, PORT, Refusal, Request, Response};
-use crate::prober::refusal::NoEntry;
+use crate::prober::refusal::{NoEntry, NotShown};
 
 const LABEL: (&str, &str) = ("app.kubernetes.io/name", "zonefall-agent");
 /// An image may have to be pulled.
@@ -85,6 +85,16 @@ impl Agent {
                 .map(|node| Self::start(cluster, &image, node, nodes.zone_of(&node.name_any()))),
         )
         .await
+    }
+
+    /// Starts another in the place of this one, which has ended with its node.
+    pub async fn replace(&self, cluster: &Cluster, config: &Config) -> Result<Self> {
+        let nodes = cluster.nodes().await?;
+        let node = nodes.get(&self.node).context(NoEvidence(format!("{} is gone", self.node)))?;
+        let at_once = DeleteParams::default().grace_period(0);
+        unless_gone(self.api.delete(&self.name, &at_once).await)?;
+        let image = image::provide(cluster, config, &[node]).await?;
+        Self::start(cluster, &image, node, self.zone.clone()).await
     }
 
     async fn start(
@@ -205,8 +215,9 @@ impl Drop for Link {
     }
 }
 
-fn error_of(Refusal { bad_input, no_entry, message }: Refusal) -> anyhow::Error {
+fn error_of(Refusal { bad_input, no_entry, not_shown, message }: Refusal) -> anyhow::Error {
     match (bad_input, no_entry) {
+        _ if not_shown => anyhow::Error::new(NotShown).context(BadInput(message)),
         (true, true) => anyhow::Error::new(NoEntry).context(BadInput(message)),
         (true, false) => BadInput(message).into(),
         (false, true) => anyhow::Error::new(NoEntry).context(NoEvidence(message)),

@@ -34,6 +34,9 @@ pub fn run(Args { paths, config, tags, name, format }: Args) -> Outcome {
     if !review.problems.is_empty() {
         return Err(CommandError::bad_input(review.problems));
     }
+    for warning in &review.warnings {
+        eprintln!("warning: {}", crate::text::line(warning));
+    }
     print(&format!("{}, no problems\n", count(review.scenarios.len(), "scenario")))?;
     Ok(Exit::Pass)
 }

@@ -81,7 +81,7 @@ pub async fn run(args: Args) -> Outcome {
     let span = args.duration.as_millis().max(1) as Millis;
     let due = Schedule { start: 0, rate: args.rate }.count_before(span);
     let clock = Clock::system();
-    let traffic = Traffic::start(prober, access, Operation::Request, clock, due);
+    let traffic = Traffic::start(prober, access, Operation::Request, clock, (args.rate, span));
 
     let mut seen = Seen::default();
     let interrupted = loop {
@@ -148,7 +148,7 @@ impl Seen {
             self.probes += batch.latency_us.len() as u64;
             self.failed += batch.failures.len() as u64;
             let failed = batch.failures.iter().map(|failure| failure.number);
-            for found in outages(traffic.started.schedule, failed) {
+            for found in outages(&traffic.started.schedule.into(), failed) {
                 let (start_ms, end_ms) = (found.during.start, found.during.end);
                 match self.outages.last_mut() {
                     Some(open) if open.end_ms == start_ms => open.end_ms = end_ms,

@@ -137,7 +137,7 @@ impl Promise {
     pub fn control(&self) -> Scenario {
         let mut scenario = self.scenario.clone();
         scenario.info.name += " [no fault]";
-        scenario.info.steps[self.at].text = "nothing happens".into();
+        scenario.info.steps[self.at].text = sentences::NOTHING_HAPPENS.into();
         scenario
     }
 

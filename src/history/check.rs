@@ -15,7 +15,7 @@ use super::{
 pub enum Check {
     Availability {
         claim: Availability,
-        /// The target's traffic from agents that no fault in the window touched.
+        /// The target's traffic from agents that were outside every fault for the whole window.
         traffic: Vec<usize>,
         window: Window,
     },
@@ -108,7 +108,11 @@ pub enum Check {
         after: Result<Term, String>,
     },
     /// It goes with a check of durability after a kill that could not lose unsynced data.
-    UnsyncedKept,
+    UnsyncedKept {
+        /// Why a node's kill could not, unless the config asked for that.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        unintended: Option<String>,
+    },
 }
 
 /// The stretch of time that a row of availability checks judges.
@@ -135,6 +139,13 @@ pub enum Availability {
     DoesNotRecoverWithin(Millis),
 }
 
+impl Availability {
+    /// Whether it says that clients were hurt.
+    pub fn expects_harm(self) -> bool {
+        matches!(self, Self::GoesDown | Self::IsDegraded | Self::DoesNotRecoverWithin(_))
+    }
+}
+
 /// Which of one traffic's writes the store still has.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ReadBack {
@@ -143,6 +154,22 @@ pub struct ReadBack {
     pub writes: u64,
     /// The numbers that were read back, ascending.
     pub found: Result<Vec<Range<u64>>, String>,
+    /// What more is known of the writes that were not found, if there were any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub missing: Option<Missing>,
+}
+
+/// How writes went on missing while they were looked for again and again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Missing {
+    /// For so long, up to the last look, the number that the target lacked had not fallen.
+    pub steady_ms: Millis,
+    /// The target may show a write long after it has acknowledged it, as one with a queue does.
+    pub may_lag: bool,
+    /// A write's key is this, and then its number.
+    pub key_prefix: String,
+    /// What the reads answered.
+    pub answer: String,
 }
 
 /// One keyspace or stream, or all of the application's.

@@ -5,7 +5,9 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Background, Check, Explored, Fault, Level, NodeState, Notes, PodState};
+use super::{
+    Background, Check, Explored, Fault, Level, NodeState, Notes, PodState, RateChange, Schedule,
+};
 
 /// The version of the history and result files that this release writes.
 pub const FORMAT: u32 = 1;
@@ -61,6 +63,10 @@ pub enum Event {
     },
     Healed {
         faults: Vec<usize>,
+    },
+    /// Everything was healed, and the runner waited up to this long for every client to be served.
+    ServiceAwaited {
+        within_ms: Millis,
     },
     Changed(Change),
     /// Where the pods are: recorded before the first fault, before a heal, and at the end.
@@ -182,6 +188,12 @@ pub struct Traffic {
     pub timeout_ms: u32,
     /// Client settings that shape the figures, such as `keepalive 1s`.
     pub client: String,
+    /// It began during a heal, in the place of traffic that a fault had ended or kept from starting.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rejoined: bool,
+    /// Its probes ask only whether the target is healthy.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub health_check: bool,
 }
 
 /// What a probe does.
@@ -192,28 +204,6 @@ pub enum Operation {
     /// Only Cassandra has levels.
     Write(Option<Level>),
     Read(Option<Level>),
-}
-
-/// When probes are due. It never slips, so a probe's number gives its time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Schedule {
-    pub start: Millis,
-    /// Probes a second, from 1 to 1000.
-    pub rate: u32,
-}
-
-impl Schedule {
-    /// When the probe with this number is due.
-    pub fn due(self, number: u64) -> Millis {
-        self.start
-            .saturating_add_unsigned(number.saturating_mul(1000) / u64::from(self.rate.max(1)))
-    }
-
-    /// How many probes are due before `at`.
-    pub fn count_before(self, at: Millis) -> u64 {
-        let elapsed = u64::try_from(at.saturating_sub(self.start)).unwrap_or(0);
-        elapsed.saturating_mul(self.rate.into()).div_ceil(1000)
-    }
 }
 
 /// Finished probes with consecutive numbers. A number that no batch holds is a gap in the record.
@@ -227,6 +217,9 @@ pub struct Probes {
     /// Those that did not succeed, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failures: Vec<Failure>,
+    /// The changes of rate up to the last of these probes, since the batch before.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rates: Vec<RateChange>,
 }
 
 /// A probe that ended in an error or at its timeout.
@@ -272,3 +265,6 @@ pub enum Moment {
     During,
     After,
 }
+
+/// The error of a read that finds nothing where its traffic had written before.
+pub const MISSING_ROW: &str = "a row written earlier is missing";

@@ -13,8 +13,11 @@ pub enum Explored {
     Planned { cells: Vec<Cell>, trials: u64, alike: Vec<String> },
     /// The scenario is that promise with `steps` in its hole, which is step `hole`.
     Trying { purpose: Purpose, hole: usize, steps: Vec<String>, cell: Option<Cell> },
-    /// The scenario ended during an outage of unknown length, and is played again for longer.
+    /// The scenario was inconclusive, and is played once more. If it ended during an outage of unknown
+    /// length, its fault then lasts longer.
     CutShort,
+    /// The scenario's fault had nothing to act on, as that of a disk with no volume on it has not.
+    Pointless,
     /// The scenario is the smallest so far that breaks the promise as the latest trial did.
     Found { feature: String, cause: Cause },
     /// The latest trial broke the promise for the reason that this feature shows.

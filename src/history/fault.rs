@@ -47,7 +47,12 @@ impl Action {
         matches!(self, Self::Kill | Self::Stop | Self::Remove | Self::CutPower)
     }
 
-    /// Whether it takes `cluster.disk`.
+    /// Whether it replaces a workload's pods in turn.
+    pub fn is_rollout(self) -> bool {
+        matches!(self, Self::Restart | Self::Upgrade)
+    }
+
+    /// Whether it takes a node's disk.
     pub fn needs_disk(self) -> bool {
         matches!(self, Self::CutPower | Self::FillDisk | Self::StallDisk)
     }

@@ -11,6 +11,7 @@ mod notes;
 mod record;
 mod series;
 mod state;
+mod timetable;
 
 pub use background::*;
 pub use check::*;
@@ -23,3 +24,4 @@ pub use notes::*;
 pub use record::{Ended, Heal, Record, StepRecord};
 pub use series::{Failed, Series};
 pub use state::*;
+pub use timetable::*;

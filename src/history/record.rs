@@ -30,6 +30,8 @@ pub struct Record {
     pub flaw: Option<String>,
     /// When each fault was first seen to have landed, by its id.
     pub(crate) landings: BTreeMap<usize, Millis>,
+    /// How long the runner would have waited for every client to be served again, if it did wait.
+    pub(crate) awaited_ms: Option<Millis>,
     pub(crate) notes: Notes,
     /// Empty unless the scenario is part of a search.
     pub(crate) explored: Vec<Explored>,
@@ -111,12 +113,12 @@ impl Record {
     }
 
     /// The read-backs of every check of durability.
-    pub(crate) fn read_backs(&self) -> impl Iterator<Item = &ReadBack> {
-        self.checks().flat_map(|check| match check {
+    pub(crate) fn read_backs(&self) -> impl Iterator<Item = &[ReadBack]> {
+        self.checks().filter_map(|check| match check {
             Check::Durability { read_backs, .. } | Check::BoundedLoss { read_backs, .. } => {
-                &read_backs[..]
+                Some(&read_backs[..])
             }
-            _ => &[],
+            _ => None,
         })
     }
 
@@ -191,6 +193,7 @@ impl Record {
                     self.fault(*fault)?.healed = Some(at);
                 }
             }
+            Event::ServiceAwaited { within_ms } => self.awaited_ms = Some(*within_ms),
             Event::Changed(change) => {
                 let place = self.changes.partition_point(|(earlier, _)| *earlier <= at);
                 self.changes.insert(place, (at, change.clone()));

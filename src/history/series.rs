@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use indexmap::IndexSet;
 
-use super::{Failure, Millis, Probes, Traffic};
+use super::{Failure, Millis, Probes, Timetable, Traffic};
 
 /// Errors may hold a port or an id, which would make every one of them a new string to keep.
 const DISTINCT_ERRORS: usize = 1000;
@@ -15,6 +15,7 @@ const OTHER_ERRORS: &str = "various errors, which the history lists";
 #[derive(Clone, Debug)]
 pub struct Series {
     pub traffic: Traffic,
+    pub timetable: Timetable,
     /// The latencies of consecutive probes, by the number of the first. Runs never overlap.
     runs: BTreeMap<u64, Vec<u32>>,
     /// Ascending by number.
@@ -36,7 +37,13 @@ impl Series {
     pub const ALL: Range<u64> = 0..u64::MAX;
 
     pub(super) fn new(traffic: Traffic) -> Self {
-        Self { traffic, runs: BTreeMap::new(), failures: Vec::new(), errors: IndexSet::new() }
+        Self {
+            timetable: traffic.schedule.into(),
+            traffic,
+            runs: BTreeMap::new(),
+            failures: Vec::new(),
+            errors: IndexSet::new(),
+        }
     }
 
     /// Batches may come in any order. A probe that comes twice counts once, as failed if either
@@ -47,6 +54,7 @@ impl Series {
         if batch.failures.iter().any(|failure| !numbers.contains(&failure.number)) {
             return Err("it lists a failure that is not among its probes");
         }
+        batch.rates.iter().try_for_each(|change| self.timetable.change(*change))?;
         for (number, &latency) in numbers.zip(&batch.latency_us) {
             match self.runs.range_mut(..=number).next_back() {
                 Some((first, run)) if number - first < run.len() as u64 => {}
@@ -83,9 +91,32 @@ impl Series {
 
     /// The numbers of the probes that were due in this time.
     pub fn due_in(&self, during: &Range<Millis>) -> Range<u64> {
-        let schedule = self.traffic.schedule;
-        let first = schedule.count_before(during.start);
-        first..schedule.count_before(during.end).max(first)
+        let first = self.timetable.count_before(during.start);
+        first..self.timetable.count_before(during.end).max(first)
+    }
+
+    /// The number and the latency, in microseconds, of each of these probes that was recorded.
+    pub fn latencies(&self, numbers: Range<u64>) -> impl Iterator<Item = (u64, u32)> {
+        let first = self.runs.range(..=numbers.start).next_back().map_or(0, |(first, _)| *first);
+        let each = self.runs.range(first..).flat_map(move |(&first, run)| {
+            let skipped = numbers.start.saturating_sub(first).min(run.len() as u64);
+            (first + skipped..).zip(run[skipped as usize..].iter().copied())
+        });
+        each.take_while(move |(number, _)| *number < numbers.end)
+    }
+
+    /// When a probe with this latency ended.
+    pub fn ended(&self, (number, latency_us): (u64, u32)) -> Millis {
+        self.timetable.due(number).saturating_add(Millis::from(latency_us / 1000))
+    }
+
+    /// The number after that of the last probe that was recorded.
+    pub fn end(&self) -> u64 {
+        self.runs.last_key_value().map_or(0, |(first, run)| first + run.len() as u64)
+    }
+
+    pub fn has_failed(&self, number: u64) -> bool {
+        self.failures.binary_search_by_key(&number, |failed| failed.number).is_ok()
     }
 
     /// The stretches of numbers that were recorded, ascending.

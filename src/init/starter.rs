@@ -23,6 +23,10 @@ const ZONE_LABELS: [&str; 2] =
 /// Each zone's agent probes every Service that we find, and nobody has said what they can take.
 const RATE: u32 = 10;
 
+const HEALTH_ONLY: &str = "\
+The requests that were found are health checks, which may be answered while real work fails.
+Add a target whose `path`, or `write` and `read`, does what your users do.";
+
 /// Looks at these namespaces or, given none, at all but the cluster's own.
 pub async fn starter(cluster: &Cluster, config: &Config, namespaces: &[String]) -> Result<Files> {
     let wanted = |service: &Service| {
@@ -40,7 +44,8 @@ pub async fn starter(cluster: &Cluster, config: &Config, namespaces: &[String]) 
         cluster.nodes()
     )?;
     services.retain(wanted);
-    let (targets, to_do) = targets(cluster, config, &discover(&services, &slices, &pods)).await?;
+    let (targets, mut to_do) =
+        targets(cluster, config, &discover(&services, &slices, &pods)).await?;
     if targets.values().all(|target| can(target, Ability::Alerts)) {
         bail!(BadInput("found nothing to probe: no Service leads to a store, or to ready pods with a health probe".into()));
     }
@@ -54,6 +59,10 @@ pub async fn starter(cluster: &Cluster, config: &Config, namespaces: &[String]) 
     }
     if let Some(image) = &config.agent.image {
         settings["agent"] = json!({"image": image});
+    }
+    if targets.values().any(|target| can(target, Ability::Requests)) {
+        progress::say(&format!("warning: {}", HEALTH_ONLY.replace('\n', " ")));
+        to_do += &String::from_iter(HEALTH_ONLY.lines().map(|line| format!("# {line}\n")));
     }
     let domain = if zone_label.is_some() { "zone" } else { "node" };
     Ok(vec![

@@ -15,7 +15,7 @@ pub(crate) const SHOWN: usize = 100;
 /// What kind of mistake it is, as `check --format json` spells it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum ProblemKind {
+pub enum ProblemKind {
     /// The file is not Gherkin, or a keyword or tag is misspelt.
     Syntax,
     /// A step cannot run as it is written, or where it stands.

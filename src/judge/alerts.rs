@@ -65,12 +65,11 @@ fn quiet(window: &Range<Millis>, spans: &Spans) -> Judgement {
         Some((before, after)) if after.start <= before.end => {
             "some rule was not evaluated in the window; let more time pass".into()
         }
-        _ => {
+        _ if !last.pending.is_empty() => {
             let pending = words::list(last.pending.iter().map(named), ", ");
-            let more = if pending.is_empty() { pending } else { format!("; pending: {pending}") };
-            return gap(spans, window)
-                .unwrap_or(Judgement::of(true, format!("none began to fire{more}")));
+            format!("{pending} had neither fired nor cleared, and was still pending")
         }
+        _ => return gap(spans, window).unwrap_or(Judgement::of(true, "none began to fire")),
     };
     Judgement::inconclusive(doubt)
 }
@@ -110,7 +109,8 @@ mod tests {
         for (seen, expected) in [
             ("-ppffff", [Pass, Fail]),
             ("-------", [Fail, Pass]),
-            ("-pppppp", [Fail, Pass]),
+            ("-pppppp", [Fail, Inconclusive]),
+            ("-ppp---", [Fail, Pass]),
             ("-ppppff", [Fail, Fail]),
             ("-ff----", [Fail, Fail]),
             ("fffffff", [Inconclusive, Pass]),

@@ -3,26 +3,25 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::down::{Class, LOWEST_RATE};
+use super::down::Class;
 use super::outage::{NEAR, Outages};
+use super::watched::{self, Watched};
 use super::words::{client, span};
 use super::{Judgement, Verdict, inside};
-use crate::history::{Availability, Failed, Millis, Record, Schedule, Series, Window};
+use crate::history::{Availability, Failed, Millis, Record, Series, Window};
 use crate::text::count;
 
 /// Ends the detail of a bound that the window was too short to decide.
 pub(crate) const UNFINISHED: &str =
     "and still failing as the window closed: keep it open longer to learn the total";
 /// A target has recovered only once it has served for this long.
-const SETTLED: Millis = 10_000;
+pub(super) const SETTLED: Millis = 10_000;
 
 /// Judges whether the stack was healthy before the fault: each traffic that had begun has probes in
-/// this time, and every one of them succeeded. An agent that an earlier fault has hit has no say.
+/// this time, and every one of them succeeded. An agent that is inside an earlier fault has no say.
 pub fn baseline(record: &Record, during: &Range<Millis>) -> Judgement {
     let begun = record.traffic.values().filter(|series| series.traffic.schedule.start < during.end);
-    let outside = |series: &&Series| {
-        inside::since(record, &series.traffic).is_none_or(|hit| hit >= during.end)
-    };
+    let outside = |series: &&Series| inside::is_outside(record, series, during);
     let begun: Vec<_> = begun.collect();
     let witnesses = begun.iter().copied().filter(outside);
     if !begun.is_empty() && witnesses.clone().next().is_none() {
@@ -49,58 +48,25 @@ pub(super) fn check(
     window: &Window,
     down_is_bounded: bool,
 ) -> Judgement {
-    let witnesses = match witnesses(record, traffic, window) {
-        Ok(witnesses) => witnesses,
+    let all = match watched::in_window(record, traffic, window) {
+        Ok(all) => all,
         Err(doubt) => return doubt,
     };
-    let mut each = Vec::new();
-    for (name, series) in witnesses {
-        let mut peers = traffic.iter().filter_map(|id| record.traffic.get(id));
-        let is_backed = series.traffic.schedule.rate < LOWEST_RATE
-            && peers.any(|Series { traffic: peer, .. }| {
-                peer.operation == series.traffic.operation && peer.schedule.rate >= LOWEST_RATE
-            });
-        each.push(one(&name, series, claim, window, Company { down_is_bounded, is_backed }));
+    let judge = |watched: &Watched| one(watched, claim, down_is_bounded);
+    if !claim.expects_harm() {
+        return Judgement::worst(all.iter().map(judge).zip(&all).filter_map(telling));
     }
-    let any_suffices = matches!(
-        claim,
-        Availability::GoesDown | Availability::IsDegraded | Availability::DoesNotRecoverWithin(_)
-    );
-    if any_suffices && each.iter().any(|one| one.verdict == Verdict::Pass) {
-        each.retain(|one| one.verdict == Verdict::Pass);
+    // One agent is enough to show harm. One that saw only a part of the window cannot deny it.
+    let shown = Vec::from_iter(all.iter().map(judge).filter(|one| one.verdict == Verdict::Pass));
+    match shown.is_empty() {
+        true => Judgement::worst(all.iter().filter(|one| one.is_whole).map(judge)),
+        false => Judgement::worst(shown),
     }
-    Judgement::worst(each)
 }
 
-/// These traffics with their names, if there are any and each has recorded the whole window.
-pub(super) fn witnesses<'a>(
-    record: &'a Record,
-    traffic: &[usize],
-    window: &Window,
-) -> Result<Vec<(String, &'a Series)>, Judgement> {
-    if traffic.is_empty() {
-        return Err(Judgement::inconclusive("no agent outside the fault was probing the target"));
-    }
-    let witness = |id| {
-        let Some(series) = record.traffic.get(id) else {
-            return Err(Judgement::inconclusive(format!("traffic {id} never started")));
-        };
-        let name = client(record, &series.traffic);
-        if series.traffic.schedule.start > window.during.start {
-            let late = format!("probes of {name} began after the window opened");
-            return Err(Judgement::inconclusive(late));
-        }
-        gap(&name, series, &series.due_in(&window.during), "in the window")
-            .map_or(Ok((name, series)), Err)
-    };
-    traffic.iter().map(witness).collect()
-}
-
-/// Whether `part` is at least this percentage of `whole`, and the percentage that it is.
-pub(super) fn reaches(part: u64, whole: u64, percent: f64) -> (bool, f64) {
-    // In whole billionths, since 99.9 times 1000 is more than 99900 in floating point.
-    let share = u128::from(part) * 1_000_000_000 / u128::from(whole);
-    (share as f64 >= (percent * 1e7).round(), (share / 10_000) as f64 / 1000.0)
+/// Leaves out the figures of an agent that saw only a part of the window, and nothing wrong in it.
+pub(super) fn telling((found, watched): (Judgement, &Watched)) -> Option<Judgement> {
+    (watched.is_whole || found.verdict != Verdict::Pass).then_some(found)
 }
 
 /// Says so if none of these probes was due, or if some were not recorded.
@@ -115,34 +81,19 @@ pub(super) fn gap(name: &str, series: &Series, due: &Range<u64>, when: &str) -> 
     Some(Judgement::inconclusive(detail))
 }
 
-/// What other checks and agents do for one traffic's verdict.
-#[derive(Clone, Copy)]
-struct Company {
-    /// Another check of the row limits the down time.
-    down_is_bounded: bool,
-    /// It is too slow to tell short outages, and another agent is not.
-    is_backed: bool,
-}
-
-/// Judges a traffic that has probes in the window, all of them recorded.
-fn one(
-    name: &str,
-    series: &Series,
-    claim: Availability,
-    window: &Window,
-    Company { down_is_bounded, is_backed }: Company,
-) -> Judgement {
-    let Window { during, disturbed } = window;
-    let due = series.due_in(during);
-    let failures = series.failures(&due);
-    let (probes, failed) = (due.end - due.start, failures.len() as u64);
+/// Judges one traffic. With `down_is_bounded`, another check of the row limits the down time.
+///
+/// A time that is no whole window may end at any moment, so only what it shows can break a claim.
+pub(super) fn one(watched: &Watched, claim: Availability, down_is_bounded: bool) -> Judgement {
+    let Watched { name, series, during, disturbed, due, is_whole, .. } = watched;
+    let (probes, failed) = (watched.count(), watched.failures().count());
     let outages = Outages::around(series, during);
     let times = outages.times(during);
     let (down, degraded) = (span(times.down), span(times.degraded));
     let figures = format!("{name} down {down}, degraded {degraded}, {failed} of {probes} failed");
     let with = |remark: &str| format!("{figures}, {remark}");
 
-    let last_failure = failures.last().map(|last| series.traffic.schedule.due(last.number));
+    let last_failure = watched.failures().next_back().map(|last| series.timetable.due(last.number));
     let failed_in_last = |ms| last_failure.is_some_and(|at| during.end.saturating_sub(at) <= ms);
     let last_outage = outages.all.iter().rfind(|outage| outage.probes.start < due.end);
     // An outage that the window cuts short could go on for ever, so no bound on it is proven.
@@ -152,36 +103,46 @@ fn one(
     });
     let still_degraded =
         failed_in_last(NEAR) && last_outage.is_some_and(|last| !outages.is_down(last));
-    let rate = series.traffic.schedule.rate;
-    let unclear = !is_backed
-        && outages.all.iter().any(|outage| {
-            let in_window = outage.probes.start < due.end && outage.probes.end > due.start;
-            in_window && (rate < LOWEST_RATE || outages.class(outage) == Class::Unclear)
-        });
+    let is_unsettled = if *is_whole {
+        failed_in_last(SETTLED)
+    } else {
+        let last = outages.stretches().filter(|one| one[0].probes.start < due.end).last();
+        failed_in_last(2000)
+            && last.is_some_and(|one| outages.times_of(one, during).degraded >= SETTLED)
+    };
+    let unclear = outages.all.iter().filter(|outage| {
+        let overlaps = outage.during.start < during.end && outage.during.end > during.start;
+        overlaps && outages.class(outage) == Class::Unclear
+    });
+    // Each may have begun just after the probe before it.
+    let unclear = Vec::from_iter(unclear.map(|outage| {
+        let before = series.timetable.due(outage.probes.start.saturating_sub(1));
+        (series.timetable.rate_at(outage.probes.start), outage.during.end - before)
+    }));
     let too_slow = || {
         Judgement::inconclusive(with(&format!(
             "and {} a second cannot tell whether it went down: raise the target's `rate`",
-            count(rate, "probe")
+            count(unclear[0].0, "probe")
         )))
     };
-    let bounded = |time, limit, unfinished| match time <= limit {
-        true if unfinished => Judgement::inconclusive(with(UNFINISHED)),
+    let may_be_down = times.down + unclear.iter().map(|(_, length)| length).sum::<Millis>();
+    let bounded = |time, limit, unfinished: bool| match time <= limit {
+        true if unfinished && *is_whole => Judgement::inconclusive(with(UNFINISHED)),
         holds => Judgement::of(holds, &figures),
     };
 
     match claim {
         Availability::NeverFails => Judgement::of(failed == 0, figures),
-        Availability::KeepsServing if times.down == 0 && failed_in_last(SETTLED) => {
+        Availability::KeepsServing if times.down == 0 && is_unsettled => {
             Judgement::of(false, with("and still failing in the window's last 10 s"))
         }
-        Availability::KeepsServing | Availability::GoesDown if times.down == 0 && unclear => {
+        Availability::KeepsServing | Availability::GoesDown
+            if times.down == 0 && may_be_down > 0 =>
+        {
             too_slow()
         }
         Availability::KeepsServing => Judgement::of(times.down == 0, figures),
-        // Any of its failures may have been down time.
-        Availability::DownAtMost(limit)
-            if unclear && times.down <= limit && failed_for(failed, rate) > limit =>
-        {
+        Availability::DownAtMost(limit) if times.down <= limit && may_be_down > limit.max(0) => {
             too_slow()
         }
         Availability::DownAtMost(limit) => bounded(times.down, limit, still_down),
@@ -199,7 +160,7 @@ fn one(
         Availability::RecoversWithin(limit) | Availability::DoesNotRecoverWithin(limit) => {
             let expected = matches!(claim, Availability::RecoversWithin(_));
             let watched = during.end.saturating_sub(*disturbed);
-            if watched < limit.saturating_add(SETTLED) {
+            if *is_whole && watched < limit.saturating_add(SETTLED) {
                 let (watched, needed) = (span(watched), span(limit.saturating_add(SETTLED)));
                 return Judgement::inconclusive(with(&format!(
                     "watched for {watched} of {needed}"
@@ -214,17 +175,12 @@ fn one(
             }
         }
         Availability::AtLeast(percent) => {
-            let (holds, shown) = reaches(probes - failed, probes, percent);
+            let (holds, shown) = watched.share(percent, |number, _| !series.has_failed(number));
             Judgement::of(holds, with(&format!("{shown}% available")))
         }
         Availability::GoesDown => Judgement::of(times.down > 0, figures),
         Availability::IsDegraded => Judgement::of(times.degraded > 0, figures),
     }
-}
-
-/// The time that so many failed probes stand for.
-fn failed_for(probes: u64, rate: u32) -> Millis {
-    Schedule { start: 0, rate }.due(probes)
 }
 
 /// The error that most of these failures had.

@@ -5,16 +5,27 @@ use indexmap::IndexMap;
 use super::availability::gap;
 use super::words::{client, list, place, probes, span};
 use super::{Judgement, Verdict, inside};
-use crate::history::{Millis, Operation, ReadBack, Record, Series, Traffic};
+use crate::history::{MISSING_ROW, Millis, Missing, Operation, ReadBack, Record, Series, Traffic};
 use crate::text::count;
 
+/// For how long the number of missing writes must not have fallen, at a store and at an application.
+/// A store hands over its hints within seconds of a member's return. A queue may first have to notice
+/// that a consumer is dead.
+const STEADY: [Millis; 2] = [10_000, 30_000];
+/// How many lost keys a failure names for each target.
+const NAMED: usize = 3;
+
 /// What one read-back showed.
-#[derive(Clone, Copy)]
+#[derive(Clone, Default)]
 pub(super) struct Tally {
     pub acknowledged: u64,
     pub lost: u64,
+    /// The numbers of the first few that were lost.
+    examples: Vec<u64>,
     /// When the first and the last of the lost ones were acknowledged.
     pub lost_during: Option<(Millis, Millis)>,
+    /// Those that are missing, but may yet show.
+    pending: u64,
 }
 
 /// What a check says of lost writes.
@@ -39,7 +50,7 @@ pub(super) fn check(
 ) -> Judgement {
     let expect_loss = claim == LossClaim::Some;
     let mut doubts: Vec<_> =
-        read_backs.iter().filter_map(|one| counted(record, one).err()).collect();
+        read_backs.iter().filter_map(|one| doubt(record, one, read_backs)).collect();
     for series in record.traffic.values().take(traffics).filter(|series| writes(series)) {
         if !read_backs.iter().any(|read_back| read_back.traffic == series.traffic.id) {
             let name = client(record, &series.traffic);
@@ -57,12 +68,64 @@ pub(super) fn check(
     Judgement::worst(doubts.into_iter().chain(Some(found).filter(|_| !expect_loss)))
 }
 
+/// Why a read-back does not settle what became of its traffic's writes.
+fn doubt(record: &Record, read_back: &ReadBack, all: &[ReadBack]) -> Option<Judgement> {
+    let tally = match counted(record, read_back, all) {
+        Ok(tally) => tally,
+        Err(doubt) => return Some(doubt),
+    };
+    let missing = read_back.missing.as_ref().filter(|_| tally.pending > 0)?;
+    let why = match is_steady(missing) {
+        true => "no newer write had become readable",
+        false => "their number had not stopped falling",
+    };
+    Some(Judgement::inconclusive(format!(
+        "{} of {} could not be read yet, but {why}; wait longer with `within`",
+        count(tally.pending, "acknowledged write"),
+        client(record, &record.traffic.get(&read_back.traffic)?.traffic),
+    )))
+}
+
+pub(crate) fn is_steady(missing: &Missing) -> bool {
+    missing.steady_ms >= STEADY[usize::from(missing.may_lag)]
+}
+
+/// Whether any write is missing that may yet show.
+pub(crate) fn any_pending(record: &Record, read_backs: &[ReadBack]) -> bool {
+    read_backs
+        .iter()
+        .any(|one| counted(record, one, read_backs).is_ok_and(|tally| tally.pending > 0))
+}
+
+/// Whether a check has shown a loss that this traffic cannot outlive: that of the rows which it reads,
+/// or of its whole scratch area, which goes with the very first write.
+pub(super) fn explains_failures(record: &Record, series: &Series) -> bool {
+    let lacks_rows =
+        series.failures(&Series::ALL).last().is_some_and(|last| series.error(last) == MISSING_ROW);
+    let own = record.traffic.values().filter(|one| one.traffic.target == series.traffic.target);
+    own.into_iter().any(|writer| {
+        let first = writer.successes().next().map(|(number, _)| number);
+        let is_gone =
+            |tally: &Tally| !writer.traffic.rejoined && tally.examples.first().copied() == first;
+        tallies(record, writer).any(|tally| tally.lost > 0 && (lacks_rows || is_gone(&tally)))
+    })
+}
+
+/// What each check of durability found of this traffic's writes.
+pub(super) fn tallies(record: &Record, series: &Series) -> impl Iterator<Item = Tally> {
+    record.read_backs().filter_map(|all| {
+        let own = all.iter().find(|read_back| read_back.traffic == series.traffic.id)?;
+        tally(record, series, own, all).ok()
+    })
+}
+
 /// Sums up each target's agents, and names those whose writes were lost.
 fn by_target(record: &Record, read_backs: &[ReadBack], claim: LossClaim) -> Vec<Judgement> {
     let mut targets = IndexMap::<_, Vec<_>>::new();
     for read_back in read_backs {
         let Some(series) = record.traffic.get(&read_back.traffic) else { continue };
-        let own = tally(record, series, read_back).map(|tally| (&series.traffic, tally));
+        let own =
+            tally(record, series, read_back, read_backs).map(|tally| (&series.traffic, tally));
         targets.entry(probes(record, &series.traffic)).or_default().extend(own);
     }
     let sum_up = |(name, agents): (String, Vec<(&Traffic, Tally)>)| {
@@ -80,6 +143,17 @@ fn by_target(record: &Record, read_backs: &[ReadBack], claim: LossClaim) -> Vec<
                 losers.map(|(traffic, tally)| format!("{} from {}", tally.lost, place(traffic)));
             detail += &format!(" ({})", list(each, ", "));
         }
+        let named =
+            agents.iter().filter(|(_, tally)| tally.lost > 0).find_map(|(traffic, tally)| {
+                let own = read_backs.iter().find(|read_back| read_back.traffic == traffic.id)?;
+                let Missing { key_prefix, answer, .. } = own.missing.as_ref()?;
+                let keys = tally.examples.iter().map(|number| format!("{key_prefix}{number}"));
+                Some(format!(
+                    ", such as {}, for which the reads answered: {answer}",
+                    list(keys, ", ")
+                ))
+            });
+        detail.extend(named);
         let is_bounded = |length| matches!(claim, LossClaim::Within(limit) if length <= limit);
         Judgement::of(length.is_none_or(is_bounded), detail)
     };
@@ -91,20 +165,43 @@ fn cover(a: (Millis, Millis), b: (Millis, Millis)) -> (Millis, Millis) {
 }
 
 /// The [`tally`] of the traffic that a read-back names.
-pub(super) fn counted(record: &Record, read_back: &ReadBack) -> Result<Tally, Judgement> {
+pub(super) fn counted(
+    record: &Record,
+    read_back: &ReadBack,
+    all: &[ReadBack],
+) -> Result<Tally, Judgement> {
     match record.traffic.get(&read_back.traffic).filter(|series| writes(series)) {
-        Some(series) => tally(record, series, read_back),
+        Some(series) => tally(record, series, read_back, all),
         None => {
             Err(Judgement::inconclusive(format!("traffic {} wrote nothing", read_back.traffic)))
         }
     }
 }
 
-/// Counts the losses, or says why they cannot be counted.
-pub(super) fn tally(
+/// When the newest write to this target was due that any of these read-backs has found.
+fn newest_found(record: &Record, target: &str, all: &[ReadBack]) -> Option<Millis> {
+    let each = all.iter().filter_map(|one| {
+        let series = record.traffic.get(&one.traffic).filter(|it| it.traffic.target == target)?;
+        let last = one
+            .found
+            .as_ref()
+            .ok()?
+            .iter()
+            .filter(|range| !range.is_empty())
+            .map(|range| range.end)
+            .max()?
+            .checked_sub(1)?;
+        Some(series.timetable.due(last))
+    });
+    each.max()
+}
+
+/// Counts the losses, or says why they cannot be counted. `all` are the read-backs of its check.
+fn tally(
     record: &Record,
     series: &Series,
     read_back: &ReadBack,
+    all: &[ReadBack],
 ) -> Result<Tally, Judgement> {
     let name = client(record, &series.traffic);
     let mut found = read_back.found.clone().map_err(|error| {
@@ -114,20 +211,31 @@ pub(super) fn tally(
     found.retain(|range| !range.is_empty());
     found.sort_by_key(|range| range.start);
     let mut found = found.into_iter().peekable();
-    let mut tally = Tally { acknowledged: 0, lost: 0, lost_during: None };
-    for (number, latency_us) in
+    // A missing write is lost if it was acknowledged before this. A store answers for all of them at
+    // once, while an application may still be working its way towards one.
+    let overtaken = match &read_back.missing {
+        Some(missing) if !is_steady(missing) => None,
+        Some(Missing { may_lag: true, .. }) => newest_found(record, &series.traffic.target, all),
+        _ => Some(Millis::MAX),
+    };
+    let mut tally = Tally::default();
+    for write @ (number, _) in
         series.successes().take_while(|(number, _)| *number < read_back.writes)
     {
         tally.acknowledged += 1;
         while found.next_if(|range| range.end <= number).is_some() {}
-        if found.peek().is_none_or(|range| range.start > number) {
-            let at =
-                series.traffic.schedule.due(number).saturating_add(Millis::from(latency_us / 1000));
-            tally.lost += 1;
-            tally.lost_during = Some(cover(tally.lost_during.unwrap_or((at, at)), (at, at)));
+        match series.ended(write) {
+            _ if found.peek().is_some_and(|range| range.start <= number) => {}
+            at if overtaken.is_some_and(|newest| at < newest) => {
+                tally.lost += 1;
+                tally.examples.extend((tally.examples.len() < NAMED).then_some(number));
+                tally.lost_during = Some(cover(tally.lost_during.unwrap_or((at, at)), (at, at)));
+            }
+            _ => tally.pending += 1,
         }
     }
-    if tally.acknowledged == 0 {
+    // Traffic that has just rejoined need not have got a write through yet.
+    if tally.acknowledged == 0 && !series.traffic.rejoined {
         return Err(Judgement::inconclusive(format!("{name} acknowledged no write")));
     }
     Ok(tally)
@@ -154,7 +262,12 @@ mod tests {
     use crate::judge::made_up::{PROBES, record, seeded};
 
     fn without(traffic: usize, lost: std::ops::Range<u64>) -> ReadBack {
-        ReadBack { traffic, writes: PROBES, found: Ok(vec![0..lost.start, lost.end..PROBES]) }
+        ReadBack {
+            traffic,
+            writes: PROBES,
+            found: Ok(vec![0..lost.start, lost.end..PROBES]),
+            missing: None,
+        }
     }
 
     #[test]
@@ -163,6 +276,28 @@ mod tests {
         let verdict =
             |limit| check(&record, LossClaim::Within(limit), &[without(0, 20..31)], 2).verdict;
         assert_eq!([verdict(5000), verdict(500)], [Verdict::Inconclusive, Verdict::Fail]);
+    }
+
+    #[test]
+    fn a_write_is_lost_only_once_a_newer_one_shows_and_no_more_turn_up() {
+        let record = record(1, Operation::Write(None), |_, _| Some(5));
+        let judged = |lacking, steady_ms, may_lag| {
+            let (key_prefix, answer) = ("k-".into(), "status 404".into());
+            let missing = Some(Missing { steady_ms, may_lag, key_prefix, answer });
+            let read_backs = [ReadBack { missing, ..without(0, lacking) }];
+            [LossClaim::None, LossClaim::Some].map(|claim| check(&record, claim, &read_backs, 1))
+        };
+        let verdicts = |lacking, ms, may_lag| judged(lacking, ms, may_lag).map(|one| one.verdict);
+        let (lost, unsure) = ([Verdict::Fail, Verdict::Pass], [Verdict::Inconclusive; 2]);
+        assert_eq!(verdicts(150..PROBES, 300_000, true), unsure, "a queue that has stalled");
+        assert_eq!(verdicts(20..22, 29_000, true), unsure, "they may be delivered again");
+        assert_eq!(verdicts(20..22, 9_000, false), unsure);
+        assert_eq!([verdicts(20..22, 30_000, true), verdicts(0..PROBES, 10_000, false)], [lost; 2]);
+        let said = &judged(20..22, 30_000, true)[0].detail;
+        assert!(
+            said.ends_with("such as k-20, k-21, for which the reads answered: status 404"),
+            "{said}"
+        );
     }
 
     proptest! {

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::words::list;
 use super::{Ending, Judgement, ScenarioResult, Verdict, baseline};
 use crate::history::{Cause, Cell, Explored, Millis, Purpose, Record};
 
@@ -28,6 +29,9 @@ pub struct Exploration {
     /// The trials after which the stack was unhealthy at two starts in a row.
     #[serde(skip)]
     unsettling: Vec<usize>,
+    /// The scenarios whose record is damaged, and the trials that were never played to a verdict.
+    #[serde(skip)]
+    flaws: Vec<String>,
 }
 
 /// What there was to try for one promise.
@@ -117,6 +121,8 @@ struct Reader {
     /// Whether the latest trial has a finding yet, which is then the last one.
     is_found: bool,
     false_starts_in_a_row: usize,
+    /// The steps of a trial that was to be played again, and has not been yet.
+    unplayed: Option<Vec<String>>,
 }
 
 /// `None` if these scenarios are no search.
@@ -126,6 +132,8 @@ pub(super) fn of<'a>(
 ) -> Option<Exploration> {
     let mut reader = Reader::default();
     for (index, (record, result)) in scenarios.enumerate() {
+        let flaw = record.flaw.iter();
+        reader.all.flaws.extend(flaw.map(|flaw| format!("the history is damaged: {flaw}")));
         record.explored.iter().for_each(|note| reader.take(note, record, result, index));
     }
     reader.close();
@@ -141,6 +149,8 @@ impl Reader {
     }
 
     fn close(&mut self) {
+        let unplayed = self.unplayed.take().map(|steps| steps.join(", "));
+        self.all.flaws.extend(unplayed.map(|steps| format!("a trial reached no verdict: {steps}")));
         let left = std::mem::take(&mut self.left);
         if let Some(coverage) = self.coverage() {
             coverage.untried = coverage.untried.saturating_add(left);
@@ -175,9 +185,15 @@ impl Reader {
                     self.all.unsettling.push(self.all.trials.len());
                 }
                 let (promise, duration_ms) = (self.promise.clone(), result.duration_ms);
+                let is_noted = |note| record.explored.contains(&note);
+                let is_replayed = is_false_start || is_noted(Explored::CutShort);
+                self.unplayed = (is_replayed && purpose == Purpose::Search).then(|| steps.clone());
                 let trial = Trial { steps, verdict, promise, duration_ms, scenario, cell };
                 match (purpose, self.all.findings.last_mut().filter(|_| self.is_found)) {
-                    _ if is_false_start || record.explored.contains(&Explored::CutShort) => {}
+                    _ if is_replayed => {}
+                    (Purpose::Search, _) if is_noted(Explored::Pointless) => {
+                        self.left = self.left.saturating_sub(1);
+                    }
                     (Purpose::Shrink, finding) => {
                         let is_stray =
                             finding.is_some_and(|one| !failed.contains(&one.cause.failed));
@@ -224,7 +240,7 @@ impl Reader {
                 let earlier = self.all.findings.iter_mut().rfind(|one| one.feature == feature);
                 earlier.into_iter().for_each(|finding| finding.also.push(self.all.trials.len()));
             }
-            Explored::Mapped { .. } | Explored::CutShort => {}
+            Explored::Mapped { .. } | Explored::CutShort | Explored::Pointless => {}
             Explored::Exhausted => self.left = 0,
         }
     }
@@ -279,6 +295,17 @@ impl Exploration {
                 trial.steps.join(", ")
             ))
         });
-        untested.chain(unsettled).map(Judgement::inconclusive).collect()
+        let trials = self.trials.iter().zip(1..);
+        let open = trials.filter(|(trial, _)| trial.verdict == Verdict::Inconclusive);
+        let open =
+            open.map(|(trial, number)| format!("trial {number} ({})", trial.steps.join(", ")));
+        let open = Some(list(open, ", ")).filter(|all| !all.is_empty());
+        let open = open.map(|all| format!("these stayed inconclusive: {all}"));
+        untested
+            .chain(unsettled)
+            .chain(open)
+            .chain(self.flaws.clone())
+            .map(Judgement::inconclusive)
+            .collect()
     }
 }

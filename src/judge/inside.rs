@@ -1,5 +1,5 @@
-//! Agents on a node that a fault takes out or hampers. They judge no availability from then on,
-//! but what was acknowledged to them must not be lost.
+//! Agents on a node that a fault takes out or hampers. They judge no availability until the end of
+//! its heal, but what was acknowledged to them must not be lost.
 
 use std::ops::Range;
 
@@ -8,22 +8,45 @@ use crate::history::{Action, FaultRecord, Millis, Record, Series, Traffic};
 /// How long an agent may hold a finished probe before the runner has it.
 const HANDOVER: Millis = 2_000;
 
+/// The faults that had its agent inside at some time after it began.
 fn faults_on<'a>(record: &'a Record, traffic: &Traffic) -> impl Iterator<Item = &'a FaultRecord> {
-    let faults = record.faults.iter();
-    faults.filter(|one| one.fault.action.has_inside() && one.fault.nodes.contains(&traffic.node))
+    record.faults.iter().filter(|one| {
+        one.fault.action.has_inside()
+            && one.fault.nodes.contains(&traffic.node)
+            && one.healed.is_none_or(|at| at > traffic.schedule.start)
+    })
 }
 
-/// When a fault first took its node out.
+/// When a fault first took its node out. Traffic that rejoined has only seen the end of an earlier one.
 pub(super) fn since(record: &Record, traffic: &Traffic) -> Option<Millis> {
-    faults_on(record, traffic).next().map(|fault| fault.started)
+    let mut starts = faults_on(record, traffic).map(|fault| fault.started);
+    starts.find(|at| !traffic.rejoined || *at >= traffic.schedule.start)
 }
 
-/// Until when its record must be whole. It may never hand over its last probes.
-pub(super) fn owed_until(record: &Record, traffic: &Traffic) -> Millis {
-    since(record, traffic).map_or(Millis::MAX, |at| unsure_from(at, traffic))
+/// The times in which its agent was outside every fault, ascending. Each ends as a fault begins, or never.
+pub(super) fn outside(record: &Record, series: &Series) -> Vec<Range<Millis>> {
+    let (traffic, mut times) = (&series.traffic, Vec::new());
+    let mut from = if traffic.rejoined { traffic.schedule.start } else { Millis::MIN };
+    for FaultRecord { fault, started, healed, .. } in faults_on(record, traffic) {
+        times.extend((from < *started).then_some(from..*started));
+        let ends_it = fault.action.ends_processes() && *started >= traffic.schedule.start;
+        // Traffic that ended with its node has no more probes, and other traffic takes its place.
+        let back =
+            healed.filter(|at| !ends_it || series.end() > series.timetable.count_before(*at));
+        let Some(back) = back else { return times };
+        from = from.max(back);
+    }
+    times.push(from..Millis::MAX);
+    times
 }
 
-fn unsure_from(fault: Millis, traffic: &Traffic) -> Millis {
+/// Whether its agent was outside every fault for all of this time.
+pub(crate) fn is_outside(record: &Record, series: &Series, during: &Range<Millis>) -> bool {
+    outside(record, series).iter().any(|time| time.start <= during.start && during.end <= time.end)
+}
+
+/// From when its record may lack probes, if a fault takes its node at this time.
+pub(super) fn unsure_from(fault: Millis, traffic: &Traffic) -> Millis {
     fault.saturating_sub(Millis::from(traffic.timeout_ms) + HANDOVER)
 }
 

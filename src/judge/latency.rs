@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::availability::{reaches, witnesses};
+use super::availability::telling;
+use super::watched::{self, Watched};
 use super::{Judgement, target};
 use crate::history::{Millis, Record, Series, Window};
 
@@ -30,39 +31,47 @@ impl Percentiles {
 }
 
 pub(super) fn of_successes(series: &Series, numbers: Range<u64>) -> impl Iterator<Item = u32> {
-    series.successes().filter(move |(number, _)| numbers.contains(number)).map(|(_, us)| us)
+    let mut failures = series.failures(&numbers).iter().peekable();
+    let all = series.latencies(numbers);
+    all.filter(move |(number, _)| failures.next_if(|f| f.number == *number).is_none())
+        .map(|(_, us)| us)
 }
 
 /// The latency of each success that counts towards a target's figures, in microseconds.
 pub fn of_target(record: &Record, name: &str) -> impl Iterator<Item = u32> {
     let own = record.traffic.values().filter(move |series| series.traffic.target == name);
-    own.flat_map(|series| of_successes(series, target::heard(record, series)))
+    own.flat_map(|series| {
+        target::heard(record, series).into_iter().flat_map(|part| of_successes(series, part))
+    })
 }
 
 /// Each agent is judged by itself, so that fast zones cannot hide a slow one.
 pub(super) fn check(
     record: &Record,
-    (percent, within_ms): (f64, Millis),
+    claim: (f64, Millis),
     traffic: &[usize],
     window: &Window,
 ) -> Judgement {
-    let one = |(name, series): (String, &Series)| {
-        let due = series.due_in(&window.during);
-        let (probes, failed) = (due.end - due.start, series.failures(&due).len());
-        let latencies: Vec<_> = of_successes(series, due).collect();
-        let fast =
-            latencies.iter().filter(|us| Millis::from(**us) <= within_ms.saturating_mul(1000));
-        let (holds, share) = reaches(fast.count() as u64, probes, percent);
-        let mut detail = format!("{name} answered {share}% of {probes} that fast, {failed} failed");
-        if let Some(Percentiles { p50, p99, .. }) = Percentiles::of(latencies) {
-            detail += &format!(", median {p50:.1} ms, p99 {p99:.1} ms");
-        }
-        Judgement::of(holds, detail)
-    };
-    match witnesses(record, traffic, window) {
-        Ok(witnesses) => Judgement::worst(witnesses.into_iter().map(one)),
+    match watched::in_window(record, traffic, window) {
+        Ok(all) => Judgement::worst(all.iter().map(|it| (one(it, claim), it)).filter_map(telling)),
         Err(doubt) => doubt,
     }
+}
+
+pub(super) fn one(watched: &Watched, (percent, within_ms): (f64, Millis)) -> Judgement {
+    let Watched { name, series, .. } = watched;
+    let (holds, share) = watched.share(percent, |number, us| {
+        Millis::from(us) <= within_ms.saturating_mul(1000) && !series.has_failed(number)
+    });
+    let (probes, failed) = (watched.count(), watched.failures().count());
+    let mut detail = format!("{name} answered {share}% of {probes} that fast, {failed} failed");
+    let successes = watched.probes().filter(|(number, _)| !series.has_failed(*number));
+    if let Some(Percentiles { p50, p99, .. }) =
+        Percentiles::of(successes.map(|(_, us)| us).collect())
+    {
+        detail += &format!(", median {p50:.1} ms, p99 {p99:.1} ms");
+    }
+    Judgement::of(holds, detail)
 }
 
 #[cfg(test)]

@@ -33,11 +33,14 @@ pub fn record(
             schedule: Schedule { start: 0, rate: 10 },
             timeout_ms: 2000,
             client: String::new(),
+            rejoined: false,
+            health_check: false,
         };
         let failed = (0..PROBES).filter(|number| latency_ms(id, *number).is_none());
         let probes = Probes {
             traffic: id,
             first: 0,
+            rates: Vec::new(),
             latency_us: (0..PROBES).map(|n| latency_ms(id, n).unwrap_or(0) * 1000).collect(),
             failures: failed
                 .map(|number| Failure { number, unknown: true, error: "no".into() })

@@ -2,8 +2,10 @@
 
 mod alerts;
 mod availability;
+pub(crate) mod comeback;
 mod command;
 mod compare;
+mod cost;
 mod coverage;
 mod dns;
 mod down;
@@ -26,6 +28,7 @@ mod staleness;
 pub(crate) mod state;
 mod stretch;
 mod target;
+mod watched;
 pub(crate) mod words;
 
 use serde::{Deserialize, Serialize};
@@ -35,6 +38,8 @@ pub use availability::baseline;
 pub use compare::{Difference, compare};
 pub(crate) use dns::is_dns;
 pub(crate) use down::{LOWEST_RATE, SURE_RATE};
+pub(crate) use durability::{any_pending, is_steady};
+pub(crate) use inside::is_outside;
 pub use outage::{Outage, outages};
 pub use result::*;
 pub use run::{merge, run};
@@ -151,10 +156,28 @@ fn check_among(
         Check::Election { before, after } => {
             given(before, |before| given(after, |after| election::check(before, after)))
         }
-        Check::UnsyncedKept => Judgement::of(
+        Check::UnsyncedKept { unintended: Some(why) } => Judgement::inconclusive(format!(
+            "the kill could not lose what was not synced, as a real one does: {why}"
+        )),
+        Check::UnsyncedKept { unintended: None } => Judgement::of(
             true,
             "unsynced data was kept, since a kill spares the page cache (`loses power` does not)",
         ),
+    }
+}
+
+/// What is wrong with a claim in the waits and heals after its window, if it is one that lasts.
+fn later(record: &Record, check: &Check, down_is_bounded: bool) -> Option<Judgement> {
+    match check {
+        Check::Availability { claim, traffic, window } if !claim.expects_harm() => {
+            watched::later(record, traffic, window, |it| {
+                availability::one(it, *claim, down_is_bounded)
+            })
+        }
+        Check::Latency { percent, within_ms, traffic, window } => {
+            watched::later(record, traffic, window, |it| latency::one(it, (*percent, *within_ms)))
+        }
+        _ => None,
     }
 }
 

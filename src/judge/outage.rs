@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::down::{self, CROWD, Class};
-use crate::history::{Millis, Schedule, Series};
+use super::down::{self, Class, REACH};
+use crate::history::{Millis, Series, Timetable};
 
 /// The time between failures that are closer than this is degraded.
 pub(super) const NEAR: Millis = 5000;
@@ -18,24 +18,24 @@ pub struct Outage {
 }
 
 /// The outages that these failed probes make. Their numbers must ascend.
-pub fn outages(schedule: Schedule, failed: impl IntoIterator<Item = u64>) -> Vec<Outage> {
+pub fn outages(timetable: &Timetable, failed: impl IntoIterator<Item = u64>) -> Vec<Outage> {
     let mut found: Vec<Outage> = Vec::new();
     for number in failed {
         let next = number.saturating_add(1);
-        let end = schedule.due(next);
+        let end = timetable.due(next);
         match found.last_mut() {
             Some(open) if open.probes.end == number => {
                 (open.probes.end, open.during.end) = (next, end)
             }
-            _ => found.push(Outage { probes: number..next, during: schedule.due(number)..end }),
+            _ => found.push(Outage { probes: number..next, during: timetable.due(number)..end }),
         }
     }
     found
 }
 
 /// A traffic's outages.
-pub(super) struct Outages {
-    schedule: Schedule,
+pub(super) struct Outages<'a> {
+    timetable: &'a Timetable,
     pub all: Vec<Outage>,
     /// One for each of `all`.
     classes: Vec<Class>,
@@ -48,20 +48,20 @@ pub(super) struct Times {
     pub degraded: Millis,
 }
 
-impl Outages {
+impl<'a> Outages<'a> {
     /// Those that bear on this time. Failures far from it cannot change how it is classed, and
     /// leaving them out keeps a long scenario with many windows from taking quadratic time.
-    pub fn around(series: &Series, during: &Range<Millis>) -> Self {
+    pub fn around(series: &'a Series, during: &Range<Millis>) -> Self {
         let wider = during.start.saturating_sub(3 * NEAR)..during.end.saturating_add(3 * NEAR);
         let due = series.due_in(&wider);
-        Self::among(series, &(due.start.saturating_sub(CROWD)..due.end.saturating_add(CROWD)))
+        Self::among(series, &(due.start.saturating_sub(REACH)..due.end.saturating_add(REACH)))
     }
 
     /// Those of these probes alone.
-    pub fn among(series: &Series, numbers: &Range<u64>) -> Self {
-        let schedule = series.traffic.schedule;
-        let all = outages(schedule, series.failures(numbers).iter().map(|failed| failed.number));
-        Self { schedule, classes: down::classify(&all, schedule.rate), all }
+    pub fn among(series: &'a Series, numbers: &Range<u64>) -> Self {
+        let timetable = &series.timetable;
+        let all = outages(timetable, series.failures(numbers).iter().map(|failed| failed.number));
+        Self { timetable, classes: down::classify(&all, timetable), all }
     }
 
     /// The class of one of its outages.
@@ -106,6 +106,6 @@ impl Outages {
     }
 
     fn last_failure(&self, outage: &Outage) -> Millis {
-        self.schedule.due(outage.probes.end - 1)
+        self.timetable.due(outage.probes.end - 1)
     }
 }

@@ -24,6 +24,11 @@ pub(super) fn check(
     gap(spans, window).filter(|_| judged.verdict != Verdict::Fail).unwrap_or(judged)
 }
 
+/// Whether it deletes pods, whose successors may have their names.
+fn deletes(record: &FaultRecord) -> bool {
+    !record.fault.pods.is_empty() && matches!(record.fault.action, Action::Kill | Action::Stop)
+}
+
 fn hits(record: &FaultRecord, pod: &PodSighting) -> bool {
     let fault = &record.fault;
     fault.pods.contains(&pod.name)
@@ -33,11 +38,9 @@ fn hits(record: &FaultRecord, pod: &PodSighting) -> bool {
 /// Kubernetes calls a pod ready for most of a minute after its node has died.
 fn is_out(faults: &[FaultRecord], pod: &PodSighting, during: &Range<Millis>) -> bool {
     faults.iter().any(|one| {
-        // A pod that was deleted is seen to go, and its successor may have its name.
-        let deletes =
-            !one.fault.pods.is_empty() && matches!(one.fault.action, Action::Kill | Action::Stop);
         let stands = one.started <= during.end && one.healed.is_none_or(|at| at > during.start);
-        one.fault.action.is_outage() && !deletes && stands && hits(one, pod)
+        // A pod that was deleted is seen to go.
+        one.fault.action.is_outage() && !deletes(one) && stands && hits(one, pod)
     })
 }
 
@@ -75,14 +78,14 @@ fn restarts(faults: &[FaultRecord], window: &Range<Millis>, spans: &Spans) -> Ju
             let stands = one.started <= window.end && one.healed.is_none_or(|at| at > window.start);
             // Neither end of a link is its victim.
             let has_victims = one.fault.action != Action::Cordon && one.fault.peers.is_empty();
-            stands && has_victims && hits(one, pod)
+            let before = spans.iter().rfind(|span| span.during.start <= one.started);
+            let was_there =
+                before.is_some_and(|span| span.state.iter().any(|it| it.uid == pod.uid));
+            stands && has_victims && hits(one, pod) && (was_there || !deletes(one))
         })
     };
     let uids =
         |pods: &[PodSighting]| -> BTreeSet<_> { pods.iter().map(|pod| pod.uid.clone()).collect() };
-    let first = spans.first().map(|span| uids(&span.state)).unwrap_or_default();
-    // Without a newcomer, a pod that goes was scaled away.
-    let has_newcomer = spans.iter().any(|span| !uids(&span.state).is_subset(&first));
     let mut found = Vec::new();
     for (before, after) in spans.iter().zip(spans.iter().skip(1)) {
         let when = moment(after, window);
@@ -94,10 +97,11 @@ fn restarts(faults: &[FaultRecord], window: &Range<Millis>, spans: &Spans) -> Ju
         }
         let left = uids(&after.state);
         let gone = before.state.iter().filter(is_spared).filter(|pod| !left.contains(&pod.uid));
-        let replaced = gone.filter(|pod| has_newcomer && pod.node.is_some());
-        found.extend(replaced.map(|pod| format!("{} was replaced {when}", pod.name)));
+        let gone = gone.filter(|pod| pod.node.is_some());
+        found.extend(gone.map(|pod| format!("{} was replaced or removed {when}", pod.name)));
     }
-    let spared = spans.first().map_or(0, |span| span.state.iter().filter(is_spared).count());
+    let spared = spans.iter().flat_map(|span| &span.state).filter(is_spared);
+    let spared = BTreeSet::from_iter(spared.map(|pod| &pod.uid)).len();
     match (&found[..], spared) {
         ([], 0) => Judgement::inconclusive("it has no pod outside the faults"),
         ([], _) => Judgement::of(
@@ -169,6 +173,29 @@ mod tests {
         seen.iter_mut().for_each(|span| span.state.truncate(1));
         let judged = check(&on_first_node(Action::Kill), PodsClaim::NoRestart, &WINDOW, &seen);
         assert_eq!(judged.verdict, Inconclusive);
+    }
+
+    #[test]
+    fn the_successor_of_a_killed_pod_is_no_victim_though_it_has_its_name() {
+        let mut faults = on_first_node(Action::Kill);
+        (faults[0].fault.nodes, faults[0].fault.pods) = (vec![], vec!["ns/p0".into()]);
+        let verdicts = [0, 2].map(|crashes| {
+            let mut seen = calm();
+            for (index, span) in seen.iter_mut().enumerate().skip(1) {
+                let restarts = if index < 5 { 0 } else { crashes };
+                span.state[0] =
+                    PodSighting { uid: "next".into(), restarts, ..span.state[0].clone() };
+            }
+            check(&faults, PodsClaim::NoRestart, &WINDOW, &seen).verdict
+        });
+        assert_eq!(verdicts, [Pass, Fail]);
+    }
+
+    #[test]
+    fn pods_that_vanish_fail_the_check() {
+        let mut seen = calm();
+        seen[3..].iter_mut().for_each(|span| span.state.clear());
+        assert_eq!(check(&[], PodsClaim::NoRestart, &WINDOW, &seen).verdict, Fail);
     }
 
     proptest! {

@@ -13,7 +13,7 @@ pub(super) fn check(record: &Record, members: &[Holding]) -> Judgement {
     }
     let one = |Holding { member, read_backs }: &Holding| {
         let tallies: Vec<_> =
-            read_backs.iter().map(|read_back| counted(record, read_back)).collect();
+            read_backs.iter().map(|read_back| counted(record, read_back, read_backs)).collect();
         let (all, lost) = tallies
             .iter()
             .flatten()
@@ -72,8 +72,12 @@ mod tests {
     fn sound() -> (Record, Vec<Holding>) {
         let member = |index| {
             let all = 0..PROBES + index;
-            let read_back =
-                |traffic| ReadBack { traffic, writes: PROBES, found: Ok(vec![all.clone()]) };
+            let read_back = |traffic| ReadBack {
+                traffic,
+                writes: PROBES,
+                found: Ok(vec![all.clone()]),
+                missing: None,
+            };
             Holding { member: format!("m{index}"), read_backs: (0..2).map(read_back).collect() }
         };
         let record = record(2, Operation::Write(None), |_, number| (number % 7 > 0).then_some(5));

@@ -97,6 +97,10 @@ pub struct ScenarioResult {
     /// What keeps it from passing that no step shows.
     pub problems: Vec<String>,
     pub known_failure: bool,
+    /// What has failed beyond the one check that `@known-failure` covers.
+    pub unexpected: Option<String>,
+    /// It has traffic, and all of that asks only whether a target is healthy.
+    pub health_checks_only: bool,
     pub feature: String,
     pub file: String,
     pub line: usize,
@@ -119,7 +123,7 @@ impl ScenarioResult {
     /// What it does to the run's verdict, which differs from its own for a known failure.
     pub fn counts_as(&self) -> Verdict {
         match (self.known_failure, self.verdict) {
-            (true, Verdict::Fail) => Verdict::Pass,
+            (true, Verdict::Fail) if self.unexpected.is_none() => Verdict::Pass,
             (true, Verdict::Pass) => Verdict::Fail,
             (_, verdict) => verdict,
         }
@@ -137,6 +141,12 @@ pub struct StepResult {
     pub detail: String,
     /// Absent if it never ran to its end.
     pub duration_ms: Option<Millis>,
+    /// What clients lost under a check that passed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost: Option<String>,
+    /// It held when its step ended, and not through the waits and heals after that.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub broke_later: bool,
 }
 
 /// One fault.
@@ -162,6 +172,9 @@ pub struct TargetResult {
     /// The failed probes that lie in none of its windows.
     #[serde(default)]
     pub unjudged: u64,
+    /// No check of availability or latency looked at it.
+    #[serde(default)]
+    pub unchecked: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub latency_ms: Option<Percentiles>,
     pub clients: Vec<ClientResult>,

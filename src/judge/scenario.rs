@@ -2,18 +2,17 @@
 
 use super::availability::{baseline, gap};
 use super::{
-    Ending, FaultResult, Judgement, ScenarioResult, StepResult, Verdict, check_among, inside,
-    target, words,
+    Ending, FaultResult, Judgement, ScenarioResult, StepResult, Verdict, check_among, comeback,
+    cost, inside, later, target, words,
 };
-use crate::history::{
-    Action, Availability, Check, FaultRecord, Millis, Record, Trouble, TroubleKind,
-};
+use crate::history::{Action, Availability, Check, FaultRecord, Record, Trouble, TroubleKind};
 use crate::sentences::{self, Claim, Step};
 
 /// Judges a step by what has been recorded so far.
 pub fn step(record: &Record, step: usize) -> StepResult {
     let info = record.info.steps.get(step).cloned().unwrap_or_default();
     let ran = record.steps.get(step).and_then(|ran| Some((ran, ran.started?, ran.ended?)));
+    let mut broke_later = false;
     let Judgement { verdict, detail } = match ran {
         None => Judgement::inconclusive("not run"),
         Some((ran, ..)) => {
@@ -21,10 +20,16 @@ pub fn step(record: &Record, step: usize) -> StepResult {
             let trouble = ran.trouble.iter().map(troubled);
             if premises.verdict == Verdict::Pass {
                 let checks = ran.checks.iter().map(|(check, traffics)| {
-                    check_among(record, check, *traffics, down_is_bounded(record, step, check))
+                    let is_bounded = down_is_bounded(record, step, check);
+                    let own = check_among(record, check, *traffics, is_bounded);
+                    let worse =
+                        later(record, check, is_bounded).filter(|it| it.verdict > own.verdict);
+                    broke_later |= worse.is_some();
+                    worse.unwrap_or(own)
                 });
                 let lack = lack(record, step).filter(|_| ran.trouble.is_none());
-                Judgement::worst(checks.chain(trouble).chain(lack).chain([premises]))
+                let doubts = lack.into_iter().chain(too_early(record, step));
+                Judgement::worst(checks.chain(trouble).chain(doubts).chain([premises]))
             } else {
                 // The runner's own words may repeat the judge's, or add to them.
                 let more = trouble.filter(|more| !premises.detail.contains(&more.detail));
@@ -40,22 +45,51 @@ pub fn step(record: &Record, step: usize) -> StepResult {
         verdict,
         detail,
         duration_ms: ran.map(|(_, started, ended)| ended.saturating_sub(started).max(0)),
+        cost: (ran.filter(|_| verdict == Verdict::Pass))
+            .and_then(|(ran, ..)| ran.checks.iter().find_map(|(check, _)| cost::of(record, check))),
+        broke_later,
     }
 }
 
-/// A step with no event of its own passes, unless its words promise one.
+/// A check or a fault that recorded nothing is inconclusive, and so is any step with unknown words.
 fn lack(record: &Record, step: usize) -> Option<Judgement> {
+    let text = &record.info.steps.get(step)?.text;
+    if !sentences::is_known(text) {
+        return Some(Judgement::inconclusive("this version of zonefall does not know these words"));
+    }
     let faulted = record.faults.iter().any(|fault| fault.step == Some(step));
     if faulted || record.is_checked(step) {
         return None;
     }
-    let what = match sentences::meaning(&record.info.steps.get(step)?.text)? {
+    let what = match sentences::meaning(text)? {
         Step::Check(_) => "evidence for this check",
         Step::Disturb(disturbance) if disturbance.is_heal() => return None,
         Step::Disturb(_) | Step::Hole(_) => "record of this fault",
         Step::SetUp(_) | Step::Traffic { .. } | Step::Wait(_) => return None,
     };
     Some(Judgement::inconclusive(format!("the history has no {what}")))
+}
+
+/// A check of data that ends before a rollout does may have read the old pods.
+fn too_early(record: &Record, step: usize) -> Option<Judgement> {
+    let ran = record.steps.get(step)?;
+    let of_data = |(check, _): &(Check, _)| {
+        matches!(
+            check,
+            Check::Durability { .. } | Check::BoundedLoss { .. } | Check::Replicas { .. }
+        )
+    };
+    ran.checks.iter().any(of_data).then_some(())?;
+    let rolling = record.faults.iter().find(|one| {
+        let mut since =
+            record.steps.iter().take(step).skip(one.step.unwrap_or(0)).flat_map(|ran| &ran.checks);
+        one.fault.action.is_rollout()
+            && one.step < Some(step)
+            && one.reacted.is_none_or(|at| Some(at) > ran.ended)
+            && !since.any(|(check, _)| matches!(check, Check::Rollout { .. }))
+    })?;
+    let what = format!("{} of {}", rolling.fault.action, rolling.fault.victim);
+    Some(Judgement::inconclusive(format!("the data was read before the {what} had ended")))
 }
 
 /// Whether the row of a check on degraded time also limits that target's down time.
@@ -101,12 +135,17 @@ pub fn scenario(record: &Record) -> ScenarioResult {
     let troubles = record.steps.iter().map(|step| &step.trouble).chain(ended.map(|e| &e.trouble));
     let forced = troubles.flatten().map(|trouble| Ending::forced_by(trouble.kind)).max();
     let info = record.info.clone();
+    let known_failure = info.tags.iter().any(|tag| tag == "known-failure");
+    let is_covered = known_failure && verdict == Verdict::Fail;
+    let mut traffic = record.traffic.values().map(|series| &series.traffic);
     ScenarioResult {
         name: info.name,
         verdict,
         reason: (verdict != Verdict::Pass).then_some(detail),
+        unexpected: is_covered.then(|| unexpected(record, &steps, &problems)).flatten(),
+        health_checks_only: traffic.len() > 0 && traffic.all(|one| one.health_check),
         problems: problems.into_iter().map(|problem| problem.detail).collect(),
-        known_failure: info.tags.iter().any(|tag| tag == "known-failure"),
+        known_failure,
         feature: info.feature,
         file: info.file,
         line: info.line,
@@ -121,6 +160,23 @@ pub fn scenario(record: &Record) -> ScenarioResult {
         faults: record.faults.iter().map(fault).collect(),
         forced: forced.unwrap_or(Ending::Pass),
     }
+}
+
+/// The first failure that `@known-failure` does not cover. It covers one check, after a fault.
+fn unexpected(record: &Record, steps: &[StepResult], problems: &[Judgement]) -> Option<String> {
+    let mut failed =
+        Vec::from_iter((0..steps.len()).filter(|&at| steps[at].verdict == Verdict::Fail));
+    let is_covered = |&step: &usize| {
+        record.is_checked(step)
+            && record.steps[step].trouble.is_none()
+            && record.faults.iter().any(|fault| fault.step < Some(step))
+    };
+    if let Some(covered) = failed.iter().position(is_covered) {
+        failed.remove(covered);
+    }
+    let steps = failed.into_iter().map(|at| format!("{}: {}", steps[at].text, steps[at].detail));
+    let problems = problems.iter().filter(|problem| problem.verdict == Verdict::Fail);
+    steps.chain(problems.map(|problem| problem.detail.clone())).next()
 }
 
 /// The first of the worst findings. Steps that did not run come last, as they explain the least.
@@ -153,7 +209,10 @@ fn premises(record: &Record, step: Option<usize>) -> Vec<Judgement> {
         all.push(Judgement::inconclusive("the stack was not seen healthy before the fault"));
     }
     if let (None, Some((_, last))) = (step, record.baselines.last()) {
-        let late = record.traffic.values().filter(|one| one.traffic.schedule.start >= last.end);
+        let late = record
+            .traffic
+            .values()
+            .filter(|one| !one.traffic.rejoined && one.traffic.schedule.start >= last.end);
         all.extend(late.map(|series| {
             let name = words::client(record, &series.traffic);
             Judgement::inconclusive(format!("{name} had no probe before the fault"))
@@ -178,11 +237,19 @@ fn problems(record: &Record, steps: &[StepResult]) -> Vec<Judgement> {
         Some(ended) => {
             all.extend(ended.trouble.iter().map(troubled));
             all.extend(record.traffic.values().filter_map(|series| {
-                let until = ended.traffic_until.min(inside::owed_until(record, &series.traffic));
-                let due = series.due_in(&(Millis::MIN..until));
                 let name = words::client(record, &series.traffic);
-                gap(&name, series, &due, "in the scenario").filter(|_| !due.is_empty())
+                inside::outside(record, series).into_iter().find_map(|time| {
+                    let until =
+                        inside::unsure_from(time.end, &series.traffic).min(ended.traffic_until);
+                    let due = series.due_in(&(time.start..until));
+                    gap(&name, series, &due, "in the scenario").filter(|_| !due.is_empty())
+                })
             }));
+            // A step that gave up on the stack has said all of this, and a run that was cut short says nothing.
+            let has_trouble = record.steps.iter().any(|step| step.trouble.is_some());
+            if ended.trouble.is_none() && !has_trouble {
+                all.extend(comeback::problems(record, ended.traffic_until));
+            }
         }
     }
     let flaw = record.flaw.iter();

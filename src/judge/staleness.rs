@@ -1,12 +1,15 @@
 //! Reads, held against the writes that had surely been acknowledged when they began.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use super::words::{moment, place, span};
 use super::{Judgement, durability};
 use crate::history::{Lookup, Millis, Record, StalenessCheck, Traffic};
 use crate::text::count;
+
+/// A pass takes so many reads under the fault, in at least one of every so many of its seconds.
+const FEWEST_READS: usize = 10;
 
 /// A read that had to find its write.
 struct Owed<'a> {
@@ -70,6 +73,15 @@ fn owed<'a>(
     (age >= 0).then_some(Owed { lookup, reader, writer, acknowledged, age })
 }
 
+/// The part of a window before the heal of its faults. One that opens with a heal, or has none, is whole.
+fn under_the_fault(record: &Record, window: &Range<Millis>) -> Range<Millis> {
+    let latest = record.faults.iter().map(|one| one.started).rfind(|at| window.contains(at));
+    let mut heals =
+        record.heals.iter().filter(|heal| !heal.faults.is_empty()).map(|heal| heal.started);
+    let healed = latest.and_then(|latest| heals.rfind(|at| (latest..window.end).contains(at)));
+    window.start..healed.unwrap_or(window.end)
+}
+
 /// Why a stale read could have gone unseen.
 fn doubts(record: &Record, check: &StalenessCheck, owed: &[Owed]) -> Vec<Judgement> {
     let (mut doubts, mut nodes) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
@@ -83,17 +95,23 @@ fn doubts(record: &Record, check: &StalenessCheck, owed: &[Owed]) -> Vec<Judgeme
     if nodes.is_empty() {
         doubts.push(Judgement::inconclusive("nothing takes writes and reads"));
     }
+    let faulted = under_the_fault(record, &check.window.during);
     for (target, nodes) in nodes {
         let is_alone = nodes.iter().all(|node| *node == nodes[0]);
-        let tells = |one: &Owed| {
+        let tells = |one: &&Owed| {
             one.reader.target == *target
-                && one.lookup.began >= check.window.during.start
+                && faulted.contains(&one.lookup.began)
                 && (is_alone || one.reader.node != one.writer.node)
         };
-        if !owed.iter().any(tells) {
+        let times = Vec::from_iter(owed.iter().filter(tells).map(|one| one.lookup.began / 1000));
+        let seconds = BTreeSet::from_iter(&times).len() as Millis;
+        let length = faulted.end.saturating_sub(faulted.start);
+        if times.len() < FEWEST_READS || seconds * 1000 * (FEWEST_READS as Millis) < length {
             doubts.push(Judgement::inconclusive(format!(
-                "in the window, no read of {target} got an answer about another client's \
-                 acknowledged write"
+                "in {} under the fault, only {} of {target} got an answer about another client's \
+                 acknowledged write",
+                span(length),
+                count(times.len(), "read"),
             )));
         }
     }
@@ -147,6 +165,8 @@ mod tests {
             check(&record, &claim).verdict
         };
         assert_eq!(verdict(|record, _| record.notes.acks.clear()), Inconclusive);
+        assert_eq!(verdict(|record, _| record.notes.lookups.truncate(5)), Inconclusive);
+        assert_eq!(verdict(|_, claim| claim.window.during.end = 600_000), Inconclusive);
         assert_eq!(verdict(|_, claim| claim.clocks.clear()), Inconclusive);
         assert_eq!(verdict(|_, claim| claim.traffic[1].1 += 1), Inconclusive);
         assert_eq!(verdict(|_, claim| claim.window.during.start = 19_000), Inconclusive);

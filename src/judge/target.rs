@@ -1,62 +1,76 @@
 //! What each target's clients saw over a whole scenario.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use indexmap::IndexMap;
 
-use super::durability::Tally;
+use super::durability::tallies;
 use super::latency::{self, Percentiles};
 use super::outage::Outages;
 use super::stretch::stretch;
-use super::{ClientResult, Stretch, TargetResult, Totals, Writes, durability, inside, words};
+use super::{
+    ClientResult, Stretch, TargetResult, Totals, Writes, durability, inside, watched, words,
+};
 use crate::history::{Millis, Record, Series};
 
 pub(super) const ALWAYS: Range<Millis> = Millis::MIN..Millis::MAX;
 
 pub(super) fn targets(record: &Record) -> IndexMap<String, TargetResult> {
     let mut targets = IndexMap::<_, TargetResult>::new();
+    let mut judged = BTreeMap::<_, Vec<_>>::new();
+    for one in record.checks().flat_map(|check| watched::by(record, check)) {
+        let from = one.series.timetable.count_before(one.during.start);
+        judged.entry(one.series.traffic.id).or_default().push(from..one.due.end);
+    }
     for series in record.traffic.values() {
-        let whole = client(record, series, &Series::ALL);
-        let counted = match heard(record, series) {
-            Series::ALL => whole.totals,
-            part => Totals { writes: whole.totals.writes, ..client(record, series, &part).totals },
+        let parts = heard(record, series);
+        // What a client saw before the end of the heal in which it rejoined is of no account.
+        let first = parts.first().filter(|_| series.traffic.rejoined).map_or(0, |part| part.start);
+        let whole = client(record, series, &(first..u64::MAX));
+        let counted = if parts.first() == Some(&(first..u64::MAX)) {
+            whole.totals
+        } else {
+            let each = parts.iter().map(|part| client(record, series, part).totals);
+            Totals { writes: whole.totals.writes, ..each.fold(Totals::default(), add) }
         };
         let target = targets.entry(series.traffic.target.clone()).or_default();
         target.totals = add(target.totals, counted);
-        target.unjudged += unjudged(record, series);
+        target.unjudged +=
+            unjudged(series, &parts, judged.remove(&series.traffic.id).unwrap_or_default());
         target.clients.push(whole);
     }
     for (name, target) in &mut targets {
+        let mut checked = record.windows().flat_map(|(traffic, _)| traffic);
+        target.unchecked = !checked.any(|id| target.clients.iter().any(|one| one.traffic == *id));
         target.latency_ms = Percentiles::of(latency::of_target(record, name).collect());
     }
     targets
 }
 
-/// How many of a traffic's failed probes no check looked at.
-fn unjudged(record: &Record, series: &Series) -> u64 {
-    let mut judged: Vec<_> = windows(record, series).collect();
+/// How many failures lie in these parts of a traffic, and in nothing that a check `judged`.
+fn unjudged(series: &Series, parts: &[Range<u64>], mut judged: Vec<Range<u64>>) -> u64 {
     judged.sort_by_key(|due| due.start);
-    let (mut next, mut outside) = (0, 0);
-    for due in judged {
-        outside += series.failures(&(next..due.start)).len();
-        next = next.max(due.end);
-    }
-    (outside + series.failures(&(next..heard(record, series).end)).len()) as u64
+    let mut judged = judged.into_iter().peekable();
+    let outside = parts.iter().flat_map(|part| series.failures(part)).filter(|failed| {
+        while judged.next_if(|due| due.end <= failed.number).is_some() {}
+        judged.peek().is_none_or(|due| due.start > failed.number)
+    });
+    outside.count() as u64
 }
 
-/// The probes of this traffic that each check of a window looked at.
-fn windows<'a>(record: &'a Record, series: &'a Series) -> impl Iterator<Item = Range<u64>> {
-    let own = record.windows().filter(|(traffic, _)| traffic.contains(&series.traffic.id));
-    own.map(|(_, window)| series.due_in(&window.during))
-}
-
-/// The probes that count towards the target's figures. For an agent that a fault took out, they end
-/// with the last window that it was a witness of.
-pub(super) fn heard(record: &Record, series: &Series) -> Range<u64> {
-    match inside::since(record, &series.traffic) {
-        None => Series::ALL,
-        Some(_) => 0..windows(record, series).map(|due| due.end).max().unwrap_or(0),
-    }
+/// The probes that count towards the target's figures: those from outside every fault. Before a fault
+/// takes an agent out, they end with the last window that it was a witness of.
+pub(super) fn heard(record: &Record, series: &Series) -> Vec<Range<u64>> {
+    let part = |time: Range<Millis>| {
+        let first = series.timetable.count_before(time.start);
+        let own = record.windows().filter(|(traffic, window)| {
+            traffic.contains(&series.traffic.id) && window.during.end <= time.end
+        });
+        let last = own.map(|(_, window)| series.due_in(&window.during).end).max();
+        first..if time.end == Millis::MAX { u64::MAX } else { last.unwrap_or(0).max(first) }
+    };
+    inside::outside(record, series).into_iter().map(part).collect()
 }
 
 fn add(a: Totals, b: Totals) -> Totals {
@@ -95,7 +109,7 @@ fn client(record: &Record, series: &Series, numbers: &Range<u64>) -> ClientResul
         recovery_ms: recovery(record, &stretches),
         still_failing: stretches.last().zip(end).is_some_and(|(last, end)| {
             // Between the failures of a degraded target, a few successes prove nothing.
-            let served = traffic.schedule.due(end) - last.end_ms;
+            let served = series.timetable.due(end) - last.end_ms;
             served == 0 || (served < 1000 && last.degraded_ms > 0)
         }),
         writes: durability::writes(series).then(|| writes(record, series)),
@@ -118,11 +132,6 @@ fn client(record: &Record, series: &Series, numbers: &Range<u64>) -> ClientResul
         lost_between_ms: worst.and_then(|tally| tally.lost_during),
         latency_ms: Percentiles::of(latency::of_successes(series, Series::ALL).collect()),
     }
-}
-
-fn tallies(record: &Record, series: &Series) -> impl Iterator<Item = Tally> {
-    let own = record.read_backs().filter(|read_back| read_back.traffic == series.traffic.id);
-    own.filter_map(|read_back| durability::tally(record, series, read_back).ok())
 }
 
 fn writes(record: &Record, series: &Series) -> Writes {

@@ -69,11 +69,12 @@ pub fn probes(record: &Record, traffic: &Traffic) -> String {
 pub fn client(record: &Record, traffic: &Traffic) -> String {
     let others = || siblings(record, traffic).filter(|other| other.node != traffic.node);
     let name = probes(record, traffic);
-    match (&traffic.zone, others().any(|other| other.zone == traffic.zone)) {
+    let name = match (&traffic.zone, others().any(|other| other.zone == traffic.zone)) {
         (_, true) => format!("{name} from {}", traffic.node),
         (Some(zone), false) if others().next().is_some() => format!("{name} from {zone}"),
         _ => name,
-    }
+    };
+    if traffic.rejoined { name + " after the heal" } else { name }
 }
 
 /// `requests`, `writes at LOCAL_QUORUM`.

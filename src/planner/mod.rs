@@ -6,6 +6,7 @@ mod names;
 mod order;
 mod scenario;
 mod tags;
+mod unjudged;
 
 use std::path::{Path, PathBuf};
 
@@ -60,6 +61,8 @@ pub(crate) struct Review {
     pub problems: Problems,
     /// Those that are selected, of every file that parses, whether or not they can run.
     pub scenarios: Vec<Listed>,
+    /// What can run, but may not be what was meant.
+    pub warnings: Vec<String>,
 }
 
 /// A scenario as its file spells it.
@@ -139,6 +142,9 @@ fn examine(request: &Request) -> (Plan, Review) {
     }
     if scenarios.is_empty() && (review.problems.is_empty() || all_read && filter.has_refused()) {
         review.problems.add([filter.selected_nothing()]);
+    }
+    if review.problems.is_empty() {
+        review.warnings = scenarios.iter().flat_map(unjudged::warnings).collect();
     }
     (Plan { config: known.config, scenarios }, review)
 }

@@ -14,11 +14,11 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Notify, OnceCell};
 use tokio::time::{sleep, timeout};
 
-use super::pairing::{Notebook, Paired, Pairing};
-use super::protocol::{Access, Fetched, Refusal, Request, Response, Started, send};
+use super::pairing::{Notebook, Paired};
+use super::protocol::{Access, Fetched, Part, Refusal, Request, Response, Started, send};
 use super::refusal::{bad_input, excuse, promptly};
-use super::store;
 use super::traffic::{Prober, Traffic};
+use super::{rejoin, store};
 use crate::history::{AlertState, Millis};
 use crate::host::clock::Clock;
 use crate::targets::{Ability, Description, Pager, Work};
@@ -121,10 +121,13 @@ impl Server {
                 self.state().clock = Clock::showing(now);
                 json(())
             }
-            Request::Start { traffic, access, work, pairing } => {
-                answer(&access, self.start(traffic, &access, &work, pairing)).await
+            Request::Start { traffic, access, work, part } => {
+                answer(&access, self.start(traffic, &access, &work, part)).await
             }
-            Request::Fetch { have, notes } => json(self.fetch(&have, notes)),
+            Request::Fetch { have, notes, writers } => {
+                self.notebook.learn(writers);
+                json(self.fetch(&have, notes))
+            }
             Request::Stop { at } => {
                 let cells: Vec<_> = self.state().traffic.values().cloned().collect();
                 let all = || cells.iter().filter_map(|cell| cell.get());
@@ -132,8 +135,8 @@ impl Server {
                 join_all(all().map(Traffic::finished)).await;
                 all().find_map(Traffic::flaw).map_or_else(|| json(()), Err)
             }
-            Request::ReadBack { traffic, access, below, level } => {
-                answer(&access, store::read_back(&access, traffic, below, level.as_deref())).await
+            Request::ReadBack { traffic, access, wanted, level } => {
+                answer(&access, store::read_back(&access, traffic, &wanted, level.as_deref())).await
             }
             Request::Sample { access, keyspaces } => {
                 answer(&access, async { store::connect(&access).await?.sample(&keyspaces).await })
@@ -157,13 +160,7 @@ impl Server {
         }
     }
 
-    async fn start(
-        &self,
-        id: usize,
-        access: &Access,
-        work: &Work,
-        pairing: Option<Pairing>,
-    ) -> Result<Started> {
+    async fn start(&self, id: usize, access: &Access, work: &Work, part: Part) -> Result<Started> {
         if !(1..=1000).contains(&access.target.rate) {
             return Err(bad_input("the rate must be from 1 to 1000 probes a second"));
         }
@@ -178,20 +175,24 @@ impl Server {
             state.traffic.entry(id).or_default().clone()
         };
         let traffic = cell.get_or_try_init(|| async {
-            let prober = self.open(id, access, work, pairing).await?;
+            let pace = (part.top_rate, Millis::MAX);
+            let prober = if part.rejoins.is_some() {
+                let all = (self.clone(), access.clone(), work.clone(), part);
+                rejoin::open(move || {
+                    let (agent, access, work, part) = all.clone();
+                    async move { agent.open(id, &access, &work, part).await }
+                })
+                .await
+            } else {
+                self.open(id, access, work, part).await?
+            };
             let clock = self.state().clock;
-            anyhow::Ok(Traffic::start(prober, access.clone(), work.operation(), clock, u64::MAX))
+            anyhow::Ok(Traffic::start(prober, access.clone(), work.operation(), clock, pace))
         });
         Ok(traffic.await?.started.clone())
     }
 
-    async fn open(
-        &self,
-        id: usize,
-        access: &Access,
-        work: &Work,
-        pairing: Option<Pairing>,
-    ) -> Result<Prober> {
+    async fn open(&self, id: usize, access: &Access, work: &Work, part: Part) -> Result<Prober> {
         if *work == Work::Request {
             return access.target.driver.requests(access).await;
         }
@@ -212,9 +213,14 @@ impl Server {
         });
         let (notebook, clock) = (self.notebook.clone(), self.state().clock);
         let timeout = access.target.timeout;
-        let paired =
-            pairing.map(|pairing| Paired { traffic: id, pairing, notebook, clock, timeout });
-        let prober = store::open(access, id, work, paired, on_leader).await?;
+        let paired = part.pairing.clone().map(|pairing| Paired {
+            traffic: id,
+            pairing,
+            notebook,
+            clock,
+            timeout,
+        });
+        let prober = store::open(access, id, work, (&part, paired), on_leader).await?;
         self.accept(access);
         Ok(prober)
     }
@@ -293,5 +299,5 @@ fn json(value: impl Serialize) -> Response<Box<RawValue>> {
 }
 
 fn broken(message: &str) -> Refusal {
-    Refusal { bad_input: false, no_entry: false, message: message.into() }
+    Refusal { bad_input: false, no_entry: false, not_shown: false, message: message.into() }
 }

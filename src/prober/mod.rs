@@ -2,10 +2,12 @@
 
 pub mod agent;
 pub mod copy;
+mod haste;
 pub mod image;
 pub mod net;
 pub mod pairing;
 pub mod protocol;
 pub mod refusal;
+mod rejoin;
 pub mod store;
 pub mod traffic;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
 use super::traffic::ProbeError;
-use crate::history::{Ack, Lookup, Millis, Notes, Schedule, WriteId};
+use crate::history::{Ack, Lookup, Millis, Notes, Timetable, WriteId};
 use crate::host::clock::Clock;
 use crate::targets::{Key, Store};
 
@@ -21,8 +21,16 @@ const AGES: [Millis; 4] = [100, 300, 1000, 3000];
 pub enum Pairing {
     /// It reads each of its writes at this level, the moment that it is acknowledged.
     Writer { read_level: Option<String> },
-    /// It reads the writes of these traffics, which are other agents'.
-    Reader { writers: Vec<(usize, Schedule)> },
+    /// It reads the other agents' writes to this target.
+    Reader { target: String },
+}
+
+/// Another agent's traffic of writes. Its rate changes, so the runner tells of it at every fetch.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Writer {
+    pub target: String,
+    pub traffic: usize,
+    pub timetable: Timetable,
 }
 
 /// An agent's notes that the runner may not have yet.
@@ -35,6 +43,7 @@ struct Pages {
     taken: usize,
     sent: Notes,
     new: Notes,
+    writers: Vec<Writer>,
 }
 
 impl Notebook {
@@ -42,9 +51,13 @@ impl Notebook {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub fn learn(&self, writers: Vec<Writer>) {
+        self.pages().writers = writers;
+    }
+
     /// The notes after the first `have`. The last answer is kept until that shows it arrived.
     pub fn fetch(&self, have: usize) -> Notes {
-        let Pages { taken, sent, new } = &mut *self.pages();
+        let Pages { taken, sent, new, .. } = &mut *self.pages();
         if have > *taken {
             (*taken, *sent) = (have, Notes::default());
         }
@@ -77,8 +90,10 @@ impl Paired {
 
     /// The write that the read with this number looks for, if any has been due.
     pub fn wanted(&self, number: u64) -> Option<WriteId> {
-        let Pairing::Reader { writers } = &self.pairing else { return None };
-        choose(writers, number as usize, self.clock.now())
+        let Pairing::Reader { target } = &self.pairing else { return None };
+        let pages = self.notebook.pages();
+        let writers = Vec::from_iter(pages.writers.iter().filter(|one| one.target == *target));
+        choose(&writers, number as usize, self.clock.now())
     }
 
     /// To find nothing is an answer, and no failure: the write may never have been made.
@@ -95,10 +110,10 @@ impl Paired {
     }
 }
 
-fn choose(writers: &[(usize, Schedule)], turn: usize, now: Millis) -> Option<WriteId> {
-    let (traffic, schedule) = writers.get(turn.checked_rem(writers.len())?)?;
+fn choose(writers: &[&Writer], turn: usize, now: Millis) -> Option<WriteId> {
+    let Writer { traffic, timetable, .. } = writers.get(turn.checked_rem(writers.len())?)?;
     let age = AGES.get(turn / writers.len() % (AGES.len() + 1));
-    let latest = schedule.count_before(now - age.unwrap_or(&0)).checked_sub(1)?;
+    let latest = timetable.count_before(now - age.unwrap_or(&0)).checked_sub(1)?;
     Some((*traffic, if age.is_some() { latest } else { fastrand::u64(..=latest) }))
 }
 
@@ -108,7 +123,10 @@ mod tests {
 
     #[test]
     fn every_writer_is_read_at_every_age() {
-        let writers = [4, 5].map(|traffic| (traffic, Schedule { start: 0, rate: 10 }));
+        let timetable = || crate::history::Schedule { start: 0, rate: 10 }.into();
+        let writers =
+            [4, 5].map(|traffic| Writer { target: "kv".into(), traffic, timetable: timetable() });
+        let writers = writers.each_ref();
         let chosen = Vec::from_iter((0..8).filter_map(|turn| choose(&writers, turn, 10_001)));
         let expected = [99, 97, 90, 70].map(|number| [(4, number), (5, number)]).concat();
         assert_eq!(chosen, expected);

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 
-use super::pairing::Pairing;
+use super::pairing::{Pairing, Writer};
 use crate::configuration::SecretRef;
 use crate::history::{Millis, Notes, Probes, Schedule, Which};
 use crate::targets::{Target, Work};
@@ -39,16 +39,23 @@ pub enum Request {
     /// Sets the agent's clock. Answers `()`.
     SetClock { now: Millis },
     /// Connects, creates the scratch if it is missing, and starts probing. Answers [`Started`].
-    Start { traffic: usize, access: Access, work: Work, pairing: Option<Pairing> },
+    Start {
+        traffic: usize,
+        access: Access,
+        work: Work,
+        #[serde(default)]
+        part: Part,
+    },
     /// Answers [`Fetched`] with the probes numbered from `have[traffic]` (0 past its end) that have
     /// ended along with all before them, and forgets those below. `notes` is how many of those have
-    /// come.
-    Fetch { have: Vec<u64>, notes: usize },
+    /// come. `writers` are the other agents' writes that are there to be read.
+    Fetch { have: Vec<u64>, notes: usize, writers: Vec<Writer> },
     /// Starts no probe that is due at `at` or later, and waits for the others. Answers `()`.
     /// It stops them too if it refuses, which says that a copy of `like` was not kept in step.
     Stop { at: Millis },
-    /// Reads what `traffic` wrote, over a new connection. Answers [`Found`].
-    ReadBack { traffic: usize, access: Access, below: u64, level: Option<String> },
+    /// Reads what `traffic` wrote, over a new connection. Answers [`Read`]. A store that cannot list
+    /// its keys looks only for the `wanted` ones.
+    ReadBack { traffic: usize, access: Access, wanted: Vec<u64>, level: Option<String> },
     /// Asks the store about itself, over a new connection. Answers a `Description`.
     Describe { access: Access },
     /// Removes `access.scratch`, or with `all` every scratch area with the prefix. Answers a warning
@@ -66,6 +73,28 @@ pub enum Request {
     Alerts { access: Access },
 }
 
+/// How one agent takes part in a traffic.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Part {
+    pub pairing: Option<Pairing>,
+    /// Its rate while probes fail or hang.
+    pub top_rate: u32,
+    /// Another agent follows the store's leader and `like` closely, so this one need not.
+    pub is_extra: bool,
+    /// It starts after a heal, and goes on with the scratch area as this earlier traffic prepared it.
+    pub rejoins: Option<usize>,
+}
+
+/// What a read-back gave.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Read {
+    pub found: Found,
+    /// A write's key is this, and then its number.
+    pub key_prefix: String,
+    /// What the store answered for a write that it lacks.
+    pub answer: String,
+}
+
 /// The answer to a call.
 pub type Response<T> = Result<T, Refusal>;
 
@@ -77,6 +106,8 @@ pub struct Refusal {
     pub bad_input: bool,
     /// The store did not let the agent in, and so was asked for no scratch area.
     pub no_entry: bool,
+    /// What was written is not readable yet, so the same call may succeed later.
+    pub not_shown: bool,
     pub message: String,
 }
 

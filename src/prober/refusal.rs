@@ -15,6 +15,11 @@ use crate::error::BadInput;
 #[error("cannot get in")]
 pub struct NoEntry;
 
+/// An application has not shown a key that it has acknowledged. It may be slow, or `read` may be wrong.
+#[derive(Debug, thiserror::Error)]
+#[error("`read` does not find what `write` has stored")]
+pub struct NotShown;
+
 /// An error that the config causes, so that trying again is of no use.
 pub fn bad_input(message: impl Into<String>) -> anyhow::Error {
     BadInput(message.into()).into()
@@ -81,7 +86,8 @@ impl Access {
 
     pub(crate) fn refusal(&self, error: &anyhow::Error) -> Refusal {
         let message = format!("{}: {}", self.name, self.tell(error, 400));
-        Refusal { bad_input: is_bad_input(error), no_entry: error.is::<NoEntry>(), message }
+        let (no_entry, not_shown) = (error.is::<NoEntry>(), error.is::<NotShown>());
+        Refusal { bad_input: is_bad_input(error), no_entry, not_shown, message }
     }
 }
 
@@ -95,7 +101,7 @@ where
     while Instant::now() < deadline {
         match timeout_at(deadline, attempt()).await {
             Ok(Ok(value)) => return Ok(value),
-            Ok(Err(error)) if is_bad_input(&error) => return Err(error),
+            Ok(Err(error)) if is_bad_input(&error) || error.is::<NotShown>() => return Err(error),
             Ok(Err(error)) => last = error,
             Err(_) => break,
         }

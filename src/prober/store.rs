@@ -1,6 +1,7 @@
 //! What is done with any store: numbered writes and reads in a scratch area, read-back, removal.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,18 +12,24 @@ use tokio::time::timeout;
 
 use super::copy::Drift;
 use super::pairing::Paired;
-use super::protocol::{Access, Copies, Found, SCRATCH_PREFIX};
+use super::protocol::{Access, Copies, Found, Part, Read, SCRATCH_PREFIX};
 use super::refusal::{NoEntry, bad_input, excuse, patiently, promptly};
 use super::traffic::{ProbeError, Prober};
-use crate::history::WriteId;
+use crate::history::{MISSING_ROW, WriteId};
 use crate::judge::LOWEST_RATE;
 use crate::targets::{Key, LeftBehind, OnLeader, Replica, Store, Work};
 
 /// How often a scratch area is compared with `like`, and its leader looked up.
 pub const POLL: Duration = Duration::from_secs(1);
 
-/// How many writes warm a client up. They are numbered after the seeds.
-pub const WARM_UPS: u64 = 8;
+/// How many writes warm a client up.
+const WARM_UPS: u64 = 8;
+
+/// The numbers of a traffic's seeds, and after them of its warm-ups. No two traffics write the same key.
+pub fn own_seeds(store: &dyn Store, traffic: usize) -> Range<u64> {
+    let each = store.seeds() + WARM_UPS;
+    traffic as u64 * each..(traffic as u64 + 1) * each
+}
 
 /// Only such a name is ever created, written to or removed. It needs no quoting anywhere.
 pub fn is_scratch(name: &str) -> bool {
@@ -41,43 +48,57 @@ pub async fn connect(access: &Access) -> Result<Box<dyn Store>> {
 }
 
 /// Gets ready to probe, so that a healthy store does not fail the first probe.
-pub async fn open(
-    access: &Access,
-    traffic: usize,
-    work: &Work,
-    paired: Option<Paired>,
-    on_leader: OnLeader,
-) -> Result<Prober> {
+async fn prepare(access: &Access, traffic: usize, work: &Work) -> Result<Box<dyn Store>> {
     let (reads, level) = (matches!(work, Work::Read(_)), work.level());
-    let store = patiently(Duration::from_secs(15), || connect(access)).await;
-    let store = Arc::<dyn Store>::from(store.context(NoEntry)?);
-    let seeds = store.seeds();
+    let store = patiently(Duration::from_secs(15), || connect(access)).await.context(NoEntry)?;
+    let own = own_seeds(&*store, traffic);
+    let (seeds, warm_ups) = (own.start..own.end - WARM_UPS, own.end - WARM_UPS..own.end);
     let seed = |number| Key { traffic: None, number };
     let is_used = patiently(Duration::from_secs(40), || async {
         store.prepare(traffic, work).await?;
         if reads {
-            let seeding = stream::iter(0..seeds).map(|number| store.seed(seed(number)));
+            let seeding = stream::iter(seeds.clone()).map(|number| store.seed(seed(number)));
             seeding.buffer_unordered(16).try_collect::<()>().await?;
-            read(&*store, seed(0), level).await?;
+            read(&*store, seed(seeds.start), level).await?;
             return Ok(false);
         }
-        for number in 0..WARM_UPS {
-            let warm_up = store.write(seed(seeds + number), level);
+        for number in warm_ups.clone() {
+            let warm_up = store.write(seed(number), level);
             timeout(Duration::from_secs(5), warm_up).await.context("a write hangs")??;
         }
-        Ok(!store.written(traffic, WARM_UPS, level).await?.is_empty())
+        Ok(!store.written(traffic, &Vec::from_iter(0..WARM_UPS), level).await?.is_empty())
     });
     let is_used = is_used.await;
     let is_used = if store.is_in() { is_used } else { is_used.context(NoEntry) };
     // An earlier write with the same number would stand in for one that is lost.
     ensure!(!is_used?, "{} holds writes of an earlier traffic {traffic}", access.scratch);
+    Ok(store)
+}
+
+pub async fn open(
+    access: &Access,
+    traffic: usize,
+    work: &Work,
+    (part, paired): (&Part, Option<Paired>),
+    on_leader: OnLeader,
+) -> Result<Prober> {
+    let (reads, level) = (matches!(work, Work::Read(_)), work.level());
+    let store = Arc::<dyn Store>::from(if part.rejoins.is_some() {
+        let store = connect(access).await?;
+        store.attach(traffic, work).await?;
+        store
+    } else {
+        prepare(access, traffic, work).await?
+    });
+    let (first, seeds) = (own_seeds(&*store, part.rejoins.unwrap_or(traffic)).start, store.seeds());
+    let seed = move |turn: u64| Key { traffic: None, number: first + turn % seeds };
 
     let (client, keeper) = (store.client(), store.clone());
     let (level, paired) = (level.map(Arc::<str>::from), paired.map(Arc::new));
     let drift = Arc::<Drift>::default();
     let (watched, noted) = (drift.clone(), drift.clone());
     // Slow traffic is meant to be light, and its upkeep would cost more than its probes.
-    let pace = if access.target.rate < LOWEST_RATE { 3 * POLL } else { POLL };
+    let pace = if part.is_extra || access.target.rate < LOWEST_RATE { 3 * POLL } else { POLL };
     Ok(Prober {
         probe: Box::new(move |number| {
             let (store, level, given_up) = (store.clone(), level.clone(), watched.given_up());
@@ -91,7 +112,7 @@ pub async fn open(
                 {
                     paired.look_up(&*store, write, level).await
                 } else if reads {
-                    read(&*store, seed(number % seeds), level).await
+                    read(&*store, seed(number), level).await
                 } else {
                     store.write(Key { traffic: Some(traffic), number }, level).await?;
                     if let Some(paired) = paired {
@@ -110,22 +131,22 @@ pub async fn open(
 
 async fn read(store: &dyn Store, key: Key, level: Option<&str>) -> Result<(), ProbeError> {
     let found = store.read(key, level).await?;
-    found
-        .then_some(())
-        .ok_or_else(|| ProbeError::Failed(anyhow!("a row written earlier is missing")))
+    found.then_some(()).ok_or_else(|| ProbeError::Failed(anyhow!(MISSING_ROW)))
 }
 
 pub async fn read_back(
     access: &Access,
     traffic: usize,
-    below: u64,
+    wanted: &[u64],
     level: Option<&str>,
-) -> Result<Found> {
-    let numbers = patiently(Duration::from_secs(45), || async {
+) -> Result<Read> {
+    patiently(Duration::from_secs(45), || async {
         let store = connect(access).await.map_err(excuse)?;
-        store.written(traffic, below, level).await.map_err(excuse)
-    });
-    Ok(ranges(numbers.await?))
+        let found = ranges(store.written(traffic, wanted, level).await.map_err(excuse)?);
+        let (key_prefix, answer) = store.absence(&access.scratch, traffic);
+        Ok(Read { found, key_prefix, answer: access.tell(&anyhow!(answer), 160) })
+    })
+    .await
 }
 
 pub async fn copies(access: &Access) -> Result<Copies> {
@@ -143,7 +164,7 @@ pub async fn copies(access: &Access) -> Result<Copies> {
     Ok(replicas.await.map_err(excuse)?.into_iter().map(copy).collect())
 }
 
-fn ranges(mut numbers: Vec<u64>) -> Found {
+pub fn ranges(mut numbers: Vec<u64>) -> Found {
     numbers.sort_unstable();
     numbers.dedup();
     let runs = numbers.chunk_by(|a, b| a + 1 == *b);

@@ -1,4 +1,4 @@
-//! Runs probes on a fixed schedule, and keeps their record.
+//! Runs probes on their timetable, and keeps their record.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -14,9 +14,10 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::copy::Drift;
+use super::haste::Haste;
 use super::net::Share;
 use super::protocol::{Access, Refusal, Started};
-use crate::history::{Failure, Millis, Operation, Probes, Schedule};
+use crate::history::{Failure, Millis, Operation, Probes, RateChange, Schedule, Timetable};
 use crate::host::clock::Clock;
 
 /// A probe that starts later than this would not tell about the time that it is dated by.
@@ -87,18 +88,26 @@ impl Prober {
 /// Probes that are running, or have run. Dropping it ends them at once.
 pub(crate) struct Traffic {
     pub(crate) started: Started,
-    /// The number of the first probe that is not to start.
-    end: watch::Sender<u64>,
+    /// No probe starts that is due then or later.
+    end: watch::Sender<Millis>,
     record: watch::Sender<Record>,
     access: Access,
     drift: Arc<Drift>,
     _tasks: JoinSet<()>,
 }
 
-#[derive(Default)]
 struct Record {
+    timetable: Timetable,
     ended: VecDeque<Ended>,
     finished: bool,
+}
+
+impl Record {
+    /// Goes on from this probe at this rate, and returns whether that is a change.
+    fn pace(&mut self, from: u64, schedule: Schedule) -> bool {
+        self.timetable.rate_at(from) != schedule.rate
+            && self.timetable.change(RateChange { from, schedule }).is_ok()
+    }
 }
 
 struct Ended {
@@ -108,19 +117,23 @@ struct Ended {
 }
 
 impl Traffic {
-    /// Starts now, and goes on until it is stopped or `limit` probes were due.
+    /// Starts now, and goes on until it is stopped or has lasted for `limit`. While probes fail or hang,
+    /// it makes `top_rate` of them a second, if that is more than the target's rate.
     pub(crate) fn start(
         Prober { probe, upkeep, drift, client }: Prober,
         access: Access,
         operation: Operation,
         clock: Clock,
-        limit: u64,
+        (top_rate, limit): (u32, Millis),
     ) -> Self {
         let schedule = Schedule { start: clock.now(), rate: access.target.rate };
-        let (end, record) = (watch::Sender::new(limit), watch::Sender::<Record>::default());
+        let end = watch::Sender::new(schedule.start.saturating_add(limit));
+        let record = Record { timetable: schedule.into(), ended: VecDeque::new(), finished: false };
+        let record = watch::Sender::new(record);
         let run = Pacer {
             origin: Instant::now(),
             schedule,
+            top_rate: top_rate.clamp(schedule.rate, 1000),
             access: access.clone(),
             writes: matches!(operation, Operation::Write(_)),
             stalls: AtomicU64::new(0),
@@ -140,11 +153,11 @@ impl Traffic {
 
     /// Starts no probe that is due at `at` or later.
     pub(crate) fn stop(&self, at: Millis) {
-        self.end.send_modify(|end| *end = self.started.schedule.count_before(at).min(*end));
+        self.end.send_modify(|end| *end = at.min(*end));
     }
 
     pub fn is_stopped(&self) -> bool {
-        *self.end.borrow() != u64::MAX
+        *self.end.borrow() != Millis::MAX
     }
 
     /// Waits for the last probe to end.
@@ -160,10 +173,13 @@ impl Traffic {
     /// The probes from number `have` on, in one batch between gaps. Forgets the earlier ones.
     pub(crate) fn fetch(&self, traffic: usize, have: u64) -> Vec<Probes> {
         let mut batches: Vec<Probes> = Vec::new();
-        self.record.send_modify(|Record { ended, .. }| {
+        self.record.send_modify(|Record { ended, timetable, .. }| {
+            let mut told = have;
             ended.drain(..ended.partition_point(|probe| probe.number < have));
             for run in ended.make_contiguous().chunk_by(|a, b| a.number + 1 == b.number) {
+                let end = run[run.len() - 1].number + 1;
                 batches.push(Probes {
+                    rates: timetable.changes(&(std::mem::replace(&mut told, end)..end)).to_vec(),
                     traffic,
                     first: run[0].number,
                     latency_us: run.iter().map(|probe| probe.latency_us).collect(),
@@ -178,6 +194,7 @@ impl Traffic {
 struct Pacer {
     origin: Instant,
     schedule: Schedule,
+    top_rate: u32,
     access: Access,
     writes: bool,
     /// Grows whenever the prober itself has stood still.
@@ -188,18 +205,18 @@ impl Pacer {
     async fn all(
         &self,
         probe: impl Fn(u64) -> BoxFuture<'static, Result<(), ProbeError>>,
-        mut end: watch::Receiver<u64>,
+        mut end: watch::Receiver<Millis>,
         record: &watch::Sender<Record>,
     ) {
-        let mut running = FuturesOrdered::new();
-        let mut next = 0;
+        let (mut running, mut begun) = (FuturesOrdered::new(), VecDeque::<Instant>::new());
+        let (mut next, mut haste) = (0, Haste::default());
         loop {
-            let more = next < *end.borrow_and_update();
+            let at = record.borrow().timetable.due(next);
+            let more = at < *end.borrow_and_update();
             if !more && running.is_empty() {
                 return;
             }
-            let offset = self.schedule.due(next).abs_diff(self.schedule.start);
-            let due = self.origin + Duration::from_millis(offset);
+            let due = self.origin + Duration::from_millis(at.abs_diff(self.schedule.start));
             tokio::select! {
                 // A stall must be counted before the timeouts that it caused are looked at.
                 biased;
@@ -208,11 +225,22 @@ impl Pacer {
                     if due.elapsed() > LATE {
                         self.stalls.fetch_add(1, Relaxed);
                     } else {
+                        let waiting = begun.front().map_or(Duration::ZERO, Instant::elapsed);
+                        let is_fast = haste.is_due(self.origin.elapsed(), waiting);
+                        let rate = if is_fast { self.top_rate } else { self.schedule.rate };
+                        record.send_if_modified(|record| record.pace(next, Schedule { start: at, rate }));
                         running.push_back(self.one(next, due, probe(next)));
+                        begun.push_back(Instant::now());
                     }
                     next += 1;
                 }
                 Some(ended) = running.next() => {
+                    begun.pop_front();
+                    match &ended {
+                        Some(Ended { failure: Some(_), .. }) => haste.failed(self.origin.elapsed()),
+                        Some(one) => haste.succeeded(Duration::from_micros(one.latency_us.into())),
+                        None => {}
+                    }
                     record.send_modify(|record| record.ended.extend(ended));
                 }
             }

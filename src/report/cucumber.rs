@@ -14,6 +14,8 @@ pub fn render(run: &RunResult) -> Value {
     }
     if !run.problems.is_empty() {
         let step = StepResult {
+            cost: None,
+            broke_later: false,
             keyword: "Then".into(),
             text: "nothing is missing".into(),
             line: 1,

@@ -71,7 +71,7 @@ fn trials<'a>(all: &Exploration, run: &'a RunResult) -> Vec<(&'a ScenarioResult,
 
 fn case(scenario: &ScenarioResult) -> TestCase {
     let why = phrases::reason(scenario).unwrap_or_default();
-    let status = match (scenario.verdict, scenario.known_failure) {
+    let status = match (scenario.verdict, scenario.known_failure && scenario.unexpected.is_none()) {
         (Verdict::Pass, false) => TestCaseStatus::success(),
         (Verdict::Pass, true) => status(NonSuccessKind::Failure, "unexpected-pass", why),
         (Verdict::Fail, false) => status(NonSuccessKind::Failure, "fail", why),

@@ -32,7 +32,7 @@ pub fn title(scenario: &ScenarioResult) -> String {
 /// The verdict, and whether it was expected.
 pub fn standing(scenario: &ScenarioResult) -> String {
     match (scenario.known_failure, scenario.verdict) {
-        (true, Verdict::Fail) => "fail (known)".into(),
+        (true, Verdict::Fail) if scenario.unexpected.is_none() => "fail (known)".into(),
         (true, Verdict::Pass) => "pass (unexpected)".into(),
         (_, verdict) => verdict.to_string(),
     }
@@ -46,13 +46,14 @@ pub fn reason(scenario: &ScenarioResult) -> Option<&str> {
 
 /// `3 scenarios: 2 passed, 1 failed`
 pub fn tally(run: &RunResult) -> String {
-    let kind = |scenario: &ScenarioResult| match (scenario.verdict, scenario.known_failure) {
-        (Verdict::Pass, false) => 0,
-        (Verdict::Fail, false) => 1,
-        (Verdict::Inconclusive, _) => 2,
-        (Verdict::Fail, true) => 3,
-        (Verdict::Pass, true) => 4,
-    };
+    let kind =
+        |one: &ScenarioResult| match (one.verdict, one.known_failure && one.unexpected.is_none()) {
+            (Verdict::Pass, false) => 0,
+            (Verdict::Fail, false) => 1,
+            (Verdict::Inconclusive, _) => 2,
+            (Verdict::Fail, true) => 3,
+            (Verdict::Pass, true) => 4,
+        };
     let names = ["passed", "failed", "inconclusive", "failed as known", "passed unexpectedly"];
     let parts = names.iter().enumerate().filter_map(|(index, name)| {
         let number = run.scenarios.iter().filter(|scenario| kind(scenario) == index).count();
@@ -181,7 +182,7 @@ pub fn witnesses(scenario: &ScenarioResult) -> impl Iterator<Item = &ClientResul
     clients(scenario).filter(|client| !client.inside_fault)
 }
 
-/// The others, whose failures are not held against the stack.
+/// The others, whose failures are not held against the stack until their heal has ended.
 pub fn insiders(scenario: &ScenarioResult) -> impl Iterator<Item = &ClientResult> {
     clients(scenario).filter(|client| client.inside_fault)
 }
@@ -191,7 +192,27 @@ pub const INSIDE: &str = "inside the fault";
 
 /// What stands under a scenario's verdict, beside its reason.
 pub fn remarks(scenario: &ScenarioResult) -> impl Iterator<Item = String> {
-    scenario.targets.iter().filter_map(|target| loss(scenario, target)).chain(unjudged(scenario))
+    let unexpected = scenario.unexpected.iter().map(|more| {
+        format!("@known-failure covers one failed check after a fault, and not this: {more}")
+    });
+    let losses = scenario.targets.iter().filter_map(|target| loss(scenario, target));
+    let health = "only health checks were probed, which may answer while real requests fail";
+    let health =
+        (scenario.health_checks_only && scenario.verdict == Verdict::Pass).then(|| health.into());
+    unexpected
+        .chain(losses)
+        .chain(scenario.targets.iter().filter_map(unchecked))
+        .chain(unjudged(scenario))
+        .chain(health)
+}
+
+/// `no check looks at whether db serves, and 12 of its 300 probes failed, with 3 s down`
+fn unchecked((name, target): (&String, &TargetResult)) -> Option<String> {
+    let Totals { probes, failed, down_ms, .. } = target.totals;
+    let down = if down_ms > 0 { format!(", with {} down", span(down_ms)) } else { String::new() };
+    (target.unchecked && failed > 0).then(|| {
+        format!("no check looks at whether {name} serves, and {failed} of its {probes} probes failed{down}")
+    })
 }
 
 /// `the lost writes of db were acknowledged to zone-a between +0.2 s and +9.8 s`
@@ -211,7 +232,8 @@ fn loss(scenario: &ScenarioResult, (name, target): (&String, &TargetResult)) -> 
 
 /// `not judged, being outside every window: 12 failed probes of api`
 fn unjudged(scenario: &ScenarioResult) -> Option<String> {
-    let each = scenario.targets.iter().filter(|(_, target)| target.unjudged > 0);
+    let each =
+        scenario.targets.iter().filter(|(_, target)| target.unjudged > 0 && !target.unchecked);
     let each = each.map(|(name, one)| format!("{} of {name}", count(one.unjudged, "failed probe")));
     let all = Some(list(each, ", ")).filter(|all| !all.is_empty())?;
     Some(format!("not judged, being outside every window: {all}"))

@@ -39,7 +39,8 @@ pub fn step(info: &StepInfo, result: &StepResult) -> String {
         Some(ms) => format!(" ({})", span(ms)),
     };
     let sentence = line(&format!("{} {}", info.keyword.trim(), info.text));
-    let mut text = format!("  {mark} {sentence}{}\n", style(took).dim());
+    let cost = result.cost.as_ref().map(|cost| format!(" - {cost}")).unwrap_or_default();
+    let mut text = format!("  {mark} {sentence}{}{}\n", style(took).dim(), style(cost).yellow());
     if result.duration_ms.is_some() {
         for detail in block(&result.detail).lines() {
             let detail = match result.verdict {
@@ -67,6 +68,13 @@ pub fn scenario(scenario: &ScenarioResult) -> String {
     for problem in reason.into_iter().chain(problems.map(String::as_str)) {
         text += &indent(&block(problem), 4);
     }
+    // These steps had their tick when they were shown.
+    for step in scenario.steps.iter().filter(|step| step.broke_later) {
+        let said = format!("{}: {}", step.text, step.detail);
+        if Some(&said) != scenario.reason.as_ref() {
+            text += &indent(&block(&said), 4);
+        }
+    }
     for remark in phrases::remarks(scenario) {
         text += &format!("    {}\n", line(&remark));
     }
@@ -86,7 +94,9 @@ pub(super) fn seen(scenario: &ScenarioResult) -> String {
     let mut rows: Vec<_> = phrases::witnesses(scenario).map(figures).collect();
     if phrases::insiders(scenario).next().is_some() {
         rows.push(vec![
-            style(format!("{INSIDE}, and judged for lost writes alone")).dim().to_string(),
+            style(format!("{INSIDE}, and judged for lost writes alone until its heal"))
+                .dim()
+                .to_string(),
         ]);
         rows.extend(phrases::insiders(scenario).map(figures));
     }

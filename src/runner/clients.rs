@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use futures::future::join_all;
+use futures::future::{join_all, try_join_all};
 use tokio::time::timeout;
 
 use super::disturbances::Damage;
-use super::fleet::Fleet;
+use super::fleet::{Fleet, Load};
+use super::health;
 use super::stage::Stage;
 use crate::agents::{self, Agent};
+use crate::deploy::back_within;
 use crate::error::{BadInput, NoEvidence};
 use crate::faults::{Journal, Undo};
 use crate::history::{Event, Millis, Traffic};
@@ -17,7 +19,7 @@ use crate::host::{clock, progress};
 use crate::judge::{self, Verdict};
 use crate::prober::pairing::Pairing;
 use crate::prober::protocol::{Access, SCRATCH_PREFIX};
-use crate::prober::refusal::NoEntry;
+use crate::prober::refusal::{NoEntry, NotShown};
 use crate::sentences::Step;
 use crate::targets::Work;
 
@@ -71,11 +73,11 @@ impl Clients {
         self.fleet.iter().flat_map(|fleet| &fleet.agents)
     }
 
-    /// An agent that no fault of the scenario has touched or, failing that, one that is back.
+    /// An agent that is outside every fault or, failing that, one whose node still works.
     pub fn agent(&self, damage: &Damage) -> Result<&Agent> {
         let agents = self.agents().filter(|agent| !damage.lost.contains(&agent.node));
         agents
-            .min_by_key(|agent| damage.hit.contains(&agent.node))
+            .min_by_key(|agent| damage.inside.contains(&agent.node))
             .context(NoEvidence("no agent is outside the fault".into()))
     }
 
@@ -89,58 +91,63 @@ impl Clients {
     ) -> Result<()> {
         self.ensure_agents(journal, damage).await?;
         let fleet = self.fleet.as_ref().context("no agent runs")?;
-        let (paired, earlier) = (fleet.paired(), fleet.traffic().len());
+        let (target, paired) = (access.name.clone(), fleet.paired());
+        let health_check = *work == Work::Request && {
+            let pods = self.stage.members().pods(&target).await.unwrap_or_default();
+            health::is_check(access.target.driver.path(), &pods)
+        };
+        let load = |work: &Work, pairing| Load {
+            access: access.clone(),
+            work: work.clone(),
+            pairing,
+            health_check,
+        };
         // The same sentence in a background and in a scenario must not double the load.
-        match writes {
-            None if fleet.works(&access.name).contains(work) => {}
-            None => self.start_one(access, work, |_| None, journal, damage).await?,
-            Some(_) if paired.iter().any(|(one, its)| one.target == access.name && its == work) => {
+        let loads = match writes {
+            None if fleet.works(&target).contains(work) => Vec::new(),
+            None => vec![load(work, None)],
+            Some(_) if paired.iter().any(|(one, its)| one.target == target && its == work) => {
+                Vec::new()
             }
-            Some(writes) => {
-                let writer = |_: &Agent| {
-                    Some(Pairing::Writer { read_level: work.level().map(String::from) })
-                };
-                self.start_one(access.clone(), writes, writer, journal, damage).await?;
-                let all = self.traffic().split_off(earlier);
-                let reader = |agent: &Agent| {
-                    let others = all.iter().filter(|writer| writer.node != agent.node);
-                    Some(Pairing::Reader {
-                        writers: others.map(|one| (one.id, one.schedule)).collect(),
-                    })
-                };
-                self.start_one(access, work, reader, journal, damage).await?;
-            }
+            Some(writes) => vec![
+                load(writes, Some(Pairing::Writer { read_level: work.level().map(String::from) })),
+                load(work, Some(Pairing::Reader { target })),
+            ],
+        };
+        for load in loads {
+            self.start_one(load, journal, damage).await?;
         }
         Ok(())
     }
 
     async fn start_one(
         &mut self,
-        access: Access,
-        work: &Work,
-        pairing: impl Fn(&Agent) -> Option<Pairing>,
+        load: Load,
         journal: &mut Journal,
         damage: &Damage,
     ) -> Result<()> {
-        let (fleet, target) = (self.fleet.as_ref().context("no agent runs")?, access.name.clone());
+        let Load { access, work, .. } = &load;
+        let target = &access.name;
         let undo = Undo::RemoveScratch { target: target.clone(), scratch: access.scratch.clone() };
         if *work != Work::Request {
             journal.note_set_up(undo.clone()).await?;
         }
+        let outside = self.agents().filter(|agent| !damage.inside.contains(&agent.node));
+        let outside = Vec::from_iter(outside.cloned());
+        let patience = back_within(self.stage.config());
+        let fleet = self.fleet.as_mut().context("no agent runs")?;
         let start = async {
-            let outside: Vec<_> =
-                self.agents().filter(|agent| !damage.hit.contains(&agent.node)).collect();
             let (first, rest) = (outside.split_at_checked(1))
                 .context(NoEvidence("no agent is outside the fault".into()))?;
             // The first one makes the scratch area that the others find.
-            fleet.start(first, &access, work, &pairing).await?;
-            fleet.start(rest, &access, work, &pairing).await
+            start_patiently(fleet, first, &load, patience).await?;
+            start_patiently(fleet, rest, &load, patience).await
         };
         let started = progress::during(&format!("connecting to \"{target}\""), start).await;
         if let Err(refusal) = &started
             && *work != Work::Request
-            && fleet.works(&target).iter().all(|earlier| *earlier == Work::Request)
-            && self.was_never_let_in(access, refusal, damage).await
+            && fleet.works(target).iter().all(|earlier| *earlier == Work::Request)
+            && self.was_never_let_in(access.clone(), refusal, damage).await
         {
             journal.strike(|entry| entry.undo == undo).await?;
         }
@@ -148,6 +155,18 @@ impl Clients {
         let starts = self.traffic().into_iter().map(|traffic| traffic.schedule.start);
         self.calm_since = starts.fold(self.calm_since, Millis::max);
         Ok(())
+    }
+
+    /// Gives the zones of these healed nodes their clients back. The agents on the `dead` ones are
+    /// started anew.
+    pub async fn rejoin(&mut self, nodes: &[String], dead: &[String]) -> Result<()> {
+        let Some(fleet) = &mut self.fleet else { return Ok(()) };
+        let (cluster, config) = (self.stage.cluster(), self.stage.config());
+        let ended = fleet.agents.iter().filter(|agent| dead.contains(&agent.node));
+        for agent in try_join_all(ended.map(|agent| agent.replace(cluster, config))).await? {
+            fleet.enlist(agent).await;
+        }
+        fleet.rejoin(nodes).await
     }
 
     /// Whether a store is out of reach, or refuses us outright. Then it has no scratch area of ours,
@@ -185,13 +204,12 @@ impl Clients {
 
     /// If any traffic is new, makes sure that all is healthy. If it is not, no fault is done.
     pub async fn take_baseline(&mut self, damage: &Damage) -> Result<()> {
-        let begun = self.traffic().len();
+        let begun = self.traffic().iter().filter(|traffic| !traffic.rejoined).count();
         let is_new = std::mem::replace(&mut self.baselined, begun) < begun;
         let Some(fleet) = self.fleet.as_ref().filter(|_| is_new) else { return Ok(()) };
         let during = self.calm_since..clock::now().max(self.calm_since + BASELINE);
         tokio::time::sleep(clock::until(during.end)).await;
-        let hit = &damage.hit;
-        fleet.catch_up(during.end, |traffic| !hit.contains(&traffic.node)).await;
+        fleet.catch_up(during.end, |traffic| !damage.inside.contains(&traffic.node)).await;
         let judgement = self.stage.run.recorder.read(|record| judge::baseline(record, &during));
         self.stage.record(Event::Baseline { during });
         if judgement.verdict != Verdict::Pass {
@@ -205,10 +223,10 @@ impl Clients {
         let Some(fleet) = self.fleet.as_ref().filter(|fleet| !fleet.traffic().is_empty()) else {
             return Ok(());
         };
-        let Damage { lost, hit, unheard, .. } = damage;
+        let Damage { lost, inside, unheard, .. } = damage;
         let stop = async |agent: &Agent| {
             agent
-                .link_past(lost.contains(&agent.node) || hit.contains(&agent.node))
+                .link_past(lost.contains(&agent.node) || inside.contains(&agent.node))
                 .await
                 .ok()?
                 .stop(at)
@@ -250,5 +268,25 @@ impl Clients {
         let removals = progress::during("removing the probes' data", removals);
         let removed = self.stage.run.recorder.overhead(removals).await;
         journal.strike(|entry| removed.iter().flatten().any(|done| done == entry)).await
+    }
+}
+
+/// An application may take a while to show a write. One that never does has a wrong `read`.
+async fn start_patiently(
+    fleet: &mut Fleet,
+    agents: &[Agent],
+    load: &Load,
+    limit: Duration,
+) -> Result<()> {
+    let began = std::time::Instant::now();
+    loop {
+        match fleet.start(agents, load).await {
+            Err(error) if error.is::<NotShown>() && began.elapsed() < limit => {}
+            Err(error) if error.is::<NotShown>() => {
+                let limit = humantime::format_duration(limit);
+                bail!(BadInput(format!("{error}, though it has had {limit} (`back_within`)")))
+            }
+            other => return other,
+        }
     }
 }

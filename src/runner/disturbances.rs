@@ -23,6 +23,8 @@ const STALLED: Duration = Duration::from_secs(5);
 pub struct Disturbances {
     stage: Stage,
     pub faults: Vec<Injected>,
+    /// Every workload had rolled out before the first fault.
+    pub was_ready: bool,
     /// A store may have lost a member that we have not yet seen back.
     pub unsettled: bool,
     /// When Kubernetes last reacted to a fault, or a heal returned.
@@ -45,11 +47,17 @@ pub struct Injected {
     /// Ends with the time at which Kubernetes reacted. Empty once that no longer matters.
     pub reaction: JoinSet<Result<Millis>>,
     pub reacted: Option<Millis>,
+    /// When it landed, until a wait or a window has given it time to bite.
+    pub unwatched: Option<Millis>,
+    /// Its heal has ended.
+    pub is_healed: bool,
+    /// For a node's kill, why it could not lose the data that was not synced.
+    pub spared: Option<String>,
 }
 
 impl Injected {
     pub fn is_rollout(&self) -> bool {
-        matches!(self.fault.action, Action::Restart | Action::Upgrade)
+        self.fault.action.is_rollout()
     }
 
     /// When Kubernetes reacted, if it has by now.
@@ -76,32 +84,43 @@ impl Injected {
 pub struct Damage {
     /// The nodes and pods that are out of service now.
     pub lost: Lost,
-    /// The nodes that have been inside a fault at any time.
-    pub hit: BTreeSet<String>,
-    /// The nodes that have been frozen at any time.
+    /// The nodes that are inside a fault, or being healed of one.
+    pub inside: BTreeSet<String>,
+    /// Those of them that are frozen, or were until a moment ago.
     pub frozen: BTreeSet<String>,
-    /// The nodes whose agents make no probes: they ended with their node, or are frozen now.
-    pub silenced: BTreeSet<String>,
     /// The nodes whose agents cannot be heard now. On a cluster of ours, one that is cut off can.
     pub unheard: BTreeSet<String>,
 }
 
 impl Disturbances {
     pub fn none(stage: Stage) -> Self {
-        Self { stage, faults: Vec::new(), unsettled: false, reacted_at: None, unnoticed: None }
+        Self {
+            stage,
+            faults: Vec::new(),
+            was_ready: false,
+            unsettled: false,
+            reacted_at: None,
+            unnoticed: None,
+        }
     }
 
     pub fn damage(&self, lost: Lost) -> Damage {
         let nodes = |chosen: fn(Action) -> bool| -> BTreeSet<_> {
-            let faults = self.faults.iter().filter(|done| chosen(done.fault.action));
+            let faults =
+                self.faults.iter().filter(|done| chosen(done.fault.action) && !done.is_healed);
             faults.flat_map(|done| done.fault.nodes.clone()).collect()
         };
         let frozen = nodes(|action| action == Action::Freeze);
         let ended = nodes(Action::ends_processes);
         let silenced = &ended | &(&frozen & &lost);
         let unheard =
-            if self.stage.cluster().kind.is_some() { silenced.clone() } else { &silenced | &lost };
-        Damage { hit: nodes(Action::has_inside), lost, frozen, silenced, unheard }
+            if self.stage.cluster().kind.is_some() { silenced } else { &silenced | &lost };
+        Damage { inside: nodes(Action::has_inside), lost, frozen, unheard }
+    }
+
+    /// A wait or a window has given every fault so far the time to bite.
+    pub fn have_had_time(&mut self) {
+        self.faults.iter_mut().for_each(|done| done.unwatched = None);
     }
 
     /// The faults of which something is yet to be undone.
@@ -123,6 +142,9 @@ impl Disturbances {
             refusals,
             reaction,
             reacted: None,
+            unwatched: None,
+            is_healed: false,
+            spared: None,
         })
     }
 
@@ -133,7 +155,8 @@ impl Disturbances {
         Landing { seen, reaction, refusals, .. }: Landing,
     ) -> Result<()> {
         let (Ok(detail) | Err(detail)) = seen.clone();
-        self.stage.record(Event::FaultConfirmed { fault: id, landed: seen.is_ok(), detail });
+        let confirmed = Event::FaultConfirmed { fault: id, landed: seen.is_ok(), detail };
+        self.faults[id].unwatched = Some(self.stage.record(confirmed));
         let Fault { action, victim, .. } = &self.faults[id].fault;
         seen.map_err(|why| NoEvidence(format!("{action} {victim} did not land: {why}")))?;
         let (cluster, recorder) = (self.stage.cluster().clone(), self.stage.run.recorder.clone());
@@ -157,7 +180,12 @@ impl Disturbances {
         self.reacted_to(|_| true).await
     }
 
-    /// The same, but a rollout may also stand still, since a check of state may be about one that is
+    /// Waits for every rollout to end. Until then its fault has not happened to every pod.
+    pub async fn rolled_out(&mut self) -> Result<()> {
+        self.reacted_to(Injected::is_rollout).await.map(drop)
+    }
+
+    /// As [`Self::reacted`], but a rollout may also stand still, since a check of state may be about one that is
     /// stuck.
     pub async fn reacted_to_faults(&mut self) -> Result<()> {
         self.reacted_to(|done| !done.is_rollout()).await?;

@@ -6,7 +6,7 @@ use kube::ResourceExt;
 
 use super::play::Play;
 use super::steps::stores;
-use super::{Update, background, refusals};
+use super::{Update, background, comeback, refusals};
 use crate::agents;
 use crate::cluster::{Timeout, namespaces_of, nodes};
 use crate::deploy::back_within;
@@ -17,27 +17,46 @@ use crate::host::{clock, progress};
 use crate::judge::{self, Verdict};
 use crate::targets::Ability;
 
-/// Ends the traffic, keeps the evidence, and undoes everything. This is never interrupted.
-/// Fails if the run cannot go on.
+/// Keeps the evidence, watches the heal, ends the traffic and undoes everything. Ctrl-C ends only the
+/// watching. Fails if the run cannot go on.
 pub async fn finish(mut play: Play) -> Result<()> {
     let (run, site) = (play.stage.run.clone(), play.stage.site.clone());
-    let traffic_until = clock::now();
+    let mut traffic_until = clock::now();
     play.monitors = None;
     refusals::withdraw(&play);
     // On a stack that people use, an abort must not wait for our paperwork.
     let early = if site.is_halted() { play.heal_quietly().await } else { Ok(()) };
-    let evidence = run.recorder.overhead(async {
+    let (mut evidence, mut watched) = (None, Ok(()));
+    if comeback::is_due(&play) {
+        // The heal replaces the pods whose state explains a failed step. The logs of an outage that
+        // was allowed can wait, and saving them would take time from the stack that is being watched.
+        if !has_passed(&play) {
+            evidence = run.recorder.overhead(keep_evidence(&play)).await;
+        } else if !play.changes.lost().is_empty() {
+            play.record_placement(Moment::During).await;
+        }
+        let until = run.interrupt.or(comeback::watch(&mut play)).await;
+        traffic_until = *until.as_ref().unwrap_or(&clock::now());
+        watched = until.map(drop);
+    }
+    let stopped = run.recorder.overhead(async {
         let stopped = play.clients.stop(traffic_until, &play.damage()).await;
-        play.record_placement(if play.changes.lost().is_empty() {
-            Moment::After
-        } else {
-            Moment::During
-        })
-        .await;
-        (stopped, save_evidence(&play).await)
+        if evidence.is_none() {
+            evidence = keep_evidence(&play).await;
+        }
+        stopped
     });
-    let (stopped, evidence) = evidence.await;
+    let stopped = stopped.await;
+    if let Err(error) = &watched {
+        play.trouble = Some(play.trouble_of(error).await);
+    }
     let cleaned = early.and(clean_up(&mut play).await);
+    let (cleaned, stopped) = match watched {
+        Err(error) if error.is::<StaysBroken>() => {
+            (cleaned.or_else(unless_broken).and(Err(error)), stopped)
+        }
+        watched => (cleaned, watched.and(stopped)),
+    };
     let trouble = match (&cleaned, &stopped) {
         (Ok(()), Ok(())) => None,
         (Ok(()), Err(error)) => Some(play.trouble_of(error).await),
@@ -63,17 +82,32 @@ pub async fn finish(mut play: Play) -> Result<()> {
     Ok(run.interrupt.check()?)
 }
 
-/// Keeps events, pod states and logs if a step did not pass or a probe failed, and returns their folder.
-async fn save_evidence(play: &Play) -> Option<String> {
+/// That the stack stays broken need be said only once.
+fn unless_broken(error: anyhow::Error) -> Result<()> {
+    if error.is::<StaysBroken>() { Ok(()) } else { Err(error) }
+}
+
+fn has_passed(play: &Play) -> bool {
     let passed = |step| {
         play.stage.run.recorder.read(|record| judge::step(record, step)).verdict == Verdict::Pass
     };
+    (0..play.script.plan.steps.len()).all(passed)
+}
+
+async fn keep_evidence(play: &Play) -> Option<String> {
+    let is_healed = play.changes.lost().is_empty();
+    play.record_placement(if is_healed { Moment::After } else { Moment::During }).await;
+    save_evidence(play).await
+}
+
+/// Keeps events, pod states and logs if a step did not pass or a probe failed, and returns their folder.
+async fn save_evidence(play: &Play) -> Option<String> {
     // A search has hundreds of trials with an outage that its promise allows.
     let has_outage = play.script.note.is_none()
         && play.stage.run.recorder.read(|record| {
             record.traffic.values().any(|series| !series.failures(&(0..u64::MAX)).is_empty())
         });
-    let is_clean = !has_outage && (0..play.script.plan.steps.len()).all(passed);
+    let is_clean = !has_outage && has_passed(play);
     if is_clean || play.stage.run.interrupt.check().is_err() {
         return None;
     }
@@ -150,19 +184,16 @@ async fn clean_up(play: &mut Play) -> Result<()> {
     Ok(())
 }
 
-/// A search makes its own cluster anew, so it need not wait a second time for a stack that a step
-/// has waited for in vain.
+/// A stack that has been waited for in vain is not waited for a second time.
 fn is_given_up(play: &Play) -> bool {
-    play.script.note.is_some()
-        && play.stage.cluster().kind.is_some()
-        && play.trouble.as_ref().is_some_and(|trouble| trouble.kind == TroubleKind::Stack)
+    play.trouble.as_ref().is_some_and(|trouble| trouble.kind == TroubleKind::Stack)
 }
 
 /// Waits for the stores to be whole after a fault, and removes the probes' data from them.
 async fn remove_scratch(play: &mut Play) -> Result<()> {
     let damage = play.damage();
     play.clients.round_up(&damage).await;
-    if play.disturbances.unsettled {
+    if play.disturbances.unsettled && !is_given_up(play) {
         stores::until_stores_are_whole(play).await?;
     }
     play.clients.remove_scratch(&mut play.changes.journal, &damage).await

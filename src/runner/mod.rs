@@ -3,9 +3,12 @@
 mod background;
 mod changes;
 mod clients;
+mod collector;
+mod comeback;
 mod disturbances;
 mod ending;
 mod fleet;
+mod health;
 mod hold;
 pub mod members;
 mod monitors;

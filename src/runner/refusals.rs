@@ -1,7 +1,7 @@
 //! A drain that a budget refused has tested nothing, unless the steps after it show otherwise.
 
 use super::play::Play;
-use crate::history::{Action, Availability, Event};
+use crate::history::{Action, Event};
 use crate::judge::{self, Verdict};
 use crate::sentences::{Claim, Disturbance, Step};
 
@@ -44,14 +44,7 @@ fn counts(later: &[(&Step, Verdict)]) -> bool {
 
 /// Stale reads are left out: a store that copies late has them with no pod missing.
 pub fn expects_outage(step: &Step) -> bool {
-    use Availability::{DoesNotRecoverWithin, GoesDown, IsDegraded};
-    matches!(
-        step,
-        Step::Check(Claim::Availability {
-            claim: GoesDown | IsDegraded | DoesNotRecoverWithin(_),
-            ..
-        })
-    )
+    matches!(step, Step::Check(Claim::Availability { claim, .. }) if claim.expects_harm())
 }
 
 #[cfg(test)]

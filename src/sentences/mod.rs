@@ -48,3 +48,11 @@ pub(crate) fn meaning(text: &str) -> Option<Step> {
     let with = |values| parse(text, values, Path::new("")).ok();
     with(None).or_else(|| with(Some(Values::new())))
 }
+
+/// The words that a search puts in a promise's hole, to play it with no fault.
+pub(crate) const NOTHING_HAPPENS: &str = "nothing happens";
+
+/// Whether a recorded step has the words of any sentence.
+pub(crate) fn is_known(text: &str) -> bool {
+    text == NOTHING_HAPPENS || pattern::find(&pattern::words(text)).is_some()
+}

@@ -101,6 +101,8 @@ pub enum Claim {
     Durability {
         expect_loss: bool,
         level: Option<String>,
+        /// How long a missing write may take to show, if the sentence says.
+        within: Option<Duration>,
     },
     /// `at most 15s of acknowledged writes are lost`
     BoundedLoss(Millis),

@@ -32,6 +32,17 @@ pub trait Driver: Settings + Send + Sync {
         None
     }
 
+    /// The path that its requests ask for. Those with none ask only whether it is healthy.
+    fn path(&self) -> Option<&str> {
+        None
+    }
+
+    /// Whether a write may become readable long after it is acknowledged. Such a target cannot list
+    /// its keys either.
+    fn may_lag(&self) -> bool {
+        false
+    }
+
     /// The application's data whose replication the probes copy.
     fn like(&self) -> Option<&str> {
         None

@@ -122,6 +122,12 @@ pub trait Store: Send + Sync {
     /// One attempt to make the scratch area exist, copy `like`, and be reachable on every member.
     async fn prepare(&self, traffic: usize, work: &Work) -> Result<()>;
 
+    /// One attempt to get ready for a scratch area that another client has prepared. It changes nothing
+    /// in the store, which may have just lost that area.
+    async fn attach(&self, _traffic: usize, _: &Work) -> Result<()> {
+        Ok(())
+    }
+
     /// Writes a row that a read at any level will find.
     async fn seed(&self, key: Key) -> Result<()> {
         promptly(5, self.write(key, None)).await
@@ -137,8 +143,19 @@ pub trait Store: Send + Sync {
     async fn upkeep(&self, on_leader: OnLeader, drift: &Drift, pace: Duration);
 
     /// The number of every write of this traffic, or an error if any could have been missed. A
-    /// store that cannot list them need only look for those `below` a number.
-    async fn written(&self, traffic: usize, below: u64, level: Option<&str>) -> Result<Vec<u64>>;
+    /// store that cannot list them need only look for the `wanted` ones.
+    async fn written(
+        &self,
+        traffic: usize,
+        wanted: &[u64],
+        level: Option<&str>,
+    ) -> Result<Vec<u64>>;
+
+    /// For a report of lost writes: what this traffic's keys begin with, and what was answered for
+    /// those that [`Store::written`] did not find.
+    fn absence(&self, scratch: &str, traffic: usize) -> (String, String) {
+        (format!("{scratch}/{traffic}/"), "not among the writes that the store lists".into())
+    }
 
     /// The names of all that could be a scratch area, if the store can list them cheaply.
     async fn names(&self) -> Result<Option<Vec<String>>> {

@@ -247,3 +247,23 @@ fn a_fault_needs_a_check_after_it() {
         }
     }
 }
+
+#[test]
+fn traffic_that_no_step_judges_gets_a_warning() {
+    let steps = [
+        r#""api" takes requests"#,
+        r#""nats" takes writes"#,
+        r#""cassandra" takes reads"#,
+        "a random zone is killed",
+        r#""api" keeps serving"#,
+        "no acknowledged write is lost",
+    ];
+    let project = Project::new();
+    let output = project.feature(scenario(&format!("* {}", steps.join("\n* ")))).run(&["check"]);
+    let warning =
+        r#"warning: features/a.feature:5: no step of "S" judges `"cassandra" takes reads`"#;
+    assert_eq!(
+        (output.status.code(), String::from_utf8_lossy(&output.stderr).trim()),
+        (Some(0), warning)
+    );
+}

@@ -171,11 +171,15 @@ fn availability() {
 
 #[test]
 fn data_and_operations() {
-    let lost = |expect_loss, level| Claim::Durability { expect_loss, level };
+    let lost = |expect_loss, level| Claim::Durability { expect_loss, level, within: None };
     let rollout = |expect_finish, n| Claim::Rollout { expect_finish, within: seconds(n) };
     let cases = [
         ("no acknowledged write is lost", lost(false, None)),
         ("no acknowledged write is lost at LOCAL_ONE", lost(false, Some("LOCAL_ONE".into()))),
+        (
+            "no acknowledged write is lost within 2m",
+            Claim::Durability { expect_loss: false, level: None, within: Some(seconds(120)) },
+        ),
         ("acknowledged writes are lost", lost(true, None)),
         ("the drain is refused", Claim::Drain { expect_refusal: true }),
         ("the drain finishes", Claim::Drain { expect_refusal: false }),

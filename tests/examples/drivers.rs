@@ -193,7 +193,7 @@ fn etcd_and_its_grpc_health_service() {
     let sound = access(login("app", "RIGHT"));
     bench.expect_to_store(&sound);
     bench.expect_to_serve(&sound, json!({"read": "serializable"}));
-    let voters = bench.call(json!({"Describe": {"access": sound}})).unwrap()["OpenBao"].take();
+    let voters = bench.call(json!({"Describe": {"access": sound}})).unwrap()["Voters"].take();
     assert_eq!((&voters[0]["name"], &voters[0]["leader"]), (&json!("one"), &json!(true)));
 
     bench.expect_no_writes(&access(login("app", "WRONG")), "invalid user ID or password");

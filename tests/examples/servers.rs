@@ -98,7 +98,7 @@ impl Bench {
     pub fn finish(&self, started: &Value, seconds: i64) -> Vec<Value> {
         let at = started["schedule"]["start"].as_i64().unwrap() + 1000 * seconds;
         self.call(json!({"Stop": {"at": at}})).unwrap();
-        let fetched = self.call(json!({"Fetch": {"have": [], "notes": 0}})).unwrap();
+        let fetched = self.call(json!({"Fetch": {"have": [], "notes": 0, "writers": []}})).unwrap();
         let [batch] = &fetched["probes"].as_array().unwrap()[..] else {
             panic!("a gap: {fetched}")
         };
@@ -114,7 +114,8 @@ impl Bench {
     #[track_caller]
     pub fn expect_to_store(&self, access: &Value) {
         let read_back = || {
-            self.call(json!({"ReadBack": {"traffic": 0, "access": access, "below": 40}})).unwrap()
+            let call = json!({"traffic": 0, "access": access, "wanted": Vec::from_iter(0..40)});
+            self.call(json!({"ReadBack": call})).unwrap()["found"].take()
         };
         self.expect_to_serve(access, json!({"write": null}));
         assert_eq!(read_back(), json!([{"start": 0, "end": 20}]));

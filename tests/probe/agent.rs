@@ -8,7 +8,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use zonefall::configuration::{Endpoint, SecretRef, Text};
 use zonefall::history::Probes;
-use zonefall::prober::protocol::{Access, Fetched, Found, Request, Response, Started, ask};
+use zonefall::prober::protocol::{Access, Fetched, Part, Read, Request, Response, Started, ask};
 use zonefall::targets::Work;
 
 use crate::server::{HANG, OK, Server, UNAVAILABLE};
@@ -38,7 +38,7 @@ impl Agent {
         self.call(start(0, access, Work::Request)).await
     }
 
-    async fn finish(&self, started: &Started, probes: u64) -> Vec<Probes> {
+    pub async fn finish(&self, started: &Started, probes: u64) -> Vec<Probes> {
         self.call::<()>(Request::Stop { at: started.schedule.due(probes) }).await.unwrap();
         self.call::<Fetched>(fetch(vec![])).await.unwrap().probes
     }
@@ -54,11 +54,11 @@ impl Agent {
 }
 
 pub fn start(traffic: usize, access: &Access, work: Work) -> Request {
-    Request::Start { traffic, access: access.clone(), work, pairing: None }
+    Request::Start { traffic, access: access.clone(), work, part: Part::default() }
 }
 
 fn fetch(have: Vec<u64>) -> Request {
-    Request::Fetch { have, notes: 0 }
+    Request::Fetch { have, notes: 0, writers: Vec::new() }
 }
 
 /// A target of this kind on loopback, with these settings beside its endpoint.
@@ -113,6 +113,39 @@ async fn a_hang_does_not_slow_the_schedule() {
     server.has_seen(10).await;
     let fetched: Fetched = agent.call(fetch(vec![])).await.unwrap();
     assert_eq!(fetched.probes, [], "none has ended");
+}
+
+#[tokio::test]
+async fn it_speeds_up_while_probes_fail_or_hang_and_says_so() {
+    let fails: fn(usize) -> &'static str = |number| if number == 2 { UNAVAILABLE } else { OK };
+    for answer in [fails, |number| if number == 2 { HANG } else { OK }] {
+        let server = Server::start(answer).await;
+        let (agent, mut access) = (Agent::spawn(), access(server.port, |_| ()));
+        access.target.rate = 4;
+        let part = Part { top_rate: 20, ..Part::default() };
+        let start = Request::Start { traffic: 0, access, work: Work::Request, part };
+        let started = agent.call(start).await.unwrap();
+        let batches = agent.finish(&started, 32).await;
+        let rates = Vec::from_iter(batches.iter().flat_map(|batch| &batch.rates));
+        assert_eq!(Vec::from_iter(rates.iter().map(|change| change.schedule.rate)), [20, 4]);
+        assert_eq!(rates[0].schedule.start, started.schedule.due(rates[0].from));
+        assert!(server.seen().len() > 100, "{}", server.seen().len());
+    }
+}
+
+#[tokio::test]
+async fn a_client_that_cannot_rejoin_records_failures_and_is_not_refused() {
+    let server = Server::start(|_| OK).await;
+    let access = access(server.port, |http| http["method"] = json!("no method"));
+    let part = Part { rejoins: Some(0), ..Part::default() };
+    let agent = Agent::spawn();
+    let started =
+        agent.call(Request::Start { traffic: 1, access, work: Work::Request, part }).await.unwrap();
+    let failures = &agent.finish(&started, 5).await[0].failures;
+    assert!(
+        failures.len() == 5 && failures[0].error.starts_with("cannot connect: "),
+        "{failures:?}"
+    );
 }
 
 #[tokio::test]
@@ -254,10 +287,14 @@ async fn a_read_back_does_not_believe_a_listing_that_lacks_its_own_mark() {
     const STALE: &str =
         "HTTP/1.1 200 OK\r\ncontent-length: 23\r\n\r\n{\"data\":{\"keys\":[\"0\"]}}";
     let (server, agent) = (Server::start(|_| STALE).await, Agent::spawn());
-    let request =
-        Request::ReadBack { traffic: 0, access: openbao(server.port), below: 0, level: None };
+    let request = Request::ReadBack {
+        traffic: 0,
+        access: openbao(server.port),
+        wanted: Vec::new(),
+        level: None,
+    };
     tokio::select! {
-        found = agent.call::<Found>(request) => panic!("believed {found:?}"),
+        found = agent.call::<Read>(request) => panic!("believed {found:?}"),
         () = server.has_seen(6) => {}
     }
 }

@@ -1,6 +1,7 @@
 //! The agent and `zonefall probe`, against servers on loopback.
 
 mod agent;
+mod application;
 mod command;
 mod image;
 mod like;

@@ -135,7 +135,7 @@ fn the_worst_agent_decides_and_any_one_shows_an_outage() {
 
 #[test]
 fn an_outage_ends_when_the_next_success_was_due() {
-    let found = judge::outages(Schedule { start: 1000, rate: 50 }, [3, 4, 9]);
+    let found = judge::outages(&Schedule { start: 1000, rate: 50 }.into(), [3, 4, 9]);
     let expected =
         [Outage { probes: 3..5, during: 1060..1100 }, Outage { probes: 9..10, during: 1180..1200 }];
     assert_eq!(found, expected);

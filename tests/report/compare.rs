@@ -101,7 +101,12 @@ fn a_first_lost_write_is_a_regression() {
         let mut story = Story::down_for(2000);
         let end = story.entries.pop().unwrap();
         story.traffic(traffic(1, "nats", Operation::Write(None)), END, |_| false);
-        let read_backs = vec![ReadBack { traffic: 1, writes: 50, found: Ok(vec![from..9, 9..50]) }];
+        let read_backs = vec![ReadBack {
+            missing: None,
+            traffic: 1,
+            writes: 50,
+            found: Ok(vec![from..9, 9..50]),
+        }];
         story.step(
             END,
             "none is lost",

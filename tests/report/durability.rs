@@ -16,7 +16,10 @@ fn writer() -> Story {
 }
 
 fn read_back(expect_loss: bool, writes: u64, found: Result<Vec<Range<u64>>, String>) -> Check {
-    Check::Durability { expect_loss, read_backs: vec![ReadBack { traffic: 0, writes, found }] }
+    Check::Durability {
+        expect_loss,
+        read_backs: vec![ReadBack { missing: None, traffic: 0, writes, found }],
+    }
 }
 
 /// The verdicts of `no acknowledged write is lost` and of its opposite.

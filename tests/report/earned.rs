@@ -131,7 +131,8 @@ fn what_was_acknowledged_inside_a_fault_must_not_be_lost() {
         story.entries.retain(
             |e| !matches!(&e.event, Event::Probes(p) if p.traffic == 1 && gap.contains(&p.first)),
         );
-        let read_backs = vec![ReadBack { traffic: 1, writes: 4500, found: Ok(found) }];
+        let read_backs =
+            vec![ReadBack { missing: None, traffic: 1, writes: 4500, found: Ok(found) }];
         judge::check(&story.record(), &Check::Durability { expect_loss: false, read_backs }).verdict
     };
     assert_eq!(verdict(Action::Partition, 0..0, vec![0..900, 901..4500]), Fail);
@@ -240,8 +241,12 @@ fn a_loss_is_summed_up_for_its_target_and_laid_to_its_agents() {
     let mut story = Story::new();
     story.traffic(traffic(0, "nats", Operation::Write(None)), END, |_| false);
     story.traffic(insider(1, "nats", Operation::Write(None)), END, |_| false);
-    let read_back =
-        |(traffic, from)| ReadBack { traffic, writes: 100, found: Ok(vec![from..50, 50..100]) };
+    let read_back = |(traffic, from)| ReadBack {
+        missing: None,
+        traffic,
+        writes: 100,
+        found: Ok(vec![from..50, 50..100]),
+    };
     let check = Check::Durability {
         expect_loss: false,
         read_backs: [(0, 0), (1, 7)].map(read_back).into(),

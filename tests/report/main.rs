@@ -6,6 +6,7 @@ mod command;
 mod compare;
 mod durability;
 mod earned;
+mod lasting;
 mod later_faults;
 mod pages;
 mod rates;

@@ -1,4 +1,4 @@
-//! The probe rate decides nothing.
+//! The probe rate hides nothing: a record tells what happened, or else that it is too thin to.
 
 use fastrand::Rng;
 use proptest::prelude::*;
@@ -11,7 +11,7 @@ use crate::{assert_says, seeded};
 
 /// When Kubernetes takes a dead node's endpoints away.
 const REACTED: Millis = FAULT + 47_000;
-const RATES: [u32; 8] = [5, 7, 10, 16, 17, 20, 50, 200];
+const RATES: [u32; 8] = [5, 7, 10, 16, 17, 20, 25, 50, 200];
 
 fn record(rate: u32, fails: impl Fn(Millis) -> bool) -> Record {
     let schedule = Schedule { start: T0, rate };
@@ -43,9 +43,13 @@ fn half_of_the_probes_failing_keeps_serving_and_most_of_them_does_not() {
             let each = (0..rounds).map(|seed| record(rate, by_chance(percent, seed)));
             each.filter(|record| verdict(record, KeepsServing) == wanted).count() as u64
         };
-        assert!(count(50, Pass) >= rounds - rounds / 100, "{} at {rate}", count(50, Pass));
-        assert!(count(33, Pass) >= rounds - rounds / 100, "{} at {rate}", count(33, Pass));
+        // An agent with default settings makes at least 25 a second while probes fail.
+        let least = if rate < 16 { 0 } else { rounds - rounds / 100 };
+        assert!(count(50, Pass) >= least && count(33, Pass) >= least, "at {rate}");
+        assert!(count(50, Fail) + count(33, Fail) <= rounds / 100, "at {rate}");
         assert_eq!(count(85, Fail), rounds, "at {rate}");
+        assert_eq!(count(75, Pass), 0, "at {rate}");
+        assert!(rate < 10 || count(75, Fail) == rounds, "at {rate}");
     }
 }
 
@@ -62,12 +66,23 @@ fn a_second_and_a_half_of_silence_is_down_time_however_often_it_comes() {
 }
 
 #[test]
-fn an_outage_is_seen_among_random_failures_where_the_rate_allows() {
-    let among = |rate, length| {
-        let noise = by_chance(50, 1);
-        verdict(&record(rate, |at| noise(at) || within(&[(30_000, length)], at)), KeepsServing)
+fn an_outage_never_hides_among_random_failures() {
+    let among = |rate, seed| {
+        let noise = by_chance(50, seed);
+        verdict(&record(rate, |at| noise(at) || within(&[(30_010, 1500)], at)), KeepsServing)
     };
-    assert_eq!([among(50, 1500), among(12, 1500), among(5, 3400)], [Fail; 3]);
+    for (rate, seed) in (1..=25).flat_map(|rate| (0..8).map(move |seed| (rate, seed))) {
+        let found = among(rate, seed);
+        assert!(found == Fail || (found == Inconclusive && rate < 12), "{found} at {rate}");
+    }
+}
+
+#[test]
+fn three_in_four_failing_in_turn_is_down_time() {
+    for (rate, turn) in [(5, 800), (25, 160), (25, 960), (50, 80), (200, 1000)] {
+        let fails = |at| (FAULT..REACTED).contains(&at) && at % turn < turn / 4 * 3;
+        assert_eq!(verdict(&record(rate, fails), KeepsServing), Fail, "at {rate}");
+    }
 }
 
 #[test]
@@ -128,7 +143,7 @@ proptest! {
 }
 
 #[test]
-fn a_slow_agent_beside_a_fast_one_tells_long_outages_and_leaves_short_ones_to_it() {
+fn a_fast_agent_does_not_speak_for_a_slow_one_in_another_zone() {
     let with_own_outage = |length| {
         let mut story = Story::healthy();
         let (node, schedule) = ("worker3".into(), Schedule { start: T0, rate: 2 });
@@ -139,6 +154,6 @@ fn a_slow_agent_beside_a_fast_one_tells_long_outages_and_leaves_short_ones_to_it
             judge::check(&story.record(), &check).verdict
         })
     };
-    assert_eq!(with_own_outage(1500), [Pass, Inconclusive]);
+    assert_eq!(with_own_outage(1500), [Inconclusive, Inconclusive]);
     assert_eq!(with_own_outage(3000), [Fail, Fail]);
 }

@@ -171,3 +171,22 @@ fn a_trial_that_was_cut_short_and_played_again_counts_once() {
     let dir = reported(vec![control(), (story, notes), found("search")], 1, "1 finding in 1 trial");
     assert_eq!(read_json(&dir, "explore.json")["untried"], 4);
 }
+
+#[test]
+fn a_search_passes_only_if_every_trial_reached_a_verdict() {
+    let noted = |story, note: &str| {
+        let (story, mut notes) = trying("search", story);
+        notes.push(json!({"note": note}));
+        (story, notes)
+    };
+    let (sound, again) = (|| trying("search", Story::healthy()), || noted(missed(), "cut_short"));
+    reported(vec![control(), again(), sound(), noted(missed(), "pointless")], 0, "PASS");
+    reported(
+        vec![control(), sound(), again(), trying("search", missed())],
+        3,
+        "stayed inconclusive: trial 2",
+    );
+    reported(vec![control(), sound(), again()], 3, "a trial reached no verdict");
+    let damaged = Story::healthy().with(0, Event::Reacted { fault: 7 });
+    reported(vec![control(), sound(), trying("shrink", damaged)], 3, "the history is damaged");
+}

@@ -136,6 +136,8 @@ pub fn traffic(id: usize, target: &str, operation: Operation) -> Traffic {
         schedule: Schedule { start: T0, rate: 50 },
         timeout_ms: 2000,
         client: "fresh connections".into(),
+        rejoined: false,
+        health_check: false,
     }
 }
 
@@ -144,6 +146,7 @@ pub fn batch(traffic: usize, numbers: Range<u64>, fails: impl Fn(u64) -> bool) -
     Event::Probes(Probes {
         traffic,
         first: numbers.start,
+        rates: Vec::new(),
         latency_us: numbers.clone().map(|number| 900 + (number % 7) as u32 * 100).collect(),
         failures: numbers.filter(|number| fails(*number)).map(failure).collect(),
     })

@@ -38,8 +38,8 @@ impl Axis {
 
     /// `until` is when the traffic was meant to stop.
     pub fn gather(&self, series: &Series, until: Millis) -> Vec<Column> {
-        let schedule = series.traffic.schedule;
-        let of = |number| self.column(schedule.due(number));
+        let timetable = &series.timetable;
+        let of = |number| self.column(timetable.due(number));
         let mut columns = vec![Column::default(); self.columns];
         for failed in series.failures(&Series::ALL) {
             columns[of(failed.number)].failed += 1;
@@ -49,7 +49,7 @@ impl Axis {
             column.succeeded += 1;
             column.slowest_us = column.slowest_us.max(latency);
         }
-        let (mut next, due) = (0, schedule.count_before(until));
+        let (mut next, due) = (0, timetable.count_before(until));
         for span in series.spans().chain(std::iter::once(due..due)) {
             if next < span.start {
                 columns[of(next)..=of(span.start - 1)].iter_mut().for_each(|one| one.gap = true);

@@ -62,6 +62,7 @@ fn steps(result: &ScenarioResult) -> Markup {
             li class=[ran.then_some(step.verdict)] {
                 i title=(step.verdict) { (if ran { mark(step.verdict) } else { "–" }) }
                 b { (line(&step.keyword)) } " " (line(&step.text))
+                @if let Some(cost) = &step.cost { small { b { (line(cost)) } } }
                 @if !step.detail.is_empty() { small { (block(&step.detail)) } }
             }
         } }

@@ -95,8 +95,8 @@ impl<'g> Hunt<'_, 'g> {
         }
     }
 
-    /// An outage that outlasts its window is the nearest that a trial can come to failing, so it
-    /// gets the time to show its length.
+    /// An inconclusive trial is played once more. An outage that outlasts its window is the nearest
+    /// that a trial can come to failing, so it then gets the time to show its length.
     pub async fn play(
         &mut self,
         promise: &Promise,
@@ -105,14 +105,15 @@ impl<'g> Hunt<'_, 'g> {
         round: usize,
     ) -> Result<Played> {
         let played = self.start_clean(promise, trial, purpose, round).await?;
-        match &played.longer {
-            Some(longer) if played.attempt.verdict == Verdict::Inconclusive => {
-                self.ground.go_on()?;
-                self.note(Explored::CutShort);
-                self.start_clean(longer, trial, purpose, round).await
-            }
-            _ => Ok(played),
+        let is_pointless =
+            self.ground.run.recorder.read(|record| record.explored.contains(&Explored::Pointless));
+        let is_owed = (purpose == Purpose::Search && !is_pointless) || played.longer.is_some();
+        if played.attempt.verdict != Verdict::Inconclusive || !is_owed {
+            return Ok(played);
         }
+        self.ground.go_on()?;
+        self.note(Explored::CutShort);
+        self.start_clean(played.longer.as_ref().unwrap_or(promise), trial, purpose, round).await
     }
 
     async fn start_clean(

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::task::JoinSet;
 
-use super::{command, data, election, state, watched};
+use super::{command, data, election, read_back, state, watched};
 use crate::cluster::Timeout;
 use crate::configuration::Values;
 use crate::error::{BadInput, NoEvidence, describe, listing};
@@ -15,12 +15,17 @@ use crate::host::clock;
 use crate::judge;
 use crate::runner::disturbances::Injected;
 use crate::runner::play::Play;
+use crate::runner::unnoticed;
 use crate::sentences::Claim;
 use crate::{auditor, snapshot};
 
 /// Runs the check that is step `index`.
 pub async fn check(play: &mut Play, claim: Claim, index: usize) -> Result<()> {
     let one = |check| vec![check];
+    // Until then, the pods that a fault is to take may still be there to be read.
+    if matches!(claim, Claim::Durability { .. } | Claim::BoundedLoss(_) | Claim::Replicas { .. }) {
+        unnoticed::reacted(play, index).await?;
+    }
     let checks = match claim {
         Claim::Availability { target, claim } => {
             let (traffic, window) = witnessed(play, &target, index).await?;
@@ -30,13 +35,13 @@ pub async fn check(play: &mut Play, claim: Claim, index: usize) -> Result<()> {
             let (traffic, window) = witnessed(play, &target, index).await?;
             one(Check::Latency { percent, within_ms, traffic, window })
         }
-        Claim::Durability { expect_loss, level } => {
-            let read_backs = data::read_backs(play, level).await;
+        Claim::Durability { expect_loss, level, within } => {
+            let read_backs = read_back::all(play, level, within).await;
             let kept = data::unsynced_kept(play).filter(|_| !expect_loss);
             one(Check::Durability { expect_loss, read_backs }).into_iter().chain(kept).collect()
         }
         Claim::BoundedLoss(limit_ms) => {
-            let read_backs = data::read_backs(play, None).await;
+            let read_backs = read_back::all(play, None, None).await;
             let check = one(Check::BoundedLoss { limit_ms, read_backs });
             check.into_iter().chain(data::unsynced_kept(play)).collect()
         }
@@ -61,6 +66,7 @@ pub async fn check(play: &mut Play, claim: Claim, index: usize) -> Result<()> {
         Claim::Audit => one(Check::Audit { errors: evidence(audit_errors(play).await)? }),
         Claim::AuditFinds { rule, object } => one(finding(play, &rule, &object).await?),
         Claim::Command { name, expect_success, within } => {
+            play.disturbances.rolled_out().await?;
             let ran = command::run(play, &name, within, index).await?;
             one(Check::Command { expect_success, ran })
         }
@@ -77,10 +83,13 @@ pub async fn check(play: &mut Play, claim: Claim, index: usize) -> Result<()> {
 
 /// The window of the check that is step `index`, and the target's traffic from outside every fault.
 async fn witnessed(play: &mut Play, target: &str, index: usize) -> Result<(Vec<usize>, Window)> {
-    let (hit, window) = (play.damage().hit, watched::window(play, index).await?);
-    let mut traffic = play.clients.traffic();
-    traffic.retain(|traffic| traffic.target == target && !hit.contains(&traffic.node));
-    Ok((traffic.iter().map(|traffic| traffic.id).collect(), window))
+    let window = watched::window(play, index).await?;
+    let traffic = play.stage.run.recorder.read(|record| {
+        let own = record.traffic.values().filter(|series| series.traffic.target == target);
+        let outside = own.filter(|series| judge::is_outside(record, series, &window.during));
+        outside.map(|series| series.traffic.id).collect()
+    });
+    Ok((traffic, window))
 }
 
 /// The time allowed counts from the restart or upgrade, not from this step.
@@ -115,6 +124,8 @@ async fn rollout(play: &mut Play, expect_finish: bool, within: Duration) -> Resu
     // Kubernetes has now done all that it is going to, or all that it had time for.
     for done in play.disturbances.faults.iter_mut().filter(|done| done.is_rollout()) {
         done.reaction = JoinSet::new();
+        done.reacted =
+            done.reacted.or(unfinished.as_ref().is_ok_and(Vec::is_empty).then(clock::now));
     }
     play.disturbances.reacted_at = Some(clock::now());
     Ok(Check::Rollout { expect_finish, waited_ms, unfinished })

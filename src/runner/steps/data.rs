@@ -4,14 +4,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
-use futures::future::join_all;
 use tokio::time::{Instant, sleep};
 
 use super::checks::evidence;
 use super::watched;
 use crate::cluster::full_name;
 use crate::cluster::pods::Lost;
-use crate::error::describe;
 use crate::history::{
     Action, Check, Fault, Holding, Millis, Operation, ReadBack, StalenessCheck, Traffic,
 };
@@ -27,55 +25,30 @@ use crate::targets::Ability;
 /// of agents inside a fault too.
 async fn owed(play: &Play, at: Millis) -> Vec<(Traffic, u64)> {
     let Some(fleet) = &play.clients.fleet else { return Vec::new() };
-    let Damage { silenced, unheard, .. } = play.damage();
+    let Damage { frozen, unheard, .. } = play.damage();
     fleet.catch_up(at, |traffic| !unheard.contains(&traffic.node)).await;
-    // An agent that has stopped took its last moments with it. One that is only cut off may be
-    // getting answers, and nothing short of its whole record will do.
-    let count = |traffic: &Traffic| match silenced.contains(&traffic.node) {
-        true => fleet.recorded(traffic.id),
-        false => traffic.schedule.count_before(at),
-    };
+    let count = |traffic: &Traffic| fleet.owed(traffic.id, at, frozen.contains(&traffic.node));
     fleet.traffic().into_iter().map(|traffic| (traffic.clone(), count(&traffic))).collect()
 }
 
-async fn owed_writes(play: &Play) -> Vec<(Traffic, u64)> {
+pub async fn owed_writes(play: &Play) -> Vec<(Traffic, u64)> {
     let mut all = owed(play, clock::now()).await;
     all.retain(|(traffic, _)| matches!(traffic.operation, Operation::Write(_)));
     all
 }
 
-/// Reads all writes back, at this level where they have one.
-pub async fn read_backs(play: &Play, level: Option<String>) -> Vec<ReadBack> {
-    let read_back = async |(traffic, writes): (Traffic, u64)| {
-        let written_at = play.clients.fleet.as_ref().and_then(|fleet| fleet.level(traffic.id));
-        let found = async {
-            let request = Request::ReadBack {
-                traffic: traffic.id,
-                access: play.clients.access(&traffic.target).await?,
-                below: writes,
-                level: written_at.map(|own| level.clone().unwrap_or(own)),
-            };
-            play.agent()?.call(&request).await
-        };
-        ReadBack {
-            traffic: traffic.id,
-            writes,
-            found: found.await.map_err(|error| describe(&error)),
-        }
-    };
-    let all = join_all(owed_writes(play).await.into_iter().map(read_back));
-    progress::during("reading the writes back", all).await
-}
-
-/// A remark for a check of durability, if a kill has spared unsynced data. The config's `power`
-/// commands may cut real power.
+/// Goes with a check of durability, if a kill has spared unsynced data. The kill of a pod always does.
 pub fn unsynced_kept(play: &Play) -> Option<Check> {
-    let is_kind = play.stage.cluster().kind.is_some();
-    let spares =
-        |fault: &Fault| fault.action == Action::Kill && (is_kind || fault.nodes.is_empty());
-    let faults = || play.disturbances.faults.iter().map(|done| &done.fault);
-    (faults().any(spares) && faults().all(|fault| fault.action != Action::CutPower))
-        .then_some(Check::UnsyncedKept)
+    let faults = || play.disturbances.faults.iter();
+    let unintended = faults().find_map(|done| done.spared.clone());
+    let is_kill = |fault: &Fault| fault.action == Action::Kill;
+    let cuts_power = |fault: &Fault| {
+        fault.action == Action::CutPower || (is_kill(fault) && !fault.nodes.is_empty())
+    };
+    let keeps_cache = play.stage.cluster().kind.is_some() && play.stage.config().disk.is_none();
+    let is_spared = faults().any(|done| is_kill(&done.fault))
+        && (keeps_cache || !faults().any(|done| cuts_power(&done.fault)));
+    (is_spared || unintended.is_some()).then_some(Check::UnsyncedKept { unintended })
 }
 
 pub async fn staleness(play: &mut Play, expect_stale: bool, index: usize) -> Result<Check> {
@@ -141,7 +114,8 @@ async fn holdings(play: &Play, target: &str, owed: &[(Traffic, u64)]) -> Result<
         let read_back = |(traffic, writes): &(Traffic, u64)| {
             let found =
                 copy.as_ref().map(|copy| copy.get(&traffic.id).cloned().unwrap_or_default());
-            ReadBack { traffic: traffic.id, writes: *writes, found: found.map_err(String::clone) }
+            let found = found.map_err(String::clone);
+            ReadBack { traffic: traffic.id, writes: *writes, found, missing: None }
         };
         let member = find(&pods, &name, Some(&name)).map_or(name.clone(), full_name);
         Holding { member, read_backs: owed.iter().map(read_back).collect() }

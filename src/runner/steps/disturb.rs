@@ -21,6 +21,7 @@ pub async fn disturb(play: &mut Play, disturbance: Disturbance, index: usize) ->
     if play.windows.is_undisturbed() {
         play.record_placement(Moment::Before).await;
         background::before_the_fault(play).await;
+        play.disturbances.was_ready = play.stage.cluster().unfinished().await?.is_empty();
     }
     let has_victims = play.disturbances.faults.iter().any(|done| done.victim.is_some());
     if !has_victims && matches!(disturbance, Disturbance::Fault { .. } | Disturbance::Restart(_)) {

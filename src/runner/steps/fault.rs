@@ -67,7 +67,7 @@ pub async fn inject(
     });
     (done.victim, done.peer) = (Some(victim), peer);
     if let Some(fleet) = play.clients.fleet.as_ref().filter(|_| action.has_inside()) {
-        fleet.note_inside(&victims.nodes);
+        fleet.note_inside(&victims.nodes, action.ends_processes());
     }
     play.windows.disturbed(done.at);
     let mut landing = play.changes.injector().inject(&victims, &order).await?;

@@ -3,18 +3,33 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
 
 use super::{fault, stores};
+use crate::cluster::{Cluster, Timeout, full_name, nothing_in, pods};
+use crate::deploy::READY;
 use crate::error::{BadInput, listing};
 use crate::faults::{JournalEntry, recovery};
-use crate::history::{Event, Moment};
+use crate::history::{Action, Event, Millis, Moment};
+use crate::host::{clock, progress};
 use crate::runner::disturbances::Injected;
 use crate::runner::ending::blame_the_stack;
 use crate::runner::play::Play;
 use crate::sentences::Victim;
 
+/// How long a fault lasts if the scenario gives it no time of its own.
+const UNWATCHED: Millis = 30_000;
+
 pub async fn everything(play: &mut Play) -> Result<()> {
     heal(play, play.changes.faulted(), |_| false).await
+}
+
+/// Heals what the steps have left standing, while the traffic goes on.
+pub async fn closing(play: &mut Play) -> Result<()> {
+    let names = play.changes.faulted();
+    let (faults, _) = chosen(play, &names, |_| false);
+    undo(play, &names, (faults, Vec::new())).await
 }
 
 /// Heals the victim, and the links that end at it.
@@ -58,10 +73,24 @@ async fn heal(
     names: BTreeSet<String>,
     links: impl Fn(&Injected) -> bool,
 ) -> Result<()> {
+    let (faults, of_links) = chosen(play, &names, links);
+    let landed = faults.iter().filter_map(|&id| play.disturbances.faults[id].unwatched).max();
+    if let Some(rest) = landed.map(|at| clock::until(at + UNWATCHED)) {
+        progress::during("giving the fault time to bite", tokio::time::sleep(rest)).await;
+    }
     play.changes.expect_faults_to_hold().await?;
     play.record_placement(Moment::During).await;
+    undo(play, &names, (faults, of_links)).await
+}
+
+/// The faults that such a heal ends, and the entries of those that are of a link.
+fn chosen(
+    play: &Play,
+    names: &BTreeSet<String>,
+    links: impl Fn(&Injected) -> bool,
+) -> (Vec<usize>, Vec<JournalEntry>) {
     let (mut faults, mut of_links) = (Vec::new(), Vec::new());
-    for done in &mut play.disturbances.faults {
+    for done in &play.disturbances.faults {
         let is_link = links(done) && done.stands(&play.changes.journal);
         if is_link {
             of_links.extend(done.entries.clone());
@@ -69,9 +98,19 @@ async fn heal(
         // One that an earlier step has healed keeps the time of that heal.
         let is_over = !done.entries.is_empty() && !done.stands(&play.changes.journal);
         if is_link || (!is_over && done.names().any(|name| names.contains(name))) {
-            done.reaction.shutdown().await;
             faults.push(done.fault.id);
         }
+    }
+    (faults, of_links)
+}
+
+async fn undo(
+    play: &mut Play,
+    names: &BTreeSet<String>,
+    (faults, of_links): (Vec<usize>, Vec<JournalEntry>),
+) -> Result<()> {
+    for &id in &faults {
+        play.disturbances.faults[id].reaction.shutdown().await;
     }
     let at = play.stage.record(Event::HealStarted { faults: faults.clone() });
     play.windows.disturbed(at);
@@ -80,11 +119,39 @@ async fn heal(
     };
     let (cluster, config) = (play.stage.cluster(), play.stage.config());
     recovery::heal(cluster, config, &mut play.changes.journal, chosen).await?;
+
+    let nodes = |is_chosen: fn(Action) -> bool| {
+        let healed = faults.iter().map(|&id| &play.disturbances.faults[id].fault);
+        let all =
+            healed.filter(|fault| is_chosen(fault.action)).flat_map(|fault| fault.nodes.clone());
+        Vec::from_iter(all.filter(|node| names.contains(node)))
+    };
+    let (back, rebooted) = (nodes(Action::has_inside), nodes(Action::ends_processes));
+    if play.clients.fleet.is_some() {
+        until_they_can_serve(cluster, &rebooted).await?;
+        play.clients.rejoin(&back, &rebooted).await?;
+    }
     // If it fails here, waiting again when the scenario ends would only double the wait.
     play.disturbances.unsettled = false;
     let whole = stores::until_stores_are_whole(play).await;
     blame_the_stack(play, whole).await?;
     play.disturbances.unsettled = !play.changes.faulted().is_empty();
+    faults.iter().for_each(|&id| play.disturbances.faults[id].is_healed = true);
+    play.clients.fleet.iter().for_each(|fleet| fleet.note_outside(&back));
     play.disturbances.reacted_at = Some(play.stage.record(Event::Healed { faults }));
     Ok(())
+}
+
+/// A node that has booted has no Services and no DNS for its clients until the cluster's own pods
+/// on it are ready.
+async fn until_they_can_serve(cluster: &Cluster, nodes: &[String]) -> Result<()> {
+    let look = || async {
+        let all = cluster.pods_on(nodes).await?;
+        let is_awaited = |pod: &&Pod| {
+            let stays = !pods::is_finished(pod) && !pods::is_terminating(pod);
+            pod.namespace().as_deref() == Some("kube-system") && stays && !pods::is_ready(pod)
+        };
+        Ok(nothing_in(all.iter().filter(is_awaited).map(full_name).collect()))
+    };
+    cluster.until("the healed nodes' own pods", READY, look).await.map_err(Timeout::as_no_evidence)
 }

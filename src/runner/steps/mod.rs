@@ -6,9 +6,10 @@ mod data;
 mod disturb;
 mod election;
 mod fault;
-mod heal;
+pub mod heal;
 mod hole;
 mod logins;
+mod read_back;
 mod set_up;
 mod state;
 pub mod stores;
@@ -43,6 +44,7 @@ pub async fn perform(play: &mut Play, index: usize) -> Result<()> {
         Step::Disturb(disturbance) => disturb::disturb(play, disturbance, index).await,
         Step::Wait(duration) => {
             progress::during("letting time pass", tokio::time::sleep(duration)).await;
+            play.disturbances.have_had_time();
             Ok(())
         }
         Step::Hole(_) => hole::nothing_happens(play).await,

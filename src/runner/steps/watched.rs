@@ -10,8 +10,11 @@ use tokio::time::{sleep, timeout};
 use crate::agents::Agent;
 use crate::cluster::{Cluster, full_name, pods};
 use crate::configuration::Config;
+use crate::deploy::back_within;
 use crate::error::BadInput;
-use crate::history::{AlertClaim, AlertState, Check, PodSighting, PodsClaim, Traffic, Window};
+use crate::history::{
+    AlertClaim, AlertState, Check, PodSighting, PodsClaim, Span, Traffic, Window,
+};
 use crate::host::{clock, progress};
 use crate::input::hint;
 use crate::prober::protocol::Request;
@@ -36,10 +39,11 @@ pub async fn window(play: &mut Play, index: usize) -> Result<Window> {
         let end = play.windows.open(row, play.clients.calm_since, reacted, clock::now());
         let rest = clock::until(end);
         progress::during(&format!("watching for {} s more", rest.as_secs()), sleep(rest)).await;
+        play.disturbances.have_had_time();
         play.changes.expect_faults_to_hold().await?;
         if let Some(fleet) = &play.clients.fleet {
-            let hit = play.damage().hit;
-            fleet.catch_up(end, |traffic: &Traffic| !hit.contains(&traffic.node)).await;
+            let inside = play.damage().inside;
+            fleet.catch_up(end, |traffic: &Traffic| !inside.contains(&traffic.node)).await;
         }
     }
     play.windows.current(&owner).cloned().context("the row has no such check")
@@ -76,6 +80,18 @@ pub async fn alerts(
         let fires =
             monitor.until(deadline, |span| span.state.firing.iter().any(|one| one.name == *alert));
         progress::during(&format!("waiting for the alert {alert}"), fires).await;
+        window.during.end = clock::now();
+        play.changes.expect_faults_to_hold().await?;
+        play.disturbances.have_had_time();
+    } else if let Some(last) = monitor.since(window.during.end).first()
+        && !last.state.pending.is_empty()
+    {
+        let deadline = clock::now().saturating_add(clock::millis(back_within(play.stage.config())));
+        let is_decided = |span: &Span<AlertState>| {
+            span.state.pending.is_empty() || !span.state.firing.is_subset(&last.state.firing)
+        };
+        let decided = monitor.until(deadline, is_decided);
+        progress::during("waiting for a pending alert to fire or clear", decided).await;
         window.during.end = clock::now();
         play.changes.expect_faults_to_hold().await?;
     }

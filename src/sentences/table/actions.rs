@@ -133,7 +133,7 @@ pub const FAULTS: Group = Group {
         Sentence {
             pattern: "everything is healed",
             example: "everything is healed",
-            meaning: "Undoes every fault, and waits for nodes and store members to return.",
+            meaning: "Undoes every fault, and waits for nodes and store members to return. A fault that no wait or window has followed first lasts 30 s.",
             build: |_| Ok(Step::Disturb(Disturbance::HealEverything)),
         },
         Sentence {

@@ -12,7 +12,8 @@ pub const AVAILABILITY: Group = Group {
         time in which a retry would not get through, such as an outage longer than 1 s, and \
         degraded time is the rest of the time between failures less than 5 s apart. A target's \
         window opens at the first fault or heal since that target's last check, and closes 15 s \
-        after Kubernetes has reacted to the last.",
+        after Kubernetes has reacted to the last. A check that the target stays well then goes on \
+        holding through later waits and heals, until the next fault or that target's next check.",
     elsewhere: Vec::new,
     sentences: &[
         Sentence {
@@ -195,7 +196,7 @@ pub const PODS: Group = Group {
         Sentence {
             pattern: r#"no pod of "{workload}" restarts"#,
             example: r#"no pod of "api" restarts"#,
-            meaning: "No container restarted, and no pod was replaced. The victim's own pods do not count.",
+            meaning: "No container restarted, and no pod was replaced or removed. The victims do not count, but the successor of a deleted pod does.",
             build: |a| Ok(Step::Check(Claim::Pods(a.subject()?, PodsClaim::NoRestart))),
         },
     ],
@@ -218,7 +219,7 @@ pub const ALERTS: Group = Group {
         Sentence {
             pattern: r#""{target}" raises no alert"#,
             example: r#""prom" raises no alert"#,
-            meaning: "None began to fire in the window, and every rule was evaluated in it.",
+            meaning: "None began to fire in the window, and every rule was evaluated in it. It waits for a pending alert to fire or clear.",
             build: |a| alerts(a, AlertClaim::Quiet),
         },
     ],
@@ -226,7 +227,7 @@ pub const ALERTS: Group = Group {
 
 pub const COMMANDS: Group = Group {
     title: "Commands",
-    intro: "One of the config's commands is run at once, and its output is kept as evidence. A run \
+    intro: "One of the config's commands is run as soon as any rollout has ended, and its output is kept as evidence. A run \
         may take 10 minutes. The exit codes 126 and 127, which say that a program could not be \
         run, are inconclusive.",
     elsewhere: Vec::new,

@@ -5,14 +5,15 @@ use crate::sentences::{Claim, Step};
 
 pub const DURABILITY: Group = Group {
     title: "Durability",
-    intro: "A write is lost if it was acknowledged and is then not read back. The level is that \
-        of the read-back from Cassandra, by default the level of the write.",
+    intro: "A write is lost if it was acknowledged and stays missing, though newer writes can be \
+        read and no more turn up. These checks wait for Kubernetes to react, and for a rollout to end. \
+        The level is that of the read-back from Cassandra, by default the level of the write.",
     elsewhere: Vec::new,
     sentences: &[
         Sentence {
-            pattern: "no acknowledged write is lost [at {level}]",
+            pattern: "no acknowledged write is lost [at {level}] [within {duration}]",
             example: "no acknowledged write is lost",
-            meaning: "Every acknowledged write is read back.",
+            meaning: "Every acknowledged write is read back. With `within`, a missing one has that long to show.",
             build: |a| durability(a, false),
         },
         Sentence {
@@ -69,5 +70,6 @@ fn durability(args: &Args, expect_loss: bool) -> Parsed<Step> {
     // It replaces the level of a write, so it is only for stores whose writes have one.
     let level =
         args.level("read", |levels| if levels.write.is_empty() { &[] } else { levels.read })?;
-    Ok(Step::Check(Claim::Durability { expect_loss, level }))
+    let within = args.optional("duration")?.map(|_| args.duration()).transpose()?;
+    Ok(Step::Check(Claim::Durability { expect_loss, level, within }))
 }

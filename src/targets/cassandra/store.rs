@@ -189,7 +189,7 @@ impl Store for Connection {
         256
     }
 
-    async fn prepare(&self, _: usize, work: &Work) -> Result<()> {
+    async fn prepare(&self, traffic: usize, work: &Work) -> Result<()> {
         let allowed = if matches!(work, Work::Write(_)) { LEVELS.write } else { LEVELS.read };
         if let Some(level) = work.level().filter(|level| !allowed.contains(level)) {
             return Err(bad_input(format!("Cassandra does not allow {level} for this traffic")));
@@ -219,7 +219,12 @@ impl Store for Connection {
         // Another agent may have made the table a moment ago.
         session.await_schema_agreement().await?;
         session.refresh_metadata().await?;
+        self.attach(traffic, work).await
+    }
 
+    async fn attach(&self, _: usize, _: &Work) -> Result<()> {
+        let (session, scratch) = (self.session(), &self.scratch);
+        self.choose_datacenter(&self.settings().await?.0);
         let insert = format!("INSERT INTO {scratch}.probes (traffic, number) VALUES (?, ?)");
         let select =
             format!("SELECT number FROM {scratch}.probes WHERE traffic = ? AND number = ?");
@@ -263,7 +268,7 @@ impl Store for Connection {
         join!(follow, reconnect);
     }
 
-    async fn written(&self, traffic: usize, _: u64, level: Option<&str>) -> Result<Vec<u64>> {
+    async fn written(&self, traffic: usize, _: &[u64], level: Option<&str>) -> Result<Vec<u64>> {
         let session = self.session();
         if schema::is_gone(&session, &self.scratch).await {
             return Ok(Vec::new());

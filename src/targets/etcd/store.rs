@@ -158,7 +158,7 @@ impl Store for Connection {
         follow_leader(on_leader, pace, || self.leader()).await;
     }
 
-    async fn written(&self, traffic: usize, _: u64, _: Option<&str>) -> Result<Vec<u64>> {
+    async fn written(&self, traffic: usize, _: &[u64], _: Option<&str>) -> Result<Vec<u64>> {
         let folder = within(&format!("/{}/{traffic}", self.scratch));
         let found = promptly(20, self.gateway.call(None, "kv/range", folder)).await?;
         Ok(writes(&found)?.into_iter().map(|(_, number)| number).collect())

@@ -1,5 +1,6 @@
 //! HTTP: requests, and writes through the application itself.
 
+mod marks;
 mod requests;
 mod routes;
 mod store;
@@ -192,6 +193,14 @@ impl Driver for Http {
 
     fn lacks(&self, ability: Ability) -> Option<&'static str> {
         (ability != Ability::Requests && self.routes.is_none()).then_some("`write` and `read`")
+    }
+
+    fn path(&self) -> Option<&str> {
+        Some(&self.path)
+    }
+
+    fn may_lag(&self) -> bool {
+        true
     }
 
     async fn requests(&self, access: &Access) -> Result<Prober> {

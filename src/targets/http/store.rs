@@ -2,6 +2,7 @@
 //! that say how many there may be. A heal finds the marks, and so the keys.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -13,13 +14,14 @@ use http_body_util::Full;
 use tokio::time::sleep;
 
 use super::Http;
+use super::marks::{self, SPARES, Sent};
 use super::requests::Search;
 use super::routes::{Route, Routes, fill};
 use crate::prober::copy::Drift;
 use crate::prober::net::{Api, Client, Dialer, Share};
 use crate::prober::protocol::Access;
-use crate::prober::refusal::{bad_input, promptly};
-use crate::prober::store::WARM_UPS;
+use crate::prober::refusal::{NotShown, bad_input, promptly};
+use crate::prober::store::own_seeds;
 use crate::prober::traffic::ProbeError;
 use crate::targets::{Key, LeftBehind, OnLeader, Store, Target, Work};
 
@@ -29,6 +31,10 @@ const MOST_TRAFFICS: usize = 256;
 const POWERS: Range<u32> = 6..28;
 /// How far ahead of the writes the mark is.
 const HEADROOM: Duration = Duration::from_secs(15);
+/// The most probes a second that an agent adds to its rate while they fail.
+const HASTE: u64 = 30;
+/// How long a start waits for a key to show, before it tells the runner that it has not.
+const SHOWS_IN: Duration = Duration::from_secs(4);
 /// How many requests that are no probes are under way at once.
 const AT_ONCE: usize = 16;
 
@@ -40,9 +46,13 @@ pub struct Connection {
     scratch: String,
     target: Target,
     shares: OnceLock<Vec<Share>>,
-    /// The traffic, if it writes.
-    writer: OnceLock<usize>,
+    traffic: OnceLock<usize>,
     is_in: OnceLock<()>,
+    /// The number of the latest write that was sent, and whether the latest to end was acknowledged.
+    latest: AtomicU64,
+    takes_writes: AtomicBool,
+    /// What a read of a missing key was first answered with.
+    absence: OnceLock<String>,
 }
 
 impl Connection {
@@ -59,18 +69,16 @@ impl Connection {
             scratch: access.scratch.clone(),
             target: access.target.clone(),
             shares: OnceLock::new(),
-            writer: OnceLock::new(),
+            traffic: OnceLock::new(),
             is_in: OnceLock::new(),
+            latest: AtomicU64::new(0),
+            takes_writes: AtomicBool::new(false),
+            absence: OnceLock::new(),
         })
     }
 
     fn name(&self, key: Key) -> String {
         format!("{}-{}-{}", self.scratch, key.folder(), key.number)
-    }
-
-    /// With no power, the mark that the traffic has written at all.
-    fn mark(&self, traffic: usize, power: Option<u32>) -> String {
-        format!("{}-{traffic}-below-{}", self.scratch, power.map_or(0, |power| 1_u64 << power))
     }
 
     async fn probe(&self, route: &Route, key: &str) -> Result<(StatusCode, Vec<u8>), ProbeError> {
@@ -102,14 +110,56 @@ impl Connection {
 
     async fn has(&self, key: &str) -> Result<bool> {
         let (status, body) = self.call(&self.routes.read, key).await?;
-        Ok(self.is_there(key, status, &body)?)
+        let is_there = self.is_there(key, status, &body)?;
+        if !is_there {
+            let without =
+                if status.is_success() { ", without the text of `read.contains`" } else { "" };
+            let _ = self.absence.set(format!("status {}{without}", status.as_u16()));
+        }
+        Ok(is_there)
     }
 
-    /// Writes a key unless it is there, since an application may refuse one that it has.
-    async fn ensure(&self, key: &str) -> Result<()> {
-        if !self.has(key).await? {
-            let (status, _) = self.call(&self.routes.write, key).await?;
-            outcome("write", status)?;
+    /// Writes a key that is no probe's, unless it has been sent before.
+    async fn send_once(&self, key: &str) -> Result<()> {
+        if marks::sent().contains_key(key) {
+            return Ok(());
+        }
+        marks::sent().insert(key.into(), Sent::Unanswered);
+        let (status, _) = self.call(&self.routes.write, key).await?;
+        let answer = outcome("write", status);
+        match answer {
+            Ok(()) => marks::sent().insert(key.into(), Sent::Acknowledged),
+            // Nothing was done, so it may be sent again.
+            Err(ProbeError::Failed(_)) => marks::sent().remove(key),
+            Err(_) => None,
+        };
+        Ok(answer?)
+    }
+
+    /// Makes sure that a key for this mark is there or on its way, and tells whether it is there.
+    async fn keep_mark(&self, traffic: usize, power: Option<u32>) -> Result<bool> {
+        for key in (0..SPARES).map(|spare| marks::key(&self.scratch, traffic, power, spare)) {
+            let sent = marks::sent().get(&key).copied();
+            match sent {
+                None => return self.send_once(&key).await.map(|()| false),
+                Some(_) if self.has(&key).await? => {
+                    marks::sent().insert(key, Sent::Shown);
+                    return Ok(true);
+                }
+                Some(Sent::Acknowledged) => return Ok(false),
+                Some(Sent::Unanswered | Sent::Shown) => {}
+            }
+        }
+        bail!("the application has none of the keys that were written as a mark")
+    }
+
+    async fn until_shown<F: Future<Output = Result<bool>>>(look: impl Fn() -> F) -> Result<()> {
+        let began = Instant::now();
+        while !look().await? {
+            if began.elapsed() > SHOWS_IN {
+                bail!(NotShown);
+            }
+            sleep(Duration::from_millis(100)).await;
         }
         Ok(())
     }
@@ -144,27 +194,46 @@ impl Connection {
         Ok(found.into_iter().flatten().collect())
     }
 
-    /// Makes sure of the marks for writes that have gone on for this long.
-    async fn leave_marks(&self, traffic: usize, elapsed: Duration) -> Result<()> {
-        let most = (elapsed + HEADROOM).as_secs() * u64::from(self.target.rate);
-        let power = (most.max(1).ilog2() + 1).clamp(POWERS.start, POWERS.end - 1);
-        self.ensure(&self.mark(traffic, None)).await?;
-        self.ensure(&self.mark(traffic, Some(power))).await
+    /// Makes sure of the marks for the writes so far, and for those of the next moments.
+    async fn leave_marks(&self, traffic: usize) -> Result<()> {
+        let ahead = HEADROOM.as_secs() * u64::from(self.target.rate).max(HASTE);
+        let top = ((self.latest.load(Relaxed) + ahead).ilog2() + 1).min(POWERS.end - 1);
+        self.keep_mark(traffic, None).await?;
+        // A removal that is cut short goes on from the highest mark that is left.
+        for power in POWERS.start..top {
+            self.send_once(&marks::key(&self.scratch, traffic, Some(power), 0)).await?;
+        }
+        self.keep_mark(traffic, Some(top)).await.map(drop)
     }
 
-    /// From the top down, moving the mark along, so that a removal which is cut short can go on.
-    async fn remove_traffic(&self, traffic: usize) -> Result<()> {
-        let marked = self.present(POWERS, |power| self.mark(traffic, Some(power))).await?;
-        for power in (POWERS.start..=marked.last().copied().unwrap_or(0)).rev() {
-            let mut from = 0;
-            if power > POWERS.start {
-                from = 1 << (power - 1);
-                self.ensure(&self.mark(traffic, Some(power - 1))).await?;
-            }
-            self.forget_all(Some(traffic), from..1 << power).await?;
-            self.forget(&self.mark(traffic, Some(power))).await?;
+    /// Those of `all` that have a mark, in order, each with the spare that it is.
+    async fn marked<T: Copy + Send>(
+        &self,
+        all: impl Iterator<Item = T> + Send,
+        mark: impl Fn(T) -> (usize, Option<u32>) + Send + Sync,
+    ) -> Result<Vec<(T, u8)>> {
+        let all = Vec::from_iter(all.flat_map(|one| (0..SPARES).map(move |spare| (one, spare))));
+        let key = |(one, spare)| marks::key(&self.scratch, mark(one).0, mark(one).1, spare);
+        self.present(all.into_iter(), key).await
+    }
+
+    async fn forget_mark(&self, traffic: usize, power: Option<u32>) -> Result<()> {
+        for spare in 0..SPARES {
+            self.forget(&marks::key(&self.scratch, traffic, power, spare)).await?;
         }
-        self.forget(&self.mark(traffic, None)).await
+        Ok(())
+    }
+
+    /// From the top down, so that a removal which is cut short can go on.
+    async fn remove_traffic(&self, traffic: usize) -> Result<()> {
+        let marked = self.marked(POWERS, |power| (traffic, Some(power))).await?;
+        for power in (POWERS.start..=marked.last().map_or(0, |(power, _)| *power)).rev() {
+            let from = if power > POWERS.start { 1 << (power - 1) } else { 0 };
+            self.forget_all(Some(traffic), from..1 << power).await?;
+            self.forget_mark(traffic, Some(power)).await?;
+        }
+        self.forget_all(None, own_seeds(self, traffic)).await?;
+        self.forget_mark(traffic, None).await
     }
 }
 
@@ -186,39 +255,46 @@ impl Store for Connection {
         self.is_in.get().is_some()
     }
 
-    async fn prepare(&self, traffic: usize, work: &Work) -> Result<()> {
+    async fn attach(&self, traffic: usize, _: &Work) -> Result<()> {
         if traffic >= MOST_TRAFFICS {
             return Err(bad_input(format!("it must be among the first {MOST_TRAFFICS} traffics")));
         }
         if self.shares.get().is_none() {
             let _ = self.shares.set(self.client.reserve(&self.target)?);
         }
+        let _ = self.traffic.set(traffic);
+        Ok(())
+    }
+
+    async fn prepare(&self, traffic: usize, work: &Work) -> Result<()> {
+        self.attach(traffic, work).await?;
         if self.has(&format!("{}-never-written", self.scratch)).await? {
             let why = "`read` finds a key that was never written, so it could not show a lost one";
             return Err(bad_input(format!("{why}; it must answer 404, or see `read.contains`")));
         }
         let _ = self.is_in.set(());
-        let first = self.name(Key { traffic: None, number: 0 });
-        self.ensure(&first).await?;
-        let written = Instant::now();
-        while !self.has(&first).await? {
-            if written.elapsed() > Duration::from_secs(5) {
-                return Err(bad_input("after 5 s, `read` does not find what `write` has stored"));
-            }
-            sleep(Duration::from_millis(100)).await;
-        }
+        Self::until_shown(|| self.keep_mark(traffic, None)).await?;
         if let Work::Write(_) = work {
-            let _ = self.writer.set(traffic);
-            self.leave_marks(traffic, Duration::ZERO).await?;
+            self.leave_marks(traffic).await?;
         }
         Ok(())
     }
 
+    async fn seed(&self, key: Key) -> Result<()> {
+        let name = self.name(key);
+        self.send_once(&name).await?;
+        Self::until_shown(|| self.has(&name)).await
+    }
+
     async fn write(&self, key: Key, _: Option<&str>) -> Result<(), ProbeError> {
         if key.traffic.is_none() {
-            return self.ensure(&self.name(key)).await.map_err(ProbeError::Unknown);
+            return self.send_once(&self.name(key)).await.map_err(ProbeError::Unknown);
         }
-        outcome("write", self.probe(&self.routes.write, &self.name(key)).await?.0)
+        self.latest.fetch_max(key.number, Relaxed);
+        let answer = self.probe(&self.routes.write, &self.name(key)).await;
+        let answer = answer.and_then(|(status, _)| outcome("write", status));
+        self.takes_writes.store(answer.is_ok(), Relaxed);
+        answer
     }
 
     async fn read(&self, key: Key, _: Option<&str>) -> Result<bool, ProbeError> {
@@ -228,23 +304,33 @@ impl Store for Connection {
     }
 
     async fn upkeep(&self, _: OnLeader, _: &Drift, pace: Duration) {
-        let (Some(&traffic), began) = (self.writer.get(), Instant::now()) else { return };
+        let Some(&traffic) = self.traffic.get() else { return };
         loop {
             sleep(pace).await;
-            // Under a fault this fails, and the application may lose a mark. The next round mends both.
-            let _ = self.leave_marks(traffic, began.elapsed()).await;
+            // A mark that is sent in vain uses up a spare, so none is sent during an outage.
+            if self.takes_writes.swap(false, Relaxed) {
+                let _ = self.leave_marks(traffic).await;
+            }
         }
     }
 
-    async fn written(&self, traffic: usize, below: u64, _: Option<&str>) -> Result<Vec<u64>> {
-        self.present(0..below, |number| self.name(Key { traffic: Some(traffic), number })).await
+    async fn written(&self, traffic: usize, wanted: &[u64], _: Option<&str>) -> Result<Vec<u64>> {
+        let key = |number| self.name(Key { traffic: Some(traffic), number });
+        self.present(wanted.to_vec().into_iter(), key).await
+    }
+
+    fn absence(&self, scratch: &str, traffic: usize) -> (String, String) {
+        (format!("{scratch}-{traffic}-"), self.absence.get().cloned().unwrap_or_default())
     }
 
     async fn remove(&self, _: &str) -> Result<()> {
-        for traffic in self.present(0..MOST_TRAFFICS, |traffic| self.mark(traffic, None)).await? {
+        let mut traffics = self.marked(0..MOST_TRAFFICS, |traffic| (traffic, None)).await?;
+        traffics.dedup_by_key(|(traffic, _)| *traffic);
+        for (traffic, _) in traffics {
             self.remove_traffic(traffic).await?;
         }
-        self.forget_all(None, 0..self.seeds() + WARM_UPS).await.context("removing the seeds")
+        // A scratch area that an earlier release left has these seeds, whichever traffic wrote them.
+        self.forget_all(None, own_seeds(self, 0)).await.context("removing the seeds")
     }
 
     fn client(&self) -> String {

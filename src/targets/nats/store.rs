@@ -303,7 +303,7 @@ impl Store for Connection {
         }
     }
 
-    async fn written(&self, traffic: usize, _: u64, _: Option<&str>) -> Result<Vec<u64>> {
+    async fn written(&self, traffic: usize, _: &[u64], _: Option<&str>) -> Result<Vec<u64>> {
         let Some(before) = api::info(&self.client, &self.scratch).await? else { return Ok(vec![]) };
         // Only a leader with a quorum acknowledges, and only after all that went before. So the
         // mark's sequence is the true end, and a stale replica shows by what it lacks.

@@ -179,8 +179,12 @@ impl Store for Connection {
         self.is_in.load(Ordering::Relaxed)
     }
 
-    async fn prepare(&self, _: usize, _: &Work) -> Result<()> {
-        self.shares.get_or_try_init(|| async { self.client.reserve(&self.target) }).await?;
+    async fn attach(&self, _: usize, _: &Work) -> Result<()> {
+        self.shares.get_or_try_init(|| async { self.client.reserve(&self.target) }).await.map(drop)
+    }
+
+    async fn prepare(&self, traffic: usize, work: &Work) -> Result<()> {
+        self.attach(traffic, work).await?;
         let mounts = self.mounts().await?;
         self.is_in.store(true, Ordering::Relaxed);
         if !mounts.contains(&self.scratch) {
@@ -216,7 +220,7 @@ impl Store for Connection {
         }
     }
 
-    async fn written(&self, traffic: usize, _: u64, _: Option<&str>) -> Result<Vec<u64>> {
+    async fn written(&self, traffic: usize, _: &[u64], _: Option<&str>) -> Result<Vec<u64>> {
         let folder = format!("{}/{traffic}", self.scratch);
         // A standby may answer reads itself. One that has this mark has all that went before it.
         let mark = format!("mark-{:x}", fastrand::u64(..));

@@ -131,7 +131,7 @@ impl Store for Connection {
         follow_leader(on_leader, pace, || self.leader()).await;
     }
 
-    async fn written(&self, traffic: usize, _: u64, _: Option<&str>) -> Result<Vec<u64>> {
+    async fn written(&self, traffic: usize, _: &[u64], _: Option<&str>) -> Result<Vec<u64>> {
         let table = format!("{}.probes", self.scratch);
         let exists = format!("SELECT 1 WHERE to_regclass('{table}') IS NOT NULL");
         if self.ask_primary(3, &exists).await?.1.is_empty() {

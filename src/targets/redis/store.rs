@@ -166,7 +166,7 @@ impl Store for Connection {
         follow_leader(on_leader, pace, || self.leader()).await;
     }
 
-    async fn written(&self, traffic: usize, _: u64, _: Option<&str>) -> Result<Vec<u64>> {
+    async fn written(&self, traffic: usize, _: &[u64], _: Option<&str>) -> Result<Vec<u64>> {
         let (mut session, _) = self.primary().await?;
         let writes = self.writes_in(&mut session).await?;
         self.sessions.give_back(session);
