@@ -11,7 +11,7 @@ use crate::{assert_says, seeded};
 
 /// When Kubernetes takes a dead node's endpoints away.
 const REACTED: Millis = FAULT + 47_000;
-const RATES: [u32; 8] = [5, 7, 10, 16, 17, 20, 25, 50, 200];
+const RATES: [u32; 9] = [5, 7, 10, 16, 17, 20, 25, 50, 200];
 
 fn record(rate: u32, fails: impl Fn(Millis) -> bool) -> Record {
     let schedule = Schedule { start: T0, rate };
