@@ -1,8 +1,17 @@
 //! Text for people. Names and log lines come from files and clusters, and may hold anything.
 
+mod quote;
+mod redactor;
+
 use std::fmt::Display;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+pub use quote::{
+    LEFT_OUT, command_line, is_harmless, is_name_like, recorded_line, tool_line, without_logins,
+    without_values,
+};
+pub use redactor::Redactor;
 
 /// Text on one line. What could steer a terminal, reorder a page, break XML or not show is spelt out.
 pub fn line(text: &str) -> String {

@@ -130,8 +130,7 @@ fn the_repeat_command_has_no_flag_for_watching_and_no_login() {
     let first = project.read("out/history.jsonl").lines().next().unwrap().to_owned();
     let first: serde_json::Value = serde_json::from_str(&first).unwrap();
     let seed = &first["seed"];
-    let command =
-        format!("zonefall run --out out --set 'db=pg://…@db' '--seed={seed}' -- features");
+    let command = format!("zonefall run --out out --set 'db=…' '--seed={seed}' -- features");
     assert_eq!(first["command"], command);
 }
 
@@ -232,7 +231,7 @@ fn no_secret_reaches_the_log_at_any_level() {
     for log in [said, project.read("out/debug.log")] {
         for part in [
             "ran helm upgrade --install r",
-            "'--set=pin=…'",
+            "'--set-file=pin=…'",
             "ran kubectl with 2 arguments",
             "fault did not land",
             "undo done: take back a scenario's manifests",

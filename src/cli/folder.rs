@@ -7,20 +7,15 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
 
+use super::shard_mark;
 use crate::history;
 use crate::host::{log, progress};
 
-/// What a run writes, besides its folders.
-const FILES: [&str; 8] = [
-    "explore.json",
-    "result.json",
-    "junit.xml",
-    "cucumber.json",
-    "summary.md",
-    "report.html",
-    log::FILE,
-    history::FILE,
-];
+/// What is made from a history.
+pub const REPORTS: [&str; 6] =
+    ["explore.json", "result.json", "junit.xml", "cucumber.json", "summary.md", "report.html"];
+/// What else a run writes, besides its folders.
+const FILES: [&str; 3] = [shard_mark::FILE, log::FILE, history::FILE];
 const FOLDERS: [&str; 2] = ["evidence", "found"];
 
 /// A folder that is this run's until the value is dropped, or the process dies.
@@ -74,9 +69,10 @@ fn dated() -> Result<PathBuf> {
 /// Moves an earlier run's files, all or none, and returns where to.
 fn set_aside(dir: &Path) -> io::Result<Option<PathBuf>> {
     let is_there = |name: &&str| dir.join(name).symlink_metadata().is_ok();
-    // With no history beside it, a folder of that name is somebody else's.
-    let folders = is_there(&history::FILE).then_some(FOLDERS);
-    let names: Vec<_> = folders.into_iter().flatten().chain(FILES).filter(is_there).collect();
+    // With neither a history nor a page beside it, a folder of that name is somebody else's.
+    let folders = [history::FILE, "report.html"].iter().any(is_there).then_some(FOLDERS);
+    let names: Vec<_> =
+        folders.into_iter().flatten().chain(REPORTS).chain(FILES).filter(is_there).collect();
     if names.is_empty() {
         return Ok(None);
     }

@@ -1,9 +1,15 @@
 //! Arguments that the commands which work on a cluster share.
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 
+use clap::builder::TypedValueParser;
+use clap::error::ErrorKind;
+
 use crate::configuration::{Config, Values};
+use crate::host::secret;
 use crate::planner::{self, Problems};
+use crate::text::LEFT_OUT;
 
 /// Which cluster.
 #[derive(clap::Args)]
@@ -26,7 +32,7 @@ impl Place {
 #[derive(clap::Args)]
 pub struct Overrides {
     /// A Helm value for every release; may be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = value)]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = Setting)]
     set: Vec<(String, String)>,
     /// Deploy the stack even on a cluster that zonefall did not create
     #[arg(long)]
@@ -39,7 +45,29 @@ impl Overrides {
     }
 }
 
-fn value(text: &str) -> Result<(String, String), &'static str> {
-    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
-    pair.map(|(key, value)| (key.into(), value.into())).ok_or("expected KEY=VALUE")
+/// Reads `KEY=VALUE`, and makes the value a known secret. clap's own errors would quote it.
+#[derive(Clone)]
+struct Setting;
+
+impl TypedValueParser for Setting {
+    type Value = (String, String);
+
+    fn parse_ref(
+        &self,
+        command: &clap::Command,
+        _: Option<&clap::Arg>,
+        text: &OsStr,
+    ) -> Result<Self::Value, clap::Error> {
+        let why = match text.to_str().and_then(|text| text.split_once('=')) {
+            None | Some(("", _)) => "invalid value for --set: expected KEY=VALUE".into(),
+            Some((key, LEFT_OUT)) => format!(
+                "reports leave out the text of `--set {key}`; write it in the place of `{LEFT_OUT}`"
+            ),
+            Some((key, value)) => {
+                secret::known().hide_helm_value(value);
+                return Ok((key.into(), value.into()));
+            }
+        };
+        Err(command.clone().error(ErrorKind::ValueValidation, why))
+    }
 }

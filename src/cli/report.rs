@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::anyhow;
 
-use super::{CommandError, Exit, Outcome, print};
+use super::{CommandError, Exit, Outcome, occupied, print, shard_mark};
 use crate::judge::Ending;
 use crate::report::{Reports, terminal};
 
@@ -13,7 +13,7 @@ pub struct Args {
     /// A run's folder, or the folder of each of its shards
     #[arg(required = true, value_name = "RUN_DIR")]
     dirs: Vec<PathBuf>,
-    /// Merge the shards into this folder [default: rewrite the run's own]
+    /// Merge the shards into this folder, which must hold no other run [default: rewrite the run's own]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
 }
@@ -26,7 +26,10 @@ pub fn run(Args { dirs, out }: Args) -> Outcome {
             return Err(CommandError::bad_input(anyhow!("merging shards needs --out DIR")));
         }
     };
-    let result = reports.map_err(CommandError::bad_input)?.write(out)?;
+    let reports = reports.map_err(CommandError::bad_input)?;
+    shard_mark::expect_same(&dirs).map_err(CommandError::bad_input)?;
+    occupied::expect_no_other_run(out, &dirs).map_err(CommandError::bad_input)?;
+    let result = reports.write(out)?;
     print(&terminal::replay(&result))?;
     Ok(result.ending().into())
 }

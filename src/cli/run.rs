@@ -8,13 +8,13 @@ use anyhow::{Result, bail};
 
 use super::folder::Folder;
 use super::place::{Overrides, Place};
-use super::{CommandError, Exit, Outcome, print};
+use super::{CommandError, Exit, Outcome, print, shard_mark};
 use crate::agents;
-use crate::cluster::{Cluster, no_cluster};
+use crate::cluster::{Cluster, keep_all_logs, no_cluster};
 use crate::error::BadInput;
 use crate::explore::Promise;
 use crate::history::{FORMAT, RunInfo};
-use crate::host::{command_line, progress};
+use crate::host::progress;
 use crate::planner::{self, Plan};
 use crate::report::{self, terminal};
 use crate::runner::search::Limits;
@@ -54,6 +54,9 @@ pub struct Args {
     /// Where the reports go; a run that is there moves to DIR/earlier/N/ [default: reports/<start time>/]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Save pods' logs even on a cluster that zonefall did not create, or whose Secrets it cannot read
+    #[arg(long)]
+    logs: bool,
     /// Print each victim and each change, and touch nothing
     #[arg(long)]
     pub dry_run: bool,
@@ -152,6 +155,13 @@ pub async fn start(
 
     let folder = Folder::take(args.out).map_err(CommandError::bad_input)?;
     let out = &folder.path;
+    let overrides = args.overrides.values();
+    if args.shard.is_some() {
+        shard_mark::write(out, &overrides)?;
+    }
+    if args.logs {
+        keep_all_logs();
+    }
     let info = RunInfo {
         format: FORMAT,
         version: env!("CARGO_PKG_VERSION").into(),
@@ -163,7 +173,7 @@ pub async fn start(
         info,
         out: out.clone(),
         cluster,
-        overrides: args.overrides.values(),
+        overrides,
         deploy: args.overrides.deploy,
         keep: args.keep,
         hold: args.hold,
@@ -188,7 +198,7 @@ fn repeat_command(drawn_seed: Option<u64>) -> String {
         !is_v && word != "--verbose" && word != "--hold"
     });
     flags.extend(drawn_seed.map(|seed| format!("--seed={seed}")));
-    command_line(["zonefall".into()].into_iter().chain(flags).chain(paths))
+    text::tool_line(["zonefall".into()].into_iter().chain(flags).chain(paths))
 }
 
 pub fn load(args: &Args) -> Result<Plan, CommandError> {

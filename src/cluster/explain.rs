@@ -10,30 +10,36 @@ use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::{ContainerStatus, Event, Pod};
 use kube::ResourceExt;
 use kube::api::{ListParams, LogParams};
+use serde_json::Value;
 
-use super::{Cluster, full_name, pods};
+use super::{Cluster, NAMESPACE, full_name, namespaces_of, pods};
+use crate::configuration::Config;
 use crate::history::log_file;
+use crate::host::secret;
 
 /// The kubelet of a dead node never answers.
 const LOG_TIMEOUT: Duration = Duration::from_secs(3);
+const LOG_BYTES: usize = 1 << 18;
 
 impl Cluster {
     /// The last events and log lines of a few pods that are not ready, each on a line of its own.
     pub async fn why_unready(&self) -> String {
+        let mut pods = self.list::<Pod>().await.unwrap_or_default();
+        pods.retain(|pod| !pods::is_ready(pod) && pods::phase(pod) != "Succeeded");
+        let with_log = !pods.is_empty() && self.may_quote_logs().await;
         let mut text = String::new();
-        let pods = self.list::<Pod>().await.unwrap_or_default();
-        for pod in pods
-            .iter()
-            .filter(|pod| !pods::is_ready(pod) && pods::phase(pod) != "Succeeded")
-            .take(4)
-        {
-            text += &self.why_not(pod).await;
+        for pod in pods.iter().take(4) {
+            text += &self.explain(pod, with_log).await;
         }
         text
     }
 
-    /// One pod's last events and log lines.
+    /// The last events and log lines of one of zonefall's own pods.
     pub async fn why_not(&self, pod: &Pod) -> String {
+        self.explain(pod, true).await
+    }
+
+    async fn explain(&self, pod: &Pod, with_log: bool) -> String {
         let mut text = format!("\npod {}: {}", full_name(pod), pods::hindrance(pod));
         let about = ListParams::default()
             .fields(&format!("involvedObject.uid={}", pod.uid().unwrap_or_default()));
@@ -42,31 +48,33 @@ impl Cluster {
         for event in &events[events.len().saturating_sub(4)..] {
             let _ = write!(text, "\n  event: {event}");
         }
-        for line in self.logs(pod, 5).await.lines() {
-            let _ = write!(text, "\n  log: {line}");
+        if with_log {
+            for line in self.logs(pod, 5).await.lines() {
+                let _ = write!(text, "\n  log: {line}");
+            }
         }
-        text
+        secret::clear(&text)
     }
 
-    /// Saves events, pod states and log tails, each passed through `redact`. Pod specs stay out,
-    /// because their variables may hold secrets. `named` are the namespaces that the config names.
-    pub async fn save_evidence(
-        &self,
-        dir: &Path,
-        named: &BTreeSet<String>,
-        redact: impl Fn(&str) -> String,
-    ) -> Result<()> {
+    /// Saves events, pod states and, where that is safe or asked for, log tails. All are cleared of
+    /// secrets. Pod specs stay out, because their variables may hold others.
+    pub async fn save_evidence(&self, dir: &Path, config: &Config) -> Result<()> {
+        let (named, with_logs) = (&namespaces_of(config), self.may_save_logs().await);
         std::fs::create_dir_all(dir.join("logs"))?;
         let (events, pods) = tokio::try_join!(self.list::<Event>(), self.list::<Pod>())?;
-        std::fs::write(dir.join("events.txt"), redact(&event_lines(events).join("\n")))?;
+        std::fs::write(dir.join("events.txt"), secret::clear(&event_lines(events).join("\n")))?;
         let state = |pod| serde_json::json!({"pod": full_name(pod), "node": pods::node(pod), "status": pod.status});
-        let states: Vec<_> = pods.iter().map(state).collect();
-        std::fs::write(dir.join("pods.json"), redact(&serde_json::to_string_pretty(&states)?))?;
+        let mut states = pods.iter().map(state).collect();
+        clear_messages(&mut states, with_logs);
+        std::fs::write(dir.join("pods.json"), serde_json::to_string_pretty(&states)?)?;
+        if !with_logs {
+            return Ok(());
+        }
         let mut logs = stream::iter(pods.iter().filter(|pod| has_a_telling_log(pod, named)))
             .map(async |pod| (pod, self.logs(pod, 200).await))
             .buffer_unordered(16);
         while let Some((pod, log)) = logs.next().await {
-            std::fs::write(dir.join("logs").join(log_file(&full_name(pod))), redact(&log))?;
+            std::fs::write(dir.join("logs").join(log_file(&full_name(pod))), secret::clear(&log))?;
         }
         Ok(())
     }
@@ -80,7 +88,7 @@ impl Cluster {
                     container: Some(container.name.clone()),
                     tail_lines: Some(lines),
                     previous,
-                    limit_bytes: Some(1 << 18),
+                    limit_bytes: Some(LOG_BYTES as i64),
                     ..Default::default()
                 };
                 let (api, name) = (self.api_of(pod), pod.name_any());
@@ -89,12 +97,32 @@ impl Cluster {
                     .ok()
                     .and_then(Result::ok)
                     .unwrap_or_else(|| "(its node gave no log)".into());
-                for line in log.lines() {
+                // The limit may cut a secret in two, and its first half would not be recognised.
+                let whole = log.rfind('\n').filter(|_| log.len() >= LOG_BYTES);
+                for line in log[..whole.unwrap_or(log.len())].lines() {
                     let _ = writeln!(text, "[{}{label}] {line}", container.name);
                 }
             }
         }
         text
+    }
+}
+
+/// Clears the messages in pods' states. That of a container which has ended may be the end of its
+/// log, so it is kept only where logs are.
+fn clear_messages(state: &mut Value, with_logs: bool) {
+    match state {
+        Value::Array(items) => items.iter_mut().for_each(|item| clear_messages(item, with_logs)),
+        Value::Object(fields) => {
+            if !with_logs && fields.contains_key("exitCode") {
+                fields.remove("message");
+            }
+            if let Some(Value::String(message)) = fields.get_mut("message") {
+                *message = secret::clear(message);
+            }
+            fields.values_mut().for_each(|field| clear_messages(field, with_logs));
+        }
+        _ => {}
     }
 }
 
@@ -113,7 +141,7 @@ fn lives(container: &ContainerStatus) -> &'static [(bool, &'static str)] {
 /// The cluster's own pods and our agents say nothing of the stack, unless one of them has failed.
 fn has_a_telling_log(pod: &Pod, named: &BTreeSet<String>) -> bool {
     let namespace = pod.namespace().unwrap_or_default();
-    let is_aside = namespace == super::NAMESPACE || super::NOT_THE_STACK.contains(&&*namespace);
+    let is_aside = namespace == NAMESPACE || super::NOT_THE_STACK.contains(&&*namespace);
     let has_stopped = pods::containers(pod).filter_map(|one| one.state.as_ref()).any(|state| {
         state.waiting.is_some() || state.terminated.as_ref().is_some_and(|end| end.exit_code != 0)
     });

@@ -29,6 +29,7 @@ pub async fn serve(answer: impl Fn(&str) -> (u16, Value) + Send + 'static) -> Cl
         kind: None,
         zone_label: "zone".into(),
         namespaces: ["shop".into()].into(),
+        secrets: Default::default(),
         kubeconfig: Default::default(),
         _chooser: None,
         changes: Default::default(),

@@ -16,6 +16,7 @@ pub mod nodes;
 pub mod pods;
 pub mod readiness;
 pub mod rights;
+mod secrets;
 mod tunnel;
 mod wait;
 mod watch;
@@ -33,7 +34,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use k8s_openapi::NamespaceResourceScope;
 use kube::api::ListParams;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
@@ -43,6 +44,8 @@ pub(crate) use images::full_image_name;
 pub use kind::KindCluster;
 pub use lease::Lease;
 pub use namespace::{NAMESPACE, PRIVILEGED_NAMESPACE};
+use secrets::Secrets;
+pub use secrets::keep_all_logs;
 pub use wait::{Observation, Timeout, nothing_in};
 pub use watch::Watch;
 
@@ -72,6 +75,7 @@ pub struct Cluster {
     pub zone_label: String,
     /// Where the stack lives, on a cluster that holds other things too. Empty: everywhere.
     namespaces: BTreeSet<String>,
+    secrets: Secrets,
     /// `KUBECONFIG` for other programs.
     kubeconfig: OsString,
     /// The first file of `kubeconfig`, which makes our context their current one.
@@ -91,6 +95,7 @@ impl Cluster {
             kind: Some(kind),
             zone_label: config.cluster.zone_label.clone(),
             namespaces: BTreeSet::new(),
+            secrets: Secrets::of(config),
             kubeconfig: path.into(),
             _chooser: None,
             changes: Default::default(),
@@ -100,7 +105,7 @@ impl Cluster {
     /// Connects to a context of the user's kubeconfig.
     pub async fn existing(context: &str, config: &Config) -> Result<Self> {
         let unknown = |why| BadInput(format!("there is no kubeconfig context `{context}`; {why}"));
-        let theirs = Kubeconfig::read().map_err(|error| unknown(error.to_string()))?;
+        let theirs = Kubeconfig::read().map_err(|error| unknown(without_excerpt(&error)))?;
         let known: Vec<_> = theirs.contexts.iter().map(|named| named.name.as_str()).collect();
         if !known.contains(&context) {
             return Err(unknown(format!("the known ones are: {}", listing(known))).into());
@@ -120,6 +125,7 @@ impl Cluster {
             kind: None,
             zone_label: config.cluster.zone_label.clone(),
             namespaces: namespaces_of(config),
+            secrets: Secrets::of(config),
             kubeconfig: std::env::join_paths([chooser.path().into()].into_iter().chain(files))?,
             _chooser: Some(Arc::new(chooser)),
             changes: Default::default(),
@@ -185,6 +191,15 @@ pub fn no_cluster() -> BadInput {
          --context. The kubeconfig's current context is never used"
             .into(),
     )
+}
+
+/// The parser's message quotes the lines around a mistake, and a kubeconfig is full of tokens.
+fn without_excerpt(error: &KubeconfigError) -> String {
+    let text = error.to_string();
+    let KubeconfigError::Parse(_) = error else { return text };
+    let mut parts = text.lines().next().unwrap_or_default().split(": ");
+    let place = parts.find(|part| part.starts_with("line ")).map(|place| format!(", at {place}"));
+    format!("the kubeconfig is not valid{}", place.unwrap_or_default())
 }
 
 async fn client(kubeconfig: Kubeconfig, context: &str) -> Result<Client> {

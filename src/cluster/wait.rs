@@ -138,6 +138,7 @@ mod tests {
             kind: None,
             zone_label: String::new(),
             namespaces: Default::default(),
+            secrets: Default::default(),
             kubeconfig: Default::default(),
             _chooser: None,
             changes: Default::default(),

@@ -5,6 +5,7 @@ use super::keys::{ROOT, SECRET};
 use super::shape::{Key, Need, Shape};
 use super::yaml::{Node, Pair, Report, Span, Value};
 use crate::input::{did_you_mean, existing, hint, nearest, positive_duration};
+use crate::text::{LEFT_OUT, is_name_like};
 
 const SECRET_HELP: &str = "write `{env: VARIABLE}` or `{secret: namespace/name, key: KEY}`";
 
@@ -29,7 +30,8 @@ struct Place {
 
 impl Place {
     fn of(entry: &Pair) -> Self {
-        Self { name: format!("`{}`", entry.key), span: entry.span.clone() }
+        let key = if is_name_like(&entry.key) { &entry.key } else { LEFT_OUT };
+        Self { name: format!("`{key}`"), span: entry.span.clone() }
     }
 }
 
@@ -107,6 +109,9 @@ impl Validator<'_, '_> {
         let cut = entry.key.split_once(|c: char| c == ':' || c == '=' || c.is_whitespace());
         let Some((name, _)) = cut.filter(|_| entry.node.is_null()) else { return false };
         let at = entry.span.start..entry.span.start;
+        let is_word =
+            name.len() < 25 && name.chars().all(|c| c.is_alphabetic() || "-_".contains(c));
+        let name = if is_word { name } else { LEFT_OUT };
         self.report.add(&at, format!("`{name}` must be followed by a colon and a space"), "");
         true
     }
@@ -173,7 +178,13 @@ impl Validator<'_, '_> {
         let names = keys.iter().map(|key| key.name);
         let holds_it = |key: &&Key| matches!(key.shape, Shape::Object(inner) if inner.iter().any(|key| key.name == entry.key));
         let parents: Vec<_> = keys.iter().filter(holds_it).map(|key| key.name).collect();
-        let help = match nearest(&entry.key, names.clone()) {
+        let near = nearest(&entry.key, names.clone());
+        // In braces, a comma cuts a value in two, and YAML reads the rest as a key with no colon.
+        let rest = self.report.source.text.get(entry.span.end..).unwrap_or_default();
+        if near.is_none() && !rest.trim_start().starts_with(':') {
+            self.report.never_quote(&entry.span, &entry.key);
+        }
+        let help = match near {
             _ if !parents.is_empty() => format!("indent it under `{}`", parents.join("` or `")),
             Some(name) => did_you_mean(name),
             None => hint(&entry.key, names),
@@ -201,6 +212,10 @@ impl Validator<'_, '_> {
         let free = matches!(shape, Shape::Anything | Shape::TextOrSecret);
         if !free && text.trim().is_empty() {
             return self.refuse(place, "is empty", "");
+        }
+        // Only a path helps by being quoted. Other text of some length may be a misplaced password.
+        if !matches!(shape, Shape::Path) && text.len() > 6 && !text.contains('/') {
+            self.report.never_quote(span, &text);
         }
         let outcome = match shape {
             Shape::Checked(_, check) => check(&text).map(|()| text),

@@ -8,6 +8,7 @@ use std::ops::Range;
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, ScanError};
 
 use crate::input::{Excerpt, Problem, ProblemKind, SHOWN, Source};
+use crate::text::{LEFT_OUT, is_name_like};
 
 const MAX_EVENTS: usize = 20_000;
 const MAX_DEPTH: usize = 32;
@@ -81,21 +82,35 @@ impl Node {
 }
 
 /// Collects the config's problems. Any value may be a secret under a misspelt key, so a quoted
-/// line shows no value but the one that is pointed at.
+/// line shows no value but the one that is pointed at, and that only if it is spelt as a name is.
 pub struct Report<'a> {
     pub source: &'a Source,
     pub problems: Vec<Problem>,
     /// Where the values are, in order.
     values: Vec<Span>,
+    /// The keys and values that no problem may quote, by where they start.
+    unquotable: HashMap<usize, String>,
 }
 
 impl<'a> Report<'a> {
     pub fn new(source: &'a Source) -> Self {
-        Self { source, problems: Vec::new(), values: Vec::new() }
+        Self { source, problems: Vec::new(), values: Vec::new(), unquotable: HashMap::new() }
+    }
+
+    /// Keeps problems from quoting the key or value that is here.
+    pub fn never_quote(&mut self, span: &Span, text: &str) {
+        if !span.is_empty() {
+            self.unquotable.insert(span.start, text.into());
+        }
     }
 
     pub fn add(&mut self, span: &Span, message: impl Into<String>, help: impl Into<String>) {
         let (line, mut from) = self.source.locate(span.start);
+        let mut message = message.into();
+        let hidden = self.unquotable.get(&span.start);
+        if let Some(text) = hidden {
+            message = message.replace(&format!("{text}`"), &format!("{LEFT_OUT}`"));
+        }
         let mut problem = Problem::new(ProblemKind::Config, &self.source.name, line, message);
         let help = help.into();
         if !help.is_empty() {
@@ -118,7 +133,8 @@ impl<'a> Report<'a> {
                 rest if rest.starts_with(':') => ": …",
                 _ => " …",
             };
-            problem = problem.showing(Excerpt::new(&before, &text[span.start..end], after));
+            let marked = if hidden.is_some() { LEFT_OUT } else { &text[span.start..end] };
+            problem = problem.showing(Excerpt::new(&before, marked, after));
         }
         self.problems.push(problem);
     }
@@ -237,6 +253,9 @@ impl Reader<'_, '_> {
             _ => return Ok(None),
         };
         let node = Node { span, value };
+        if let Some(text) = node.text().filter(|text| !is_name_like(text)) {
+            self.report.never_quote(&node.span, text);
+        }
         let anchor = event.anchor_id().filter(|&id| id != 0 && !event.is_alias());
         if event.is_alias() || anchor.is_some() {
             let (weight, below) = node.size();
@@ -259,7 +278,7 @@ impl Reader<'_, '_> {
             };
             let node = self.node(depth)?.unwrap_or_default();
             self.hide(&node);
-            if node.is_null() {
+            if node.is_null() || !is_name_like(&key) {
                 // `{password:hunter2}` is one key with no value.
                 self.report.values.push(span.clone());
             }
@@ -270,7 +289,8 @@ impl Reader<'_, '_> {
             } else if seen.insert(key.clone()) {
                 entries.push(Pair { key, span, node });
             } else {
-                let name = key.split([':', '=']).next().unwrap_or_default();
+                let name = key.split([':', '=']).next().filter(|name| is_name_like(name));
+                let name = name.unwrap_or(LEFT_OUT);
                 self.report.add(&(span.start..span.start), format!("`{name}` is given twice"), "");
             }
         }

@@ -15,7 +15,8 @@ use super::{READY, values};
 use crate::cluster::{Cluster, full_name, nothing_in, unless_gone};
 use crate::configuration::Helm;
 use crate::host::progress::{self, Activity};
-use crate::host::{Program, ProgramError, WaitLog, fingerprint};
+use crate::host::{Program, ProgramError, WaitLog, fingerprint, secret};
+use crate::text::without_logins;
 
 /// How to deploy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -163,7 +164,9 @@ impl<'a> Release<'a> {
         let version = self.cluster.client.apiserver_version().await?.git_version;
         match self.with_source(&["template"])?.args(["--kube-version", &version]).run().await {
             Ok(_) => Ok(None),
-            Err(ProgramError::Failed { said, .. }) => Ok(Some(said)),
+            Err(ProgramError::Failed { said, .. }) => {
+                Ok(Some(without_logins(&secret::clear(&said))))
+            }
             Err(error) => Err(error.into()),
         }
     }
@@ -239,10 +242,10 @@ impl<'a> Release<'a> {
             never = narrate => never,
         };
         log.end(if result.is_ok() { "done" } else { "failed" });
-        match result {
-            Ok(_) => Ok(()),
-            Err(error) => Err(anyhow!("{error}{}", self.cluster.why_unready().await)),
-        }
+        let Err(error) = result else { return Ok(()) };
+        // Helm may quote a Secret that the chart has just made.
+        self.cluster.learn_secrets().await;
+        Err(anyhow!("{error}{}", self.cluster.why_unready().await))
     }
 }
 

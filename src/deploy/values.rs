@@ -5,7 +5,7 @@ use std::io;
 use tempfile::{NamedTempFile, TempPath};
 
 use crate::configuration::Values;
-use crate::host::{Program, looks_secret};
+use crate::host::{Program, secret};
 
 /// Gives helm these values.
 pub fn for_helm(helm: Program, values: &Values) -> io::Result<Program> {
@@ -22,11 +22,12 @@ pub fn for_helmfile(sync: Program, values: &Values) -> io::Result<Program> {
     Ok(sync.args(own).args(passed_on).keeping(files))
 }
 
-/// A value that looks like a secret goes by a private file, since anybody can read a command line.
+/// Any text may be a secret, so it goes by a private file: anybody can read a command line.
 fn flags(values: &Values) -> io::Result<(Vec<String>, Vec<TempPath>)> {
     let (mut flags, mut files) = (Vec::new(), Vec::new());
     for (key, value) in values {
-        if is_secret(key, value) {
+        secret::known().hide_helm_value(value);
+        if is_text(value) {
             let file = NamedTempFile::new()?.into_temp_path();
             std::fs::write(&file, value)?;
             flags.push(format!("--set-file={key}={}", file.display()));
@@ -39,11 +40,13 @@ fn flags(values: &Values) -> io::Result<(Vec<String>, Vec<TempPath>)> {
 }
 
 /// A file's content is always text, so what Helm would read as anything else must stay a flag.
-fn is_secret(key: &str, value: &str) -> bool {
+fn is_text(value: &str) -> bool {
     let is_typed = ["true", "false", "null"].iter().any(|word| value.eq_ignore_ascii_case(word))
-        || value.parse::<i64>().is_ok()
-        || value.starts_with(['[', '{']);
-    looks_secret(key) && !is_typed
+        || value == "0"
+        || (value.parse::<i64>().is_ok() && !value.starts_with('0'))
+        || (value.starts_with('{') && value.ends_with('}'))
+        || (value.starts_with('[') && serde_json::from_str::<serde_json::Value>(value).is_ok());
+    !is_typed && !value.is_empty()
 }
 
 /// Helm's flag for one value, which stays one value whatever commas it holds.
@@ -63,10 +66,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_text_under_a_secret_looking_key_goes_by_a_file() {
-        assert!(is_secret("db.password", "hunter2"));
-        for (key, value) in [("mode", "none"), ("tokenTtl", "60"), ("secret.create", "false")] {
-            assert!(!is_secret(key, value), "{key}");
+    fn all_text_goes_by_a_file_and_nothing_else_does() {
+        for value in ["none", "1.10", "007", "[abc", "{abc", "a,b"] {
+            assert!(is_text(value), "{value}");
+        }
+        for value in ["60", "0", "-1", "False", "null", "", "[1]", "{a,b}"] {
+            assert!(!is_text(value), "{value}");
         }
     }
 

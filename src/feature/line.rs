@@ -9,18 +9,56 @@ pub fn language(text: &str) -> Option<&str> {
     (!code.is_empty() && !code.contains(char::is_whitespace)).then_some(code)
 }
 
-/// The tags on a line that starts with `@`, or the one that holds a blank.
-pub fn tags(text: &str, line: usize) -> Result<Vec<Tag>, &str> {
+/// People put these between the items of a list, and so between tags.
+const SEPARATORS: [char; 5] = [',', ';', '，', '；', '、'];
+
+/// The tags on a line that starts with `@`, or the one that is wrong and why. Gherkin would take
+/// the comma in `@a, @b` for a part of the first tag, which no filter would then select.
+pub fn tags(text: &str, line: usize) -> Result<Vec<Tag>, (&str, String)> {
     let comment =
         text.match_indices('#').find(|(at, _)| text[..*at].ends_with(char::is_whitespace));
     let text = comment.map_or(text, |(at, _)| &text[..at]);
-    let names = text.split('@').map(str::trim_end).filter(|name| !name.is_empty());
+    let is_gap = |c: char| c.is_whitespace() || SEPARATORS.contains(&c) || is_invisible(c);
+    let names = text.split('@').map(|name| name.trim_end_matches(is_gap));
     names
-        .map(|name| match name.contains(char::is_whitespace) {
-            true => Err(name),
-            false => Ok(Tag { name: name.into(), line }),
+        .filter(|name| !name.is_empty())
+        .map(|name| match tag_flaw(name) {
+            Some(why) => Err((name, why)),
+            None => Ok(Tag { name: name.into(), line }),
         })
         .collect()
+}
+
+/// Why a tag's name is not the one that was meant, if it is not.
+pub fn tag_flaw(name: &str) -> Option<String> {
+    // A list may follow a colon, as in `@faults:killed,drained`.
+    let head = name.split([':', '=', '(']).next().unwrap_or(name);
+    let in_head = head.chars().find(|c| SEPARATORS.contains(c) || "|&".contains(*c));
+    let at_end =
+        name.chars().last().filter(|c| SEPARATORS.contains(c) || ".。/|&\"'`".contains(*c));
+    if name.contains(char::is_whitespace) {
+        Some("a tag cannot hold a space".into())
+    } else if let Some(c) = in_head.or(name.chars().find(|&c| c == '＠' || is_invisible(c))) {
+        Some(format!("a tag cannot hold `{}`", c.escape_debug()))
+    } else {
+        // `@topology:` and its like get a better message once their meaning is known.
+        let colon = name.ends_with([':', '：']) && !["faults:", "topology:"].contains(&name);
+        let end = at_end.or(name.chars().last().filter(|_| colon));
+        end.map(|c| format!("a tag cannot end in `{c}`"))
+    }
+}
+
+fn is_invisible(c: char) -> bool {
+    matches!(c, '\u{ad}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2060}' | '\u{feff}')
+}
+
+/// Whether a line that does not start with `@` is a list of tags all the same.
+pub fn is_like_tags(text: &str) -> bool {
+    let is_gap = |c: char| c.is_whitespace() || SEPARATORS.contains(&c);
+    let words: Vec<_> = text.split(is_gap).filter(|word| !word.is_empty()).collect();
+    let tags = words.iter().filter(|word| word.starts_with(['@', '＠'])).count();
+    // "Owner: @alice" is fair prose.
+    tags > 0 && tags + 1 >= words.len() && !words[0].ends_with(':')
 }
 
 /// The cells on a line that starts with `|`.

@@ -10,6 +10,7 @@ mod parse;
 mod prose;
 
 use crate::input::{Problem, Source};
+pub(crate) use line::tag_flaw;
 
 /// A file that is valid Gherkin.
 #[derive(Debug, Default)]

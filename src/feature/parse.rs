@@ -68,9 +68,9 @@ impl<'a> Parser<'a> {
             return self.comment(line, text);
         }
         if text.starts_with('@') {
-            let tags = line::tags(text, line).map_err(|tag| {
-                let problem = self.error(line, tag, "a tag cannot hold a space");
-                problem.with_help("start each tag with `@`, and a comment with `#`")
+            let tags = line::tags(text, line).map_err(|(tag, why)| {
+                let help = "start each tag with `@` and put spaces between tags; a comment starts with `#`";
+                self.error(line, tag, why).with_help(help)
             })?;
             self.tags.extend(tags);
             return Ok(());
@@ -189,6 +189,21 @@ impl<'a> Parser<'a> {
         let keywords = self.document.keywords;
         let first = text.split_whitespace().next().unwrap_or_default();
         let at_top = self.document.sections.is_empty();
+        let at_table =
+            self.document.sections.last().is_some_and(|section| match section.steps.last() {
+                Some(step) => !step.table.is_empty() || step.text.ends_with(':'),
+                None => !section.table.is_empty(),
+            });
+        let is_keyword =
+            keywords.near_heading(text).is_some() || keywords.near_step(first).is_some();
+        if (at_table || text.contains('|')) && !is_keyword && !text.starts_with('|') {
+            // It may be a Helm value, or the rest of one.
+            let problem = self.error(line, "", "this line is neither a step nor a table's row");
+            let help =
+                "a row is one line such as `| key | value |`, and a step starts with a keyword";
+            return problem.unquoted().with_help(help);
+        }
+        let first = if text.starts_with('|') { "|" } else { first };
         let help = if keywords.heading(text).is_some() {
             "a file has one feature, a background comes before the scenarios, and examples after one"
                 .into()
@@ -215,7 +230,8 @@ impl<'a> Parser<'a> {
         } else {
             "a step is one line that starts with a keyword, and a comment starts with `#`".into()
         };
-        self.error(line, first, format!("a line cannot start with `{first}` here")).with_help(help)
+        let problem = self.error(line, first, format!("a line cannot start with `{first}` here"));
+        if at_table { problem.unquoted() } else { problem }.with_help(help)
     }
 
     fn error(&self, line: usize, part: &str, message: impl Into<String>) -> Problem {

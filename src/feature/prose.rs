@@ -1,6 +1,7 @@
-//! Finds steps and headings that Gherkin takes for description, and would silently never run.
+//! Finds steps, headings and tags that Gherkin takes for description, and would silently never run.
 
 use super::keywords::{Heading, Keywords};
+use super::line::is_like_tags;
 use super::parse::{Document, Section};
 use crate::input::{Problem, ProblemKind, SHOWN, Source, did_you_mean};
 
@@ -28,6 +29,9 @@ pub fn lint(
             let (line, text) = section.description[index];
             let (what, help) = match lost_heading(keywords, section, index, likeness) {
                 Some(help) => ("heading", help),
+                None if is_like_tags(text) && stands_on_a_heading(source, keywords, line) => {
+                    ("line of tags", "start each tag with a plain `@`".into())
+                }
                 None => ("step", lost_step(keywords, text, likeness)?),
             };
             let message = format!("this looks like a {what}, but Gherkin reads it as description");
@@ -36,6 +40,11 @@ pub fn lint(
         })
     });
     problems.extend(found.take(SHOWN + 1));
+}
+
+fn stands_on_a_heading(source: &Source, keywords: &Keywords, line: usize) -> bool {
+    let next = source.line(line + 1).trim();
+    next.starts_with('@') || keywords.heading(next).is_some()
 }
 
 fn lost_heading(

@@ -15,7 +15,7 @@ use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{Layer, fmt};
 
-use super::{progress, secret};
+use super::progress;
 use crate::text;
 
 /// The debug log's name in a run's folder.
@@ -119,7 +119,7 @@ struct Lines(fn(&str));
 
 impl Write for Lines {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
-        let mut line = secret::without_logins(String::from_utf8_lossy(event).trim_end());
+        let mut line = text::without_logins(String::from_utf8_lossy(event).trim_end());
         if let Some(redact) = &*lock(&REDACTOR) {
             line = redact(&line);
         }

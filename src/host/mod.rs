@@ -5,14 +5,14 @@ mod interrupt;
 pub mod log;
 mod program;
 pub mod progress;
-mod secret;
+pub mod secret;
 mod wait_log;
 
 use sha2::{Digest, Sha256};
 
+pub use crate::text::command_line;
 pub use interrupt::Interrupt;
-pub use program::{Program, ProgramError, command_line};
-pub use secret::looks_secret;
+pub use program::{Program, ProgramError};
 pub use wait_log::WaitLog;
 
 /// A short name for some content, which tells whether it has changed.

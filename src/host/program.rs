@@ -10,7 +10,8 @@ use tempfile::TempPath;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
-use super::secret::{looks_secret, without_logins};
+use super::secret;
+use crate::text::{command_line, count, tool_line, without_logins};
 
 /// How many of a failed program's last lines are shown.
 const TAIL: usize = 20;
@@ -33,7 +34,7 @@ pub enum ProgramError {
     Missing { program: String },
     #[error("could not run `{command}`")]
     Io { command: String, source: io::Error },
-    #[error("a command failed ({status})\n  command: {command}\n   output: {}", .said.replace('\n', "\n           "))]
+    #[error("a command failed ({status})\n  command: {command}\n   output: {}", shown(.said))]
     Failed { command: String, status: ExitStatus, said: String },
 }
 
@@ -46,6 +47,11 @@ impl ProgramError {
             Self::Failed { status, .. } => status.to_string(),
         }
     }
+}
+
+/// A program may quote the values that it was given.
+fn shown(said: &str) -> String {
+    without_logins(&secret::clear(said)).replace('\n', "\n           ")
 }
 
 fn where_to_get(program: &str) -> &'static str {
@@ -133,27 +139,20 @@ impl Program {
         result
     }
 
-    /// The command line with no Helm value at all, since a harmless key may have a secret value.
-    fn for_log(&self) -> String {
+    /// Whether we wrote its arguments, and so know where in them a secret can be.
+    fn is_tool(&self) -> bool {
         let command = self.command.as_std();
-        let program = command.get_program().to_string_lossy().into_owned();
-        let args = command.get_args().map(|arg| arg.to_string_lossy().into_owned());
-        if command.get_current_dir().is_some() || !TOOLS.contains(&program.as_str()) {
-            let count = crate::text::count(args.len(), "argument");
-            return format!("{} with {count}", command_line([program]));
+        command.get_current_dir().is_none()
+            && TOOLS.iter().any(|tool| command.get_program() == *tool)
+    }
+
+    fn for_log(&self) -> String {
+        if self.is_tool() {
+            return self.to_string();
         }
-        let mut follows_set = false;
-        let args = args.map(|arg| {
-            let is_set = arg.starts_with("--set") || arg.starts_with("--sync-args");
-            // The value comes after `--set=key=`, or after `key=` in a word of its own.
-            let before = if follows_set { Some(0) } else { is_set.then_some(1) };
-            follows_set = is_set && !arg.contains('=');
-            match before.and_then(|before| arg.match_indices('=').nth(before)) {
-                Some((at, _)) => format!("{}=…", &arg[..at]),
-                None => arg,
-            }
-        });
-        command_line([program].into_iter().chain(args))
+        let command = self.command.as_std();
+        let program = command_line([command.get_program().to_string_lossy().into_owned()]);
+        format!("{program} with {}", count(command.get_args().len(), "argument"))
     }
 
     async fn output(mut self) -> Result<Output, ProgramError> {
@@ -185,23 +184,9 @@ impl std::fmt::Display for Program {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         let command = self.command.as_std();
         let words = [command.get_program()].into_iter().chain(command.get_args());
-        f.write_str(&command_line(words.map(|word| word.to_string_lossy().into_owned())))
+        let words = words.map(|word| word.to_string_lossy().into_owned());
+        f.write_str(&if self.is_tool() { tool_line(words) } else { command_line(words) })
     }
-}
-
-/// Quotes words for a shell, without URLs' logins or a `--set` value that looks like a secret.
-pub fn command_line(words: impl IntoIterator<Item = String>) -> String {
-    let shown = words.into_iter().map(|word| {
-        let setting = word.trim_start_matches("--set=").trim_start_matches("--set-json=");
-        let word = match setting.split_once('=') {
-            Some((key, value)) if looks_secret(key) => {
-                format!("{}…", &word[..word.len() - value.len()])
-            }
-            _ => without_logins(&word),
-        };
-        shlex::try_quote(&word).map_or_else(|_| "…".into(), String::from)
-    });
-    shown.collect::<Vec<_>>().join(" ")
 }
 
 #[cfg(test)]
@@ -215,14 +200,6 @@ mod tests {
             error.unwrap_err().to_string(),
             "a command failed (exit status: 3)\n  command: sh -c 'cat >&2; exit 3'\n   output: no luck"
         );
-    }
-
-    #[test]
-    fn a_password_among_helm_values_is_not_shown() {
-        let words =
-            ["helm", "--set", "db.password=hunter2", "--set=a.token=x=y", "--set", "mode=none"];
-        let line = command_line(words.map(String::from));
-        assert_eq!(line, "helm --set 'db.password=…' '--set=a.token=…' --set 'mode=none'");
     }
 
     #[test]

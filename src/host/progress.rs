@@ -8,8 +8,7 @@ use indexmap::IndexSet;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::WaitLog;
-use super::secret::without_logins;
-use crate::text;
+use crate::text::{self, without_logins};
 
 /// A wait that is shorter than this is not worth a line in a log.
 const QUIET: Duration = Duration::from_secs(3);

@@ -7,7 +7,7 @@ use console::measure_text_width;
 use serde::Serialize;
 use serde::ser::SerializeStruct;
 
-use crate::text::untabbed;
+use crate::text::{untabbed, without_values};
 
 /// How many problems the text shows. JSON holds them all.
 pub(crate) const SHOWN: usize = 100;
@@ -66,13 +66,18 @@ impl Problem {
         line: usize,
         message: impl Into<String>,
     ) -> Self {
-        let message = clip(&message.into(), 500);
+        let message = clip(&without_values(&message.into()), 500);
         Self { kind, file: file.into(), line, message, help: None, excerpt: None }
     }
 
     /// Adds what to do about it.
     pub(crate) fn with_help(self, help: impl Into<String>) -> Self {
-        Self { help: Some(clip(&help.into(), 500)), ..self }
+        Self { help: Some(clip(&without_values(&help.into()), 500)), ..self }
+    }
+
+    /// Leaves out the user's line, where there is no telling which part of it is a secret.
+    pub(crate) fn unquoted(self) -> Self {
+        Self { excerpt: None, ..self }
     }
 
     pub(crate) fn showing(self, excerpt: Excerpt) -> Self {

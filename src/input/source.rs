@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::{Excerpt, Problem, ProblemKind, did_you_mean, nearest};
+use crate::text::{LEFT_OUT, without_values};
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -72,12 +73,22 @@ impl Source {
         part: &str,
         message: impl Into<String>,
     ) -> Problem {
-        let text = self.line(line).trim_end();
+        let (text, part) = (&quotable(self.line(line).trim_end()), &quotable(part));
         let part = if !part.is_empty() && text.contains(part) { part } else { text.trim_start() };
         let (before, after) = text.split_once(part).unwrap_or_default();
         let problem = Problem::new(kind, &self.name, line, message);
         if text.is_empty() { problem } else { problem.showing(Excerpt::new(before, part, after)) }
     }
+}
+
+/// A line without what may be a secret. Of a table's row only the shape is left, because in a
+/// malformed one any cell may be the value.
+fn quotable(line: &str) -> String {
+    let Some((before, row)) = line.split_once('|') else { return without_values(line) };
+    let cell =
+        |cell: &str| if cell.trim().is_empty() { cell.into() } else { format!(" {LEFT_OUT} ") };
+    let cells: Vec<String> = row.split('|').map(cell).collect();
+    format!("{}|{}", without_values(before), cells.join("|").trim_end())
 }
 
 /// Resolves `path` against `dir`, or says why nothing is there.

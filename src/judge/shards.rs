@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::history::{Run, RunInfo};
+use crate::text::recorded_line;
 
 /// Why some runs are not the shards of one. `run` indexes those given.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -15,7 +16,7 @@ pub struct ShardError {
 /// The flags with a value that may differ between shards. The seed is compared by itself.
 const OWN_VALUES: [&str; 4] = ["--shard", "--out", "--context", "--seed"];
 /// The same for those without one.
-const OWN_SWITCHES: [&str; 5] = ["--keep", "--hold", "--verbose", "-v", "-vv"];
+const OWN_SWITCHES: [&str; 6] = ["--keep", "--logs", "--hold", "--verbose", "-v", "-vv"];
 
 /// The shards that are missing, as `(I, N)`.
 pub(super) fn missing(runs: &[Run]) -> Result<Vec<(usize, usize)>, ShardError> {
@@ -58,11 +59,16 @@ fn difference(own: &RunInfo, first: &RunInfo) -> Option<(&'static str, String, S
         [
             ("version of zonefall", info.version.clone()),
             ("seed", info.seed.to_string()),
-            ("command", format!("`{}`", shared_part(&info.command))),
+            ("command", format!("`{}`", shared_part(&recorded_line(&info.command)))),
         ]
     };
     let mut pairs = traits(own).into_iter().zip(traits(first));
-    pairs.find(|(own, first)| own != first).map(|((what, own), (_, first))| (what, own, first))
+    let shown = pairs.find(|(own, first)| own != first);
+    shown.map(|((what, own), (_, first))| (what, own, first)).or_else(|| {
+        // An earlier version's history holds the text of its values, which is not to be quoted.
+        (shared_part(&own.command) != shared_part(&first.command))
+            .then(|| ("command's `--set` value", "one text".into(), "another".into()))
+    })
 }
 
 /// The command without what may differ, and with `--flag=value` spelt as `--flag value`.

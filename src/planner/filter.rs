@@ -7,7 +7,7 @@ use cucumber::tag::Ext;
 use regex::Regex;
 
 use super::Request;
-use crate::feature::WrittenScenario;
+use crate::feature::{WrittenScenario, tag_flaw};
 use crate::input::{Problem, ProblemKind, Problems};
 
 /// The parser recurses on parentheses.
@@ -70,9 +70,24 @@ fn tag_expression(text: &str) -> Result<TagOperation, Problem> {
         )));
     }
     let help = "start each tag with `@` and join them with words, as in `@smoke or (@nightly and not @slow)`";
-    // Old Cucumber's `@a,@b` would read as a tag that nothing has.
-    let parsed = text.trim().parse().ok().filter(|_| !text.contains(','));
-    parsed.ok_or_else(|| problem(format!("`{text}` is not a tag expression")).with_help(help))
+    let refuse =
+        |why: &str| problem(format!("`{text}` is not a tag expression{why}")).with_help(help);
+    let parsed = text.trim().parse().map_err(|_| refuse(""))?;
+    // `@a, or @b` would ask for a tag that nothing has.
+    match names(&parsed).into_iter().find_map(tag_flaw) {
+        Some(why) => Err(refuse(&format!(": {why}"))),
+        None => Ok(parsed),
+    }
+}
+
+fn names(expression: &TagOperation) -> Vec<&str> {
+    match expression {
+        TagOperation::And(one, other) | TagOperation::Or(one, other) => {
+            [names(one), names(other)].concat()
+        }
+        TagOperation::Not(one) => names(one),
+        TagOperation::Tag(name) => vec![name],
+    }
 }
 
 fn name_pattern(text: &str) -> Result<Regex, Problem> {

@@ -13,6 +13,7 @@ use crate::history::{ScenarioInfo, StepInfo};
 use crate::input::{Problem, ProblemKind, SHOWN, Source, did_you_mean};
 use crate::sentences::{self, SentenceError, Step};
 use crate::targets::Work;
+use crate::text::LEFT_OUT;
 
 /// Reads the scenarios of one file.
 pub struct Reader<'a> {
@@ -150,6 +151,9 @@ impl<'a> Reader<'a> {
         let cells = step.table.iter().flat_map(|row| row.cells.iter().map(|cell| (row.line, cell)));
         for (line, text) in [(step.line, &step.text)].into_iter().chain(cells) {
             if let Some(name) = placeholder(text) {
+                // Among other text in a cell, it may be a part of a password.
+                let is_part = line != step.line && text.len() > name.len() + 2;
+                let name = if is_part { LEFT_OUT } else { name };
                 let problem = invalid(format!("`<{name}>` is not filled in"))
                     .pointing_at(format!("<{name}>"));
                 return Err((
@@ -174,6 +178,11 @@ impl<'a> Reader<'a> {
     }
 
     fn undefined(&self, text: &str) -> StepProblem {
+        if let Some(head) = before_values(text) {
+            let help =
+                "a table of values goes under its sentence, with rows like `| key | value |`";
+            return invalid(format!("no sentence matches `{head} {LEFT_OUT}`")).with_help(help);
+        }
         // The search is slow, and problems past the first hundred are only counted.
         let nearest =
             (self.earlier + self.problems.len() < SHOWN).then(|| sentences::nearest(text));
@@ -192,12 +201,23 @@ impl<'a> Reader<'a> {
         if let Some(row) = row.filter(|_| !self.source.line(step.line).contains(&step.text)) {
             problem.message += &format!(", with the example on line {row}");
         }
-        self.problems.push(problem.locate(self.source, step.line, &step.text));
+        let problem = problem.locate(self.source, step.line, &step.text);
+        let has_values = before_values(&step.text).is_some();
+        self.problems.push(if has_values { problem.unquoted() } else { problem });
     }
 }
 
 fn invalid(message: impl Into<String>) -> StepProblem {
     StepProblem::new(ProblemKind::UndefinedStep, message)
+}
+
+/// The sentence, if Helm values seem to follow it on its own line.
+fn before_values(text: &str) -> Option<&str> {
+    let marks = text.match_indices([':', '|']).map(|(at, _)| text.split_at(at + 1));
+    let mut unquoted = marks.filter(|(head, _)| head.matches('"').count() % 2 == 0);
+    let takes_table =
+        |head: &str| head.ends_with('|') || head.ends_with("with:") || head.ends_with("values:");
+    unquoted.find(|(head, rest)| takes_table(head) && !rest.is_empty()).map(|(head, _)| head)
 }
 
 /// The name in the first `<name>`.
@@ -221,7 +241,7 @@ fn values(table: &[Row]) -> Result<Values, (usize, StepProblem)> {
         let message = match &row.cells[..] {
             _ if row.unclosed => "the row must end with `|`".into(),
             [key, _] if key.is_empty() || key.contains(char::is_whitespace) => {
-                format!("`{key}` is not a Helm key")
+                "the first cell is not a Helm key".into()
             }
             [key, value] => match values.insert(key.clone(), value.clone()) {
                 Some(_) => format!("`{key}` is set twice"),

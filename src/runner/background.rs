@@ -13,9 +13,9 @@ use crate::auditor::{self, Focus, Severity, some_of};
 use crate::cluster::namespaces_of;
 use crate::error::describe;
 use crate::history::{Background, Event, Group, Millis, Peer, Weakness};
-use crate::host::{clock, looks_secret};
+use crate::host::clock;
 use crate::targets::{Ability, Description};
-use crate::{agents, snapshot};
+use crate::{agents, snapshot, text};
 
 /// The traffic is running, and the fault waits for this.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -135,8 +135,7 @@ fn flatten(path: &str, value: &Value, lines: &mut Vec<String>) {
         }
         Value::Null if path.is_empty() => {}
         Value::Bool(_) | Value::Null => lines.push(format!("{path}={value}")),
-        // A longer number may be a password that YAML took for one.
-        Value::Number(number) if !looks_secret(path) && number.to_string().len() < 4 => {
+        Value::Number(number) if text::is_harmless(&number.to_string()) => {
             lines.push(format!("{path}={value}"))
         }
         _ => lines.push(format!("{path}=…")),
@@ -153,7 +152,7 @@ mod tests {
     #[test]
     fn no_value_that_could_be_a_secret_is_shown() {
         let values = json!({
-            "a": {"dsn": "hunter2", "on": true, "password": 123, "pin": 123_456, "replicas": 2},
+            "a": {"dsn": "hunter2", "on": true, "password": "123", "pin": 123_456, "replicas": 2},
             "env": [{"value": "hunter2"}],
         });
         let mut lines = Vec::new();

@@ -7,8 +7,7 @@ use kube::ResourceExt;
 use super::play::Play;
 use super::steps::stores;
 use super::{Update, background, comeback, refusals};
-use crate::agents;
-use crate::cluster::{Timeout, namespaces_of, nodes};
+use crate::cluster::{Timeout, nodes};
 use crate::deploy::back_within;
 use crate::error::{Interrupted, StaysBroken, describe};
 use crate::faults::{JournalEntry, Undo};
@@ -113,9 +112,8 @@ async fn save_evidence(play: &Play) -> Option<String> {
     }
     background::values(play).await;
     let folder = play.evidence_folder();
-    let redact = agents::redactor(play.stage.cluster(), play.stage.config()).await;
-    let (dir, named) = (play.stage.run.out.join(&folder), namespaces_of(play.stage.config()));
-    match play.stage.cluster().save_evidence(&dir, &named, redact).await {
+    let dir = play.stage.run.out.join(&folder);
+    match play.stage.cluster().save_evidence(&dir, play.stage.config()).await {
         Ok(()) => Some(folder),
         Err(error) => {
             progress::say(&format!("warning: could not keep the evidence: {error}"));

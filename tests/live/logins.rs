@@ -173,7 +173,7 @@ targets:
         create_stream(&kubeconfig, server, login);
     }
 
-    let run = "run logins.feature --yes --deploy --out out";
+    let run = "run logins.feature --yes --deploy --logs --out out";
     let (code, running, runners) = zonefall(run);
     assert_eq!(code, Some(1));
     for login in LOGINS {
@@ -183,7 +183,7 @@ targets:
         let checked = lost.trim().strip_prefix("0 of ").expect(login);
         assert!(checked.parse::<u32>().unwrap() > 0, "{login}");
     }
-    assert!(runners.contains("--set word=bye"), "{runners}");
+    assert!(runners.contains("--set-file=word=") && !runners.contains("word=bye"), "{runners}");
     assert_eq!(greeting(), "hello");
     let reports = every_file(&dir.path().join("out"));
     assert!(reports.contains("Server is ready") && runners.contains("zonefall agent"));
