@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::old_values::OldValues;
 use super::{Entry, Environment, Event, FORMAT, Millis, Record, RunInfo, Trouble, TroubleKind};
 
 /// The history's name in a run's folder.
@@ -85,6 +86,7 @@ impl Run {
         let mut file = BufReader::with_capacity(1 << 16, File::open(path).map_err(io)?);
         let (mut run, mut begun, mut bytes) = (Self::default(), false, Vec::new());
         let (mut latest, mut lacks) = (None, None);
+        let mut old_values = OldValues::default();
         for line in 1.. {
             bytes.clear();
             match file.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut bytes).map_err(io)? {
@@ -101,8 +103,11 @@ impl Run {
             if !begun {
                 check_format(text).map_err(|cause| bad(line, cause))?;
             }
-            match serde_json::from_slice(text) {
+            match serde_json::from_slice(&old_values.clear(text)) {
                 Ok(Line { at, event, n }) => {
+                    if let Event::RunStarted(info) = &event {
+                        old_values = OldValues::of(&info.command);
+                    }
                     if n.zip(latest)
                         .is_some_and(|(n, latest): (u64, u64)| n.saturating_sub(latest) > 1)
                     {

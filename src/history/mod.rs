@@ -8,6 +8,7 @@ mod explored;
 mod fault;
 mod file;
 mod notes;
+mod old_values;
 mod record;
 mod series;
 mod state;

@@ -92,7 +92,8 @@ fn stopped_short(run: &Run) -> Option<String> {
 }
 
 fn add(result: &mut RunResult, run: &Run) {
-    result.runs.push(run.info.clone());
+    let command = crate::text::recorded_line(&run.info.command);
+    result.runs.push(crate::history::RunInfo { command, ..run.info.clone() });
     result.duration_ms += run.during.end - run.during.start;
     result.overhead_ms = result.overhead_ms.saturating_add(run.overhead_ms);
     let known = &mut result.environments;

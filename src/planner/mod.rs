@@ -18,6 +18,7 @@ use crate::history::ScenarioInfo;
 pub use crate::input::Problems;
 use crate::input::{Problem, ProblemKind, Source};
 use crate::sentences::{self, Scope, Step};
+use crate::text::without_logins;
 use filter::Filter;
 use names::Names;
 pub use tags::fault_names;
@@ -130,7 +131,8 @@ fn examine(request: &Request) -> (Plan, Review) {
                 let selected = filter.selects(written);
                 let scenario = reader.read(written, selected.then_some(&known));
                 if selected {
-                    let steps = written.steps.iter().map(|step| step.text.clone()).collect();
+                    let steps =
+                        written.steps.iter().map(|step| without_logins(&step.text)).collect();
                     let (file, name) = (source.name.clone(), written.name.clone());
                     review.scenarios.push(Listed { file, name, steps });
                     scenarios.push(scenario);
