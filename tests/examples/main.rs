@@ -3,6 +3,7 @@
 
 mod drivers;
 mod example;
+mod flawed;
 mod harsh;
 mod layers;
 mod search;
