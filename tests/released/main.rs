@@ -1,5 +1,6 @@
 //! What the released version wrote still opens, and what it accepted is still accepted.
 
+mod later;
 #[path = "../mock/mod.rs"]
 mod mock;
 
@@ -124,7 +125,12 @@ fn its_snapshots_open_whole_and_get_the_same_audit() {
 
 #[test]
 fn every_entry_of_its_journal_is_understood() {
-    let journal = read(fixture("journal.json"));
+    assert_understands("journal.json");
+}
+
+#[track_caller]
+fn assert_understands(name: &str) {
+    let journal = read(fixture(name));
     let (kubeconfig, state) = mock::serve(&journal);
     let dir = folder("kubeconfig", &kubeconfig);
     fs::write(dir.path().join("zonefall.yaml"), "cluster: {context: mock}\n").unwrap();
