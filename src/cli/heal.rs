@@ -9,6 +9,7 @@ use super::{CommandError, Exit, Outcome, print};
 use crate::agents::{self, Agent};
 use crate::cluster::{Cluster, Lease, Timeout};
 use crate::configuration::Config;
+use crate::deploy::{back_within, until_healthy};
 use crate::error::describe;
 use crate::faults::{Journal, JournalEntry, Undo, recovery};
 use crate::runner::members::Members;
@@ -48,6 +49,9 @@ async fn heal(cluster: &Cluster, config: &Config, journal: &mut Journal) -> Vec<
     let is_fault = |entry: &JournalEntry| entry.victim.is_some();
     let is_probes = |entry: &JournalEntry| entry.is_scratch() || entry.undo == Undo::RemoveAgents;
     let had_faults = journal.entries().iter().any(is_fault);
+    // A release that is removed leaves no stack to ask.
+    let uninstalls =
+        journal.entries().iter().any(|entry| matches!(entry.undo, Undo::Uninstall { .. }));
     let mut results = vec![recovery::heal(cluster, config, journal, |_| true).await];
     // A scenario's values or manifests may be what keeps a store from being whole. If there are
     // none, the probes' data waits for the stores, so that every member drops it.
@@ -68,6 +72,11 @@ async fn heal(cluster: &Cluster, config: &Config, journal: &mut Journal) -> Vec<
             .push(whole.context("the faults are undone, but the stores are not known to be back"));
     }
     results.push(journal.undo(config, |entry| !tried.contains(entry)).await);
+    let is_undone = results.iter().all(Result::is_ok) && journal.expect_readable().is_ok();
+    if (had_faults || changed_stack) && is_undone && !uninstalls {
+        let healthy = until_healthy(cluster, config, back_within(config)).await;
+        results.push(healthy.context("everything is undone, but the stack is not back"));
+    }
     results
 }
 

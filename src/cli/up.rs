@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::place::{Overrides, Place};
 use super::{Exit, Outcome, print};
 use crate::cluster::{Cluster, Lease, no_cluster};
-use crate::deploy::Stack;
+use crate::deploy::{READY, Stack, until_healthy};
 use crate::error::BadInput;
 use crate::faults::Journal;
 use crate::host::{Interrupt, command_line, progress};
@@ -51,5 +51,6 @@ pub async fn run(Args { place, overrides }: Args) -> Outcome {
 async fn deploy(stack: Stack<'_>) -> Result<()> {
     Journal::open(stack.cluster).await?.expect_empty()?;
     stack.load_images().await?;
-    stack.sync().await
+    stack.sync().await?;
+    until_healthy(stack.cluster, stack.config, READY).await
 }

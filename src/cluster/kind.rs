@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::{Engine, disk, inotify};
-use crate::error::{BadInput, NoEvidence, describe};
+use crate::error::{BadInput, describe};
 use crate::host::{Program, ProgramError, fingerprint, progress};
 
 /// The note that marks a cluster as ours. It holds the fingerprint of its kind config.
 const TOPOLOGY: &str = "topology";
-/// The note with the size of the workers' disks.
+/// The note that describes the workers' disks.
 const DISK: &str = "disk";
 /// The note that says why the workers did not get their disks.
 const NO_DISK: &str = "no-disk";
@@ -70,10 +70,10 @@ impl KindCluster {
         Ok(Some(self.note(TOPOLOGY).await?.ok_or(foreign)?))
     }
 
-    /// Whether it is running, and was made from this config. Disks that are not asked for do no harm.
+    /// Whether it is running, and was made from this config with these disks.
     pub async fn is_up(&self, topology: &Path, disk: Option<u64>) -> Result<bool> {
         Ok(self.existing().await? == Some(identity(topology)?)
-            && (disk.is_none() || self.note(DISK).await? == disk.map(|bytes| bytes.to_string()))
+            && self.note(DISK).await? == disk.map(layout)
             && self.engine.state(&self.control_plane()).await? == "running")
     }
 
@@ -82,7 +82,7 @@ impl KindCluster {
     pub async fn create(&self, topology: &Path, disk: Option<u64>) -> Result<()> {
         if self.existing().await?.is_some() {
             progress::say(&format!(
-                "the cluster `{}` has another topology or disk, or is stopped",
+                "the cluster `{}` has another topology or other disks, or is stopped",
                 self.name
             ));
             self.delete().await?;
@@ -113,20 +113,17 @@ impl KindCluster {
                 _ => describe(&error),
             };
             progress::say(&format!(
-                "warning: the workers get no disks, so a power cut and the faults of a disk will \
-                 be inconclusive: {why}"
+                "warning: the workers get no disks, so the faults of a disk, and checks of \
+                 durability after a node is killed, will be inconclusive: {why}"
             ));
             self.set_note(NO_DISK, &why).await?;
         }
-        self.set_note(DISK, &bytes.to_string()).await
+        self.set_note(DISK, &layout(bytes)).await
     }
 
-    /// Fails if the workers could not be given the disks that the config asks for.
-    pub async fn expect_disks(&self) -> Result<()> {
-        match self.note(NO_DISK).await? {
-            Some(why) => Err(NoEvidence(format!("the workers have no disks: {why}")).into()),
-            None => Ok(()),
-        }
+    /// Why the workers could not be given the disks that the config asks for.
+    pub async fn lack_of_disks(&self) -> Result<Option<String>> {
+        Ok(self.note(NO_DISK).await?.map(|why| format!("the workers have no disks: {why}")))
     }
 
     /// Deletes it, whoever made it.
@@ -178,6 +175,11 @@ impl KindCluster {
         let write = r#"printf %s "$2" >"/kind/zonefall-$1""#;
         self.engine.script(&self.control_plane(), write, &[name, text]).await.map(drop)
     }
+}
+
+/// An earlier zonefall made one disk and noted only its size, so its clusters are made anew.
+fn layout(bytes: u64) -> String {
+    format!("{bytes} for claims, and a disk for pods")
 }
 
 fn identity(topology: &Path) -> Result<String> {

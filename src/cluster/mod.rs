@@ -6,7 +6,7 @@ mod engine;
 mod environment;
 pub mod explain;
 #[cfg(test)]
-mod fake;
+pub(crate) mod fake;
 mod images;
 pub mod inotify;
 mod kind;

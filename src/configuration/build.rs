@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use super::build_target::targets;
+use super::keys;
 use super::yaml::{Node, Report, Value};
 use super::{Agent, Cluster, Config, Guards, Helm, Helmfile, Layer, Manifests, Power, Values};
 use crate::input::{self, Source, existing, hint};
@@ -47,7 +48,7 @@ pub fn config(root: &Node, report: &mut Report) -> Config {
     let dir = report.source.dir();
     let mut config = Config {
         cluster: cluster(root.at("cluster"), &dir, report),
-        disk: root.at("cluster").at("disk").text().and_then(|text| input::size(text).ok()),
+        disk: disk(root.at("cluster"), report),
         stack: stack(root.at("stack"), &dir, report),
         back_within: root.entry("back_within").map(|_| root.duration("back_within")),
         agent: Agent { image: root.at("agent").optional("image") },
@@ -57,6 +58,7 @@ pub fn config(root: &Node, report: &mut Report) -> Config {
     for entry in root.at("commands").entries() {
         config.commands.insert(entry.key.clone(), command(&entry.node, &dir, report));
     }
+    config.healthy = healthy(root.at("healthy"), &config, report);
     if root.at("profile").text() == Some("nvcf") {
         config.targets =
             super::read(&Source::new("nvcf.yaml", include_str!("nvcf.yaml"))).0.targets;
@@ -76,7 +78,6 @@ pub fn config(root: &Node, report: &mut Report) -> Config {
 
 fn cluster(node: &Node, dir: &Path, report: &mut Report) -> Cluster {
     node.excludes("kind", &["context"], report);
-    node.excludes("context", &["disk"], report);
     Cluster {
         kind: node.optional("kind").map(|path| dir.join(path)),
         context: node.optional("context"),
@@ -84,6 +85,25 @@ fn cluster(node: &Node, dir: &Path, report: &mut Report) -> Cluster {
         zone_label: node.get("zone_label"),
         load_images: node.at("load_images").texts().map(String::from).collect(),
     }
+}
+
+fn disk(cluster: &Node, report: &mut Report) -> Option<u64> {
+    let given = cluster.at("disk").text().and_then(|text| keys::disk(text).ok());
+    // Any cluster may do without disks, but only a cluster of ours can be given them.
+    if given != Some(None) {
+        cluster.excludes("context", &["disk"], report);
+    }
+    given.unwrap_or(Some(keys::LARGE_DISK))
+}
+
+fn healthy(node: &Node, config: &Config, report: &mut Report) -> Vec<String> {
+    for item in node.items() {
+        if let Some(name) = item.text().filter(|name| !config.commands.contains_key(*name)) {
+            let help = hint(name, config.commands.keys().map(String::as_str));
+            report.add(&item.span, format!("there is no command `{name}`"), help);
+        }
+    }
+    node.texts().map(String::from).collect()
 }
 
 fn stack(node: &Node, dir: &Path, report: &mut Report) -> Vec<Layer> {

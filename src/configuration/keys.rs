@@ -28,6 +28,12 @@ pub static ROOT: Shape = Object(&[
         "Runbook steps by name. They run in this file's folder, with no shell.",
     ),
     key(
+        "healthy",
+        List(&Text),
+        Optional,
+        "The names of `commands` that must succeed for the stack to count as ready. A scenario that leaves one failing is the one that fails.",
+    ),
+    key(
         "targets",
         Map(&Object(TARGET)),
         Optional,
@@ -71,11 +77,26 @@ const CLUSTER: &[Key] = &[
     ),
     key(
         "disk",
-        Checked("a size", |text| crate::input::size(text).map(drop)),
+        Checked(SIZE_OR_FALSE, |text| disk(text).map(drop)),
         Optional,
-        "Gives each worker of the kind cluster a disk of this size under its volumes, such as `4Gi`. A power cut and the faults of a disk need it.",
+        "The size of the disk under each kind worker's claims, by default `256Gi`. It takes only the space that is used. With `false` the workers have no disks, and a killed node keeps what it had not synced.",
     ),
 ];
+
+/// The size of a disk that the config does not size. An image takes only the space that is used.
+pub const LARGE_DISK: u64 = 256 << 30;
+
+/// What `cluster.disk` takes. The schema lets a boolean stand for it.
+pub const SIZE_OR_FALSE: &str = "a size, or false";
+
+/// Reads `cluster.disk`, in bytes. It is `None` if the disks are switched off.
+pub fn disk(text: &str) -> Result<Option<u64>, String> {
+    match &*text.to_lowercase() {
+        "false" | "no" | "off" => Ok(None),
+        "true" | "yes" | "on" => Ok(Some(LARGE_DISK)),
+        _ => crate::input::size(text).map(Some).map_err(|why| format!("{why}, or write false")),
+    }
+}
 
 const LAYER: &[Key] = &[
     key("helm", Object(HELM), OneOf, "A Helm release."),

@@ -10,6 +10,7 @@ mod target;
 mod validate;
 pub mod yaml;
 
+pub use keys::LARGE_DISK;
 pub use model::*;
 pub(crate) use schema::{json_schema, markdown};
 pub use target::*;

@@ -17,7 +17,7 @@ pub struct Config {
     /// The folder that the file is in, where commands run.
     pub dir: PathBuf,
     pub cluster: Cluster,
-    /// `cluster.disk` in bytes.
+    /// `cluster.disk` in bytes. It is `None` only if the config switches the disks off.
     pub disk: Option<u64>,
     /// What to deploy, in order.
     pub stack: Vec<Layer>,
@@ -25,6 +25,8 @@ pub struct Config {
     pub back_within: Option<Duration>,
     /// Runbook steps: argument lists, run with no shell.
     pub commands: BTreeMap<String, Vec<String>>,
+    /// The names of the commands that must succeed for the stack to count as ready.
+    pub healthy: Vec<String>,
     pub targets: IndexMap<String, Target>,
     pub agent: Agent,
     pub power: Option<Power>,

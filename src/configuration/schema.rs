@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::keys::{ROOT, SECRET};
+use super::keys::{ROOT, SECRET, SIZE_OR_FALSE};
 use super::shape::{Key, Need, Shape};
 
 /// The JSON Schema of `zonefall.yaml`.
@@ -21,6 +21,7 @@ fn schema(shape: &Shape) -> Value {
     match shape {
         // YAML reads `version: 1.4` as a number, and zonefall reads its spelling.
         Shape::Text | Shape::Anything => json!({"type": ["string", "number", "boolean"]}),
+        Shape::Checked(SIZE_OR_FALSE, _) => json!({"type": ["string", "boolean"]}),
         Shape::Checked(..) | Shape::Duration | Shape::Path => json!({"type": "string"}),
         Shape::Choice(choices) => json!({"enum": choices}),
         Shape::Bool => json!({"type": "boolean"}),

@@ -1,6 +1,7 @@
 //! Putting the stack on the cluster: Helm releases, helmfiles, manifests and commands.
 
 mod command;
+mod health;
 pub mod helm;
 mod helmfile;
 pub mod manifests;
@@ -16,6 +17,7 @@ use crate::cluster::Cluster;
 use crate::cluster::full_image_name;
 use crate::configuration::{Config, Layer, Values};
 use crate::error::BadInput;
+pub use health::until_healthy;
 use helm::{Mode, Release};
 
 /// How long pods that Helm does not wait for may take.

@@ -37,7 +37,9 @@ impl Means {
             let named = faults::named(name)?;
             if !self.faults.iter().any(|(action, _)| named.contains(action)) {
                 let why = match named[0].needs_disk() {
-                    true => "it takes `cluster.disk`, on a cluster that zonefall created",
+                    true => {
+                        "it takes `cluster.disk`, which must not be false, on a cluster that zonefall created"
+                    }
                     false => "this cluster, its guards or its rights do not allow it",
                 };
                 return Err(format!("`{name}` cannot be done: {why}"));

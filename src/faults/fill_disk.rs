@@ -11,7 +11,7 @@ use super::means::{disk, power, tool};
 use super::on_node::{FILLER, Job};
 use super::victims::Victims;
 use super::{Injector, Landing};
-use crate::cluster::disk::FOLDER;
+use crate::cluster::disk::CLAIMS;
 use crate::cluster::{Cluster, Observation};
 use crate::configuration::Config;
 use crate::history::Action;
@@ -38,7 +38,7 @@ impl Fault for FillDisk {
     const SENTENCE: Sentence = Sentence {
         pattern: "the disk|disks of {victim} fills|fill up",
         example: r#"the disk of the node of the "nats" leader fills up"#,
-        meaning: "Writes to its volumes get \"no space\". It takes `cluster.disk`.",
+        meaning: "Writes to its claims get \"no space\".",
         build: |a| a.fault(Action::FillDisk),
     };
     const HITS_PODS: bool = false;
@@ -50,7 +50,7 @@ impl Fault for FillDisk {
     }
 
     async fn prepare(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<()> {
-        disk::prepare(injector, victims).await
+        disk::prepare(injector, victims, &[CLAIMS]).await
     }
 
     async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<Landing> {
@@ -62,14 +62,17 @@ impl Fault for FillDisk {
 
     async fn confirm(entry: &Self::Entry, cluster: &Cluster) -> Result<Observation> {
         let Entry::FreeDisk { node } = entry;
-        let said = power::engine(cluster)?.script(node, TRY, &[FOLDER]).await?;
+        let said = power::engine(cluster)?.script(node, TRY, &[CLAIMS.folder]).await?;
         Ok(expect(said.contains("No space left"), format!("the disk of {node} takes a write")))
     }
 
     async fn undo(entry: &Self::Entry, cluster: &Cluster, _: &Config) -> Result<()> {
         let Entry::FreeDisk { node } = entry;
         let script = format!(r#"{}; rm -f "$2/$3""#, tool::END);
-        power::engine(cluster)?.script(node, &script, &[SERVICE, FOLDER, FILLER]).await.map(drop)
+        power::engine(cluster)?
+            .script(node, &script, &[SERVICE, CLAIMS.folder, FILLER])
+            .await
+            .map(drop)
     }
 
     fn effect(_: &Self::Entry) -> Effect {

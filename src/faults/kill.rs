@@ -1,4 +1,4 @@
-//! A node goes dark, or a pod gets no chance to clean up.
+//! A node goes dark and forgets what it had not synced, or a pod gets no chance to clean up.
 
 use std::fmt;
 use std::net::Ipv4Addr;
@@ -9,7 +9,7 @@ use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
 use super::fault::{Effect, Fault, Order, Rights};
-use super::means::{node, power};
+use super::means::{cut, disk, node, power};
 use super::victims::Victims;
 use super::{Injector, Landing};
 use crate::cluster::nodes;
@@ -34,7 +34,7 @@ impl Fault for Kill {
     const SENTENCE: Sentence = Sentence {
         pattern: "{victim} is|are killed",
         example: r#"zone "zone-a" is killed"#,
-        meaning: "A node goes dark, though its page cache is kept. A pod gets no chance to clean up.",
+        meaning: "A node goes dark, and loses what it had not synced to its disks. A pod gets no chance to clean up.",
         build: |a| a.fault(Action::Kill),
     };
     const HITS_PODS: bool = true;
@@ -49,10 +49,21 @@ impl Fault for Kill {
         }
     }
 
+    async fn prepare(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<()> {
+        if victims.homes()?.is_empty() && disk::are_there(injector.cluster, injector.config).await?
+        {
+            cut::prepare(injector, &victims.nodes).await?;
+        }
+        Ok(())
+    }
+
     async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<Landing> {
         let (cluster, homes) = (injector.cluster, victims.homes()?);
         let seen =
             match (&cluster.kind, homes.is_empty()) {
+                (_, true) if disk::are_there(cluster, injector.config).await? => {
+                    return cut::inject(injector, victims).await;
+                }
                 (Some(kind), true) => {
                     injector.note(entries(cluster, &victims.nodes).await?).await?;
                     power::unplug(kind.engine, &victims.nodes).await?;

@@ -11,7 +11,7 @@ use super::means::{disk, power, tool};
 use super::on_node::Job;
 use super::victims::Victims;
 use super::{Injector, Landing};
-use crate::cluster::disk::{FOLDER, thaw};
+use crate::cluster::disk::{CLAIMS, thaw};
 use crate::cluster::{Cluster, Observation};
 use crate::configuration::Config;
 use crate::history::Action;
@@ -37,7 +37,7 @@ impl Fault for StallDisk {
     const SENTENCE: Sentence = Sentence {
         pattern: "the disk|disks of {victim} stalls|stall",
         example: r#"the disk of the node of the "nats" leader stalls"#,
-        meaning: "Writes to its volumes hang until it is healed. It takes `cluster.disk`.",
+        meaning: "Writes to its claims hang until it is healed.",
         build: |a| a.fault(Action::StallDisk),
     };
     const HITS_PODS: bool = false;
@@ -49,7 +49,7 @@ impl Fault for StallDisk {
     }
 
     async fn prepare(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<()> {
-        disk::prepare(injector, victims).await
+        disk::prepare(injector, victims, &[CLAIMS]).await
     }
 
     async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<Landing> {
@@ -61,7 +61,7 @@ impl Fault for StallDisk {
 
     async fn confirm(entry: &Self::Entry, cluster: &Cluster) -> Result<Observation> {
         let Entry::ThawDisk { node } = entry;
-        let said = power::engine(cluster)?.script(node, TRY, &[FOLDER]).await?;
+        let said = power::engine(cluster)?.script(node, TRY, &[CLAIMS.folder]).await?;
         Ok(expect(said == "hangs", format!("the disk of {node} takes a write")))
     }
 

@@ -232,10 +232,10 @@ impl Names {
     }
 
     fn disk(&self) -> Result<(), StepProblem> {
-        let help =
-            "give each worker of a kind cluster a disk, as in `cluster: {kind: …, disk: 4Gi}`";
-        self.needs("`cluster.disk`", self.config.disk.is_some())
-            .map_err(|problem| self.explain(problem.with_help(help)))
+        let help = "only the workers of a kind cluster that zonefall creates have disks; give \
+                    `cluster.kind`, and leave `disk` out or give a size, as in `disk: 4Gi`";
+        let has = self.config.disk.is_some() && self.config.cluster.context.is_none();
+        self.needs("`cluster.disk`", has).map_err(|problem| self.explain(problem.with_help(help)))
     }
 
     fn takes_values(&self) -> Result<(), StepProblem> {

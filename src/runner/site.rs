@@ -3,14 +3,15 @@
 use std::cell::Cell;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 
 use super::Runner;
 use crate::agents::Agent;
-use crate::cluster::{Cluster, KindCluster, Lease, Watch};
+use crate::cluster::{Cluster, KindCluster, Lease, Timeout, Watch};
 use crate::configuration::Config;
-use crate::deploy::{READY, back_within};
-use crate::error::Interrupted;
+use crate::deploy::{READY, back_within, until_healthy};
+use crate::error::{Interrupted, NoEvidence, StaysBroken};
+use crate::faults::means::disk;
 use crate::faults::{Journal, Undo};
 use crate::history::Event;
 use crate::host::{Interrupt, Program};
@@ -106,6 +107,15 @@ async fn expect_tools(config: &Config) -> Result<()> {
     Ok(())
 }
 
+/// Gives a cluster of ours what a real one has and kind lacks.
+async fn furnish(cluster: &Cluster, config: &Config) -> Result<()> {
+    tokio::try_join!(cluster.spread_dns(), disk::ensure_write_back(cluster, config)).map(drop)
+}
+
+fn unhealthy(error: Error) -> NoEvidence {
+    NoEvidence(format!("refusing to start on an unhealthy stack: {error}"))
+}
+
 impl Site {
     /// Takes the cluster's lease. Fails if an earlier run has left something to heal.
     pub async fn open(run: &Runner, cluster: Cluster, name: String) -> Result<Self> {
@@ -116,7 +126,7 @@ impl Site {
             return Err(error);
         }
         if cluster.kind.is_some()
-            && let Err(error) = run.interrupt.or(cluster.spread_dns()).await
+            && let Err(error) = run.interrupt.or(furnish(&cluster, &run.config)).await
         {
             lease.release(true).await?;
             return Err(error);
@@ -135,8 +145,15 @@ impl Site {
         })
     }
 
-    /// Deploys the stack if it may have changed, and waits for it to be ready.
+    /// Deploys the stack if it may have changed, and waits for it to be ready and healthy.
     pub async fn prepare(&self, run: &Runner) -> Result<()> {
+        self.deploy(run).await?;
+        let limit = if self.cluster.kind.is_some() || run.deploy { READY } else { READY / 10 };
+        let healthy = until_healthy(&self.cluster, &run.config, limit).await;
+        healthy.map_err(|error| if error.is::<Timeout>() { unhealthy(error).into() } else { error })
+    }
+
+    async fn deploy(&self, run: &Runner) -> Result<()> {
         if self.stack.get() == StackState::Deployed {
             return Ok(());
         }
@@ -144,11 +161,6 @@ impl Site {
             run.stack(&self.cluster).sync().await?;
         } else {
             let limit = if self.stack.get() == StackState::Unknown { READY / 10 } else { READY };
-            let unhealthy = |error: anyhow::Error| {
-                crate::error::NoEvidence(format!(
-                    "refusing to start on an unhealthy stack: {error}"
-                ))
-            };
             self.cluster.until_ready(limit).await.map_err(unhealthy)?;
         }
         if self.stack.replace(StackState::Deployed) == StackState::Unknown {
@@ -167,9 +179,17 @@ impl Site {
 
     /// After a scenario: puts the config's values back, and waits for the stack.
     pub async fn settle(&self, run: &Runner) -> Result<()> {
+        let limit = back_within(&run.config);
         match self.stack.get() {
-            StackState::Drifted => self.prepare(run).await,
-            _ => self.cluster.until_ready(back_within(&run.config)).await,
+            StackState::Drifted => self.deploy(run).await?,
+            _ => self.cluster.until_ready(limit).await?,
+        }
+        // It was healthy when the scenario began, so the scenario fails even if it did no fault.
+        match until_healthy(&self.cluster, &run.config, limit).await {
+            Err(error) if error.is::<Timeout>() => {
+                Err(StaysBroken(format!("the stack did not come back: {error}")).into())
+            }
+            other => other,
         }
     }
 

@@ -1,6 +1,6 @@
 //! The sentences for power cuts, disks and links, and those that judge latency and consistency.
 
-use super::{Project, scenario};
+use super::{CONFIG, Project, scenario};
 
 fn with_step(step: &str) -> String {
     scenario(&format!("* {step}\n* the audit finds no errors"))
@@ -76,15 +76,22 @@ fn a_check_that_would_have_nothing_to_judge_is_found() {
 }
 
 #[test]
-fn a_fault_of_a_disk_needs_one() {
+fn a_fault_of_a_disk_is_refused_only_where_there_is_none() {
     for step in [
         "a random node loses power",
         "the disk of a random node fills up",
         "the disk of a random zone stalls",
     ] {
-        let review = Project::new().feature(with_step(step)).check(&[]);
-        review.has_only("unknown-target", 3, "no `cluster.disk`");
-        review.has_only("unknown-target", 3, "disk: 4Gi");
+        let project = Project::new();
+        assert!(project.feature(with_step(step)).check(&[]).problems.is_empty());
+        let own = CONFIG.lines().find(|line| line.starts_with("cluster:")).unwrap();
+        let off = own.replace('}', ", disk: false}");
+        for cluster in [&off, "cluster: {context: a}", "cluster: {context: a, disk: false}"] {
+            project.write("zonefall.yaml", CONFIG.replace(own, cluster));
+            let review = project.check(&[]);
+            review.has_only("unknown-target", 3, "no `cluster.disk`");
+            review.has_only("unknown-target", 3, "disk: 4Gi");
+        }
     }
 }
 
@@ -102,4 +109,18 @@ fn a_disk_has_a_size_and_a_kind_cluster() {
             .check(&[])
             .has_only("config", 1, words);
     }
+}
+
+#[test]
+fn healthy_names_commands_of_the_config() {
+    let project = Project::new();
+    project.feature(scenario("* the audit finds no errors"));
+    let check = |names: &str| {
+        project.write("zonefall.yaml", format!("commands: {{quorum: [ls]}}\nhealthy: {names}\n"));
+        project.check(&[])
+    };
+    assert!(check("[quorum]").problems.is_empty() && check("quorum").problems.is_empty());
+    let review = check("[quorum, qourum]");
+    review.has_only("config", 2, "there is no command `qourum`");
+    review.has_only("config", 2, "did you mean `quorum`?");
 }

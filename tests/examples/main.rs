@@ -4,7 +4,9 @@
 mod drivers;
 mod example;
 mod flawed;
+mod forgetting;
 mod harsh;
+mod healthy;
 mod layers;
 mod search;
 mod servers;

@@ -30,8 +30,7 @@ fn explore(example: &Example, name: &str, args: &str) -> (Option<i32>, PathBuf, 
 #[test]
 #[ignore = "needs a cluster"]
 fn orders_that_die_with_their_pod_are_found_from_a_promise() {
-    // With disks, it can keep the cluster of the tests before it.
-    let example = Example::deploy("orders", &[["zonefall.yaml", ".yaml}", ".yaml, disk: 4Gi}"]]);
+    let example = Example::deploy("orders", &[]);
     let (code, _, result) =
         explore(&example, "search-sound", "promises --faults killed --trials 1");
     assert_eq!((code, &result["trials"][0]["verdict"]), (Some(0), &json!("pass")));

@@ -1,7 +1,6 @@
 # The reference stack, with Cassandra as its only store.
 cluster:
   kind: ../../../kind-configs/three-zones.yaml
-  disk: 4Gi
 stack:
   - helm: {release: ref, chart: ../../../stack, values: [values.yaml]}
 targets:

@@ -1,6 +1,5 @@
 cluster:
   kind: ../../../kind-configs/three-zones.yaml
-  disk: 4Gi
   load_images: ["quay.io/coreos/etcd:v3.5.16"]
 stack:
   - helm: {release: etcd, chart: chart, namespace: etcd}

@@ -1,6 +1,5 @@
 cluster:
   kind: ../../../kind-configs/three-zones.yaml
-  disk: 4Gi
   load_images: ["nats:2.10.22", "nats:2.10.23", "nats:2.11.17", "nats:2.12.1"]
 stack:
   - helm: {release: nats, chart: chart, namespace: nats}

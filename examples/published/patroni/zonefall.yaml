@@ -1,6 +1,5 @@
 cluster:
   kind: ../../../kind-configs/three-zones.yaml
-  disk: 4Gi
   load_images: ["ghcr.io/zalando/spilo-17:4.0-p2"]
 stack:
   - helm: {release: patroni, chart: chart, namespace: patroni}

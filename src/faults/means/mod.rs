@@ -1,5 +1,6 @@
 //! What several faults are done with.
 
+pub mod cut;
 pub mod disk;
 pub mod eviction;
 pub mod firewall;

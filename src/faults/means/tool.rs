@@ -5,7 +5,8 @@ use futures::future::try_join_all;
 use kube::ResourceExt;
 
 use super::power;
-use crate::cluster::Engine;
+use crate::cluster::{Cluster, Engine};
+use crate::configuration::Config;
 use crate::faults::Injector;
 use crate::faults::on_node::Job;
 
@@ -31,11 +32,28 @@ const RUN: &str =
 /// Ends the service `$1`, if it runs.
 pub const END: &str = r#"! systemctl is-active --quiet "$1" || systemctl stop "$1""#;
 
-/// Puts it on these nodes.
+/// Runs the command `$2` as the service `$1`, now and after each boot.
+const ENABLE: &str = r#"
+cat >"/etc/systemd/system/$1.service" <<END
+[Service]
+ExecStart=$2
+Restart=always
+RestartSec=1
+[Install]
+WantedBy=multi-user.target
+END
+systemctl enable --quiet --now "$1"
+"#;
+
+/// Puts it on these nodes, for a fault.
 pub async fn provide(injector: &Injector<'_>, nodes: &[String]) -> Result<()> {
-    let (engine, all) = (power::engine(injector.cluster)?, injector.cluster.nodes().await?);
+    put(injector.cluster, injector.config, nodes).await
+}
+
+pub async fn put(cluster: &Cluster, config: &Config, nodes: &[String]) -> Result<()> {
+    let (engine, all) = (power::engine(cluster)?, cluster.nodes().await?);
     let hosts: Vec<_> = all.all.iter().filter(|node| nodes.contains(&node.name_any())).collect();
-    let image = crate::agents::image::provide(injector.cluster, injector.config, &hosts).await?;
+    let image = crate::agents::image::provide(cluster, config, &hosts).await?;
     let unpack = async |node: String| engine.script(&node, UNPACK, &[&image]).await;
     try_join_all(hosts.iter().map(|node| unpack(node.name_any()))).await.map(drop)
 }
@@ -50,4 +68,10 @@ pub async fn start(engine: Engine, node: &str, service: &str, job: &Job) -> Resu
     // On a busy machine it must not wait for a processor, which would add to a delay.
     let script = format!(r#"systemd-run --quiet --collect --nice=-20 --unit "$1" {RUN} "$2""#);
     engine.script(node, &script, &[service, &serde_json::to_string(job)?]).await.map(drop)
+}
+
+/// As [`start`], for a job that belongs to the node and starts again when the node boots.
+pub async fn enable(engine: Engine, node: &str, service: &str, job: &Job) -> Result<()> {
+    let command = format!("{RUN} '{}'", serde_json::to_string(job)?);
+    engine.script(node, ENABLE, &[service, &command]).await.map(drop)
 }

@@ -30,11 +30,14 @@ pub fn sync_canary(disk: &Disk, text: &str) -> Result<()> {
 
 /// The links go first, so that no client hears of the disk's errors. Nothing may come between the
 /// two, or a store would get time to sync that a real cut does not give it.
-pub fn cut_power(disk: &Disk, text: &str) -> Result<()> {
-    let canary = disk.create(UNSYNCED)?;
+pub fn cut_power(disks: &[Disk], text: &str) -> Result<()> {
+    let canaries = disks.iter().map(|disk| disk.create(UNSYNCED)).collect::<Result<Vec<_>>>()?;
     ensure!(Command::new("sh").args(["-euc", UNPLUG]).status()?.success(), "a link stays up");
-    canary.file().write_all_at(text.as_bytes(), 0)?;
-    call::<SHUTDOWN>(disk, NO_LOG_FLUSH).context("shutting the disk down")
+    for (disk, canary) in disks.iter().zip(canaries) {
+        canary.file().write_all_at(text.as_bytes(), 0)?;
+        call::<SHUTDOWN>(disk, NO_LOG_FLUSH).context("shutting the disk down")?;
+    }
+    Ok(())
 }
 
 pub fn stall(disk: &Disk) -> Result<()> {

@@ -8,48 +8,56 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use rustix::fs::{Mode, OFlags, major, minor, openat};
 
-use crate::cluster::disk::IMAGE;
+use crate::cluster::disk::Mount;
 
 /// The major number of every loop device.
 const LOOP: u32 = 7;
 
 /// An open file or folder, on a loop device whose backing file is zonefall's own. It was checked on
 /// this very descriptor, so no later mount or link can change where it leads.
-pub struct Disk(File);
+pub struct Disk {
+    file: File,
+    image: &'static str,
+}
 
 impl Disk {
-    pub fn open(folder: &Path) -> Result<Self> {
-        let shown = folder.display();
-        let opened = File::open(folder).with_context(|| format!("opening {shown}"))?;
-        Self::checked(opened).with_context(|| format!("refusing to touch {shown}"))
+    pub fn open(mount: Mount) -> Result<Self> {
+        Self::open_at(mount.folder.as_ref(), mount.image)
     }
 
-    fn checked(file: File) -> Result<Self> {
-        expect_ours(file.metadata()?.dev(), "/sys/dev/block".as_ref())?;
-        Ok(Self(file))
+    fn open_at(folder: &Path, image: &'static str) -> Result<Self> {
+        let shown = folder.display();
+        let opened = File::open(folder).with_context(|| format!("opening {shown}"))?;
+        Self::checked(opened, image).with_context(|| format!("refusing to touch {shown}"))
+    }
+
+    fn checked(file: File, image: &'static str) -> Result<Self> {
+        expect_ours(file.metadata()?.dev(), image, "/sys/dev/block".as_ref())?;
+        Ok(Self { file, image })
     }
 
     /// Opens a file in this folder for writing, and creates it if need be.
     pub fn create(&self, name: &str) -> Result<Self> {
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        let opened = openat(&self.0, name, flags, Mode::RUSR | Mode::WUSR);
+        let opened = openat(&self.file, name, flags, Mode::RUSR | Mode::WUSR);
         let opened = opened.with_context(|| format!("creating {name}"))?;
-        Self::checked(opened.into()).with_context(|| format!("refusing to touch {name}"))
+        Self::checked(opened.into(), self.image)
+            .with_context(|| format!("refusing to touch {name}"))
     }
 
     pub fn file(&self) -> &File {
-        &self.0
+        &self.file
     }
 }
 
 /// `devices` is the kernel's folder of block devices by number.
-fn expect_ours(device: u64, devices: &Path) -> Result<()> {
+fn expect_ours(device: u64, image: &str, devices: &Path) -> Result<()> {
     let number = format!("{}:{}", major(device), minor(device));
     ensure!(major(device) == LOOP, "it is on the device {number}, which is no loop device");
     let backing = std::fs::read_to_string(devices.join(&number).join("loop/backing_file"))
         .with_context(|| format!("the loop device {number} does not tell its file"))?;
     let backing = backing.strip_suffix('\n').unwrap_or(&backing);
-    ensure!(backing == IMAGE, "its loop device holds {backing:?}, and not zonefall's {IMAGE}");
+    ensure!(backing == image, "its loop device holds {backing:?}, and not zonefall's {image}");
     Ok(())
 }
 
@@ -59,10 +67,12 @@ mod tests {
 
     use super::*;
 
+    const IMAGE: &str = crate::cluster::disk::CLAIMS.image;
+
     /// Whether a call that stands in for the harmful one would have been made.
     fn reaches_the_call(path: &Path) -> bool {
         let mut called = false;
-        let _ = Disk::open(path).map(|_| called = true);
+        let _ = Disk::open_at(path, IMAGE).map(|_| called = true);
         called
     }
 
@@ -80,7 +90,7 @@ mod tests {
     #[test]
     fn a_file_is_checked_on_its_own_descriptor_whatever_its_folder_is() {
         let dir = tempfile::tempdir().unwrap();
-        let trusted = Disk(File::open(dir.path()).unwrap());
+        let trusted = Disk { file: File::open(dir.path()).unwrap(), image: IMAGE };
         let error = trusted.create("filler").err().unwrap();
         assert_eq!(error.to_string(), "refusing to touch filler");
     }
@@ -94,7 +104,7 @@ mod tests {
             if let Some(backing) = backing {
                 std::fs::write(folder.join("backing_file"), format!("{backing}\n")).unwrap();
             }
-            expect_ours(makedev(major, 3), devices.path()).is_ok()
+            expect_ours(makedev(major, 3), IMAGE, devices.path()).is_ok()
         };
         assert!(is_ours(7, Some(IMAGE)));
         assert!(!is_ours(254, Some(IMAGE)) && !is_ours(7, None));

@@ -8,6 +8,8 @@ mod disk;
 mod guard;
 #[cfg(target_os = "linux")]
 mod ping;
+#[cfg(target_os = "linux")]
+mod write_back;
 
 use std::net::Ipv4Addr;
 use std::time::Duration;
@@ -20,7 +22,7 @@ pub const SYNCED: &str = ".zonefall-synced";
 pub const UNSYNCED: &str = ".zonefall-unsynced";
 pub const FILLER: &str = ".zonefall-filler";
 
-/// One piece of work. None names a path: a fault of a disk knows only one.
+/// One piece of work. None names a path: the disks' places are fixed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Job {
@@ -31,13 +33,15 @@ pub enum Job {
     },
     /// Answers [`RoundTrips`].
     Ping(Ping),
-    /// Writes this text to [`SYNCED`], and syncs it.
+    /// Writes this text to [`SYNCED`] on each disk, and syncs it.
     Canary(String),
-    /// Takes the node's links down, writes this text to [`UNSYNCED`], and shuts the disk down.
+    /// Takes the node's links down, writes this text to [`UNSYNCED`], and shuts the disks down.
     CutPower(String),
     /// Takes all space that is free or comes free, until it is ended.
     Fill,
     Stall,
+    /// Writes old data to the disks as an ordinary kernel does, until it is ended.
+    WriteBack,
 }
 
 /// Echo requests from an address of the node or of one of its pods.
@@ -68,14 +72,19 @@ impl Job {
     /// Blocks until it is done, and returns its answer.
     #[cfg(target_os = "linux")]
     pub fn perform(self) -> Result<String> {
-        let on_disk = || guard::Disk::open(crate::cluster::disk::FOLDER.as_ref());
+        use crate::cluster::disk::{BOTH, CLAIMS};
+        let on_disk = || guard::Disk::open(CLAIMS);
+        let on_both = || BOTH.into_iter().map(guard::Disk::open).collect::<Result<Vec<_>>>();
         match self {
             Self::Ping(ping) => return Ok(serde_json::to_string(&ping::round_trips(ping)?)?),
             Self::Delay { queue, delay } => delay::hold(queue, delay),
-            Self::Canary(text) => disk::sync_canary(&on_disk()?, &text),
-            Self::CutPower(text) => disk::cut_power(&on_disk()?, &text),
+            Self::Canary(text) => {
+                on_both()?.iter().try_for_each(|one| disk::sync_canary(one, &text))
+            }
+            Self::CutPower(text) => disk::cut_power(&on_both()?, &text),
             Self::Fill => disk::fill(&on_disk()?),
             Self::Stall => disk::stall(&on_disk()?),
+            Self::WriteBack => write_back::serve(&BOTH),
         }
         .map(|()| String::new())
     }

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::stores;
 use crate::cluster::Timeout;
-use crate::deploy::READY;
+use crate::deploy::{READY, back_within, until_healthy};
 use crate::host::clock;
 use crate::runner::play::Play;
 use crate::sentences::SetUp;
@@ -12,7 +12,10 @@ use crate::sentences::SetUp;
 pub async fn set_up(play: &mut Play, set_up: SetUp) -> Result<()> {
     let is_change = set_up != SetUp::Ready;
     let deploys = matches!(set_up, SetUp::Deployed { .. } | SetUp::FreshInstall { .. });
-    let result = match set_up {
+    // The others leave pods pending on purpose, or do not wait for any.
+    let waits = !matches!(set_up, SetUp::Deployed { wait: false, .. } | SetUp::Manifests(_));
+    let limit = if deploys { READY } else { back_within(play.stage.config()) };
+    let mut result = match set_up {
         SetUp::Ready => until_ready(play).await,
         SetUp::Deployed { values, wait } => play.changes.deploy_with(values, wait).await,
         SetUp::Manifests(file) => play.changes.apply(file).await,
@@ -21,6 +24,9 @@ pub async fn set_up(play: &mut Play, set_up: SetUp) -> Result<()> {
         }
         SetUp::ShareNode(subject) => play.changes.share_node(&subject, &mut play.script.rng).await,
     };
+    if waits && result.is_ok() {
+        result = until_healthy(play.stage.cluster(), play.stage.config(), limit).await;
+    }
     if deploys && play.changes.owns_the_install() {
         play.stage.site.describe(&play.stage.run).await?;
     }
