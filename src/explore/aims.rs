@@ -5,8 +5,9 @@ use std::cmp::Reverse;
 use fastrand::Rng;
 
 use super::moves::words;
-use super::{Map, Pod, Promise, Workload, places};
+use super::{Map, Means, Pod, Promise, Workload, places};
 use crate::configuration::ObjectName;
+use crate::history::Action;
 use crate::sentences::{Pick, Role, Scope, Victim};
 
 /// A victim, with the workloads that it is known to hold.
@@ -14,6 +15,16 @@ pub struct Aim {
     pub victim: Victim,
     pub stake: f64,
     pub workloads: Vec<usize>,
+}
+
+impl Aim {
+    /// A fault of a disk that holds no data is inconclusive. So it is tried there only if no other
+    /// fault was asked for, and the trial then says what is missing.
+    pub fn suits(&self, action: Action, map: &Map, promise: &Promise, means: &Means) -> bool {
+        !action.needs_disk()
+            || self.workloads.iter().any(|index| !map.workloads[*index].lacks_disk)
+            || means.faults.iter().all(|(other, _)| other.needs_disk() || !promise.takes(*other))
+    }
 }
 
 /// Every aim, and in words the victims that are left out because they are like one of those.

@@ -47,6 +47,9 @@ pub struct Workload {
     /// No disruption budget keeps a drain from taking it down.
     #[serde(default)]
     pub lacks_budget: bool,
+    /// It is not known to run where a fault of the disk would hit data.
+    #[serde(default)]
+    pub lacks_disk: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -73,7 +76,7 @@ pub struct Hit {
 impl Workload {
     pub fn new(subject: Subject, stem: String) -> Self {
         let (targets, leader, keeps_names, pods, fatal) = Default::default();
-        let (flagged, few_copies, lacks_budget) = Default::default();
+        let (flagged, few_copies, lacks_budget, lacks_disk) = Default::default();
         Self {
             subject,
             stem,
@@ -85,6 +88,7 @@ impl Workload {
             flagged,
             few_copies,
             lacks_budget,
+            lacks_disk,
         }
     }
 
@@ -115,6 +119,7 @@ impl Map {
             let stem = target.endpoint().service.as_ref()?.to_string();
             let mut workload = Workload::new(Subject::Target(name.clone()), stem);
             workload.serves(name, config);
+            workload.lacks_disk = true;
             Some(workload)
         });
         Self { nodes: None, workloads: workloads.collect() }

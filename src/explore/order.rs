@@ -69,11 +69,12 @@ impl Order {
         let mut rng = promise.rng(seed);
         let (aims, alike) = aims::all(map, promise, &mut rng);
         let mut candidates = Vec::new();
-        for (index, Aim { victim, stake, .. }) in aims.iter().enumerate() {
+        for (index, aim @ Aim { victim, stake, .. }) in aims.iter().enumerate() {
             let weight = moves::weight(victim);
             for &(action, scope) in &means.faults {
                 if scope == victim.scope
                     && promise.takes(action)
+                    && aim.suits(action, map, promise, means)
                     && weight <= means.zones
                     && (weight == 1 || !has_peer(action))
                 {

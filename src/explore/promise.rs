@@ -169,7 +169,8 @@ impl Promise {
         for aim in aims::all(&map, self, &mut rng).0 {
             let fits = aim.victim.scope < Scope::Zone || self.needs_zones;
             for &(action, scope) in &means.faults {
-                if !(fits && scope == aim.victim.scope && self.takes(action)) {
+                let suits = self.takes(action) && aim.suits(action, &map, self, means);
+                if !(fits && scope == aim.victim.scope && suits) {
                     continue;
                 }
                 let one = Move { action, victim: aim.victim.clone(), after_heal: true };

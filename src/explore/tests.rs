@@ -129,6 +129,16 @@ fn a_hole_takes_no_larger_victim_and_no_fault_that_the_cluster_lacks() {
 }
 
 #[test]
+fn a_disk_that_holds_no_data_is_harmed_only_if_nothing_else_is_asked_for() {
+    let mut map = map(["a1", "b2"]);
+    map.workloads.iter_mut().for_each(|workload| workload.lacks_disk = true);
+    let cuts = |map: &Map, means| all_said(order(ZONE, map, &means, 1)).concat().contains("power");
+    assert!(!cuts(&map, every()) && cuts(&map, only("cut-power")));
+    map.workloads[1].lacks_disk = false;
+    assert!(cuts(&map, every()));
+}
+
+#[test]
 fn under_a_guard_of_one_zone_faults_come_only_in_turn() {
     let means = Means { zones: 1, ..only("drained") };
     let all = trials(order(TWO, &map(["a1", "b2"]), &means, 1), usize::MAX, |_| 0.0);

@@ -1,11 +1,16 @@
 //! Promises, and what `check`, `run` and `explore` make of them with no cluster.
 
-use super::Project;
+use super::{CONFIG, Project};
 
 fn promise(steps: &str) -> Project {
     let project = Project::new();
     project
         .feature(format!("Feature: F\n  Scenario: P\n    Given \"api\" takes requests\n{steps}"));
+    project
+}
+
+fn without_disks(project: Project) -> Project {
+    project.write("zonefall.yaml", CONFIG.replace("zones.yaml}", "zones.yaml, disk: false}"));
     project
 }
 
@@ -54,7 +59,7 @@ fn explore_refuses_bad_input_before_it_needs_a_cluster() {
         ("--for 20s", "--for 20s is too short for one trial"),
         ("--trials 0", "--trials"),
     ] {
-        let (code, said) = say(&promise(SOUND), &format!("explore {arguments}"));
+        let (code, said) = say(&without_disks(promise(SOUND)), &format!("explore {arguments}"));
         assert!(code == 2 && said.contains(message), "{arguments}: {code}: {said}");
     }
     let (code, said) = say(&promise(&SOUND.replace("zone", "pod")), "explore --faults drained");
@@ -120,7 +125,7 @@ fn a_tag_of_faults_that_cannot_be_had_is_refused() {
         tagged(&[tag]).check(&[]).has_only("syntax", 2, words);
     }
     for command in ["explore", "run"] {
-        let (code, said) = say(&tagged(&["@faults:killed,cut-power"]), command);
+        let (code, said) = say(&without_disks(tagged(&["@faults:killed,cut-power"])), command);
         assert!(code == 2 && said.contains("a.feature:5: @faults: `cut-power` cannot"), "{said}");
     }
     let no_hole = Project::new();

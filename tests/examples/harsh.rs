@@ -130,7 +130,7 @@ fn etcds_node_refuses_a_disk_that_is_not_zonefalls() {
 #[ignore = "needs a cluster"]
 fn etcds_cluster_leaves_no_loop_device_even_if_a_disk_is_stalled() {
     let example = etcd();
-    assert_eq!(loop_devices(), 3);
+    assert_eq!(loop_devices(), 6);
     let mut run =
         example.play(&[r#"the disk of zone "zone-a" stalls"#, "5m pass", r#""kv" has 3 voters"#]);
     run.until("fault_confirmed");

@@ -8,6 +8,7 @@ use crate::cluster::{Cluster, NOT_THE_STACK, full_name, pods};
 use crate::configuration::Config;
 use crate::error::describe;
 use crate::explore::{self, Map, Node, Promise, Workload};
+use crate::faults::means::disk;
 use crate::host::progress;
 use crate::sentences::Subject;
 use crate::snapshot;
@@ -23,6 +24,10 @@ pub async fn map(
     let node = |name: String| Node { zone: nodes.zone_of(&name), name };
     let nodes = Some(nodes.workers().into_iter().map(node).collect());
     let mut map = Map { nodes, workloads: workloads(cluster, config, promise).await? };
+    let with_data = disk::worth_harming(cluster, config).await?;
+    for workload in &mut map.workloads {
+        workload.lacks_disk = !workload.pods.iter().all(|pod| with_data.contains(&pod.node));
+    }
     match snapshot::live(&cluster.client).await {
         Ok(seen) => {
             let report = auditor::run(&seen, &auditor::Options::of(config), stores);
