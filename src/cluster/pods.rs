@@ -1,6 +1,7 @@
 //! What a pod's status means.
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodCondition};
@@ -134,6 +135,13 @@ pub fn hindrance(pod: &Pod) -> String {
 
 pub fn addresses(pod: &Pod) -> impl Iterator<Item = &String> {
     pod.status.iter().flat_map(|status| status.pod_ips.iter().flatten()).map(|address| &address.ip)
+}
+
+/// The addresses that are its alone. A finished pod's may have gone to another, and a pod on the
+/// host's network has none.
+pub fn own_addresses(pod: &Pod) -> impl Iterator<Item = IpAddr> {
+    let is_shared = pod.spec.as_ref().and_then(|spec| spec.host_network) == Some(true);
+    addresses(pod).filter(move |_| !is_shared && !is_finished(pod)).flat_map(|one| one.parse())
 }
 
 pub fn endpoints(slice: &EndpointSlice) -> impl Iterator<Item = &Endpoint> {

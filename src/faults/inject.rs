@@ -1,7 +1,7 @@
 //! Doing a fault: write its undo, act on all victims at once, and see that it took effect.
 
-use std::collections::BTreeSet;
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
@@ -22,6 +22,9 @@ use crate::host::progress;
 
 /// Long enough for a pod's grace period, and for Kubernetes to notice a dead node.
 const CONFIRMATION: Duration = Duration::from_secs(180);
+
+/// The time for a probe's verdict to travel from the kubelet to the EndpointSlices.
+const PROBE_MARGIN: Duration = Duration::from_secs(5);
 
 /// What a fault needs to be done.
 pub struct Injector<'a> {
@@ -53,29 +56,49 @@ impl Landing {
 
     /// Of a fault whose victims have ended.
     pub(super) fn gone(seen: &str, victims: &Victims) -> Self {
-        Self { leaving: victims.pods.clone(), ..Self::noticed(seen, victims, |_| true) }
+        let noticed = Self::noticed(seen, victims, |_| Some(Notice::Surely));
+        Self { leaving: victims.pods.clone(), ..noticed }
     }
 
     /// Of a fault whose victims are still there. Only a readiness probe takes such a pod out of its
-    /// Services.
+    /// Services. One that does not call the pod's address fails only if the pod needs its network.
     pub(super) fn silent(seen: &str, victims: &Victims) -> Self {
-        Self::noticed(seen, victims, |pod| readiness_probes(pod).next().is_some())
-    }
-
-    /// Of a freeze. The kernel accepts a paused pod's connections, so a `tcpSocket` probe passes.
-    pub(super) fn paused(seen: &str, victims: &Victims) -> Self {
         Self::noticed(seen, victims, |pod| {
-            readiness_probes(pod).any(|one| one.tcp_socket.is_none())
+            let notice = |probe| match calls_the_pod(probe) {
+                true => Notice::Surely,
+                false => Notice::Perhaps(time_to_fail(probe)),
+            };
+            readiness_probes(pod).map(notice).max()
         })
     }
 
-    fn noticed(seen: &str, victims: &Victims, is_noticed: fn(&Pod) -> bool) -> Self {
-        let pods = victims.pods.iter().filter(|pod| is_noticed(pod)).filter_map(Pod::uid);
-        Self::new(
-            Ok(seen.into()),
-            Reaction::EndpointsGone(pods.chain(victims.nodes.clone()).collect()),
-        )
+    /// Of a freeze. The kernel accepts a paused pod's connections, so a `tcpSocket` probe passes.
+    /// An `exec` probe cannot start, and the kubelet discards that error instead of counting it.
+    pub(super) fn paused(seen: &str, victims: &Victims) -> Self {
+        Self::noticed(seen, victims, |pod| {
+            let notice = |probe: &Probe| match calls_the_pod(probe) {
+                _ if probe.tcp_socket.is_some() || probe.exec.is_some() => None,
+                true => Some(Notice::Surely),
+                false => Some(Notice::Perhaps(time_to_fail(probe))),
+            };
+            readiness_probes(pod).filter_map(notice).max()
+        })
     }
+
+    fn noticed(seen: &str, victims: &Victims, notice: fn(&Pod) -> Option<Notice>) -> Self {
+        let pods = victims.pods.iter().filter_map(|pod| pod.uid().zip(notice(pod)));
+        let nodes = victims.nodes.iter().map(|node| (node.clone(), Notice::Surely));
+        let (victims, since) = (pods.chain(nodes).collect(), Instant::now());
+        Self::new(Ok(seen.into()), Reaction::EndpointsGone { victims, since })
+    }
+}
+
+/// Whether Kubernetes will notice a fault of one victim. The greater asks for the longer wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Notice {
+    /// If it has not after this long, then leaving the victim in service is its reaction.
+    Perhaps(Duration),
+    Surely,
 }
 
 /// What Kubernetes has yet to do about a fault.
@@ -83,7 +106,7 @@ impl Landing {
 pub enum Reaction {
     Nothing,
     /// Stop sending traffic to these nodes, or to the pods with these uids.
-    EndpointsGone(BTreeSet<String>),
+    EndpointsGone { victims: BTreeMap<String, Notice>, since: Instant },
     /// Replace the old pods.
     Rollout,
 }
@@ -194,9 +217,28 @@ pub async fn keep_holding(
     }
 }
 
+/// A sidecar's probe counts too, and no other init container may have one.
 fn readiness_probes(pod: &Pod) -> impl Iterator<Item = &Probe> {
-    let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
+    let specs = pod.spec.iter();
+    let containers =
+        specs.flat_map(|spec| spec.containers.iter().chain(spec.init_containers.iter().flatten()));
     containers.filter_map(|container| container.readiness_probe.as_ref())
+}
+
+/// Whether the kubelet makes this probe over the network, to the pod's own address.
+fn calls_the_pod(probe: &Probe) -> bool {
+    let http = probe.http_get.as_ref().and_then(|http| http.host.as_ref());
+    let tcp = probe.tcp_socket.as_ref().and_then(|tcp| tcp.host.as_ref());
+    probe.exec.is_none() && http.or(tcp).is_none_or(String::is_empty)
+}
+
+/// The kubelet starts a probe at each period, but never while the last one runs. The one that was
+/// under way at the fault may still succeed.
+fn time_to_fail(probe: &Probe) -> Duration {
+    let or = |given: Option<i32>, default| u64::from(given.unwrap_or(default).unsigned_abs());
+    let (period, timeout) = (or(probe.period_seconds, 10), or(probe.timeout_seconds, 1));
+    let failures = or(probe.failure_threshold, 3);
+    Duration::from_secs(failures * period.max(timeout) + timeout) + PROBE_MARGIN
 }
 
 #[cfg(test)]
@@ -206,20 +248,34 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_reaction_is_awaited_only_where_a_probe_can_see_the_fault() {
+    fn a_reaction_is_awaited_only_where_and_while_a_probe_can_see_the_fault() {
         let (tcp, http) = (json!({"tcpSocket": {"port": 1}}), json!({"httpGet": {"port": 1}}));
+        let exec = json!({"exec": {}});
+        let slow =
+            json!({"exec": {}, "periodSeconds": 2, "timeoutSeconds": 20, "failureThreshold": 5});
+        let elsewhere = json!({"httpGet": {"port": 1, "host": "127.0.0.1"}});
+        let (surely, within) =
+            (Some(Notice::Surely), |s| Some(Notice::Perhaps(Duration::from_secs(s))));
         for (probes, awaited) in [
-            (vec![json!(null)], [false, false]),
-            (vec![tcp.clone()], [true, false]),
-            (vec![tcp, http], [true, true]),
+            (vec![json!(null)], [None, None]),
+            (vec![tcp.clone()], [surely, None]),
+            (vec![tcp, http.clone()], [surely, surely]),
+            (vec![exec.clone()], [within(36), None]),
+            (vec![exec.clone(), slow], [within(125), None]),
+            (vec![exec, http], [surely, surely]),
+            (vec![elsewhere], [within(36), within(36)]),
         ] {
             let each = probes.iter().map(|probe| json!({"name": "c", "readinessProbe": probe}));
-            let pod =
-                json!({"metadata": {"uid": "u"}, "spec": {"containers": Vec::from_iter(each)}});
+            let each = Vec::from_iter(each);
+            let spec = json!({"containers": each[..1], "initContainers": each[1..]});
+            let pod = json!({"metadata": {"uid": "u"}, "spec": spec});
             let pods = vec![serde_json::from_value(pod).unwrap()];
             let victims = Victims { label: String::new(), nodes: Vec::new(), pods };
             let waits = [Landing::silent, Landing::paused].map(|land| {
-                matches!(land("", &victims).reaction, Reaction::EndpointsGone(all) if !all.is_empty())
+                let Reaction::EndpointsGone { victims, .. } = land("", &victims).reaction else {
+                    panic!("no endpoints are watched")
+                };
+                victims.get("u").copied()
             });
             assert_eq!(waits, awaited, "{probes:?}");
         }

@@ -123,8 +123,8 @@ impl<W: Wording> Fault for Link<W> {
         link::prepare(injector, victims, order).await
     }
 
-    async fn inject(injector: &mut Injector<'_>, _: &Victims, order: &Order) -> Result<Landing> {
-        link::inject(injector, order).await
+    async fn inject(injector: &mut Injector<'_>, victims: &Victims, order: &Order) -> Result<Landing> {
+        link::inject(injector, victims, order).await
     }
 
     async fn confirm(entry: &Entry, cluster: &Cluster) -> Result<Observation> {

@@ -8,6 +8,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::ResourceExt;
 
+use super::inject::Notice;
 use super::means::{power, routes};
 use super::{Journal, JournalEntry, Reaction};
 use crate::cluster::{Cluster, Observation, full_name, nodes, nothing_in, pods};
@@ -18,7 +19,17 @@ use crate::error::describe;
 impl Reaction {
     /// How long it may take: a node's grace period several times over, or a slow rollout.
     pub fn limit(&self) -> Duration {
-        if matches!(self, Self::Rollout) { READY * 2 } else { READY }
+        match self {
+            Self::Nothing => READY,
+            Self::Rollout => READY * 2,
+            Self::EndpointsGone { victims, .. } => {
+                let wait = |notice: &Notice| match notice {
+                    Notice::Perhaps(wait) => *wait + READY,
+                    Notice::Surely => READY,
+                };
+                victims.values().map(wait).max().unwrap_or(READY)
+            }
+        }
     }
 
     /// Whether Kubernetes has reacted.
@@ -26,8 +37,12 @@ impl Reaction {
         let victims = match self {
             Self::Nothing => return Ok(Ok(())),
             Self::Rollout => return Ok(nothing_in(cluster.unfinished().await?)),
-            Self::EndpointsGone(victims) => victims,
+            Self::EndpointsGone { victims, since } => {
+                let waited = Notice::Perhaps(since.elapsed());
+                victims.iter().filter(move |(_, notice)| **notice > waited).map(|(name, _)| name)
+            }
         };
+        let victims: BTreeSet<_> = victims.collect();
         let mut left = BTreeSet::new();
         for slice in cluster.list::<EndpointSlice>().await? {
             for endpoint in pods::endpoints(&slice) {

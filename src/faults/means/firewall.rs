@@ -1,20 +1,23 @@
-//! Firewall rules that pick out the packets of a link.
+//! Firewall rules that pick out the packets of a partition or a link.
 
 use std::fmt::Write;
-use std::net::Ipv4Addr;
 
-use k8s_openapi::api::core::v1::Pod;
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::{full_name, pods};
-use crate::error::BadInput;
-
-/// Loads the IPv4 rules `$2`, and the IPv6 rules `$3` if there are any and the node has IPv6.
+/// Loads the IPv4 rules `$2`, and the IPv6 rules `$3` if the node has a global IPv6 address.
+/// A rule that names `SERVICE` is repeated for each Service whose address IPVS has made local.
 pub const LOAD: &str = r#"
-printf %s "$2" | iptables-restore --wait --noflush
-if [ -n "$3" ] && grep -qs eth /proc/net/if_inet6; then
-  printf %s "$3" | ip6tables-restore --wait --noflush
-fi
+load() {
+  services=$(ip -o "-$1" addr show dev kube-ipvs0 scope global 2>/dev/null | while read -r _ _ _ one _; do echo "$one"; done)
+  printf %s "$3" | while read -r rule; do
+    case $rule in
+      *SERVICE*) for one in $services; do echo "${rule%SERVICE*}$one${rule#*SERVICE}"; done ;;
+      *) echo "$rule" ;;
+    esac
+  done | "$2" --wait --noflush
+}
+load 4 iptables-restore "$2"
+if grep -Eqs '^([^ ]+ ){3}00 ' /proc/net/if_inet6; then load 6 ip6tables-restore "$3"; fi
 "#;
 
 /// Removes the chain `$1`, and those that it leads to.
@@ -22,7 +25,7 @@ pub const REMOVE: &str = r#"
 for tables in iptables ip6tables; do
   mangle="$tables --wait -t mangle"
   $mangle -S "$1" >/dev/null 2>&1 || continue
-  for hook in INPUT POSTROUTING; do while $mangle -D "$hook" -j "$1" 2>/dev/null; do :; done; done
+  for hook in INPUT FORWARD POSTROUTING; do while $mangle -D "$hook" -j "$1" 2>/dev/null; do :; done; done
   $mangle -F "$1"
   for part in IN OUT DO; do
     if $mangle -F "$1-$part" 2>/dev/null; then $mangle -X "$1-$part"; fi
@@ -30,6 +33,10 @@ for tables in iptables ip6tables; do
   $mangle -X "$1"
 done
 "#;
+
+/// Stands for every address of the node that has the rules. Kubernetes lists only some of them,
+/// and not those of its bridges and tunnels.
+pub const LOCAL: &str = "local";
 
 /// The UDP ports of VXLAN, Geneve and WireGuard, as pod networks use them.
 const TUNNELS: [u16; 5] = [4789, 8472, 6081, 51820, 51871];
@@ -44,7 +51,7 @@ pub enum Fate {
     Queued(u16),
 }
 
-/// The packets that one victim sends over a link. Each item is an address or a range.
+/// The packets that one victim sends over a link. Each item is an address, a range or [`LOCAL`].
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Packets {
     pub from: Vec<String>,
@@ -58,42 +65,84 @@ pub enum Ends {
     AllBut(Vec<String>),
 }
 
-/// The IPv4 rules of a chain, which leave the TCP port `open` alone.
-pub fn rules(chain: &str, packets: &Packets, fate: Fate, open: Option<u16>) -> String {
-    // A packet in a tunnel has been here already, and must not be hit twice.
-    let tunnels = TUNNELS.iter().map(|port| format!("-p udp --dport {port}"));
-    let port =
-        open.iter().flat_map(|port| ["s", "d"].map(|end| format!("-p tcp --{end}port {port}")));
-    let spared =
-        ["-i lo", "-o lo", "-p 4"].map(String::from).into_iter().chain(tunnels).chain(port);
-    let mut rules: Vec<_> = spared.map(|which| format!("{chain} {which} -j RETURN")).collect();
-    let mut pair = |part: &str, from: &[String], to: &[String], verdict: &str| {
-        rules.extend(from.iter().map(|from| format!("{chain} -s {from} -g {chain}-{part}")));
-        rules.extend(to.iter().map(|to| format!("{chain}-{part} -d {to} {verdict}")));
+/// The arguments of [`LOAD`] for a chain that leaves the TCP port `open` alone.
+pub fn arguments(chain: &str, packets: &Packets, fate: Fate, open: Option<u16>) -> Vec<String> {
+    let [four, six] = [false, true].map(|is_ipv6| {
+        let spared = spared(packets, fate, open, is_ipv6).into_iter();
+        let spared = spared.map(|which| format!("{chain} {which} -j RETURN"));
+        table(chain, spared.chain(picked(chain, packets, fate, is_ipv6)), fate)
+    });
+    vec![chain.into(), four, six]
+}
+
+/// Whether a whole node is cut off from all but its fellows.
+fn is_sealed(packets: &Packets, fate: Fate) -> bool {
+    matches!((fate, &packets.to), (Fate::Cut, Ends::AllBut(_)))
+        && packets.from.iter().any(|one| one == LOCAL)
+}
+
+fn spared(packets: &Packets, fate: Fate, open: Option<u16>, is_ipv6: bool) -> Vec<String> {
+    let mut spared = vec!["-i lo".to_owned(), "-o lo".into()];
+    if let Some(port) = open {
+        spared.extend(["s", "d"].map(|end| format!("-p tcp --{end}port {port}")));
+    }
+    if is_ipv6 {
+        // Neighbour discovery does what ARP does for IPv4, and fellows need it to find each other.
+        spared.extend((133..=136).map(|kind| format!("-p ipv6-icmp --icmpv6-type {kind}")));
+    }
+    if !matches!(fate, Fate::Cut) {
+        // A packet in a tunnel has been here already, and must not be hit twice.
+        spared.extend(TUNNELS.map(|port| format!("-p udp --dport {port}")));
+        spared.push("-p 4".into());
+    }
+    if !is_sealed(packets, fate) {
+        // IPVS takes a packet in before it translates the address, and then sends it past these
+        // rules again. A sealed node counts the Service's address as its own instead.
+        spared.extend(["-d SERVICE".into(), "-s SERVICE".into()]);
+    }
+    spared
+}
+
+fn picked(chain: &str, packets: &Packets, fate: Fate, is_ipv6: bool) -> Vec<String> {
+    let each = |part: &str, (flag, end): (&str, &str), all: &[String], verdict: &str| {
+        let which = |one: &String| match one.as_str() {
+            LOCAL => Some(format!("-m addrtype --{end}-type LOCAL")),
+            _ => (one.contains(':') == is_ipv6).then(|| format!("{flag} {one}")),
+        };
+        let rule = |which| format!("{chain}{part} {which} {verdict}");
+        all.iter().filter_map(which).map(rule).collect::<Vec<_>>()
     };
-    let hit = format!("-g {chain}-DO");
+    let (from, to, own) = (("-s", "src"), ("-d", "dst"), &packets.from);
+    let [out, back, hit] = ["OUT", "IN", "DO"].map(|part| format!("-g {chain}-{part}"));
+    let is_cut = matches!(fate, Fate::Cut);
+    let mut rules = each("", from, own, &out);
     match &packets.to {
         Ends::Only(peers) => {
-            pair("OUT", &packets.from, peers, &hit);
-            if let Fate::Cut = fate {
-                pair("IN", peers, &packets.from, &hit);
+            rules.extend(each("-OUT", to, peers, &hit));
+            if is_cut {
+                rules.extend(each("", from, peers, &back));
+                rules.extend(each("-IN", to, own, &hit));
             }
         }
         Ends::AllBut(fellows) => {
-            pair("OUT", &packets.from, fellows, "-j RETURN");
+            rules.extend(each("-OUT", to, fellows, "-j RETURN"));
             rules.push(format!("{chain}-OUT {hit}"));
+            if is_sealed(packets, fate) {
+                // It does not even pass on what others send to each other.
+                rules.extend(each("", from, fellows, &out));
+                rules.push(format!("{chain} {hit}"));
+            } else if is_cut {
+                rules.extend(each("", from, fellows, "-j RETURN"));
+                rules.extend(each("", to, own, &hit));
+            }
         }
     }
-    table(chain, &rules, fate)
+    rules
 }
 
-/// The IPv6 rules for all that a kind node sends. Its kubelet may find the API server that way.
-pub fn rules_for_ipv6(chain: &str, fate: Fate) -> String {
-    table(chain, &[format!("{chain} -o eth+ -g {chain}-DO")], fate)
-}
-
-/// These two hooks see addresses after a Service's has been translated.
-fn table(chain: &str, rules: &[String], fate: Fate) -> String {
+/// These hooks see addresses after a Service's has been translated, and kube-proxy does not put
+/// its own rules ahead of ours in this table.
+fn table(chain: &str, rules: impl Iterator<Item = String>, fate: Fate) -> String {
     let (place, verdict) = match fate {
         Fate::Cut => ("-I", "-j DROP".into()),
         Fate::Lost(percent) => {
@@ -104,38 +153,78 @@ fn table(chain: &str, rules: &[String], fate: Fate) -> String {
         Fate::Queued(queue) => ("-A", format!("-j NFQUEUE --queue-num {queue} --queue-bypass")),
     };
     let mut text = format!("*mangle\n:{chain} -\n:{chain}-IN -\n:{chain}-OUT -\n:{chain}-DO -\n");
-    for rule in rules.iter().chain([&format!("{chain}-DO {verdict}")]) {
+    for rule in rules.chain([format!("{chain}-DO {verdict}")]) {
         let _ = writeln!(text, "-A {rule}");
     }
-    text + &format!("{place} INPUT -j {chain}\n{place} POSTROUTING -j {chain}\nCOMMIT\n")
-}
-
-/// The one address by which a pod can be cut off, and its node left alone.
-pub fn own_address(pod: &Pod) -> Result<Ipv4Addr, BadInput> {
-    let shared = pod.spec.as_ref().and_then(|spec| spec.host_network) == Some(true);
-    match pods::addresses(pod).collect::<Vec<_>>().as_slice() {
-        [only] if !shared => only.parse().ok(),
-        _ => None,
+    // IPVS hides who sent a reply before it reaches POSTROUTING. Only a cut may see a packet twice.
+    let forward = matches!(fate, Fate::Cut).then_some("FORWARD");
+    for hook in ["INPUT", "POSTROUTING"].into_iter().chain(forward) {
+        let _ = writeln!(text, "{place} {hook} -j {chain}");
     }
-    .ok_or_else(|| {
-        BadInput(format!(
-            "cannot touch the network of {}: it needs one IPv4 address of its own",
-            full_name(pod)
-        ))
-    })
+    text + "COMMIT\n"
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn list(words: &str) -> Vec<String> {
+        words.split(' ').map(String::from).collect()
+    }
+
+    /// Whether the rules hit a packet. The node's own addresses are `node`, `node:6` and, as under
+    /// IPVS, `SERVICE`.
+    fn hits(packets: &Packets, fate: Fate, [from, to]: [&str; 2]) -> bool {
+        let text = &arguments("Z", packets, fate, None)[1 + usize::from(from.contains(':'))];
+        let is_local = |address: &str| address.starts_with("node") || address == "SERVICE";
+        let mut chain = "Z".to_owned();
+        while chain != "Z-DO" {
+            let prefix = format!("-A {chain} ");
+            let mut rules = text.lines().filter_map(|line| line.strip_prefix(&prefix));
+            let found = rules.find(|rule| match Vec::from_iter(rule.split(' '))[..] {
+                ["-s", address, ..] => address == from,
+                ["-d", address, ..] => address == to,
+                ["-m", _, "--src-type", ..] => is_local(from),
+                ["-m", _, "--dst-type", ..] => is_local(to),
+                [first, ..] => first == "-g",
+                [] => false,
+            });
+            match found.and_then(|rule| rule.split_once("-g ")) {
+                Some((_, next)) => chain = next.into(),
+                None => return false,
+            }
+        }
+        true
+    }
+
     #[test]
     fn only_a_cut_hits_both_ways_so_a_round_trip_gets_one_dose() {
-        let packets = Packets { from: vec!["a".into()], to: Ends::Only(vec!["b".into()]) };
-        let [cut, lossy] =
-            [Fate::Cut, Fate::Lost(20.0)].map(|fate| rules("Z", &packets, fate, None));
-        assert!(cut.contains("-A Z -s b -g Z-IN\n-A Z-IN -d a -g Z-DO\n"), "{cut}");
-        assert!(lossy.contains("-A Z -s a -g Z-OUT\n-A Z-OUT -d b -g Z-DO\n"), "{lossy}");
-        assert!(!lossy.contains("-s b") && lossy.contains("--probability 0.2 "), "{lossy}");
+        let packets = Packets { from: list("a a:6"), to: Ends::Only(list("b b:6")) };
+        let ways = [["a", "b"], ["b", "a"], ["a:6", "b:6"], ["b:6", "a:6"], ["a", "c"]];
+        let hit = |fate| ways.map(|way| hits(&packets, fate, way));
+        assert_eq!(hit(Fate::Cut), [true, true, true, true, false]);
+        assert_eq!(hit(Fate::Lost(20.0)), [true, false, true, false, false]);
+        assert!(arguments("Z", &packets, Fate::Lost(20.0), None)[1].contains("probability 0.2 "));
+    }
+
+    #[test]
+    fn a_partition_leaves_the_inside_whole_in_both_families_and_under_ipvs() {
+        let to = Ends::AllBut(list("a a:6 b b:6 local"));
+        let node = Packets { from: list("a a:6 local"), to };
+        let pod = Packets { from: list("a a:6"), to: Ends::AllBut(list("a a:6 b b:6")) };
+        for (way, expected) in [
+            (["a", "b"], [false, false]),
+            (["b:6", "a:6"], [false, false]),
+            (["a", "SERVICE"], [false, false]),
+            (["SERVICE", "a"], [false, false]),
+            (["a", "out"], [true, true]),
+            (["out:6", "a:6"], [true, true]),
+            (["node:6", "a:6"], [false, true]),
+            (["node:6", "out:6"], [true, false]),
+            (["out", "SERVICE"], [true, false]),
+            (["out", "other"], [true, false]),
+        ] {
+            assert_eq!([&node, &pod].map(|one| hits(one, Fate::Cut, way)), expected, "{way:?}");
+        }
     }
 }

@@ -21,7 +21,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::node;
 use crate::cluster::{Cluster, Observation, PRIVILEGED_NAMESPACE, pods, unless_gone};
 use crate::faults::fault::expect;
-use crate::faults::on_node::{self, Job, Ping};
+use crate::faults::on_node::{self, Dial, Job};
 use crate::faults::victims::Victims;
 use crate::faults::{Injector, Landing};
 use crate::host::Program;
@@ -31,8 +31,8 @@ const DEADLINE: Duration = Duration::from_secs(90);
 /// How often it should hear from us.
 pub const REMINDER: Duration = Duration::from_secs(10);
 const HOLDING: &str = "holding";
-/// The verb that a [`Ping`] follows.
-const PING: &str = "ping-";
+/// The verb that a list of [`Dial`]s follows.
+const DIAL: &str = "dial-";
 
 /// How to reach a holder.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,7 +45,7 @@ pub struct Holder {
 }
 
 /// Two shell scripts for the node, and the arguments of both.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Task {
     pub fault: String,
     pub undo: String,
@@ -114,7 +114,10 @@ impl Holder {
                     "image": image,
                     "imagePullPolicy": "IfNotPresent",
                     "args": ["hold"],
-                    "env": [{"name": "ZONEFALL_HOLD", "value": serde_json::to_string(&(self, task))?.replace('$', "$$")}],
+                    "env": [
+                        {"name": "ZONEFALL_HOLD", "value": serde_json::to_string(&(self, task))?.replace('$', "$$")},
+                        {"name": "ZONEFALL_ADDRESS", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
+                    ],
                     "securityContext": {"privileged": true, "runAsUser": 0},
                 }],
             },
@@ -152,10 +155,10 @@ impl Holder {
         Ok(self.holds(cluster).await?.and(node::expect_unready(cluster, &self.node).await?))
     }
 
-    /// Has it measure round trips, and returns its answer.
-    pub async fn ping(&self, cluster: &Cluster, ping: Ping) -> Result<String> {
-        let ping = BASE64_URL_SAFE_NO_PAD.encode(serde_json::to_vec(&ping)?);
-        self.ask(cluster, &format!("{PING}{ping}")).await
+    /// Has it try handshakes, and returns its answer.
+    pub async fn dial(&self, cluster: &Cluster, dials: &[Dial]) -> Result<String> {
+        let dials = BASE64_URL_SAFE_NO_PAD.encode(serde_json::to_vec(dials)?);
+        self.ask(cluster, &format!("{DIAL}{dials}")).await
     }
 
     /// Has it undo the fault, and deletes it. It exits with success only when nothing is left.
@@ -190,7 +193,9 @@ impl Holder {
 /// What runs in the pod.
 pub async fn serve() -> Result<()> {
     let (holder, task): (Holder, Task) = serde_json::from_str(&std::env::var("ZONEFALL_HOLD")?)?;
-    let listener = TcpListener::bind(("0.0.0.0", holder.port)).await?;
+    // The API server calls the pod's first address, which may be of either family.
+    let is_ipv6 = std::env::var("ZONEFALL_ADDRESS").is_ok_and(|address| address.contains(':'));
+    let listener = TcpListener::bind((if is_ipv6 { "::" } else { "0.0.0.0" }, holder.port)).await?;
     // The scripts need the node's own shell, firewall tools and systemd.
     on_node::enter()?;
     hold(listener, &holder.token, &task, DEADLINE).await
@@ -225,8 +230,8 @@ async fn hold(listener: TcpListener, token: &str, task: &Task, patience: Duratio
         if state == HOLDING && beside.as_ref().is_some_and(|thread| thread.is_finished()) {
             state = "what runs beside the fault has ended".into();
         }
-        let answer = match verb.strip_prefix(PING) {
-            Some(what) => ping(what).await.unwrap_or_else(|error| error.to_string()),
+        let answer = match verb.strip_prefix(DIAL) {
+            Some(what) => dial(what).await.unwrap_or_else(|error| error.to_string()),
             None => state.clone(),
         };
         let response = format!(
@@ -245,14 +250,14 @@ async fn hold(listener: TcpListener, token: &str, task: &Task, patience: Duratio
     Ok(())
 }
 
-async fn ping(encoded: &str) -> Result<String> {
-    let ping = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(encoded)?)?;
-    tokio::task::spawn_blocking(move || Job::Ping(ping).perform()).await?
+async fn dial(encoded: &str) -> Result<String> {
+    let dials = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(encoded)?)?;
+    tokio::task::spawn_blocking(move || Job::Dial(dials).perform()).await?
 }
 
 /// The verb of a `GET /<token>/<verb>`. A caller that says nothing must not hold up the deadline.
 async fn verb(stream: &mut TcpStream, token: &str) -> Option<String> {
-    let mut lines = BufReader::new(stream.take(16 << 10)).lines();
+    let mut lines = BufReader::new(stream.take(1 << 20)).lines();
     let read = async {
         let first = lines.next_line().await.ok()??;
         while !lines.next_line().await.ok()??.is_empty() {}

@@ -3,13 +3,13 @@
 #[cfg(target_os = "linux")]
 mod delay;
 #[cfg(target_os = "linux")]
+mod dial;
+#[cfg(target_os = "linux")]
 mod disk;
 #[cfg(target_os = "linux")]
 mod guard;
-#[cfg(target_os = "linux")]
-mod ping;
 
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -29,8 +29,8 @@ pub enum Job {
         queue: u16,
         delay: Duration,
     },
-    /// Answers [`RoundTrips`].
-    Ping(Ping),
+    /// Tries them all at once, and gives the [`Answers`] of each.
+    Dial(Vec<Dial>),
     /// Writes this text to [`SYNCED`], and syncs it.
     Canary(String),
     /// Takes the node's links down, writes this text to [`UNSYNCED`], and shuts the disk down.
@@ -40,22 +40,26 @@ pub enum Job {
     Stall,
 }
 
-/// Echo requests from an address of the node or of one of its pods.
+/// TCP handshakes from an address of the node or of one of its pods.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Ping {
-    pub from: Ipv4Addr,
-    pub to: Ipv4Addr,
+pub struct Dial {
+    pub from: IpAddr,
+    pub to: SocketAddr,
+    pub is_service: bool,
     pub count: u16,
-    /// How long the last answer is waited for.
+    /// How long each answer is waited for.
     pub patience: Duration,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct RoundTrips {
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Answers {
+    /// None is sent from a pod that has gone.
     pub sent: u16,
+    /// A reset is an answer too, unless it comes through a Service.
     pub answered: u16,
-    /// Of those that were answered.
-    pub median: Duration,
+    pub accepted: u16,
+    pub fastest: Duration,
+    pub slowest: Duration,
 }
 
 /// Moves into the node's own files, from a container that shares its processes.
@@ -70,7 +74,7 @@ impl Job {
     pub fn perform(self) -> Result<String> {
         let on_disk = || guard::Disk::open(crate::cluster::disk::FOLDER.as_ref());
         match self {
-            Self::Ping(ping) => return Ok(serde_json::to_string(&ping::round_trips(ping)?)?),
+            Self::Dial(dials) => return Ok(serde_json::to_string(&dial::all(dials)?)?),
             Self::Delay { queue, delay } => delay::hold(queue, delay),
             Self::Canary(text) => disk::sync_canary(&on_disk()?, &text),
             Self::CutPower(text) => disk::cut_power(&on_disk()?, &text),

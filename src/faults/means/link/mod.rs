@@ -1,25 +1,27 @@
-//! A link that is cut, slow or lossy: rules on each victim's node, and round trips to prove them.
+//! A link that is cut, slow or lossy: rules on each victim's node, and handshakes to prove them.
 
 mod effect;
+mod paths;
+mod proof;
 mod route;
 
 use std::fmt;
-use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
 use super::firewall::{self, Fate, LOAD, REMOVE};
-use super::holder::{self, Holder, Task};
+use super::holder::{Holder, Task};
 use super::{power, tool};
 use crate::cluster::{Cluster, Observation};
 use crate::faults::fault::{Effect, Order, expect};
-use crate::faults::on_node::{Job, Ping, RoundTrips};
+use crate::faults::on_node::Job;
 use crate::faults::victims::Victims;
 use crate::faults::{Injector, Landing, Reaction};
 use crate::sentences::Dose;
-use route::Route;
+pub use proof::{Ground, Post};
+pub use route::Route;
 
 /// Prints something if the chain `$1` is in use and, if it has a queue, that queue has a reader.
 const STANDS: &str = r#"
@@ -48,6 +50,8 @@ done
 #[serde(tag = "do", rename_all = "snake_case")]
 pub enum Entry {
     MendLink(End),
+    /// It looks at a fault from the far side, a partition too, and goes once that has been proven.
+    DismissWitness(Post),
 }
 
 /// One victim's end of the link.
@@ -62,47 +66,29 @@ pub struct End {
 
 /// Writes the entries, and puts on each victim's node what will do the fault.
 pub async fn prepare(injector: &mut Injector<'_>, victims: &Victims, order: &Order) -> Result<()> {
-    let cluster = injector.cluster;
-    let routes =
-        route::of(cluster, victims, order.peers.as_ref(), &injector.journal.lost()).await?;
-    let nodes: Vec<_> = routes.iter().map(|(_, route)| route.node.clone()).collect();
-    let end = |(index, (victim, route)): (usize, (String, Route))| {
-        let holder = cluster.kind.is_none().then(|| Holder::new(&route.node));
-        let chain = format!("ZONEFALL-{}-{index}", order.id);
-        (victim, End { chain, queue: fastrand::u16(1000..), route, holder })
-    };
-    let ends: Vec<_> = routes.into_iter().enumerate().map(end).collect();
-    let entries = ends.iter().map(|(victim, end)| (victim.clone(), Entry::MendLink(end.clone())));
-    if cluster.kind.is_some() {
-        tool::provide(injector, &nodes).await?;
-        return injector.note(entries).await;
+    let (cluster, ground) = (injector.cluster, Ground::survey(injector, victims, order).await?);
+    let (mut entries, mut posts) = (Vec::new(), Vec::new());
+    for (index, (victim, route)) in ground.routes()?.into_iter().enumerate() {
+        let (chain, post) = (format!("ZONEFALL-{}-{index}", order.id), Post::new(cluster, &route.node));
+        let end = End { chain, queue: fastrand::u16(1000..), route, holder: post.holder.clone() };
+        posts.push((post, end.task(order.dose)));
+        entries.push((victim, Entry::MendLink(end)));
     }
-    let image = holder::provide(injector, &nodes).await?;
-    injector.note(entries).await?;
-    let holders =
-        ends.iter().filter_map(|(_, end)| Some((end.holder.as_ref()?, end.task(order.dose))));
-    try_join_all(holders.map(async |(holder, task)| holder.launch(cluster, &image, &task).await))
-        .await?;
-    Ok(())
+    ground.man(injector, entries, posts).await
 }
 
-pub async fn inject(injector: &Injector<'_>, order: &Order) -> Result<Landing> {
-    let (cluster, dose) = (injector.cluster, order.dose);
-    let ends: Vec<_> = injector.noted(order).map(|Entry::MendLink(end)| end).collect();
-    let first = ends.iter().map(|end| end.ping(cluster, effect::FEW, Duration::from_secs(2)));
-    let before = try_join_all(first).await?;
-    try_join_all(ends.iter().map(|end| end.begin(cluster, dose))).await?;
-    let look = async |(end, before): (&End, RoundTrips)| {
-        let (count, patience) = effect::sample(dose, before);
-        let seen = effect::judge(dose, before, end.ping(cluster, count, patience).await?);
-        let Route { from, to, .. } = end.route;
-        anyhow::Ok(seen.map_err(|why| format!("from {from} to {to}, {why}")))
-    };
-    let looks = try_join_all(ends.iter().zip(before).map(look)).await?;
-    let seen = looks.into_iter().collect::<Result<Vec<_>, _>>().map(|mut each| {
-        each.dedup();
-        crate::judge::words::list(each, "; ")
-    });
+pub async fn inject(
+    injector: &mut Injector<'_>,
+    victims: &Victims,
+    order: &Order,
+) -> Result<Landing> {
+    let (cluster, ground) = (injector.cluster, Ground::survey(injector, victims, order).await?);
+    let end = |entry| if let Entry::MendLink(end) = entry { Some(end) } else { None };
+    let ends: Vec<_> = injector.noted(order).filter_map(end).collect();
+    let post = |end: &End| Post { node: end.route.node.clone(), holder: end.holder.clone() };
+    let fault =
+        async { try_join_all(ends.iter().map(|end| end.begin(cluster, order.dose))).await.map(drop) };
+    let seen = ground.prove(injector, ends.iter().map(post).collect(), fault).await?;
     Ok(Landing::new(seen, Reaction::Nothing))
 }
 
@@ -115,13 +101,8 @@ impl End {
             Dose::Delay(delay) => (Fate::Queued(*queue), Some(Job::Delay { queue: *queue, delay })),
         };
         let open = holder.as_ref().map(|holder| holder.port);
-        let ipv6 = match holder.is_none() && route.is_whole_node {
-            true => firewall::rules_for_ipv6(chain, fate),
-            false => String::new(),
-        };
-        let queue = beside.as_ref().map(|_| queue.to_string()).unwrap_or_default();
-        let args =
-            vec![chain.clone(), firewall::rules(chain, &route.packets, fate, open), ipv6, queue];
+        let mut args = firewall::arguments(chain, &route.packets, fate, open);
+        args.push(beside.as_ref().map(|_| queue.to_string()).unwrap_or_default());
         Task { fault: [AWAIT_READER, LOAD].concat(), undo: [REMOVE, DRAIN].concat(), args, beside }
     }
 
@@ -137,21 +118,18 @@ impl End {
         let args: Vec<_> = args.iter().map(String::as_str).collect();
         engine.script(node, &fault, &args).await.map(drop)
     }
-
-    async fn ping(&self, cluster: &Cluster, count: u16, patience: Duration) -> Result<RoundTrips> {
-        let ping = Ping { from: self.route.from, to: self.route.to, count, patience };
-        let answer = match &self.holder {
-            Some(holder) => holder.ping(cluster, ping).await?,
-            None => tool::run(power::engine(cluster)?, &self.route.node, &Job::Ping(ping)).await?,
-        };
-        serde_json::from_str(&answer).with_context(|| format!("on {}: {answer}", self.route.node))
-    }
 }
 
 impl Entry {
-    /// Round trips have shown the effect. By now, another fault may have taken their far end.
+    fn witness(self) -> Option<Post> {
+        if let Self::DismissWitness(post) = self { Some(post) } else { None }
+    }
+
+    /// Handshakes have shown the effect. By now, another fault may have taken their far end.
     pub async fn confirm(&self, cluster: &Cluster) -> Result<Observation> {
-        let Self::MendLink(End { chain, route: Route { node, .. }, holder, .. }) = self;
+        let Self::MendLink(End { chain, route: Route { node, .. }, holder, .. }) = self else {
+            return Ok(Ok(()));
+        };
         if let Some(holder) = holder {
             return holder.holds(cluster).await;
         }
@@ -163,7 +141,10 @@ impl Entry {
     }
 
     pub async fn undo(&self, cluster: &Cluster) -> Result<()> {
-        let Self::MendLink(End { chain, queue, route: Route { node, .. }, holder }) = self;
+        let End { chain, queue, route: Route { node, .. }, holder } = match self {
+            Self::MendLink(end) => end,
+            Self::DismissWitness(post) => return post.release(cluster).await,
+        };
         if let Some(holder) = holder {
             return holder.release(cluster).await;
         }
@@ -177,14 +158,40 @@ impl Entry {
     }
 
     pub fn effect(&self) -> Effect {
-        let Self::MendLink(end) = self;
-        Effect::Impaired { held: end.holder.is_some() }
+        match self {
+            Self::MendLink(end) => Effect::Impaired { held: end.holder.is_some() },
+            Self::DismissWitness(_) => Effect::InService,
+        }
     }
 }
 
 impl fmt::Display for Entry {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self::MendLink(End { chain, route, .. }) = self;
-        write!(f, "mend a link, by removing the firewall chain {chain} from {}", route.node)
+        match self {
+            Self::MendLink(End { chain, route, .. }) => {
+                write!(f, "mend a link, by removing the firewall chain {chain} from {}", route.node)
+            }
+            Self::DismissWitness(post) => write!(f, "stop looking at a fault from {}", post.node),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::faults::fault::FaultEntry;
+
+    #[test]
+    fn the_entries_of_earlier_versions_are_still_read() {
+        let packets = json!({"from": ["10.244.1.0/24"], "to": {"all_but": ["10.244.1.0/24"]}});
+        let route = json!({"node": "w", "packets": packets, "is_whole_node": true, "from": "10.244.1.2", "to": "10.244.0.2"});
+        for entry in [
+            json!({"do": "mend_link", "chain": "Z", "queue": 1000, "route": route, "holder": null}),
+            json!({"do": "reconnect", "chain": "Z", "node": "w", "address": "172.18.0.2"}),
+        ] {
+            let words = FaultEntry::try_from(entry).unwrap().words;
+            assert!(words.ends_with("the firewall chain Z from w"), "{words}");
+        }
     }
 }
