@@ -72,7 +72,7 @@ impl Fault for Partition {
             entries.push((victim, entry));
             posts.push((post, Task { fault: LOAD.into(), undo: REMOVE.into(), args, beside: None }));
         }
-        ground.man(injector, entries, posts).await
+        ground.prepare(injector, entries, posts).await
     }
 
     async fn inject(

@@ -72,12 +72,13 @@ fn probes_fail_while_the_name_does_not_resolve() {
 
 #[test]
 #[ignore = "needs a cluster"]
-fn a_fault_that_kubernetes_misses_fails_a_broken_check_and_proves_nothing_else() {
+fn a_fault_that_no_probe_sees_is_judged_without_waiting_for_a_reaction() {
     let report = with_own_config("@unnoticed", 1);
     assert_stops_at(&report, "fail", r#""blind" recovers within 30s"#, "blind");
-    let last = report.scenario()["steps"].as_array().unwrap().last().unwrap();
-    assert_eq!(last["verdict"], "inconclusive");
-    assert!(last["detail"].as_str().unwrap().contains("is still an endpoint"), "{last}");
+    let steps = report.scenario()["steps"].as_array().unwrap();
+    assert_eq!(steps.last().unwrap()["verdict"], "pass");
+    let waited: u64 = steps[4..].iter().map(|step| step["duration_ms"].as_u64().unwrap()).sum();
+    assert!(waited < 120_000, "{waited}");
 }
 
 #[test]

@@ -74,7 +74,7 @@ pub async fn prepare(injector: &mut Injector<'_>, victims: &Victims, order: &Ord
         posts.push((post, end.task(order.dose)));
         entries.push((victim, Entry::MendLink(end)));
     }
-    ground.man(injector, entries, posts).await
+    ground.prepare(injector, entries, posts).await
 }
 
 pub async fn inject(

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::paths::{Path, Scene, Survey};
 use super::route::{self, Route};
 use super::{Entry, effect};
-use crate::cluster::{Cluster, Observation};
+use crate::cluster::{Cluster, Observation, full_name, namespaces_of};
 use crate::error::NoEvidence;
 use crate::faults::fault::Order;
 use crate::faults::means::holder::{self, Holder, Task};
@@ -72,23 +72,18 @@ impl<'a> Ground<'a> {
         order: &'a Order,
     ) -> Result<Self> {
         let (cluster, everything) = (injector.cluster, ListParams::default());
-        // The API server's Service is the one that lies outside every fault.
-        let mut wider = cluster.clone();
-        if !wider.namespaces.is_empty() {
-            wider.namespaces.insert("default".into());
-        }
-        let (nodes, pods, mut services, slices) = tokio::try_join!(
+        let (nodes, pods, mut services, mut slices) = tokio::try_join!(
             cluster.nodes(),
             async { Ok(Api::all(cluster.client.clone()).list(&everything).await?.items) },
-            wider.list::<Service>(),
-            wider.list::<EndpointSlice>(),
+            cluster.list::<Service>(),
+            cluster.list::<EndpointSlice>(),
         )?;
-        let namespaces = cluster.namespaces.clone();
-        services.retain(|Service { metadata, .. }| {
-            metadata.name.as_deref() == Some("kubernetes")
-                || namespaces.is_empty()
-                || metadata.namespace.as_ref().is_some_and(|one| namespaces.contains(one))
-        });
+        // The API server's Service lies outside every fault, so it serves where the stack's do not.
+        if !services.iter().any(|service| full_name(service) == "default/kubernetes") {
+            services.extend(cluster.api("default").get_opt("kubernetes").await?);
+            slices.extend(cluster.within("default").list::<EndpointSlice>().await?);
+        }
+        let namespaces = namespaces_of(injector.config);
         let out = earlier(injector, order).iter().filter(|entry| entry.undo.is_outage());
         let lost = out.filter_map(|entry| entry.victim.clone()).collect();
         let survey = Survey { nodes, pods, services, slices, namespaces, lost };
@@ -105,7 +100,7 @@ impl<'a> Ground<'a> {
     }
 
     /// Writes a fault's entries, and readies its posts and one more on its far side.
-    pub async fn man(
+    pub async fn prepare(
         &self,
         injector: &mut Injector<'_>,
         entries: Vec<(String, impl Serialize)>,
