@@ -106,7 +106,10 @@ pub enum Notice {
 pub enum Reaction {
     Nothing,
     /// Stop sending traffic to these nodes, or to the pods with these uids.
-    EndpointsGone { victims: BTreeMap<String, Notice>, since: Instant },
+    EndpointsGone {
+        victims: BTreeMap<String, Notice>,
+        since: Instant,
+    },
     /// Replace the old pods.
     Rollout,
 }

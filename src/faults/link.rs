@@ -123,7 +123,11 @@ impl<W: Wording> Fault for Link<W> {
         link::prepare(injector, victims, order).await
     }
 
-    async fn inject(injector: &mut Injector<'_>, victims: &Victims, order: &Order) -> Result<Landing> {
+    async fn inject(
+        injector: &mut Injector<'_>,
+        victims: &Victims,
+        order: &Order,
+    ) -> Result<Landing> {
         link::inject(injector, victims, order).await
     }
 

@@ -15,9 +15,9 @@ use super::means::link::{Ground, Post, Route};
 use super::means::power;
 use super::victims::Victims;
 use super::{Injector, Landing};
+use crate::cluster::KindCluster;
 use crate::cluster::rights::Need;
 use crate::cluster::{Cluster, Observation};
-use crate::cluster::KindCluster;
 use crate::configuration::Config;
 use crate::history::Action;
 use crate::sentences::{Scope, Sentence};
@@ -58,7 +58,8 @@ impl Fault for Partition {
         let ground = Ground::survey(injector, victims, order).await?;
         let (mut entries, mut posts) = (Vec::new(), Vec::new());
         for (index, (victim, route)) in ground.routes()?.into_iter().enumerate() {
-            let (chain, post) = (chain(victims, order, index), Post::new(injector.cluster, &route.node));
+            let (chain, post) =
+                (chain(victims, order, index), Post::new(injector.cluster, &route.node));
             let open = post.holder.as_ref().map(|holder| holder.port);
             let args = firewall::arguments(&chain, &route.packets, Fate::Cut, open);
             let entry = match post.holder.clone() {
@@ -70,7 +71,8 @@ impl Fault for Partition {
                 }
             };
             entries.push((victim, entry));
-            posts.push((post, Task { fault: LOAD.into(), undo: REMOVE.into(), args, beside: None }));
+            posts
+                .push((post, Task { fault: LOAD.into(), undo: REMOVE.into(), args, beside: None }));
         }
         ground.prepare(injector, entries, posts).await
     }
@@ -155,7 +157,8 @@ fn chain(victims: &Victims, order: &Order, index: usize) -> String {
 /// Whether a connection from the control plane to `address` gets no answer, not even a refusal.
 /// Handshakes between pods have proven the cut, and this shows that it lasts.
 async fn is_silent(kind: &KindCluster, address: IpAddr) -> Result<bool> {
-    let script = r#"curl --silent --globoff --noproxy '*' --max-time 0.5 "http://$1" >/dev/null || echo $?"#;
+    let script =
+        r#"curl --silent --globoff --noproxy '*' --max-time 0.5 "http://$1" >/dev/null || echo $?"#;
     let port = SocketAddr::new(address, 1).to_string();
     let code = kind.engine.script(&kind.control_plane(), script, &[&port]).await?;
     // curl's code for a time-out.

@@ -11,18 +11,18 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use futures::future::try_join_all;
-use futures::stream::{FuturesUnordered, TryStreamExt};
+use futures::stream::{self, StreamExt, TryStreamExt};
 use rustix::net::sockopt::{set_socket_linger, set_tcp_quickack};
 use rustix::thread::move_into_link_name_space;
 use tokio::net::TcpSocket;
 use tokio::sync::Semaphore;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{Answers, Dial};
 
-/// The handshakes of one dial are this far apart, unless all would then take longer than `SPREAD`.
-const GAP: Duration = Duration::from_millis(10);
-const SPREAD: Duration = Duration::from_millis(250);
+/// The handshakes of one dial are spread over rounds, so that one busy moment cannot delay them all.
+const ROUNDS: u16 = 25;
+const LONGEST_GAP_MS: u64 = 15;
 /// A process may be allowed no more than 1,024 open files.
 const MOST_SOCKETS: usize = 800;
 /// conntrack ties a lost SYN's port to the pod that the Service chose, for 120 s. Neither the
@@ -52,16 +52,21 @@ pub fn all(dials: Vec<Dial>) -> Result<Vec<Answers>> {
 }
 
 async fn one(dial: &Dial, enter: impl Fn() -> Result<()>, room: &Semaphore) -> Result<Answers> {
-    let (start, gap) = (Instant::now(), GAP.min(SPREAD / u32::from(dial.count.max(1))));
     let first = fastrand::usize(..SPARE_PORTS.len());
     let attempt = async |number: u16| {
-        sleep_until(start + gap * number.into()).await;
         let _socket = room.acquire().await?;
         enter()?;
         let spare = SPARE_PORTS.start + ((first + usize::from(number)) % SPARE_PORTS.len()) as u16;
         handshake(dial, if dial.is_service { spare } else { 0 }).await
     };
-    let attempts: FuturesUnordered<_> = (0..dial.count).map(attempt).collect();
+    let paced = stream::iter(0..dial.count).then(async |number| {
+        if number % dial.count.div_ceil(ROUNDS) == 0 {
+            // A gap is never made up for, and its random length keeps the dials out of step.
+            sleep(Duration::from_millis(fastrand::u64(1..LONGEST_GAP_MS))).await;
+        }
+        number
+    });
+    let attempts = paced.map(attempt).buffer_unordered(MOST_SOCKETS);
     let (mut answers, mut times) = (Answers::default(), Vec::new());
     for outcome in attempts.try_collect::<Vec<_>>().await? {
         match outcome {

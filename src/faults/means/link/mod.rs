@@ -69,7 +69,8 @@ pub async fn prepare(injector: &mut Injector<'_>, victims: &Victims, order: &Ord
     let (cluster, ground) = (injector.cluster, Ground::survey(injector, victims, order).await?);
     let (mut entries, mut posts) = (Vec::new(), Vec::new());
     for (index, (victim, route)) in ground.routes()?.into_iter().enumerate() {
-        let (chain, post) = (format!("ZONEFALL-{}-{index}", order.id), Post::new(cluster, &route.node));
+        let (chain, post) =
+            (format!("ZONEFALL-{}-{index}", order.id), Post::new(cluster, &route.node));
         let end = End { chain, queue: fastrand::u16(1000..), route, holder: post.holder.clone() };
         posts.push((post, end.task(order.dose)));
         entries.push((victim, Entry::MendLink(end)));
@@ -86,8 +87,9 @@ pub async fn inject(
     let end = |entry| if let Entry::MendLink(end) = entry { Some(end) } else { None };
     let ends: Vec<_> = injector.noted(order).filter_map(end).collect();
     let post = |end: &End| Post { node: end.route.node.clone(), holder: end.holder.clone() };
-    let fault =
-        async { try_join_all(ends.iter().map(|end| end.begin(cluster, order.dose))).await.map(drop) };
+    let fault = async {
+        try_join_all(ends.iter().map(|end| end.begin(cluster, order.dose))).await.map(drop)
+    };
     let seen = ground.prove(injector, ends.iter().map(post).collect(), fault).await?;
     Ok(Landing::new(seen, Reaction::Nothing))
 }

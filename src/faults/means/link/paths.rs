@@ -157,9 +157,8 @@ impl<'a> Scene<'a> {
     }
 
     pub fn paths(&self, witness: &str) -> Vec<Path> {
-        let far_on = |node: &str| {
-            self.spots.iter().find(|spot| spot.side == Side::Far && spot.node == node)
-        };
+        let far_on =
+            |node: &str| self.spots.iter().find(|spot| spot.side == Side::Far && spot.node == node);
         let mut paths = Vec::new();
         for victim in &self.near {
             let own = self.spots.iter().filter(|spot| [&spot.name, &spot.node].contains(&victim));
@@ -182,11 +181,10 @@ impl<'a> Scene<'a> {
 
     /// The paths to a few spots on each side, which packets may reach in different ways.
     fn from(&self, source: &Spot) -> Vec<Path> {
-        let kinds: [&dyn Fn(&&Spot) -> bool; 3] = [
-            &|spot| spot.node != source.node,
-            &|spot| spot.node == source.node,
-            &|spot| spot.namespace == source.namespace,
-        ];
+        let kinds: [&dyn Fn(&&Spot) -> bool; 3] =
+            [&|spot| spot.node != source.node, &|spot| spot.node == source.node, &|spot| {
+                spot.namespace == source.namespace
+            }];
         let mut paths = self.through_services(source);
         for side in [Side::Far, Side::Near, Side::Third] {
             let others = self.spots.iter().filter(|to| to.side == side && to.name != source.name);
@@ -218,7 +216,8 @@ impl<'a> Scene<'a> {
             let spared = all.first().filter(|least| least.0 < 1.0);
             let spared = spared.map(|least| (least, Expect::ServiceSpared(1.0 - least.0)));
             let chosen = hit.into_iter().chain(spared);
-            paths.extend(chosen.filter_map(|((_, name, to), expect)| path(from, name, *to, expect)));
+            paths
+                .extend(chosen.filter_map(|((_, name, to), expect)| path(from, name, *to, expect)));
         }
         paths
     }
@@ -238,7 +237,8 @@ impl<'a> Scene<'a> {
         let is_its = |slice: &&EndpointSlice| {
             let name = |name: &Option<String>| name.clone().unwrap_or_default();
             slice.namespace() == service.namespace()
-                && slice.labels().get("kubernetes.io/service-name") == service.metadata.name.as_ref()
+                && slice.labels().get("kubernetes.io/service-name")
+                    == service.metadata.name.as_ref()
                 && (slice.address_type == "IPv6") == is_ipv6
                 && slice.ports.iter().flatten().any(|one| name(&one.name) == name(&port.name))
         };
@@ -295,8 +295,7 @@ mod tests {
         for (number, node) in ["a", "b", "c"].into_iter().enumerate() {
             for (last, namespace) in ["shop", NAMESPACE].into_iter().enumerate() {
                 let container = json!({"name": "c", "image": "", "imageID": "", "ready": true, "restartCount": 0, "containerID": "x://y", "state": {"running": {}}});
-                let addresses =
-                    [format!("10.0.{number}.{last}"), format!("fd00::{number}:{last}")];
+                let addresses = [format!("10.0.{number}.{last}"), format!("fd00::{number}:{last}")];
                 let status = json!({"podIPs": addresses.map(|ip| json!({"ip": ip})), "containerStatuses": [container]});
                 let (name, spec) = (
                     json!({"namespace": namespace, "name": node}),
@@ -306,11 +305,9 @@ mod tests {
             }
             ends.push(json!({"addresses": [], "nodeName": node, "targetRef": {"namespace": "shop", "name": node}}));
         }
-        let spec =
-            json!({"clusterIPs": ["10.96.0.9"], "ports": [{"port": 80}], "sessionAffinity": affinity});
+        let spec = json!({"clusterIPs": ["10.96.0.9"], "ports": [{"port": 80}], "sessionAffinity": affinity});
         let name = json!({"namespace": "shop", "name": "web", "labels": {"kubernetes.io/service-name": "web"}});
-        let slice =
-            json!({"metadata": name, "addressType": "IPv4", "endpoints": ends, "ports": [{"name": ""}]});
+        let slice = json!({"metadata": name, "addressType": "IPv4", "endpoints": ends, "ports": [{"name": ""}]});
         Survey {
             nodes: Nodes::example(&[("a", "a"), ("b", "b"), ("c", "c")]),
             pods: from_value(pods.into()).unwrap(),
