@@ -17,7 +17,13 @@ spec:
       containers:
         - name: web
           image: python:3.13-slim
-          command: [python3, -m, http.server, "8080"]
+          command:
+            - python3
+            - -c
+            - |
+              import http.server as h
+              h.ThreadingHTTPServer.request_queue_size = 1024
+              h.test(h.SimpleHTTPRequestHandler, port=8080, bind="0.0.0.0")
           ports: [{containerPort: 8080}]
           readinessProbe:
             exec: {command: [bash, -c, ": </dev/tcp/127.0.0.1/8080"]}

@@ -41,8 +41,17 @@ pub fn second_dials(dose: Dose, looks: Vec<(Path, Answers)>) -> Vec<(Path, Answe
         let mut closed = own.filter(|(path, _)| path.to.port() == CLOSED_PORT).peekable();
         closed.peek().is_some() && closed.all(|(_, before)| before.accepted > 0)
     };
+    // A busy server drops handshakes, so an open port serves only where the closed one is barred.
+    let is_spare = |path: &Path| {
+        let closed = (path.from, (path.to.ip(), CLOSED_PORT).into());
+        let works = |(other, before): &(Path, Answers)| {
+            (other.from, other.to) == closed && before.answered > 0
+        };
+        path.to.port() != CLOSED_PORT && looks.iter().any(works)
+    };
     let (mut chosen, mut measured) = (Vec::new(), BTreeSet::new());
-    for (path, before) in looks.iter().filter(|(path, _)| !is_meshed(path.from)) {
+    for (path, before) in looks.iter().filter(|(path, _)| !is_meshed(path.from) && !is_spare(path))
+    {
         let mut count = before.sent;
         let mut patience = before.slowest * 2 + Duration::from_millis(300);
         match (&path.expect, dose) {
@@ -80,7 +89,10 @@ pub fn judge(
         let [from, to] = &path.names;
         let wrong = |why| format!("from {from} to {to} at {}, {why}", path.to);
         match &path.expect {
-            Expect::Hit(victim) => proofs.push((victim, hit(dose, before, after).map_err(wrong)?)),
+            Expect::Hit(victim) => {
+                let seen = hit(dose, before, after).map_err(wrong)?;
+                proofs.push((victim, added(before, after), seen));
+            }
             Expect::ServiceHit(share) => {
                 felt(dose, *share, before, after).map_err(wrong)?;
                 services += 1;
@@ -93,12 +105,17 @@ pub fn judge(
     }
     let mut seen = Vec::new();
     for victim in victims {
-        let Some((_, proof)) = proofs.iter().find(|(one, _)| *one == victim) else {
+        // A busy moment lengthens some paths, and a delay that is too long lengthens them all.
+        let own = proofs.iter().filter(|(one, ..)| *one == victim);
+        let Some((_, added, proof)) = own.min_by_key(|(_, added, _)| *added) else {
             return Err(format!(
                 "no TCP connection between {victim} and the far side was answered even before, so \
                  nothing can be measured; a NetworkPolicy or a service mesh may be in the way"
             ));
         };
+        if matches!(dose, Dose::Delay(delay) if *added > delay.mul_f64(1.5) + NOISE) {
+            return Err(format!("for {victim}, {proof}"));
+        }
         seen.push(proof.clone());
     }
     seen.dedup();
@@ -106,15 +123,18 @@ pub fn judge(
     Ok(format!("{seen} (TCP paths hit: {hit}, through a Service: {services}, spared: {spared})"))
 }
 
+fn added(before: &Answers, after: &Answers) -> Duration {
+    after.fastest.saturating_sub(before.fastest)
+}
+
 fn hit(dose: Dose, before: &Answers, after: &Answers) -> Observation<String> {
     let (holds, seen) = match dose {
         Dose::Whole if after.answered == 0 => (true, "no connection is answered".into()),
         Dose::Whole => (false, "connections are still answered".into()),
         Dose::Delay(delay) => {
-            let added = after.fastest.saturating_sub(before.fastest);
-            let most = delay.mul_f64(1.5) + NOISE;
+            let added = added(before, after);
             let seen = format!("a round trip takes {:.1} ms longer", added.as_secs_f64() * 1000.0);
-            ((delay.mul_f64(0.9)..=most).contains(&added), seen)
+            (added >= delay.mul_f64(0.9), seen)
         }
         Dose::Loss(percent) => {
             let lost = 100.0 * f64::from(after.sent - after.answered) / f64::from(after.sent);
@@ -139,7 +159,7 @@ fn felt(dose: Dose, share: f64, before: &Answers, after: &Answers) -> Observatio
 fn unharmed(dose: Dose, before: &Answers, after: &Answers) -> Observation {
     match dose {
         _ if after.answered == 0 => Err("connections should still work, and none does".into()),
-        Dose::Delay(delay) if after.fastest >= before.fastest + delay.mul_f64(0.9).max(NOISE) => {
+        Dose::Delay(delay) if added(before, after) >= delay.mul_f64(0.9).max(NOISE) => {
             Err("connections should be no slower, and are".into())
         }
         _ => Ok(()),
