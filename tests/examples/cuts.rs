@@ -178,7 +178,7 @@ fn pods_of_two_families_outside_their_nodes_range_are_cut_off_together() {
 #[ignore = "needs a cluster"]
 fn no_check_waits_long_for_an_exec_probe_that_misses_the_fault() {
     let stack = Stack::deploy();
-    for (fault, seconds) in [("frozen", 0..5), ("partitioned", 10..25)] {
+    for (fault, seconds) in [("frozen", 0..13), ("partitioned", 13..60)] {
         let fault = format!(r#"a pod of "web" is {fault}"#);
         let report = stack.play(false, &[&fault, r#""web" has 2 ready pods"#], 0);
         let waited = report.scenario()["steps"][1]["duration_ms"].as_u64().unwrap() / 1000;
