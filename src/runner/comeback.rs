@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use futures::TryFutureExt;
 
 use super::ending::blame_the_stack;
 use super::play::Play;
 use super::steps::{heal, stores};
-use crate::deploy::back_within;
+use crate::deploy::{back_within, until_healthy};
 use crate::history::{Event, Millis};
 use crate::host::clock;
 use crate::host::progress::Activity;
@@ -34,7 +35,8 @@ pub async fn watch(play: &mut Play) -> Result<Millis> {
         .iter_mut()
         .any(|done| done.is_rollout() && done.reaction_so_far().is_none());
     if play.disturbances.was_ready && !is_stuck {
-        let ready = play.stage.cluster().until_ready(limit).await;
+        let (cluster, config) = (play.stage.cluster(), play.stage.config());
+        let ready = cluster.until_ready(limit).and_then(|()| until_healthy(cluster, config, limit)).await;
         blame_the_stack(play, ready).await?;
         if std::mem::take(&mut play.disturbances.unsettled) {
             let whole = stores::until_stores_are_whole(play).await;

@@ -3,15 +3,15 @@
 #[cfg(target_os = "linux")]
 mod delay;
 #[cfg(target_os = "linux")]
+mod dial;
+#[cfg(target_os = "linux")]
 mod disk;
 #[cfg(target_os = "linux")]
 mod guard;
 #[cfg(target_os = "linux")]
-mod ping;
-#[cfg(target_os = "linux")]
 mod write_back;
 
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -31,8 +31,8 @@ pub enum Job {
         queue: u16,
         delay: Duration,
     },
-    /// Answers [`RoundTrips`].
-    Ping(Ping),
+    /// Tries them all at once, and gives the [`Answers`] of each.
+    Dial(Vec<Dial>),
     /// Writes this text to [`SYNCED`] on each disk, and syncs it.
     Canary(String),
     /// Takes the node's links down, writes this text to [`UNSYNCED`], and shuts the disks down.
@@ -44,22 +44,26 @@ pub enum Job {
     WriteBack,
 }
 
-/// Echo requests from an address of the node or of one of its pods.
+/// TCP handshakes from an address of the node or of one of its pods.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Ping {
-    pub from: Ipv4Addr,
-    pub to: Ipv4Addr,
+pub struct Dial {
+    pub from: IpAddr,
+    pub to: SocketAddr,
+    pub is_service: bool,
     pub count: u16,
-    /// How long the last answer is waited for.
+    /// How long each answer is waited for.
     pub patience: Duration,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct RoundTrips {
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Answers {
+    /// None is sent from a pod that has gone.
     pub sent: u16,
+    /// A reset is an answer too, unless it comes through a Service.
     pub answered: u16,
-    /// Of those that were answered.
-    pub median: Duration,
+    pub accepted: u16,
+    pub fastest: Duration,
+    pub slowest: Duration,
 }
 
 /// Moves into the node's own files, from a container that shares its processes.
@@ -76,7 +80,7 @@ impl Job {
         let on_disk = || guard::Disk::open(CLAIMS);
         let on_both = || BOTH.into_iter().map(guard::Disk::open).collect::<Result<Vec<_>>>();
         match self {
-            Self::Ping(ping) => return Ok(serde_json::to_string(&ping::round_trips(ping)?)?),
+            Self::Dial(dials) => return Ok(serde_json::to_string(&dial::all(dials)?)?),
             Self::Delay { queue, delay } => delay::hold(queue, delay),
             Self::Canary(text) => {
                 on_both()?.iter().try_for_each(|one| disk::sync_canary(one, &text))

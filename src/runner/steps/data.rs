@@ -10,6 +10,7 @@ use super::checks::evidence;
 use super::watched;
 use crate::cluster::full_name;
 use crate::cluster::pods::Lost;
+use crate::faults::means::disk;
 use crate::history::{
     Action, Check, Fault, Holding, Millis, Operation, ReadBack, StalenessCheck, Traffic,
 };
@@ -45,7 +46,7 @@ pub fn unsynced_kept(play: &Play) -> Option<Check> {
     let cuts_power = |fault: &Fault| {
         fault.action == Action::CutPower || (is_kill(fault) && !fault.nodes.is_empty())
     };
-    let keeps_cache = play.stage.cluster().kind.is_some() && play.stage.config().disk.is_none();
+    let keeps_cache = play.stage.cluster().kind.is_some() && disk::are_off(play.stage.config());
     let is_spared = faults().any(|done| is_kill(&done.fault))
         && (keeps_cache || !faults().any(|done| cuts_power(&done.fault)));
     (is_spared || unintended.is_some()).then_some(Check::UnsyncedKept { unintended })

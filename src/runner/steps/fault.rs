@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::stores;
 use crate::cluster::full_name;
 use crate::faults::Order;
+use crate::faults::means::disk;
 use crate::faults::guards::Situation;
 use crate::faults::victims::{Candidates, Victims};
 use crate::history::{Action, Fault};
@@ -56,6 +57,8 @@ pub async fn inject(
     let order = Order { id, action, dose, peers, earlier };
     expect_allowed(play, &victims, &order).await?;
     play.changes.injector().prepare(&victims, &order).await?;
+    let killed = if action == Action::Kill { &victims.nodes[..] } else { &[] };
+    let spared = disk::spared(play.stage.cluster(), play.stage.config(), killed).await?;
 
     let done = play.disturbances.begin(Fault {
         id,
@@ -65,7 +68,7 @@ pub async fn inject(
         pods: victims.pods.iter().map(full_name).collect(),
         peers: order.peers.iter().flat_map(Victims::names).collect(),
     });
-    (done.victim, done.peer) = (Some(victim), peer);
+    (done.victim, done.peer, done.spared) = (Some(victim), peer, spared);
     if let Some(fleet) = play.clients.fleet.as_ref().filter(|_| action.has_inside()) {
         fleet.note_inside(&victims.nodes, action.ends_processes());
     }

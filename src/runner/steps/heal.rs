@@ -8,7 +8,7 @@ use kube::ResourceExt;
 
 use super::{fault, stores};
 use crate::cluster::{Cluster, Timeout, full_name, nothing_in, pods};
-use crate::deploy::READY;
+use crate::deploy::{READY, back_within, until_healthy};
 use crate::error::{BadInput, listing};
 use crate::faults::{JournalEntry, recovery};
 use crate::history::{Action, Event, Millis, Moment};
@@ -136,6 +136,10 @@ async fn undo(
     let whole = stores::until_stores_are_whole(play).await;
     blame_the_stack(play, whole).await?;
     play.disturbances.unsettled = !play.changes.faulted().is_empty();
+    if !play.disturbances.unsettled && play.disturbances.was_ready {
+        let (cluster, config) = (play.stage.cluster(), play.stage.config());
+        blame_the_stack(play, until_healthy(cluster, config, back_within(config)).await).await?;
+    }
     faults.iter().for_each(|&id| play.disturbances.faults[id].is_healed = true);
     play.clients.fleet.iter().for_each(|fleet| fleet.note_outside(&back));
     play.disturbances.reacted_at = Some(play.stage.record(Event::Healed { faults }));
