@@ -36,7 +36,8 @@ pub async fn watch(play: &mut Play) -> Result<Millis> {
         .any(|done| done.is_rollout() && done.reaction_so_far().is_none());
     if play.disturbances.was_ready && !is_stuck {
         let (cluster, config) = (play.stage.cluster(), play.stage.config());
-        let ready = cluster.until_ready(limit).and_then(|()| until_healthy(cluster, config, limit)).await;
+        let ready =
+            cluster.until_ready(limit).and_then(|()| until_healthy(cluster, config, limit)).await;
         blame_the_stack(play, ready).await?;
         if std::mem::take(&mut play.disturbances.unsettled) {
             let whole = stores::until_stores_are_whole(play).await;

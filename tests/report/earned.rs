@@ -225,13 +225,26 @@ proptest! {
 #[test]
 fn a_replica_that_lacks_its_rows_fails_though_the_tokens_are_right() {
     let code = |samples: &str| {
-        let keyspace = Keyspace { name: "k".into(), strategy: "SimpleStrategy".into(), factors: [("replication_factor".into(), 1)].into() };
+        let keyspace = Keyspace {
+            name: "k".into(),
+            strategy: "SimpleStrategy".into(),
+            factors: [("replication_factor".into(), 1)].into(),
+        };
         let member = Member { zone: Some("a".into()), tokens: vec![1], ..Member::default() };
         let seen = Ok(Ring { keyspaces: vec![keyspace], members: vec![member] });
-        let check = Check::Keyspaces { which: Which::Every, claim: KeyspaceClaim::Zones(1), seen, samples: None };
+        let check = Check::Keyspaces {
+            which: Which::Every,
+            claim: KeyspaceClaim::Zones(1),
+            seen,
+            samples: None,
+        };
         let mut story = Story::healthy();
         let end = story.entries.pop();
-        story.step(END, r#"keyspace "k" has a replica of every row in 1 zone"#, [Event::Checked(check)]);
+        story.step(
+            END,
+            r#"keyspace "k" has a replica of every row in 1 zone"#,
+            [Event::Checked(check)],
+        );
         story.entries.extend(end);
         let dir = folder(&run(&[story]));
         let with = format!(r#""samples":{samples},"check":"keyspaces""#);
