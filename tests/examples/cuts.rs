@@ -170,8 +170,8 @@ fn pods_of_two_families_outside_their_nodes_range_are_cut_off_together() {
     let report = stack.expect_landings(true, &[PARTITION]);
     let clients = report.scenario()["targets"]["web"]["clients"].as_array().unwrap();
     let inside = clients.iter().find(|client| client["inside_fault"] == true).unwrap();
-    let [failed, all] = ["failed", "probes"].map(|figure| inside[figure].as_f64().unwrap());
-    assert!(failed > 100.0 && failed / all < 0.75, "{inside}");
+    let [failed, down] = ["failed", "down_ms"].map(|figure| inside[figure].as_u64().unwrap());
+    assert!(failed > 100 && down < 25_000, "{inside}");
 }
 
 #[test]

@@ -19,6 +19,7 @@ const LOSS_TOLERANCE: f64 = 3.0;
 /// A shorter delay cannot be told from a busy moment on a path that is not measured.
 const NOISE: Duration = Duration::from_millis(20);
 /// The kernel sends a lost SYN again after a second, and an answer to that would hide the loss.
+/// Through a Service, it may even go to another endpoint.
 const BEFORE_RESEND: Duration = Duration::from_millis(800);
 
 /// The handshakes to try before the fault, unless it would take too many to show anything.
@@ -68,9 +69,9 @@ pub fn second_dials(dose: Dose, looks: Vec<(Path, Answers)>) -> Vec<(Path, Answe
             _ => {}
         }
         match dose {
-            Dose::Whole => {}
+            Dose::Whole if !path.is_service() => {}
             Dose::Delay(delay) => patience += delay * 2,
-            Dose::Loss(_) => patience = patience.min(before.fastest + BEFORE_RESEND),
+            Dose::Whole | Dose::Loss(_) => patience = patience.min(before.fastest + BEFORE_RESEND),
         }
         let (from, to, is_service) = (path.from, path.to, path.is_service());
         chosen.push((path.clone(), *before, Dial { from, to, is_service, count, patience }));
