@@ -12,11 +12,6 @@ pub struct BadInput(pub String);
 #[error("{0}")]
 pub struct NoEvidence(pub String);
 
-/// A fault has nothing to act on where it is aimed. A search need not count such a trial.
-#[derive(Debug, thiserror::Error)]
-#[error("nothing is there to hit")]
-pub struct NothingToHit;
-
 /// The stack did not come back from a fault, which is a failure and no trouble of ours.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]

@@ -111,7 +111,7 @@ impl Cluster {
     }
 
     /// Learns the secrets, and says whether pods' logs may be saved.
-    pub(super) async fn may_save_logs(&self) -> bool {
+    pub async fn may_save_logs(&self) -> bool {
         allows(self.objection(self.learn_secrets().await))
     }
 

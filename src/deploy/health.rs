@@ -94,12 +94,16 @@ mod tests {
 
     /// Waits for two commands, `first` and this script as `quorum`, in a folder of their own.
     async fn wait(script: &str, seconds: u64) -> (Result<()>, tempfile::TempDir) {
-        let cluster =
-            fake::serve(|_| (200, json!({"metadata": {}, "data": {"k": "aHVudGVyMg=="}}))).await;
+        let cluster = fake::serve(|_| {
+            (
+                200,
+                json!({"metadata": {}, "items": [{"metadata": {}, "data": {"k": "aHVudGVyMg=="}}]}),
+            )
+        })
+        .await;
         let text = json!({
             "commands": {"first": ["sh", "-c", "echo >>rounds"], "quorum": ["sh", "-c", script]},
             "healthy": ["first", "quorum"],
-            "targets": {"db": {"redis": {"service": "a/b", "password": {"secret": "a/b", "key": "k"}}}},
         });
         let dir = tempfile::tempdir().unwrap();
         let config = crate::configuration::read(&Source::new("zonefall.yaml", &text.to_string())).0;

@@ -17,6 +17,9 @@ pub struct Background {
     pub values: Vec<(String, Vec<String>)>,
     /// What could not be looked at, and why.
     pub gaps: Vec<String>,
+    /// The evidence has no logs of pods, since they might hold a secret.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_logs: bool,
 }
 
 impl Background {
@@ -25,6 +28,7 @@ impl Background {
         self.findings.extend(more.findings);
         self.values.extend(more.values);
         self.gaps.extend(more.gaps);
+        self.lacks_logs |= more.lacks_logs;
     }
 
     /// The members of a target's store, by pod. A store with several streams has each member once

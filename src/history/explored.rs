@@ -16,8 +16,6 @@ pub enum Explored {
     /// The scenario was inconclusive, and is played once more. If it ended during an outage of unknown
     /// length, its fault then lasts longer.
     CutShort,
-    /// The scenario's fault had nothing to act on, as that of a disk with no volume on it has not.
-    Pointless,
     /// The scenario is the smallest so far that breaks the promise as the latest trial did.
     Found { feature: String, cause: Cause },
     /// The latest trial broke the promise for the reason that this feature shows.

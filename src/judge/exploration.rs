@@ -185,15 +185,11 @@ impl Reader {
                     self.all.unsettling.push(self.all.trials.len());
                 }
                 let (promise, duration_ms) = (self.promise.clone(), result.duration_ms);
-                let is_noted = |note| record.explored.contains(&note);
-                let is_replayed = is_false_start || is_noted(Explored::CutShort);
+                let is_replayed = is_false_start || record.explored.contains(&Explored::CutShort);
                 self.unplayed = (is_replayed && purpose == Purpose::Search).then(|| steps.clone());
                 let trial = Trial { steps, verdict, promise, duration_ms, scenario, cell };
                 match (purpose, self.all.findings.last_mut().filter(|_| self.is_found)) {
                     _ if is_replayed => {}
-                    (Purpose::Search, _) if is_noted(Explored::Pointless) => {
-                        self.left = self.left.saturating_sub(1);
-                    }
                     (Purpose::Shrink, finding) => {
                         let is_stray =
                             finding.is_some_and(|one| !failed.contains(&one.cause.failed));
@@ -240,7 +236,7 @@ impl Reader {
                 let earlier = self.all.findings.iter_mut().rfind(|one| one.feature == feature);
                 earlier.into_iter().for_each(|finding| finding.also.push(self.all.trials.len()));
             }
-            Explored::Mapped { .. } | Explored::CutShort | Explored::Pointless => {}
+            Explored::Mapped { .. } | Explored::CutShort => {}
             Explored::Exhausted => self.left = 0,
         }
     }

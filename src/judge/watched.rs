@@ -62,8 +62,10 @@ impl<'a> Watched<'a> {
         self.carried.iter().copied().chain(self.series.latencies(self.due.clone()))
     }
 
+    /// How many a report speaks of. Those in flight matter to it only if one has failed.
     pub fn count(&self) -> u64 {
-        self.carried.len() as u64 + (self.due.end - self.due.start)
+        let any_failed = self.carried.iter().any(|(number, _)| self.series.has_failed(*number));
+        (self.due.end - self.due.start) + if any_failed { self.carried.len() as u64 } else { 0 }
     }
 
     /// Ascending.

@@ -111,9 +111,10 @@ fn groups(target: &str, like: Option<&str>, description: &Description) -> Vec<Gr
     }
 }
 
-/// Records the values that the releases have now.
+/// Records the values that the releases have now, and whether the evidence will lack logs.
 pub async fn values(play: &Play) {
-    let mut seen = Background::default();
+    let lacks_logs = !play.stage.cluster().may_save_logs().await;
+    let mut seen = Background { lacks_logs, ..Background::default() };
     // A run that deploys nothing may lack helm and helmfile.
     for release in in_time(play.stage.stack().every_release()).await.unwrap_or_default() {
         if let Ok(values) = in_time(release.values()).await {

@@ -15,9 +15,9 @@ use super::window::Windows;
 use super::{Update, steps};
 use crate::agents::{self, Agent};
 use crate::cluster::pods;
-use crate::error::{NoEvidence, NothingToHit, trouble};
+use crate::error::{NoEvidence, trouble};
 use crate::faults::{keep_holding, recovery};
-use crate::history::{Event, Explored, Moment, Trouble, TroubleKind};
+use crate::history::{Event, Moment, Trouble, TroubleKind};
 use crate::judge::{self, Verdict};
 
 /// The parts of a scenario that is being played. Each has a file of its own.
@@ -105,9 +105,6 @@ impl Play {
         };
         if let Err(error) = result.and(run.recorder.check()) {
             self.trouble = Some(self.trouble_of(&error).await);
-            if error.is::<NothingToHit>() && self.script.note.is_some() {
-                self.stage.record(Event::Explored(Explored::Pointless));
-            }
         }
         self.stage.record(Event::StepEnded { trouble: self.trouble.clone() });
         let result = run.recorder.read(|record| judge::step(record, index));

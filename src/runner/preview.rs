@@ -28,7 +28,7 @@ pub fn footprint(plan: &Plan, asked: &Asked) -> Vec<String> {
     )];
     if preflight::needs(plan).contains(&Need::Privileged) {
         lines.push(format!(
-            "It would start a privileged pod on each victim's node, in the namespace `{PRIVILEGED_NAMESPACE}`, which it creates if need be."
+            "It would start a privileged pod on each victim's node, and for a fault of the network one on its far side, in the namespace `{PRIVILEGED_NAMESPACE}`, which it creates if need be."
         ));
     }
     let steps = plan.scenarios.iter().flat_map(|scenario| &scenario.steps);

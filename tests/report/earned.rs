@@ -58,7 +58,7 @@ fn a_fault_after_the_last_check_is_unanswered_but_a_command_is_clean_up() {
         };
         let landed = Event::FaultConfirmed { fault: 1, landed: true, detail: String::new() };
         let mut story = Story::healthy();
-        story.step(END, "one more", [Event::FaultStarted(fault), landed]);
+        story.step(END, r#"the command "tidy" is run"#, [Event::FaultStarted(fault), landed]);
         story.judged()
     };
     assert_eq!(closing(Action::Command).verdict, Pass);
@@ -82,8 +82,14 @@ fn a_check_or_a_fault_with_no_line_of_its_own_gets_no_tick() {
 
 #[test]
 fn failures_outside_every_window_are_shown_and_change_nothing() {
-    let dir = folder(&run(&[Story::zone_kill(|at| {
+    // A claim that the target was hurt does not last, so nothing looks at the heal.
+    let hurt = Story::zone_kill(|at| {
         (CLOSE - 12_000..CLOSE - 11_900).contains(&at) || (75_000..77_000).contains(&at)
+    });
+    let dir = folder(&run(&[hurt.edit(|event| {
+        if let Event::Checked(check) = event {
+            *check = claim(IsDegraded);
+        }
     })]));
     let output = zonefall("report", &[&dir], &[]);
     assert_eq!(output.code, 0);
@@ -106,6 +112,8 @@ fn an_agent_inside_the_fault_is_shown_apart_from_the_targets_figures() {
     let ended = story.entries.pop().unwrap();
     story.traffic(insider(1, "api", Operation::Request), END, |at| (FAULT..79_000).contains(&at));
     story.entries.push(ended);
+    let healed = story.entries.iter_mut().find(|one| matches!(one.event, Event::Healed { .. }));
+    healed.unwrap().at = T0 + 79_000;
     let dir = folder(&run(&[story]));
     let output = zonefall("report", &[&dir], &[]);
     assert_eq!(output.code, 0);

@@ -63,7 +63,7 @@ fn later_traffic_is_held_to_a_baseline_of_its_own() {
         let web = Traffic { schedule, ..traffic(1, "web", Operation::Request) };
         let mut story = Story::healthy();
         story.traffic(web, END, |at| at == failing_at);
-        story.step(END, "a fault", [Event::Baseline { during: T0 + CLOSE..T0 + CLOSE + 3000 }]);
+        story.step(END, "5s pass", [Event::Baseline { during: T0 + CLOSE..T0 + CLOSE + 3000 }]);
         story
     };
     assert_eq!(with_web(CLOSE + 3000).judged().verdict, Pass);

@@ -132,7 +132,7 @@ fn a_failure_that_never_repeats_is_still_no_pass() {
 fn it_passes_only_with_a_conclusive_trial_of_every_promise() {
     let (unsure, sound) = (|| trying("search", missed()), || trying("search", Story::healthy()));
     let dir =
-        reported(vec![control(), unsure(), sound()], 0, "1 passed, 1 inconclusive; 3 not tried");
+        reported(vec![control(), unsure(), sound()], 3, "1 passed, 1 inconclusive; 3 not tried");
     assert_says(&read(&dir, "junit.xml"), "<skipped");
     reported(vec![control(), unsure()], 3, "no trial was conclusive for P");
     reported(vec![control()], 3, "no trial was conclusive for P");
@@ -180,7 +180,7 @@ fn a_search_passes_only_if_every_trial_reached_a_verdict() {
         (story, notes)
     };
     let (sound, again) = (|| trying("search", Story::healthy()), || noted(missed(), "cut_short"));
-    reported(vec![control(), again(), sound(), noted(missed(), "pointless")], 0, "PASS");
+    reported(vec![control(), again(), sound()], 0, "PASS");
     reported(
         vec![control(), sound(), again(), trying("search", missed())],
         3,

@@ -7,12 +7,15 @@ use crate::judge::{ScenarioResult, TargetResult, bears_name, is_dns};
 use crate::text::{line, uri_path};
 
 pub fn render(result: &ScenarioResult, record: &Record, folder: &str) -> Markup {
-    let hurt = result.targets.iter().filter(|(_, target)| is_hurt(target));
+    let has_logs = !record.background.lacks_logs;
+    let hurt = result.targets.iter().filter(|(_, target)| is_hurt(target) && has_logs);
     html! {
         p.meta {
-            a href=(link(folder, "events.txt")) { "Events" } ", "
-            a href=(link(folder, "pods.json")) { "pod states" } " and "
-            a href=(link(folder, "logs/")) { "logs" } " are in " code { (line(folder)) }
+            a href=(link(folder, "events.txt")) { "Events" } @if has_logs { ", " } @else { " and " }
+            a href=(link(folder, "pods.json")) { "pod states" }
+            @if has_logs { " and " a href=(link(folder, "logs/")) { "logs" } }
+            " are in " code { (line(folder)) }
+            @if !has_logs { ". Logs may hold secrets here, and are kept only with " code { "--logs" } }
         }
         @for (name, _) in hurt {
             @let pods = pods_of(record, name);

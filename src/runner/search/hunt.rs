@@ -105,9 +105,7 @@ impl<'g> Hunt<'_, 'g> {
         round: usize,
     ) -> Result<Played> {
         let played = self.start_clean(promise, trial, purpose, round).await?;
-        let is_pointless =
-            self.ground.run.recorder.read(|record| record.explored.contains(&Explored::Pointless));
-        let is_owed = (purpose == Purpose::Search && !is_pointless) || played.longer.is_some();
+        let is_owed = purpose == Purpose::Search || played.longer.is_some();
         if played.attempt.verdict != Verdict::Inconclusive || !is_owed {
             return Ok(played);
         }

@@ -10,6 +10,7 @@ Feature: A returning etcd member unseats the leader
     And 15s pass
     And everything is healed
     Then "kv" holds no election
+    And no acknowledged write is lost
 
     @bad @known-failure
     Examples: The failure
