@@ -7,7 +7,7 @@ use crate::text::line;
 
 const FINDINGS: usize = 12;
 
-pub fn render(Background { groups, findings, values, gaps }: &Background) -> Markup {
+pub fn render(Background { groups, findings, values, gaps, .. }: &Background) -> Markup {
     html! {
         @if !(groups.is_empty() && findings.is_empty()) { h3 { "Before the fault" } }
         @for group in groups {

@@ -146,14 +146,15 @@ async fn undo(
     Ok(())
 }
 
-/// A node that has booted has no Services and no DNS for its clients until the cluster's own pods
-/// on it are ready.
+/// A node that has booted has no network and no Services for its clients until the cluster's own
+/// DaemonSets are ready on it.
 async fn until_they_can_serve(cluster: &Cluster, nodes: &[String]) -> Result<()> {
     let look = || async {
         let all = cluster.pods_on(nodes).await?;
         let is_awaited = |pod: &&Pod| {
             let stays = !pods::is_finished(pod) && !pods::is_terminating(pod);
-            pod.namespace().as_deref() == Some("kube-system") && stays && !pods::is_ready(pod)
+            let is_system = pod.namespace().as_deref() == Some("kube-system");
+            is_system && pods::owner_kind(pod) == Some("DaemonSet") && stays && !pods::is_ready(pod)
         };
         Ok(nothing_in(all.iter().filter(is_awaited).map(full_name).collect()))
     };

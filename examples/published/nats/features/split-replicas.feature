@@ -11,7 +11,7 @@ Feature: One power cut splits NATS's replicas
     And the command "sync" is run
     When the node of a "nats" follower is partitioned
     And 10s pass
-    And the node of the "nats" leader is killed
+    And the node of the "nats" leader is frozen
     And another node loses power
     And the node of a "nats" follower is healed
     And another node is healed
