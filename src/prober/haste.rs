@@ -1,5 +1,6 @@
 //! When an agent speeds up. A slow record cannot tell an outage from some probes failing, and a fast
-//! one costs the target, so an agent is fast only while probes fail or hang. Pure.
+//! one could overload the target. So an agent is fast only while probes fail or hang, and only where
+//! that is cheap and tells something. Pure.
 
 use std::time::Duration;
 
@@ -10,25 +11,36 @@ pub struct Haste {
     until: Duration,
     /// How long the slower of the latest successes took.
     usual: Option<Duration>,
+    /// Some success has been quick. To speed up on a target that is always slow would pile up requests.
+    is_cheap: bool,
+    failures_in_a_row: u32,
 }
 
 /// No probe hangs that has taken less than this.
 const LEAST_HANG: Duration = Duration::from_millis(150);
 /// Failures that are nearer than this belong to one stretch, all of which must be seen closely.
 const AFTER_A_FAILURE: Duration = Duration::from_secs(5);
+/// A probe that is quicker than this does not cost much.
+const CHEAP: Duration = Duration::from_millis(500);
+/// So many failures in a row have proven an outage, and more would only hinder the recovery.
+const PROOF: u32 = 40;
 
 impl Haste {
     pub fn succeeded(&mut self, took: Duration) {
         self.usual = Some(self.usual.map_or(took, |usual| took.max(usual.mul_f64(0.9))));
+        (self.is_cheap, self.failures_in_a_row) = (self.is_cheap || took < CHEAP, 0);
     }
 
     pub fn failed(&mut self, now: Duration) {
         self.until = self.until.max(now + AFTER_A_FAILURE);
+        self.failures_in_a_row = self.failures_in_a_row.saturating_add(1);
     }
 
     /// `waiting` is for how long the oldest probe in flight has had no answer.
     pub fn is_due(&self, now: Duration, waiting: Duration) -> bool {
-        now < self.until || self.usual.is_some_and(|usual| waiting > LEAST_HANG.max(usual * 3))
+        let hangs = self.usual.is_some_and(|usual| waiting > LEAST_HANG.max(usual * 3));
+        let is_dear = self.usual.is_some() && !self.is_cheap;
+        (now < self.until || hangs) && !is_dear && self.failures_in_a_row < PROOF
     }
 }
 
@@ -37,7 +49,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_failure_or_a_hang_speeds_it_up_and_a_target_that_is_always_slow_does_not() {
+    fn a_failure_or_a_hang_speeds_it_up() {
         let (ms, mut haste) = (Duration::from_millis, Haste::default());
         assert!(!haste.is_due(ms(9000), ms(9000)));
         haste.succeeded(ms(5));
@@ -46,5 +58,16 @@ mod tests {
         assert!(!haste.is_due(ms(0), ms(12_500)));
         haste.failed(ms(1000));
         assert!(haste.is_due(ms(5900), ms(0)) && !haste.is_due(ms(6000), ms(0)));
+    }
+
+    #[test]
+    fn it_spares_a_target_that_is_always_slow_or_is_known_to_be_down() {
+        let (ms, mut slow, mut down) = (Duration::from_millis, Haste::default(), Haste::default());
+        slow.succeeded(ms(12_000));
+        slow.failed(ms(0));
+        (0..PROOF).for_each(|_| down.failed(ms(0)));
+        assert!(!slow.is_due(ms(1), ms(0)) && !down.is_due(ms(1), ms(0)));
+        down.succeeded(ms(5));
+        assert!(down.is_due(ms(1), ms(0)));
     }
 }

@@ -25,8 +25,8 @@ use crate::targets::Work;
 /// How long a record may be late, on top of a probe's timeout: an API server can restart in it.
 const CATCH_UP: Duration = Duration::from_secs(90);
 /// While probes fail or hang, an agent makes this many a second, but at most so many times its rate.
-const TOP_RATE: u32 = 30;
-const MOST_HASTE: u32 = 5;
+const TOP_RATE: u32 = 20;
+const MOST_HASTE: u32 = 4;
 
 /// The agents of one scenario.
 pub struct Fleet {

@@ -43,7 +43,7 @@ fn half_of_the_probes_failing_keeps_serving_and_most_of_them_does_not() {
             let each = (0..rounds).map(|seed| record(rate, by_chance(percent, seed)));
             each.filter(|record| verdict(record, KeepsServing) == wanted).count() as u64
         };
-        // An agent with default settings makes at least 25 a second while probes fail.
+        // An agent with default settings makes at least 20 a second while probes fail.
         let least = if rate < 16 { 0 } else { rounds - rounds / 100 };
         assert!(count(50, Pass) >= least && count(33, Pass) >= least, "at {rate}");
         assert!(count(50, Fail) + count(33, Fail) <= rounds / 100, "at {rate}");

@@ -31,8 +31,8 @@ const MOST_TRAFFICS: usize = 256;
 const POWERS: Range<u32> = 6..28;
 /// How far ahead of the writes the mark is.
 const HEADROOM: Duration = Duration::from_secs(15);
-/// The most probes a second that an agent adds to its rate while they fail.
-const HASTE: u64 = 30;
+/// An agent may speed up to so many probes a second.
+const HASTE: u64 = 20;
 /// How long a start waits for a key to show, before it tells the runner that it has not.
 const SHOWS_IN: Duration = Duration::from_secs(4);
 /// How many requests that are no probes are under way at once.
