@@ -104,9 +104,12 @@ impl Agent {
         zone: Option<String>,
     ) -> Result<Self> {
         let own = cluster.kind.as_ref().filter(|_| !nodes::is_control_plane(node));
+        // The control plane has room to spare, and its own servers must not starve the agent.
+        let cpu = if nodes::is_control_plane(node) { "600m" } else { "200m" };
         let (engine, node) = (own.map(|kind| kind.engine), node.name_any());
         let api = cluster.api::<Pod>(NAMESPACE);
-        let name = api.create(&PostParams::default(), &manifest(image, &node)?).await?.name_any();
+        let name =
+            api.create(&PostParams::default(), &manifest(image, &node, cpu)?).await?.name_any();
         let agent = Self { api, name, node, zone, engine };
         let answers = || async {
             // Its status trails its first answer by up to a second, so no watch tells when to try.
@@ -251,7 +254,7 @@ fn hosts(nodes: &Nodes, own: bool) -> Vec<&Node> {
 }
 
 /// It meets the `restricted` Pod Security level, and holds no credentials.
-fn manifest(image: &str, node: &str) -> Result<Pod> {
+fn manifest(image: &str, node: &str, cpu: &str) -> Result<Pod> {
     Ok(serde_json::from_value(json!({
         "metadata": {"generateName": "zonefall-agent-", "labels": {LABEL.0: LABEL.1}},
         "spec": {
@@ -269,7 +272,7 @@ fn manifest(image: &str, node: &str) -> Result<Pod> {
                 "imagePullPolicy": "IfNotPresent",
                 "args": ["agent"],
                 // A starved agent misses probes. A CPU limit would starve it.
-                "resources": {"requests": {"cpu": "200m", "memory": "64Mi"}},
+                "resources": {"requests": {"cpu": cpu, "memory": "64Mi"}},
                 "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
             }],
         },

@@ -298,10 +298,12 @@ fn an_application() {
         &access("RIGHT", ["PUT /order/{key}", read, delete], ""),
         "`write` was refused: status 404",
     );
-    bench.expect_no_writes(
-        &access("RIGHT", ["PUT /orders/x{key}", read, delete], ""),
-        "`read` does not find",
-    );
+    // The agent cannot tell this from an application that is slow, so the runner asks again for a while.
+    let mut astray = access("RIGHT", ["PUT /orders/x{key}", read, delete], "");
+    astray["scratch"] = json!("zonefall_astray");
+    let refusal = bench.start(&astray, json!({"write": null})).unwrap_err();
+    assert_eq!(refusal["not_shown"], true);
+    assert!(refusal["message"].as_str().unwrap().contains("`read` does not find"), "{refusal}");
 
     let keeper = access("RIGHT", [write, read, "PATCH /orders/{key}"], "");
     bench.expect_to_serve(&keeper, json!({"write": null}));
