@@ -82,12 +82,14 @@ pub struct Turn<T> {
     patience: Duration,
 }
 
-impl<T: PartialEq> Turn<T> {
-    pub fn new() -> Self {
+impl<T> Default for Turn<T> {
+    fn default() -> Self {
         let patience = ABANDONED.mul_f64(1.0 + fastrand::f64());
         Self { is_maker: false, stands_in: false, untouched: None, patience }
     }
+}
 
+impl<T: PartialEq> Turn<T> {
     pub fn made_it(&mut self) {
         self.is_maker = true;
     }
@@ -139,7 +141,7 @@ mod tests {
     fn the_maker_mends_the_copy_and_another_only_once_it_lies_untouched() {
         let start = Instant::now();
         let at = |seconds| start + Duration::from_secs(seconds);
-        let (mut maker, mut other) = (Turn::new(), Turn::new());
+        let (mut maker, mut other) = (Turn::default(), Turn::default());
         maker.made_it();
         assert!(maker.is_ours(0, at(0)));
         assert!((0..60).all(|second| !other.is_ours(second / 5, at(second))));

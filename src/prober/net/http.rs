@@ -35,7 +35,7 @@ impl Client {
         let host = authority(&dialer.endpoint);
         let usual_port = if dialer.endpoint.tls.is_some() { ":443" } else { ":80" };
         let host = host.strip_suffix(usual_port).unwrap_or(&host).try_into()?;
-        Ok(Self { dialer, host, keep_alive, idle: Pool::new() })
+        Ok(Self { dialer, host, keep_alive, idle: Pool::default() })
     }
 
     /// Claims the source ports that the target's rate needs.

@@ -9,11 +9,13 @@ pub const LONGEST_IDLE: Duration = Duration::from_secs(5);
 /// The connections that no probe is using, each with when it was last used.
 pub struct Pool<T>(Mutex<Vec<(Instant, T)>>);
 
-impl<T> Pool<T> {
-    pub fn new() -> Self {
+impl<T> Default for Pool<T> {
+    fn default() -> Self {
         Self(Mutex::default())
     }
+}
 
+impl<T> Pool<T> {
     fn idle(&self) -> MutexGuard<'_, Vec<(Instant, T)>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -72,7 +72,7 @@ impl Connection {
             builder,
             connected_at: Instant::now(),
             routed_by: watch::Sender::default(),
-            turn: Mutex::new(Turn::new()),
+            turn: Mutex::default(),
             insert: OnceLock::new(),
             select: OnceLock::new(),
         })

@@ -316,7 +316,7 @@ impl Store for Connection {
 
     async fn written(&self, traffic: usize, wanted: &[u64], _: Option<&str>) -> Result<Vec<u64>> {
         let key = |number| self.name(Key { traffic: Some(traffic), number });
-        self.present(wanted.to_vec().into_iter(), key).await
+        self.present(wanted.iter().copied(), key).await
     }
 
     fn absence(&self, scratch: &str, traffic: usize) -> (String, String) {

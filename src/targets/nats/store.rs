@@ -131,7 +131,7 @@ impl Connection {
             reader,
             seeds: Mutex::default(),
             mirror: Mutex::default(),
-            turn: Mutex::new(Turn::new()),
+            turn: Mutex::default(),
             denied,
         })
     }

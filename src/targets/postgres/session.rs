@@ -60,7 +60,7 @@ impl Sessions {
             tls: MakeRustlsConnect::new(dialer.tls_config()?),
             dialer,
             config,
-            idle: Pool::new(),
+            idle: Pool::default(),
         })
     }
 

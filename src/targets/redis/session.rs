@@ -40,7 +40,7 @@ impl Sessions {
             login: login(access, &redis.login)?,
             database: redis.database,
             sentinel: redis.sentinel.clone().map(|name| (name, sentinel_login)),
-            idle: Pool::new(),
+            idle: Pool::default(),
         })
     }
 
