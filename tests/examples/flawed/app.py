@@ -56,7 +56,9 @@ def greet(peers: str) -> None:
         with suppress(OSError):
             for address in socket.gethostbyname_ex(peers)[2]:
                 with suppress(OSError):
-                    urllib.request.urlopen(f"http://{address}:8080/", b"", timeout=1).close()
+                    urllib.request.urlopen(
+                        f"http://{address}:8080/", b"", timeout=1
+                    ).close()
             return
         time.sleep(0.5)
 
