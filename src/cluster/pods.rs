@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use anyhow::Result;
-use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodCondition};
+use k8s_openapi::api::core::v1::{Container, ContainerStatus, Pod, PodCondition};
 use k8s_openapi::api::discovery::v1::{Endpoint, EndpointSlice};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use kube::api::{DeleteParams, ListParams};
@@ -99,6 +99,12 @@ pub fn unschedulable(pod: &Pod) -> Option<String> {
         condition(pod, "PodScheduled").filter(|c| c.status == "False")?.message.as_ref()?;
     // What follows is about preemption, which is never the point.
     Some(message.split(". ").next().unwrap_or(message).into())
+}
+
+/// The specs of its containers, and then those of its init containers.
+pub fn container_specs(pod: &Pod) -> impl Iterator<Item = &Container> {
+    let specs = pod.spec.iter();
+    specs.flat_map(|spec| spec.containers.iter().chain(spec.init_containers.iter().flatten()))
 }
 
 pub fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {

@@ -15,7 +15,7 @@ use super::undo::RESTARTED_AT;
 use super::victims::Victims;
 use super::{Effect, Journal, JournalEntry, Listed, Order, Undo};
 use crate::cluster::workloads::Controller;
-use crate::cluster::{Cluster, Observation, Timeout, nothing_in};
+use crate::cluster::{Cluster, Observation, Timeout, nothing_in, pods};
 use crate::configuration::Config;
 use crate::history::Action;
 use crate::host::progress;
@@ -222,10 +222,7 @@ pub async fn keep_holding(
 
 /// A sidecar's probe counts too, and no other init container may have one.
 fn readiness_probes(pod: &Pod) -> impl Iterator<Item = &Probe> {
-    let specs = pod.spec.iter();
-    let containers =
-        specs.flat_map(|spec| spec.containers.iter().chain(spec.init_containers.iter().flatten()));
-    containers.filter_map(|container| container.readiness_probe.as_ref())
+    pods::container_specs(pod).filter_map(|container| container.readiness_probe.as_ref())
 }
 
 /// Whether the kubelet makes this probe over the network, to the pod's own address.

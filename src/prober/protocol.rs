@@ -73,6 +73,9 @@ pub enum Request {
     Alerts { access: Access },
 }
 
+/// The most probes a second that an agent speeds up to.
+pub const TOP_RATE: u32 = 20;
+
 /// How one agent takes part in a traffic.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Part {

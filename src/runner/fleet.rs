@@ -19,13 +19,12 @@ use crate::history::{Event, Millis, Operation, Traffic};
 use crate::host::{clock, progress};
 use crate::judge::{LOWEST_RATE, SURE_RATE};
 use crate::prober::pairing::Pairing;
-use crate::prober::protocol::{Access, Part, Request, Started};
+use crate::prober::protocol::{Access, Part, Request, Started, TOP_RATE};
 use crate::targets::Work;
 
 /// How long a record may be late, on top of a probe's timeout: an API server can restart in it.
 const CATCH_UP: Duration = Duration::from_secs(90);
-/// While probes fail or hang, an agent makes this many a second, but at most so many times its rate.
-const TOP_RATE: u32 = 20;
+/// While probes fail or hang, an agent speeds up to at most so many times its rate.
 const MOST_HASTE: u32 = 4;
 
 /// The agents of one scenario.

@@ -220,10 +220,7 @@ fn files<'a>(
 
 /// Whether a container mounts this volume for writing, or takes it as a device.
 fn is_written(pod: &Pod, volume: &str) -> bool {
-    let specs = pod.spec.iter();
-    let mut containers =
-        specs.flat_map(|spec| spec.containers.iter().chain(spec.init_containers.iter().flatten()));
-    containers.any(|container| {
+    pods::container_specs(pod).any(|container| {
         let mut mounts = container.volume_mounts.iter().flatten();
         mounts.any(|mount| mount.name == volume && mount.read_only != Some(true))
             || container.volume_devices.iter().flatten().any(|device| device.name == volume)

@@ -19,7 +19,7 @@ use super::requests::Search;
 use super::routes::{Route, Routes, fill};
 use crate::prober::copy::Drift;
 use crate::prober::net::{Api, Client, Dialer, Share};
-use crate::prober::protocol::Access;
+use crate::prober::protocol::{Access, TOP_RATE};
 use crate::prober::refusal::{NotShown, bad_input, promptly};
 use crate::prober::store::own_seeds;
 use crate::prober::traffic::ProbeError;
@@ -31,8 +31,6 @@ const MOST_TRAFFICS: usize = 256;
 const POWERS: Range<u32> = 6..28;
 /// How far ahead of the writes the mark is.
 const HEADROOM: Duration = Duration::from_secs(15);
-/// An agent may speed up to so many probes a second.
-const HASTE: u64 = 20;
 /// How long a start waits for a key to show, before it tells the runner that it has not.
 const SHOWS_IN: Duration = Duration::from_secs(4);
 /// How many requests that are no probes are under way at once.
@@ -196,7 +194,7 @@ impl Connection {
 
     /// Makes sure of the marks for the writes so far, and for those of the next moments.
     async fn leave_marks(&self, traffic: usize) -> Result<()> {
-        let ahead = HEADROOM.as_secs() * u64::from(self.target.rate).max(HASTE);
+        let ahead = HEADROOM.as_secs() * u64::from(self.target.rate.max(TOP_RATE));
         let top = ((self.latest.load(Relaxed) + ahead).ilog2() + 1).min(POWERS.end - 1);
         self.keep_mark(traffic, None).await?;
         // A removal that is cut short goes on from the highest mark that is left.
