@@ -9,8 +9,9 @@ use std::time::Instant;
 use std::{env, fs};
 
 use anyhow::{Result, ensure};
-use zonefall::history::*;
-use zonefall::judge::Ending;
+use zonefall::model::checks::*;
+use zonefall::model::history::*;
+use zonefall::model::judge::Ending;
 
 const RATE: u32 = 50;
 const TARGETS: [&str; 4] = ["api", "cassandra", "nats", "openbao"];
@@ -52,7 +53,7 @@ fn measure(dir: &Path) -> Result<()> {
         std::hint::black_box(serde_json::from_str::<serde_json::Value>(&line?)?);
     }
     let (parsed, started) = (started.elapsed().as_secs_f64(), Instant::now());
-    let result = zonefall::report::rewrite(dir)?;
+    let result = zonefall::report::rewrite(dir, zonefall::run::vocabulary())?;
     let judged = started.elapsed().as_secs_f64();
     ensure!(result.ending() == Ending::Pass, "the made-up run should pass");
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
@@ -94,7 +95,10 @@ impl Author {
 
     fn scenario(&mut self, number: usize, cycles: usize) -> Result<()> {
         let text = "a sentence that is as long as most of them are".into();
-        let steps = vec![StepInfo { keyword: "And".into(), text, line: 1 }; 4 + 6 * cycles];
+        let steps = vec![
+            StepInfo { keyword: "And".into(), text, line: 1, ..StepInfo::default() };
+            4 + 6 * cycles
+        ];
         let name = format!("The control plane survives losing a zone [{number}]");
         self.step = 0;
         self.put(Event::ScenarioStarted(ScenarioInfo { name, steps, ..ScenarioInfo::default() }))?;
@@ -128,7 +132,7 @@ impl Author {
             Event::FaultStarted(Fault {
                 peers: Vec::new(),
                 id: fault,
-                action: Action::Kill,
+                action: "kill".parse().unwrap(),
                 victim,
                 nodes: vec![],
                 pods: vec![],

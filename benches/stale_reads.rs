@@ -9,8 +9,8 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use zonefall::history::{FILE, Run};
-use zonefall::judge::{self, Verdict};
+use zonefall::model::history::{FILE, Run};
+use zonefall::model::judge::{self, Verdict};
 
 const AGENTS: u64 = 4;
 /// Each agent's writes a second. It reads each of them, and as many of the others'.
@@ -29,7 +29,8 @@ fn main() -> Result<()> {
                 text.lines().filter(|line| serde_json::from_str::<Value>(line).is_ok()).count(),
             )
         });
-        let (read, run) = timed(|| Run::read(&path));
+        let (read, run) =
+            timed(|| Run::read(&path, |text| zonefall::run::vocabulary().kind_of(text)));
         let run = run?;
         let (judged, step) = timed(|| judge::step(&run.scenarios[0].0, 0));
         ensure!(lines? > 0 && step.verdict == Verdict::Pass, "it should pass: {}", step.detail);

@@ -1,30 +1,15 @@
 //! zonefall proves whether a Kubernetes stack survives losing a node or a zone.
 //!
 //! [`cli::main`] is the program. There is no Rust API: a module is public only for the tests and
-//! benchmarks in this repository.
+//! benchmarks in this repository. `docs/architecture.md` says which room may import which.
 
-mod agents;
-pub mod auditor;
+pub mod audit;
 pub mod cli;
-mod cluster;
-pub mod configuration;
-mod deploy;
-mod error;
+pub mod cluster;
 mod explore;
-mod faults;
-mod feature;
-pub mod history;
-mod host;
-mod init;
-mod input;
-pub mod judge;
-mod output;
-pub mod planner;
-pub mod prober;
+pub mod faults;
+pub mod model;
+pub mod plan;
 pub mod report;
-mod reproduce;
-mod runner;
-pub mod sentences;
-pub mod snapshot;
+pub mod run;
 pub mod targets;
-mod text;

@@ -1,8 +1,10 @@
 //! What a run lets people see of itself: its log, its progress and its folder.
 
+#[path = "mock/server.rs"]
+mod server;
+
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
@@ -95,7 +97,7 @@ fn the_flags_choose_what_stderr_shows_and_the_folder_gets_it_all() {
         ("run", "off", [false, false]),
         ("-v run", "", [true, false]),
         ("run -vv", "", [true, true]),
-        ("run", "zonefall::host=info", [true, false]),
+        ("run", "zonefall::cluster::host=info", [true, false]),
         ("run -v", "debug", [true, true]),
     ] {
         let mut run = project.command(&format!("{args} --out out"));
@@ -139,37 +141,19 @@ type Lease = Arc<Mutex<Option<String>>>;
 
 /// An API server that has an empty cluster, and says yes to every change. Returns its address.
 fn api_server(lease: Lease) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = format!("http://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for stream in listener.incoming().flatten() {
-            let lease = lease.clone();
-            std::thread::spawn(move || answer(stream, &lease));
-        }
-    });
-    address
+    server::serve(move |request, body| answer(request, body, &lease))
 }
 
-fn answer(mut stream: std::net::TcpStream, lease: &Lease) -> std::io::Result<()> {
-    let mut reader = BufReader::new(stream.try_clone()?);
-    let head: Vec<_> =
-        (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-    let mut body = vec![0; length.unwrap_or(0)];
-    std::io::Read::read_exact(&mut reader, &mut body)?;
-    let request = head.first().cloned().unwrap_or_default();
+fn answer(request: &str, body: &[u8], lease: &Lease) -> (u16, serde_json::Value) {
     let path = request.split([' ', '?']).nth(1).unwrap_or_default();
     let missing = format!(
         r#"{{"status": "Failure", "reason": "NotFound", "code": 404, "message": "{SECRET}"}}"#
     );
     if request.starts_with("POST") && path.ends_with("/leases") {
-        *lease.lock().unwrap() = String::from_utf8(body).ok();
+        *lease.lock().unwrap() = String::from_utf8(body.into()).ok();
     }
     let lease = lease.lock().unwrap().clone().filter(|_| path.contains("/leases/"));
-    let (code, body) = match path {
-        _ if request.contains("watch=true") => {
-            return std::io::copy(&mut reader, &mut std::io::sink()).map(drop);
-        }
+    let (code, body): (_, String) = match path {
         _ if path.ends_with("accessreviews") => {
             (200, r#"{"spec": {}, "status": {"allowed": true}}"#.into())
         }
@@ -183,11 +167,7 @@ fn answer(mut stream: std::net::TcpStream, lease: &Lease) -> std::io::Result<()>
         }
         _ => (200, r#"{"metadata": {}, "status": {"phase": "Active"}}"#.into()),
     };
-    write!(
-        stream,
-        "HTTP/1.1 {code} X\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",
-        body.len()
-    )
+    (code, body.into())
 }
 
 impl Project {

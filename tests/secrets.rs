@@ -1,7 +1,8 @@
 //! No output holds a secret, and nothing is dropped or replaced in silence.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+#[path = "mock/server.rs"]
+mod server;
+
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
@@ -28,13 +29,7 @@ impl Project {
 
     /// One whose context is a made-up API server. Its Helm succeeds, and then runs `upgrade`.
     fn on_a_cluster(upgrade: &str) -> Self {
-        let (project, listener) = (Self::new(), TcpListener::bind("127.0.0.1:0").unwrap());
-        let server = format!("http://{}", listener.local_addr().unwrap());
-        std::thread::spawn(move || {
-            for stream in listener.incoming().flatten() {
-                std::thread::spawn(move || answer(stream));
-            }
-        });
+        let (project, server) = (Self::new(), server::serve(answer));
         let kubeconfig = json!({
             "clusters": [{"name": "c", "cluster": {"server": server}}],
             "contexts": [{"name": "mock", "context": {"cluster": "c"}}],
@@ -98,13 +93,7 @@ impl Project {
 }
 
 /// The cluster has one pod, which has logged every secret.
-fn answer(mut stream: TcpStream) -> std::io::Result<()> {
-    let mut reader = BufReader::new(stream.try_clone()?);
-    let lines = reader.by_ref().lines().map_while(Result::ok);
-    let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-    let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-    reader.read_exact(&mut vec![0; length.unwrap_or(0)])?;
-    let request = head.first().cloned().unwrap_or_default();
+fn answer(request: &str, _: &[u8]) -> (u16, Value) {
     let path = request.split([' ', '?']).nth(1).unwrap_or_default();
     let list = |items: Value| json!({"metadata": {"resourceVersion": "1"}, "items": items});
     let encoded = |text: &str| BASE64_STANDARD.encode(text);
@@ -112,9 +101,6 @@ fn answer(mut stream: TcpStream) -> std::io::Result<()> {
     let leak = format!("1 is true: {word} {} {SECRET}\n{first}\n{second}\n", encoded(word));
     let (mut code, metadata) = (200, json!({"name": "api-0", "namespace": "shop"}));
     let body = match path.rsplit('/').next().unwrap() {
-        _ if request.contains("watch=true") => {
-            return std::io::copy(&mut reader, &mut std::io::sink()).map(drop);
-        }
         "selfsubjectaccessreviews" => json!({"spec": {}, "status": {"allowed": true}}),
         _ if !request.starts_with("GET") => json!({"metadata": {}}),
         "version" => json!({"gitVersion": "v1.34.0"}),
@@ -142,8 +128,7 @@ fn answer(mut stream: TcpStream) -> std::io::Result<()> {
         plural if plural.ends_with('s') => list(json!([])),
         _ => json!({"metadata": {}, "status": {"phase": "Active"}}),
     };
-    let body = body.as_str().map_or_else(|| body.to_string(), String::from);
-    write!(stream, "HTTP/1.1 {code} -\r\nconnection: close\r\n\r\n{body}")
+    (code, body)
 }
 
 #[track_caller]

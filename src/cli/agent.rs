@@ -8,15 +8,16 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Exit, Outcome, print};
-use crate::prober::{agent, protocol};
+use crate::cluster::agent_pod;
+use crate::targets::prober::agent;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The port on 127.0.0.1; 0 picks a free one
-    #[arg(long, default_value_t = protocol::PORT)]
+    #[arg(long, default_value_t = agent_pod::PORT)]
     port: u16,
     /// Clean up and exit when no call has come for this long
-    #[arg(long, default_value = "15m", value_parser = crate::input::positive_duration)]
+    #[arg(long, default_value = "15m", value_parser = crate::plan::input::positive_duration)]
     abandoned_after: Duration,
 }
 

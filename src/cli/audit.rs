@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use anyhow::anyhow;
 
 use super::{CommandError, Exit, Outcome, print};
-use crate::auditor::{self, Cluster, Departure, Finding, Focus, Options, Severity};
-use crate::configuration::{Config, ObjectName};
-use crate::host::progress;
-use crate::runner::members::Members;
-use crate::runner::site::with_agent;
-use crate::{planner, snapshot};
+use crate::audit::{self, Cluster, Departure, Finding, Focus, Options, Severity, snapshot};
+use crate::cluster::host::progress;
+use crate::cluster::spec::ObjectName;
+use crate::faults::Testbed;
+use crate::plan;
+use crate::plan::config::Config;
+use crate::run::stores::{Members, StoreClient, with_client};
+use crate::run::vocabulary;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -103,7 +105,8 @@ pub async fn run(args: Args) -> Outcome {
         args;
     let baseline = baseline.as_deref().map(snapshot::baseline).transpose();
     let baseline = baseline.map_err(CommandError::bad_input)?.unwrap_or_default();
-    let config = planner::load_config(source.config.as_deref()).map_err(CommandError::bad_input)?;
+    let config = plan::load_config(source.config.as_deref(), vocabulary())
+        .map_err(CommandError::bad_input)?;
     let mut skipped = Vec::new();
     let (cluster, stores) = if source.files.is_empty() {
         let live = source.connect(&config).await?;
@@ -113,8 +116,9 @@ pub async fn run(args: Args) -> Outcome {
             skipped = members.out_of_reach().await?;
         }
         let ask = may_ask && !members.stores().await?.is_empty();
-        let answers = async |agent: &_| members.for_audit(agent, &Default::default()).await;
-        let stores = if ask { Some(with_agent(&live, &config, answers).await?) } else { None };
+        let bed = Testbed::real(live.clone(), config.clone());
+        let stores =
+            if ask { Some(with_client(&bed, StoreClient::for_audit).await?) } else { None };
         (snapshot::live(&live.client).await?, stores)
     } else {
         let topology = config.cluster.kind.as_deref();
@@ -132,7 +136,7 @@ pub async fn run(args: Args) -> Outcome {
     }
     let focus = Focus { namespaces, baseline };
     let options = Options { departure: loss, ..hints.options(&config, &cluster)? };
-    let mut report = auditor::run_on(&focus, &cluster, &options, stores.as_ref());
+    let mut report = audit::run_on(&focus, &cluster, &options, stores.as_ref());
     print(&match format {
         Format::Text => report.text(),
         Format::Json => report.json()?,

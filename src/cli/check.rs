@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use super::{CommandError, Exit, Format, Outcome, print};
-use crate::planner::{self, Request};
-use crate::text::count;
+use crate::model::text::count;
+use crate::plan::{self, Request};
+use crate::run::vocabulary;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,7 +27,7 @@ pub struct Args {
 }
 
 pub fn run(Args { paths, config, tags, name, format }: Args) -> Outcome {
-    let review = planner::review(&Request { paths, config, tags, name });
+    let review = plan::review(&Request { paths, config, tags, name }, vocabulary());
     if format == Format::Json {
         print(&(serde_json::to_string_pretty(&review)? + "\n"))?;
         return Ok(if review.problems.is_empty() { Exit::Pass } else { Exit::BadInput });
@@ -35,7 +36,7 @@ pub fn run(Args { paths, config, tags, name, format }: Args) -> Outcome {
         return Err(CommandError::bad_input(review.problems));
     }
     for warning in &review.warnings {
-        eprintln!("warning: {}", crate::text::line(warning));
+        eprintln!("warning: {}", crate::model::text::line(warning));
     }
     print(&format!("{}, no problems\n", count(review.scenarios.len(), "scenario")))?;
     Ok(Exit::Pass)

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::{CommandError, Exit, Outcome, print};
-use crate::history::Millis;
-use crate::{judge, report};
+use crate::model::history::Millis;
+use crate::model::judge;
+use crate::report;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -14,7 +15,7 @@ pub struct Args {
     /// The later run's
     new: PathBuf,
     /// The least growth of a time that counts [default: 1s with enough rounds to rank, or else 9s]
-    #[arg(long, value_name = "DURATION", value_parser = crate::input::duration)]
+    #[arg(long, value_name = "DURATION", value_parser = crate::plan::input::duration)]
     tolerance: Option<Duration>,
 }
 

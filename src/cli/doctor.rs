@@ -6,12 +6,12 @@ use anyhow::Result;
 
 use super::place::Place;
 use super::{Exit, Outcome, print};
+use crate::cluster::error::describe;
+use crate::cluster::host::Program;
 use crate::cluster::{Cluster, Engine, inotify};
-use crate::configuration::Config;
-use crate::error::describe;
-use crate::faults::Journal;
-use crate::host::Program;
-use crate::runner::site;
+use crate::faults::{Journal, Testbed};
+use crate::plan::config::Config;
+use crate::run::provision;
 
 pub async fn run(place: Place) -> Outcome {
     let configured = place.config.is_some() || Path::new("zonefall.yaml").exists();
@@ -20,7 +20,7 @@ pub async fn run(place: Place) -> Outcome {
         .context
         .as_deref()
         .or(config.as_ref().and_then(|config| config.cluster.context.as_deref()));
-    let mut needed = config.as_ref().map_or(["helm"].into(), site::tools);
+    let mut needed = config.as_ref().map_or(["helm"].into(), provision::tools);
     let mut findings = Vec::new();
     if context.is_none() {
         needed.insert("kind");
@@ -67,9 +67,8 @@ async fn cluster(config: &Config, context: Option<&str>) -> Result<String> {
     let Some(cluster) = Cluster::find(config, context).await? else {
         return Ok("not up; `zonefall run` or `zonefall up` will create it".into());
     };
-    let (version, nodes) =
-        (cluster.client.apiserver_version().await?.git_version, cluster.nodes().await?);
-    Journal::open(&cluster).await?.expect_empty()?;
+    let (version, nodes) = (cluster.backend.version().await?, cluster.nodes().await?);
+    Journal::open(&Testbed::real(cluster.clone(), config.clone())).await?.expect_empty()?;
     Ok(format!(
         "{}: Kubernetes {version}, {} workers in {} zones",
         cluster.context,

@@ -3,9 +3,9 @@
 use super::place::Place;
 use super::{Exit, Outcome};
 use crate::cluster::KindCluster;
-use crate::error::BadInput;
-use crate::host::progress;
-use crate::runner::site;
+use crate::cluster::error::BadInput;
+use crate::cluster::host::progress;
+use crate::run::provision;
 
 pub async fn run(place: Place) -> Outcome {
     let config = place.load()?;
@@ -20,7 +20,7 @@ pub async fn run(place: Place) -> Outcome {
         progress::say(&format!("there is no kind cluster `{}`", kind.name));
         return Ok(Exit::Pass);
     }
-    site::expect_unused(&kind, &config).await?;
+    provision::expect_unused(&kind, &config).await?;
     kind.delete().await?;
     Ok(Exit::Pass)
 }

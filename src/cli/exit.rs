@@ -1,8 +1,8 @@
 //! Exit codes, and the errors that lead to them.
 
-use crate::error::trouble;
-use crate::history::TroubleKind;
-use crate::planner::Problems;
+use crate::cluster::error::trouble;
+use crate::model::history::TroubleKind;
+use crate::plan::Problems;
 
 /// How the program ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

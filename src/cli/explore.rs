@@ -5,14 +5,13 @@ use std::time::Duration;
 
 use super::{Exit, Outcome, print, run};
 use crate::cluster::Cluster;
-use crate::error::BadInput;
+use crate::cluster::error::BadInput;
+use crate::cluster::host::progress;
+use crate::explore::search::{Limits, survey};
 use crate::explore::{self, Map, Means, Order, Promise, QUICKEST};
-use crate::host::progress;
-use crate::judge::Verdict;
-use crate::planner::Plan;
-use crate::runner::preflight;
-use crate::runner::search::{Limits, survey};
-use crate::text::{self, count};
+use crate::model::judge::Verdict;
+use crate::model::text::{self, count};
+use crate::plan::Plan;
 
 const USUAL_TIME: Duration = Duration::from_secs(30 * 60);
 /// How many trials a dry run lists for a promise, unless `--trials` says.
@@ -22,7 +21,7 @@ const LISTED: usize = 200;
 #[group(id = "search")]
 pub struct Args {
     /// Start no trial that would end later than this; a finding is still shrunk [default: 30m, or no limit with --trials]
-    #[arg(long = "for", value_name = "DURATION", value_parser = crate::input::duration)]
+    #[arg(long = "for", value_name = "DURATION", value_parser = crate::plan::input::duration)]
     time: Option<Duration>,
     /// Stop after this many trials of each promise
     #[arg(long, value_name = "N")]
@@ -47,7 +46,7 @@ pub async fn run(args: Args) -> Outcome {
     let time = args.time.unwrap_or(if args.trials.is_some() { Duration::MAX } else { USUAL_TIME });
     expect_time(time, plan.scenarios.len())?;
     let (seed, cluster) = (args.run.seed(), run::connect(&args.run, &plan).await?);
-    let possible = preflight::means(cluster.as_ref(), &plan.config).await?;
+    let possible = Means::on(cluster.as_ref(), &plan.config).await?;
     let means = asked(possible.clone())?;
     for promise in plan.scenarios.iter().filter_map(Promise::of) {
         promise.expect_means(&possible)?;
@@ -58,7 +57,14 @@ pub async fn run(args: Args) -> Outcome {
     }
     let unlimited = if args.run.dry_run { LISTED } else { usize::MAX };
     let trials = args.trials.map_or(unlimited, NonZeroUsize::get);
-    let limits = Limits { means, time, trials, all: args.all, shard: args.run.shard };
+    let limits = Limits {
+        means,
+        time,
+        trials,
+        repeat: args.run.repeat.get(),
+        all: args.all,
+        shard: args.run.shard,
+    };
     match args.run.dry_run {
         true => dry_run(&plan, cluster, seed, &limits).await,
         false => run::start(args.run, plan, cluster, seed, Some(limits)).await,

@@ -8,8 +8,8 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, bail};
 
 use super::shard_mark;
-use crate::history;
-use crate::host::{log, progress};
+use crate::cluster::host::{log, progress};
+use crate::model::history;
 
 /// What is made from a history.
 pub const REPORTS: [&str; 6] =

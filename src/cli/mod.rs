@@ -30,9 +30,9 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::error::describe;
+use crate::cluster::error::describe;
+use crate::cluster::host::{log, progress};
 use crate::faults::on_node;
-use crate::host::{log, progress};
 use exit::{CommandError, Exit, Outcome};
 
 /// Proves whether a Kubernetes stack survives losing a node or a zone.
@@ -124,7 +124,7 @@ pub fn main() -> ExitCode {
         Command::Init(args) => block_on(init::run(args)),
         Command::Rbac => rbac::run(),
         Command::Hold => block_on(async {
-            Ok(crate::faults::means::holder::serve().await.map(|()| Exit::Pass)?)
+            Ok(crate::faults::tools::holder::serve().await.map(|()| Exit::Pass)?)
         }),
         Command::OnNode { job } => on_node(&job),
         Command::Audit(args) => block_on(audit::run(args)),

@@ -6,9 +6,10 @@ use anyhow::{Result, bail};
 use serde::Deserialize;
 
 use super::folder::REPORTS;
-use crate::history::{self, Millis, Run, RunInfo};
-use crate::output::is_same_file;
-use crate::text::recorded_line;
+use crate::cluster::host::output::is_same_file;
+use crate::model::history::{self, Millis, Run, RunInfo};
+use crate::model::text::recorded_line;
+use crate::run::vocabulary;
 
 /// The part of a `result.json` that says which run it is of. A later version may judge the same
 /// history differently, so verdicts are no part of it.
@@ -62,7 +63,10 @@ fn reported(dir: &Path) -> Option<Reported> {
 impl Reported {
     /// Whether it was made from these histories, or from some of them before a late shard came in.
     fn is_of(&self, histories: &[PathBuf]) -> Result<bool> {
-        let runs = histories.iter().map(|path| Run::read(path)).collect::<Result<Vec<_>, _>>()?;
+        let runs = histories
+            .iter()
+            .map(|path| Run::read(path, |text| vocabulary().kind_of(text)))
+            .collect::<Result<Vec<_>, _>>()?;
         let key = |info: &RunInfo| (info.seed, info.shard, recorded_line(&info.command));
         let records = || runs.iter().flat_map(|run| &run.scenarios).map(|(record, _)| record);
         let names: std::collections::HashSet<_> = records().map(|one| &one.info.name).collect();

@@ -6,10 +6,12 @@ use std::path::PathBuf;
 use clap::builder::TypedValueParser;
 use clap::error::ErrorKind;
 
-use crate::configuration::{Config, Values};
-use crate::host::secret;
-use crate::planner::{self, Problems};
-use crate::text::LEFT_OUT;
+use crate::cluster::host::secret;
+use crate::cluster::spec::Values;
+use crate::model::text::LEFT_OUT;
+use crate::plan::config::Config;
+use crate::plan::{self, Problems};
+use crate::run::vocabulary;
 
 /// Which cluster.
 #[derive(clap::Args)]
@@ -24,7 +26,7 @@ pub struct Place {
 
 impl Place {
     pub fn load(&self) -> Result<Config, Problems> {
-        planner::load_config(self.config.as_deref())
+        plan::load_config(self.config.as_deref(), vocabulary())
     }
 }
 

@@ -8,16 +8,17 @@ use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{CommandError, Exit, Format, Outcome, print};
-use crate::configuration::SecretRef;
-use crate::error::describe;
-use crate::history::{Millis, Operation, Schedule};
-use crate::host::clock::Clock;
-use crate::input::{ProblemKind, Source, positive_duration};
-use crate::judge::{outages, words};
-use crate::prober::protocol::Access;
-use crate::prober::traffic::Traffic;
-use crate::targets::{Target, http};
-use crate::text::count;
+use crate::cluster::error::describe;
+use crate::cluster::host::clock::Clock;
+use crate::cluster::spec::SecretRef;
+use crate::model::history::{Millis, Operation, Schedule};
+use crate::model::judge::{outages, words};
+use crate::model::text::count;
+use crate::plan::input::{ProblemKind, Source, positive_duration};
+use crate::plan::targets::Target;
+use crate::targets::http;
+use crate::targets::prober::protocol::Access;
+use crate::targets::prober::traffic::Traffic;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -63,8 +64,8 @@ pub async fn run(args: Args) -> Outcome {
     let access = Access {
         name: driver.endpoint().host.clone(),
         target: Target {
-            kind: &http::KIND,
-            driver: driver.clone(),
+            kind: &http::KIND.plan,
+            settings: driver.clone(),
             rate: args.rate,
             timeout: args.timeout,
         },

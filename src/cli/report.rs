@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use anyhow::anyhow;
 
 use super::{CommandError, Exit, Outcome, occupied, print, shard_mark};
-use crate::judge::Ending;
+use crate::model::judge::Ending;
 use crate::report::{Reports, terminal};
+use crate::run::vocabulary;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,8 +21,8 @@ pub struct Args {
 
 pub fn run(Args { dirs, out }: Args) -> Outcome {
     let (reports, out) = match (&out, &dirs[..]) {
-        (Some(out), _) => (Reports::merged(&dirs), out),
-        (None, [dir]) => (Reports::of(dir), dir),
+        (Some(out), _) => (Reports::merged(&dirs, vocabulary()), out),
+        (None, [dir]) => (Reports::of(dir, vocabulary()), dir),
         (None, _) => {
             return Err(CommandError::bad_input(anyhow!("merging shards needs --out DIR")));
         }

@@ -9,18 +9,17 @@ use anyhow::{Result, bail};
 use super::folder::Folder;
 use super::place::{Overrides, Place};
 use super::{CommandError, Exit, Outcome, print, shard_mark};
-use crate::agents;
-use crate::cluster::{Cluster, keep_all_logs, no_cluster};
-use crate::error::BadInput;
-use crate::explore::Promise;
-use crate::history::{FORMAT, RunInfo};
-use crate::host::progress;
-use crate::planner::{self, Plan};
+use crate::cluster::error::BadInput;
+use crate::cluster::host::progress;
+use crate::cluster::{Cluster, agent_pod, no_cluster, secrets};
+use crate::explore::search::{Limits, Search};
+use crate::explore::{Means, Promise};
+use crate::model::history::{FORMAT, RunInfo};
+use crate::model::text;
+use crate::plan::sentences::Step;
+use crate::plan::{self, Plan};
 use crate::report::{self, terminal};
-use crate::runner::search::Limits;
-use crate::runner::{self, Update, preflight, preview};
-use crate::sentences::Step;
-use crate::text;
+use crate::run::{self, InOrder, Strategy, Update, preflight, preview, vocabulary};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -47,7 +46,7 @@ pub struct Args {
     seed: Option<u64>,
     /// Run every scenario this many times
     #[arg(long, value_name = "N", default_value = "1")]
-    repeat: NonZeroUsize,
+    pub repeat: NonZeroUsize,
     /// Take the Ith of N shares: every Nth scenario, or a part of a search's trials
     #[arg(long, value_name = "I/N", value_parser = shard)]
     pub shard: Option<(usize, usize)>,
@@ -84,7 +83,7 @@ pub async fn run(args: Args) -> Outcome {
     }
     let (seed, cluster) = (args.seed(), connect(&args, &plan).await?);
     if plan.scenarios.iter().any(|scenario| Promise::of(scenario).is_some()) {
-        let means = preflight::means(cluster.as_ref(), &plan.config).await?;
+        let means = Means::on(cluster.as_ref(), &plan.config).await?;
         for scenario in &mut plan.scenarios {
             if let Some(promise) = Promise::of(scenario) {
                 *scenario = promise.draw(&plan.config, &means, seed)?;
@@ -120,7 +119,7 @@ pub async fn connect(args: &Args, plan: &Plan) -> Result<Option<Cluster>> {
     // It should not take a cluster and a deployment to find out.
     let mut steps = plan.scenarios.iter().flat_map(|scenario| &scenario.steps);
     if !args.dry_run && steps.any(|step| matches!(step, Step::Traffic { .. })) {
-        agents::image::expect_image(&plan.config)?;
+        agent_pod::image::expect_image(&plan.config)?;
     }
     for scenario in &plan.scenarios {
         preflight::expect_possible(
@@ -160,7 +159,7 @@ pub async fn start(
         shard_mark::write(out, &overrides)?;
     }
     if args.logs {
-        keep_all_logs();
+        secrets::keep_all_logs();
     }
     let info = RunInfo {
         format: FORMAT,
@@ -169,7 +168,7 @@ pub async fn start(
         command: repeat_command(args.seed.is_none().then_some(seed)),
         shard: args.shard,
     };
-    let options = runner::Options {
+    let options = run::Options {
         info,
         out: out.clone(),
         cluster,
@@ -177,11 +176,13 @@ pub async fn start(
         deploy: args.overrides.deploy,
         keep: args.keep,
         hold: args.hold,
-        repeat: args.repeat.get(),
-        search,
     };
-    let recorded = runner::run(plan, options, show).await;
-    let result = report::rewrite(out);
+    let strategy: Box<dyn Strategy> = match search {
+        Some(limits) => Box::new(Search::new(limits, &plan.scenarios)),
+        None => Box::new(InOrder(args.repeat.get())),
+    };
+    let recorded = run::run(plan, options, &*strategy, show).await;
+    let result = report::rewrite(out, vocabulary());
     let result = recorded.and(result)?;
     print(&terminal::summary(&result))?;
     progress::say(&format!("the reports are in {}", out.display()));
@@ -207,13 +208,13 @@ pub fn load(args: &Args) -> Result<Plan, CommandError> {
                    Enter, and the fault would stay in place";
         return Err(BadInput(why.into()).into());
     }
-    let request = planner::Request {
+    let request = plan::Request {
         paths: args.paths.clone(),
         config: args.place.config.clone(),
         tags: args.tags.clone(),
         name: args.name.clone(),
     };
-    Ok(planner::load(&request)?)
+    Ok(plan::load(&request, vocabulary())?)
 }
 
 fn show(update: Update) {
@@ -243,7 +244,7 @@ fn confirm(plan: &Plan, cluster: &Cluster, explores: bool) -> Result<()> {
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
     if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
-        bail!(crate::error::Interrupted);
+        bail!(crate::cluster::error::Interrupted);
     }
     Ok(())
 }

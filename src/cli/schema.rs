@@ -1,7 +1,8 @@
 //! `zonefall schema`
 
 use super::{Exit, Outcome, print};
-use crate::configuration;
+use crate::plan::config;
+use crate::run::vocabulary;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -11,6 +12,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    print(&if args.markdown { configuration::markdown() } else { configuration::json_schema() })?;
+    let keys = &vocabulary().keys;
+    print(&if args.markdown { config::markdown(keys) } else { config::json_schema(keys) })?;
     Ok(Exit::Pass)
 }

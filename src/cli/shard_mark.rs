@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 
-use crate::configuration::Values;
-use crate::host::{fingerprint, progress};
-use crate::output::{self, Draft};
-use crate::text::is_harmless;
+use crate::cluster::host::output::{self, Draft};
+use crate::cluster::host::{fingerprint, progress};
+use crate::cluster::spec::Values;
+use crate::model::text::is_harmless;
 
 /// The mark's name in a shard's folder.
 pub const FILE: &str = "values.mark";

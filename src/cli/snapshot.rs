@@ -7,9 +7,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, bail};
 
 use super::audit::Source;
-use super::{CommandError, Exit, Outcome, print};
-use crate::snapshot::{self, Snapshot, list_all, read_all};
-use crate::{init, output, planner};
+use super::{CommandError, Exit, Outcome, init, print};
+use crate::audit::snapshot::{self, Snapshot, list_all, read_all};
+use crate::cluster::host::output;
+use crate::plan;
+use crate::run::vocabulary;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,8 +29,8 @@ pub async fn run(Args { source, out }: Args) -> Outcome {
     let mut snapshot = Snapshot::default();
     let mut add = |object| snapshot.add(object);
     if source.files.is_empty() {
-        let config =
-            planner::load_config(source.config.as_deref()).map_err(CommandError::bad_input)?;
+        let config = plan::load_config(source.config.as_deref(), vocabulary())
+            .map_err(CommandError::bad_input)?;
         list_all(&source.connect(&config).await?.client, &mut add).await?;
     } else {
         read_all(&source.files, snapshot::DEFAULT_NAMESPACE, &mut add)

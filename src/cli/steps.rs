@@ -1,7 +1,8 @@
 //! `zonefall steps`
 
 use super::{Exit, Outcome, print};
-use crate::sentences;
+use crate::plan::sentences;
+use crate::run::vocabulary;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -11,6 +12,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    print(&if args.markdown { sentences::markdown() } else { sentences::text() })?;
+    print(&if args.markdown {
+        sentences::markdown(vocabulary())
+    } else {
+        sentences::text(vocabulary())
+    })?;
     Ok(Exit::Pass)
 }

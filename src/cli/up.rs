@@ -1,15 +1,17 @@
 //! `zonefall up`
 
+use std::rc::Rc;
+
 use anyhow::Result;
 
 use super::place::{Overrides, Place};
 use super::{Exit, Outcome, print};
+use crate::cluster::deploy::{READY, Stack, until_healthy};
+use crate::cluster::error::BadInput;
+use crate::cluster::host::{Interrupt, command_line, progress};
 use crate::cluster::{Cluster, Lease, no_cluster};
-use crate::deploy::{READY, Stack, until_healthy};
-use crate::error::BadInput;
-use crate::faults::Journal;
-use crate::host::{Interrupt, command_line, progress};
-use crate::runner::site;
+use crate::faults::{Journal, Testbed};
+use crate::run::provision;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,12 +33,12 @@ pub async fn run(Args { place, overrides }: Args) -> Outcome {
             ))
             .into());
             }
-            (None, Some(topology)) => site::provision(&config, topology, &interrupt).await?.0,
+            (None, Some(topology)) => provision::provision(&config, topology, &interrupt).await?.0,
             (None, None) => return Err(no_cluster().into()),
         };
     let lease = interrupt.or(Lease::take(&cluster)).await?;
-    let stack = Stack { cluster: &cluster, config: &config, overrides: &overrides.values() };
-    let deployed = interrupt.or(deploy(stack)).await;
+    let stack = Stack { cluster: &cluster, overrides: &overrides.values() };
+    let deployed = interrupt.or(deploy(stack, &Testbed::real(cluster.clone(), config))).await;
     deployed.and(lease.release(false).await)?;
     progress::say("the stack is ready");
     if let Some(kind) = &cluster.kind {
@@ -48,9 +50,9 @@ pub async fn run(Args { place, overrides }: Args) -> Outcome {
     Ok(Exit::Pass)
 }
 
-async fn deploy(stack: Stack<'_>) -> Result<()> {
-    Journal::open(stack.cluster).await?.expect_empty()?;
+async fn deploy(stack: Stack<'_>, bed: &Rc<Testbed>) -> Result<()> {
+    Journal::open(bed).await?.expect_empty()?;
     stack.load_images().await?;
     stack.sync().await?;
-    until_healthy(stack.cluster, stack.config, READY).await
+    until_healthy(stack.cluster, READY).await
 }

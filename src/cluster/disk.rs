@@ -8,8 +8,8 @@ use futures::future::join_all;
 use k8s_openapi::api::core::v1::PersistentVolumeSpec;
 
 use super::Engine;
-use crate::configuration::LARGE_DISK;
-use crate::host::Program;
+use super::host::Program;
+use super::spec::LARGE_DISK;
 
 /// A disk's image on its node, and the folder that it is mounted on.
 #[derive(Clone, Copy)]

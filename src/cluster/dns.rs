@@ -20,51 +20,42 @@ const NAMESPACE: &str = "kube-system";
 const PREFERENCE: &str = "PreferSameNode";
 const LIMIT: Duration = Duration::from_secs(180);
 
-impl Cluster {
-    /// Puts a replica of CoreDNS on every node, unless that is done. Before Kubernetes 1.34 no
-    /// Service can prefer its client's node, and CoreDNS is left where it is.
-    pub async fn spread_dns(&self) -> Result<()> {
-        let deployments = self.api::<Deployment>(NAMESPACE);
-        let Some(coredns) = deployments.get_opt("coredns").await? else { return Ok(()) };
-        let all = self.nodes().await?.all;
-        let spec = coredns.spec.unwrap_or_default();
-        let is_spread =
-            spec.template.spec.is_some_and(|pod| pod.topology_spread_constraints.is_some());
-        let is_done = is_spread && spec.replicas == i32::try_from(all.len()).ok();
-        if is_done || all.len() < 2 || !self.prefer_own_node().await? {
-            return Ok(());
-        }
-        // A node that is not ready yet would be passed over, and another would get two.
-        let schedulable = || async {
-            let all = self.nodes().await?.all;
-            let waiting = all.iter().filter(|node| {
-                !nodes::is_ready(node)
-                    || taints(node).any(|taint| taint.key.ends_with("/not-ready"))
-            });
-            Ok(nothing_in(
-                waiting.map(|node| format!("{} is not ready", node.name_any())).collect(),
-            ))
-        };
-        self.until("the nodes to be ready", LIMIT, schedulable).await?;
-        let patch = spread(all.len(), all.iter().flat_map(taints));
-        deployments.patch("coredns", &PatchParams::default(), &Patch::Merge(patch)).await?;
-        let system = self.within(NAMESPACE);
-        let rolled_out = || async { Ok(nothing_in(system.unfinished().await?)) };
-        self.until("CoreDNS to run on every node", LIMIT, rolled_out).await
+/// Puts a replica of CoreDNS on every node, unless that is done. Before Kubernetes 1.34 no
+/// Service can prefer its client's node, and CoreDNS is left where it is.
+pub async fn spread(cluster: &Cluster) -> Result<()> {
+    let deployments = cluster.api::<Deployment>(NAMESPACE);
+    let Some(coredns) = deployments.get_opt("coredns").await? else { return Ok(()) };
+    let all = cluster.nodes().await?.all;
+    let spec = coredns.spec.unwrap_or_default();
+    let is_spread = spec.template.spec.is_some_and(|pod| pod.topology_spread_constraints.is_some());
+    let is_done = is_spread && spec.replicas == i32::try_from(all.len()).ok();
+    if is_done || all.len() < 2 || !prefer_own_node(cluster).await? {
+        return Ok(());
     }
+    // A node that is not ready yet would be passed over, and another would get two.
+    let schedulable = || async {
+        let all = cluster.nodes().await?.all;
+        let waiting = all.iter().filter(|node| {
+            !nodes::is_ready(node) || taints(node).any(|taint| taint.key.ends_with("/not-ready"))
+        });
+        Ok(nothing_in(waiting.map(|node| format!("{} is not ready", node.name_any())).collect()))
+    };
+    cluster.until("the nodes to be ready", LIMIT, schedulable).await?;
+    let patch = spread_patch(all.len(), all.iter().flat_map(taints));
+    deployments.patch("coredns", &PatchParams::default(), &Patch::Merge(patch)).await?;
+    let system = cluster.within(NAMESPACE);
+    let rolled_out = || async { Ok(nothing_in(system.unfinished().await?)) };
+    cluster.until("CoreDNS to run on every node", LIMIT, rolled_out).await
+}
 
-    /// Whether the API server took it. An older one refuses the value, or drops the field.
-    async fn prefer_own_node(&self) -> Result<bool> {
-        let patch = Patch::Merge(json!({"spec": {"trafficDistribution": PREFERENCE}}));
-        match self
-            .api::<Service>(NAMESPACE)
-            .patch("kube-dns", &PatchParams::default(), &patch)
-            .await
-        {
-            Ok(service) => Ok(service.spec.is_some_and(|spec| spec.traffic_distribution.is_some())),
-            Err(kube::Error::Api(status)) if matches!(status.code, 404 | 422) => Ok(false),
-            Err(error) => Err(error.into()),
-        }
+/// Whether the API server took it. An older one refuses the value, or drops the field.
+async fn prefer_own_node(cluster: &Cluster) -> Result<bool> {
+    let patch = Patch::Merge(json!({"spec": {"trafficDistribution": PREFERENCE}}));
+    match cluster.api::<Service>(NAMESPACE).patch("kube-dns", &PatchParams::default(), &patch).await
+    {
+        Ok(service) => Ok(service.spec.is_some_and(|spec| spec.traffic_distribution.is_some())),
+        Err(kube::Error::Api(status)) if matches!(status.code, 404 | 422) => Ok(false),
+        Err(error) => Err(error.into()),
     }
 }
 
@@ -74,7 +65,7 @@ fn taints(node: &k8s_openapi::api::core::v1::Node) -> impl Iterator<Item = &Tain
 
 /// It tolerates the taints of pools, and not those of a node that is cordoned or lost, so a drain
 /// moves it as it would any other pod.
-fn spread<'a>(replicas: usize, taints: impl Iterator<Item = &'a Taint>) -> Value {
+fn spread_patch<'a>(replicas: usize, taints: impl Iterator<Item = &'a Taint>) -> Value {
     let lasting = taints.map(|taint| taint.key.as_str());
     let keys: std::collections::BTreeSet<_> = lasting
         .filter(|key| !key.starts_with("node.kubernetes.io/"))
@@ -107,7 +98,7 @@ mod tests {
     fn it_enters_every_pool_and_leaves_a_drained_node() {
         let taints = ["pool", "node.kubernetes.io/unschedulable", "pool"]
             .map(|key| Taint { key: key.into(), ..Taint::default() });
-        let patch = spread(3, taints.iter());
+        let patch = spread_patch(3, taints.iter());
         let tolerations = patch["spec"]["template"]["spec"]["tolerations"].as_array().unwrap();
         let keys: Vec<_> = tolerations.iter().map(|one| &one["key"]).collect();
         assert_eq!(keys, ["CriticalAddonsOnly", "pool"]);

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use crate::host::Program;
+use super::host::Program;
 
 /// Docker or Podman.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

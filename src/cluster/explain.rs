@@ -12,100 +12,95 @@ use kube::ResourceExt;
 use kube::api::{ListParams, LogParams};
 use serde_json::Value;
 
-use super::{Cluster, NAMESPACE, full_name, namespaces_of, pods};
-use crate::configuration::Config;
-use crate::history::log_file;
-use crate::host::secret;
+use super::host::secret;
+use super::{Cluster, NAMESPACE, full_name, pods, secrets};
+use crate::model::history::log_file;
 
 /// The kubelet of a dead node never answers.
 const LOG_TIMEOUT: Duration = Duration::from_secs(3);
 const LOG_BYTES: usize = 1 << 18;
 
-impl Cluster {
-    /// The last events and log lines of a few pods that are not ready, each on a line of its own.
-    pub async fn why_unready(&self) -> String {
-        let mut pods = self.list::<Pod>().await.unwrap_or_default();
-        pods.retain(|pod| !pods::is_ready(pod) && pods::phase(pod) != "Succeeded");
-        let with_log = !pods.is_empty() && self.may_quote_logs().await;
-        let mut text = String::new();
-        for pod in pods.iter().take(4) {
-            text += &self.explain(pod, with_log).await;
-        }
-        text
+/// The last events and log lines of a few pods that are not ready, each on a line of its own.
+pub async fn why_unready(cluster: &Cluster) -> String {
+    let mut pods = cluster.list::<Pod>().await.unwrap_or_default();
+    pods.retain(|pod| !pods::is_ready(pod) && pods::phase(pod) != "Succeeded");
+    let with_log = !pods.is_empty() && secrets::may_quote_logs(cluster).await;
+    let mut text = String::new();
+    for pod in pods.iter().take(4) {
+        text += &explain(cluster, pod, with_log).await;
     }
+    text
+}
 
-    /// The last events and log lines of one of zonefall's own pods.
-    pub async fn why_not(&self, pod: &Pod) -> String {
-        self.explain(pod, true).await
+/// The last events and log lines of one of zonefall's own pods.
+pub async fn why_not(cluster: &Cluster, pod: &Pod) -> String {
+    explain(cluster, pod, true).await
+}
+
+async fn explain(cluster: &Cluster, pod: &Pod, with_log: bool) -> String {
+    let mut text = format!("\npod {}: {}", full_name(pod), pods::hindrance(pod));
+    let about = ListParams::default()
+        .fields(&format!("involvedObject.uid={}", pod.uid().unwrap_or_default()));
+    let events = cluster.api::<Event>(&pod.namespace().unwrap_or_default()).list(&about).await;
+    let events = event_lines(events.map(|list| list.items).unwrap_or_default());
+    for event in &events[events.len().saturating_sub(4)..] {
+        let _ = write!(text, "\n  event: {event}");
     }
-
-    async fn explain(&self, pod: &Pod, with_log: bool) -> String {
-        let mut text = format!("\npod {}: {}", full_name(pod), pods::hindrance(pod));
-        let about = ListParams::default()
-            .fields(&format!("involvedObject.uid={}", pod.uid().unwrap_or_default()));
-        let events = self.api::<Event>(&pod.namespace().unwrap_or_default()).list(&about).await;
-        let events = event_lines(events.map(|list| list.items).unwrap_or_default());
-        for event in &events[events.len().saturating_sub(4)..] {
-            let _ = write!(text, "\n  event: {event}");
+    if with_log {
+        for line in logs(cluster, pod, 5).await.lines() {
+            let _ = write!(text, "\n  log: {line}");
         }
-        if with_log {
-            for line in self.logs(pod, 5).await.lines() {
-                let _ = write!(text, "\n  log: {line}");
+    }
+    secret::clear(&text)
+}
+
+/// Saves events, pod states and, where that is safe or asked for, log tails. All are cleared of
+/// secrets. Pod specs stay out, because their variables may hold others.
+pub async fn save_evidence(cluster: &Cluster, dir: &Path) -> Result<()> {
+    let (named, with_logs) = (&cluster.spec.namespaces(), secrets::may_save_logs(cluster).await);
+    std::fs::create_dir_all(dir.join("logs"))?;
+    let (events, pods) = tokio::try_join!(cluster.list::<Event>(), cluster.list::<Pod>())?;
+    std::fs::write(dir.join("events.txt"), secret::clear(&event_lines(events).join("\n")))?;
+    let state = |pod| serde_json::json!({"pod": full_name(pod), "node": pods::node(pod), "status": pod.status});
+    let mut states = pods.iter().map(state).collect();
+    clear_messages(&mut states, with_logs);
+    std::fs::write(dir.join("pods.json"), serde_json::to_string_pretty(&states)?)?;
+    if !with_logs {
+        return Ok(());
+    }
+    let mut logs = stream::iter(pods.iter().filter(|pod| has_a_telling_log(pod, named)))
+        .map(async |pod| (pod, logs(cluster, pod, 200).await))
+        .buffer_unordered(16);
+    while let Some((pod, log)) = logs.next().await {
+        std::fs::write(dir.join("logs").join(log_file(&full_name(pod))), secret::clear(&log))?;
+    }
+    Ok(())
+}
+
+/// The last lines of each container's [`lives`].
+async fn logs(cluster: &Cluster, pod: &Pod, lines: i64) -> String {
+    let mut text = String::new();
+    for container in pods::containers(pod) {
+        for &(previous, label) in lives(container) {
+            let which = LogParams {
+                container: Some(container.name.clone()),
+                tail_lines: Some(lines),
+                previous,
+                limit_bytes: Some(LOG_BYTES as i64),
+                ..Default::default()
+            };
+            let (api, name) = (cluster.api_of(pod), pod.name_any());
+            let log = tokio::time::timeout(LOG_TIMEOUT, api.logs(&name, &which)).await;
+            let log =
+                log.ok().and_then(Result::ok).unwrap_or_else(|| "(its node gave no log)".into());
+            // The limit may cut a secret in two, and its first half would not be recognised.
+            let whole = log.rfind('\n').filter(|_| log.len() >= LOG_BYTES);
+            for line in log[..whole.unwrap_or(log.len())].lines() {
+                let _ = writeln!(text, "[{}{label}] {line}", container.name);
             }
         }
-        secret::clear(&text)
     }
-
-    /// Saves events, pod states and, where that is safe or asked for, log tails. All are cleared of
-    /// secrets. Pod specs stay out, because their variables may hold others.
-    pub async fn save_evidence(&self, dir: &Path, config: &Config) -> Result<()> {
-        let (named, with_logs) = (&namespaces_of(config), self.may_save_logs().await);
-        std::fs::create_dir_all(dir.join("logs"))?;
-        let (events, pods) = tokio::try_join!(self.list::<Event>(), self.list::<Pod>())?;
-        std::fs::write(dir.join("events.txt"), secret::clear(&event_lines(events).join("\n")))?;
-        let state = |pod| serde_json::json!({"pod": full_name(pod), "node": pods::node(pod), "status": pod.status});
-        let mut states = pods.iter().map(state).collect();
-        clear_messages(&mut states, with_logs);
-        std::fs::write(dir.join("pods.json"), serde_json::to_string_pretty(&states)?)?;
-        if !with_logs {
-            return Ok(());
-        }
-        let mut logs = stream::iter(pods.iter().filter(|pod| has_a_telling_log(pod, named)))
-            .map(async |pod| (pod, self.logs(pod, 200).await))
-            .buffer_unordered(16);
-        while let Some((pod, log)) = logs.next().await {
-            std::fs::write(dir.join("logs").join(log_file(&full_name(pod))), secret::clear(&log))?;
-        }
-        Ok(())
-    }
-
-    /// The last lines of each container's [`lives`].
-    async fn logs(&self, pod: &Pod, lines: i64) -> String {
-        let mut text = String::new();
-        for container in pods::containers(pod) {
-            for &(previous, label) in lives(container) {
-                let which = LogParams {
-                    container: Some(container.name.clone()),
-                    tail_lines: Some(lines),
-                    previous,
-                    limit_bytes: Some(LOG_BYTES as i64),
-                    ..Default::default()
-                };
-                let (api, name) = (self.api_of(pod), pod.name_any());
-                let log = tokio::time::timeout(LOG_TIMEOUT, api.logs(&name, &which)).await;
-                let log = log
-                    .ok()
-                    .and_then(Result::ok)
-                    .unwrap_or_else(|| "(its node gave no log)".into());
-                // The limit may cut a secret in two, and its first half would not be recognised.
-                let whole = log.rfind('\n').filter(|_| log.len() >= LOG_BYTES);
-                for line in log[..whole.unwrap_or(log.len())].lines() {
-                    let _ = writeln!(text, "[{}{label}] {line}", container.name);
-                }
-            }
-        }
-        text
-    }
+    text
 }
 
 /// Clears the messages in pods' states. That of a container which has ended may be the end of its

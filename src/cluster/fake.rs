@@ -1,37 +1,18 @@
-//! A made-up API server on loopback, for unit tests.
+//! A cluster whose API server is a function, for unit tests.
+
+#[path = "../../tests/mock/server.rs"]
+mod server;
 
 use serde_json::Value;
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::net::TcpListener;
 
 use super::Cluster;
+use super::spec::Spec;
 
-/// A cluster whose stack lives in `shop`. `answer` gives the status and body for a request's head.
-pub async fn serve(answer: impl Fn(&str) -> (u16, Value) + Send + 'static) -> Cluster {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    tokio::spawn(async move {
-        while let Ok((stream, _)) = listener.accept().await {
-            let (mut stream, mut head) = (BufReader::new(stream), String::new());
-            while !head.ends_with("\r\n\r\n") && stream.read_line(&mut head).await.unwrap_or(0) > 0
-            {
-            }
-            let (code, body) = answer(&head);
-            let answer = format!("HTTP/1.1 {code} -\r\nconnection: close\r\n\r\n{body}");
-            let _ = stream.write_all(answer.as_bytes()).await;
-        }
-    });
+/// Its stack lives in `shop`. `answer` gives the status and the body for a request's first line.
+pub fn serve(spec: Spec, answer: impl Fn(&str) -> (u16, Value) + Send + Sync + 'static) -> Cluster {
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let url = server::serve(move |request, _| answer(request));
     let mut config = kube::Config::new(url.parse().unwrap());
     config.default_retry = false;
-    Cluster {
-        client: config.try_into().unwrap(),
-        context: "test".into(),
-        kind: None,
-        zone_label: "zone".into(),
-        namespaces: ["shop".into()].into(),
-        secrets: Default::default(),
-        kubeconfig: Default::default(),
-        _chooser: None,
-        changes: Default::default(),
-    }
+    Cluster::new(config.try_into().unwrap(), "test", &spec).within("shop")
 }

@@ -5,9 +5,9 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
 
+use super::error::BadInput;
+use super::host::{fingerprint, progress};
 use super::{Engine, KindCluster};
-use crate::error::BadInput;
-use crate::host::{fingerprint, progress};
 
 /// `kind load` imports every platform that an archive lists. Docker's containerd image store lists
 /// those that it never pulled, and then that fails. This takes the node's own platform alone.

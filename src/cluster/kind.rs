@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::error::{BadInput, describe};
+use super::host::{Program, ProgramError, fingerprint, progress};
 use super::{Engine, disk, inotify};
-use crate::error::{BadInput, describe};
-use crate::host::{Program, ProgramError, fingerprint, progress};
 
 /// The note that marks a cluster as ours. It holds the fingerprint of its kind config.
 const TOPOLOGY: &str = "topology";

@@ -11,7 +11,7 @@ use kube::api::{DeleteParams, PostParams};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::{Cluster, NAMESPACE, unless_gone};
+use super::{Cluster, NAMESPACE, namespace, unless_gone};
 
 const NAME: &str = "zonefall";
 const RENEWAL: Duration = Duration::from_secs(3);
@@ -28,7 +28,7 @@ pub struct Lease {
 impl Lease {
     /// Takes the lease. Waits for that of a dead run to lapse, and fails if a live run holds it.
     pub async fn take(cluster: &Cluster) -> Result<Self> {
-        cluster.ensure_namespace(NAMESPACE).await?;
+        namespace::ensure(&cluster, NAMESPACE).await?;
         let api = cluster.api::<v1::Lease>(NAMESPACE);
         let holder = format!("process {} ({:08x})", std::process::id(), fastrand::u32(..));
         let mut lease = v1::Lease::default();
@@ -72,7 +72,7 @@ impl Lease {
         let now = DeleteParams::default();
         unless_gone(self.cluster.api::<v1::Lease>(NAMESPACE).delete(NAME, &now).await)?;
         if tidy && self.cluster.kind.is_none() {
-            self.cluster.remove_namespaces().await?;
+            namespace::remove_ours(&self.cluster).await?;
         }
         Ok(())
     }
@@ -103,7 +103,8 @@ async fn outlast(api: &Api<v1::Lease>, held: &v1::Lease) -> Result<()> {
         }
         Ok(())
     };
-    crate::host::progress::during("waiting for an earlier run's lease to lapse", watch).await
+    crate::cluster::host::progress::during("waiting for an earlier run's lease to lapse", watch)
+        .await
 }
 
 async fn renew(api: Api<v1::Lease>, holder: String, lost: CancellationToken) {

@@ -1,25 +1,33 @@
 //! The cluster under test: how to reach it, what is in it, and how to wait for it.
 
+pub mod agent_pod;
+pub mod backend;
+pub mod deploy;
 pub mod disk;
-mod dns;
+pub mod dns;
 mod engine;
-mod environment;
+pub mod environment;
+pub mod error;
 pub mod explain;
 #[cfg(test)]
 pub(crate) mod fake;
+pub mod host;
 mod images;
 pub mod inotify;
 mod kind;
 mod lease;
-mod namespace;
+pub mod namespace;
 pub mod nodes;
 pub mod pods;
+pub mod quantity;
 pub mod readiness;
 pub mod rights;
-mod secrets;
-mod tunnel;
+pub mod secrets;
+pub mod selector;
+pub mod spec;
+pub mod tunnel;
 mod wait;
-mod watch;
+pub mod watch;
 pub mod workloads;
 
 use std::collections::BTreeSet;
@@ -39,19 +47,19 @@ use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
+use backend::{Backend, Objects, Query};
+use error::{BadInput, listing};
+use host::Program;
+use spec::Spec;
+
 pub use engine::Engine;
 pub(crate) use images::full_image_name;
 pub use kind::KindCluster;
 pub use lease::Lease;
 pub use namespace::{NAMESPACE, PRIVILEGED_NAMESPACE};
-use secrets::Secrets;
-pub use secrets::keep_all_logs;
+
 pub use wait::{Observation, Timeout, nothing_in};
 pub use watch::Watch;
-
-use crate::configuration::{Config, Layer};
-use crate::error::{BadInput, listing};
-use crate::host::Program;
 
 /// The namespaces of what Kubernetes and kind themselves run beside the stack.
 pub const NOT_THE_STACK: [&str; 2] = ["kube-system", "local-path-storage"];
@@ -68,14 +76,17 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Obj
 /// stale would pass checks.
 #[derive(Clone)]
 pub struct Cluster {
+    pub backend: Arc<dyn Backend>,
     pub client: Client,
     pub context: String,
-    /// Set if zonefall created the cluster.
+    pub spec: Arc<Spec>,
+    /// zonefall created it, and so may do more to it than to anybody else's.
+    pub is_own: bool,
+    /// The containers of a cluster that zonefall created.
     pub kind: Option<KindCluster>,
-    pub zone_label: String,
     /// Where the stack lives, on a cluster that holds other things too. Empty: everywhere.
     namespaces: BTreeSet<String>,
-    secrets: Secrets,
+
     /// `KUBECONFIG` for other programs.
     kubeconfig: OsString,
     /// The first file of `kubeconfig`, which makes our context their current one.
@@ -85,25 +96,34 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Connects to a running kind cluster of ours.
-    pub async fn own(kind: KindCluster, config: &Config) -> Result<Self> {
-        let path = kind.export_kubeconfig().await?;
-        let context = kind.context();
-        Ok(Self {
-            client: client(Kubeconfig::read_from(&path)?, &context).await?,
-            context,
-            kind: Some(kind),
-            zone_label: config.cluster.zone_label.clone(),
-            namespaces: BTreeSet::new(),
-            secrets: Secrets::of(config),
-            kubeconfig: path.into(),
+    /// A cluster that zonefall did not create.
+    pub fn new(client: Client, context: &str, spec: &Spec) -> Self {
+        Self {
+            backend: Arc::new(client.clone()),
+            client,
+            context: context.into(),
+            spec: Arc::new(spec.clone()),
+            is_own: false,
+            kind: None,
+            namespaces: spec.namespaces(),
+            kubeconfig: OsString::new(),
             _chooser: None,
             changes: Default::default(),
-        })
+        }
+    }
+
+    /// Connects to a running kind cluster of ours.
+    pub async fn own(kind: KindCluster, config: &Spec) -> Result<Self> {
+        let path = kind.export_kubeconfig().await?;
+        let context = kind.context();
+        let cluster =
+            Self::new(client(Kubeconfig::read_from(&path)?, &context).await?, &context, config);
+        let (kind, namespaces) = (Some(kind), BTreeSet::new());
+        Ok(Self { is_own: true, kind, namespaces, kubeconfig: path.into(), ..cluster })
     }
 
     /// Connects to a context of the user's kubeconfig.
-    pub async fn existing(context: &str, config: &Config) -> Result<Self> {
+    pub async fn existing(context: &str, config: &Spec) -> Result<Self> {
         let unknown = |why| BadInput(format!("there is no kubeconfig context `{context}`; {why}"));
         let theirs = Kubeconfig::read().map_err(|error| unknown(without_excerpt(&error)))?;
         let known: Vec<_> = theirs.contexts.iter().map(|named| named.name.as_str()).collect();
@@ -120,21 +140,15 @@ impl Cluster {
                 None => std::env::home_dir().iter().map(|home| home.join(".kube/config")).collect(),
             };
         Ok(Self {
-            client: client(theirs, context).await?,
-            context: context.into(),
-            kind: None,
-            zone_label: config.cluster.zone_label.clone(),
-            namespaces: namespaces_of(config),
-            secrets: Secrets::of(config),
             kubeconfig: std::env::join_paths([chooser.path().into()].into_iter().chain(files))?,
             _chooser: Some(Arc::new(chooser)),
-            changes: Default::default(),
+            ..Self::new(client(theirs, context).await?, context, config)
         })
     }
 
     /// Connects to the named context, or else to the config's cluster. Returns `None` if that is
     /// a kind cluster that does not exist. The kubeconfig's current context is never used.
-    pub async fn find(config: &Config, context: Option<&str>) -> Result<Option<Self>> {
+    pub async fn find(config: &Spec, context: Option<&str>) -> Result<Option<Self>> {
         if let Some(context) = context.or(config.cluster.context.as_deref()) {
             return Self::existing(context, config).await.map(Some);
         }
@@ -155,6 +169,14 @@ impl Cluster {
             .env("HELM_KUBECONTEXT", &self.context)
     }
 
+    /// One of the config's commands.
+    pub fn command(&self, name: &str) -> Result<Program> {
+        let words = self.spec.commands.get(name).and_then(|words| words.split_first());
+        let (program, args) =
+            words.ok_or_else(|| BadInput(format!("the config has no command `{name}`")))?;
+        Ok(self.program(program).args(args).dir(&self.spec.dir))
+    }
+
     /// The objects of one namespace.
     pub fn api<K: Namespaced>(&self, namespace: &str) -> Api<K> {
         Api::namespaced(self.client.clone(), namespace)
@@ -163,22 +185,44 @@ impl Cluster {
     /// The objects in the stack's namespaces.
     pub async fn list<K: Namespaced>(&self) -> Result<Vec<K>> {
         let mut all = Vec::new();
-        for api in self.apis() {
-            all.extend(api.list(&ListParams::default()).await?);
+        for namespace in self.scopes() {
+            all.extend(self.select::<K>(namespace, ListParams::default()).await?);
         }
         Ok(all)
     }
 
-    fn apis<K: Namespaced>(&self) -> Vec<Api<K>> {
-        if self.namespaces.is_empty() {
-            return vec![Api::all(self.client.clone())];
-        }
-        self.namespaces.iter().map(|namespace| self.api(namespace)).collect()
+    /// The objects that match, in one namespace or in all.
+    pub async fn select<K>(
+        &self,
+        namespace: Option<&str>,
+        params: ListParams,
+    ) -> kube::Result<Vec<K>>
+    where
+        Vec<K>: Objects,
+    {
+        let mut found = Vec::new();
+        self.backend.read(Query { namespace, name: None, params }, &mut found).await?;
+        Ok(found)
+    }
+
+    pub async fn get<K>(&self, namespace: Option<&str>, name: &str) -> kube::Result<Option<K>>
+    where
+        Vec<K>: Objects,
+    {
+        let (mut found, params) = (Vec::new(), ListParams::default());
+        self.backend.read(Query { namespace, name: Some(name), params }, &mut found).await?;
+        Ok(found.pop())
+    }
+
+    /// The stack's namespaces. `None` stands for all of them.
+    fn scopes(&self) -> Vec<Option<&str>> {
+        let named = self.namespaces.iter().map(|name| Some(name.as_str()));
+        named.chain(self.namespaces.is_empty().then_some(None)).collect()
     }
 }
 
 /// [`Cluster::find`]'s cluster, which must exist.
-pub async fn connect(config: &Config, context: Option<&str>) -> Result<Cluster> {
+pub async fn connect(config: &Spec, context: Option<&str>) -> Result<Cluster> {
     let down =
         || BadInput(format!("the cluster `{}` is not up; run `zonefall up`", config.cluster.name));
     Ok(Cluster::find(config, context).await?.ok_or_else(down)?)
@@ -225,17 +269,6 @@ fn names_proxy(kubeconfig: &Kubeconfig, context: &str) -> Option<bool> {
     let context = kubeconfig.contexts.iter().find(|one| one.name == context)?.context.as_ref()?;
     let cluster = kubeconfig.clusters.iter().find(|one| one.name == context.cluster)?;
     Some(!cluster.cluster.as_ref()?.proxy_url.as_ref()?.is_empty())
-}
-
-/// The namespaces that the config names.
-pub fn namespaces_of(config: &Config) -> BTreeSet<String> {
-    let services = config.targets.values().filter_map(|target| target.endpoint().service.as_ref());
-    let releases = config.stack.iter().filter_map(|layer| match layer {
-        Layer::Helm(helm) => Some(helm.namespace.clone()),
-        Layer::Manifests(manifests) => manifests.namespace.clone(),
-        Layer::Helmfile(_) | Layer::Command(..) => None,
-    });
-    services.map(|service| service.namespace.clone()).chain(releases).collect()
 }
 
 /// An object's `namespace/name`.

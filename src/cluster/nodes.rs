@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Node;
-use kube::api::{ListParams, Patch, PatchParams};
-use kube::{Api, ResourceExt};
+use kube::ResourceExt;
+use kube::api::ListParams;
 
 use super::Cluster;
-use crate::history::NodeState;
+use crate::model::history::NodeState;
 
 /// The cluster's nodes at one moment, in order of name.
 pub struct Nodes {
@@ -17,20 +17,10 @@ pub struct Nodes {
 }
 
 impl Cluster {
-    pub fn node_api(&self) -> Api<Node> {
-        Api::all(self.client.clone())
-    }
-
     pub async fn nodes(&self) -> Result<Nodes> {
-        let mut all = self.node_api().list(&ListParams::default()).await?.items;
+        let mut all = self.select::<Node>(None, ListParams::default()).await?;
         all.sort_by_key(Node::name_any);
-        Ok(Nodes { all, zone_label: self.zone_label.clone() })
-    }
-
-    /// Cordons a node, or uncordons it.
-    pub async fn set_cordon(&self, node: &str, cordoned: bool) -> kube::Result<Node> {
-        let patch = serde_json::json!({"spec": {"unschedulable": cordoned.then_some(true)}});
-        self.node_api().patch(node, &PatchParams::default(), &Patch::Merge(patch)).await
+        Ok(Nodes { all, zone_label: self.spec.cluster.zone_label.clone() })
     }
 }
 

@@ -7,23 +7,22 @@ use anyhow::Result;
 use k8s_openapi::api::core::v1::{Container, ContainerStatus, Pod, PodCondition};
 use k8s_openapi::api::discovery::v1::{Endpoint, EndpointSlice};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
-use kube::api::{DeleteParams, ListParams};
+use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 
 use super::nodes::{self, Nodes};
-use super::{Cluster, NAMESPACE, PRIVILEGED_NAMESPACE, full_name, unless_gone};
-use crate::history::PodState;
+use super::{Cluster, NAMESPACE, PRIVILEGED_NAMESPACE, full_name};
+use crate::model::history::PodState;
 
 impl Cluster {
     /// The pods on these nodes, in every namespace, without our own.
     pub async fn pods_on(&self, nodes: &[String]) -> Result<Vec<Pod>> {
-        let api = Api::<Pod>::all(self.client.clone());
         let mut pods = Vec::new();
         for node in nodes {
             let fields = format!(
                 "spec.nodeName={node},metadata.namespace!={NAMESPACE},metadata.namespace!={PRIVILEGED_NAMESPACE}"
             );
-            pods.extend(api.list(&ListParams::default().fields(&fields)).await?);
+            pods.extend(self.select::<Pod>(None, ListParams::default().fields(&fields)).await?);
         }
         Ok(pods)
     }
@@ -33,17 +32,11 @@ impl Cluster {
         self.api(&pod.namespace().unwrap_or_default())
     }
 
-    /// Deletes a pod, with its own grace period or this one.
-    pub async fn delete_pod(&self, pod: &Pod, grace_period_seconds: Option<u32>) -> Result<()> {
-        let how = DeleteParams { grace_period_seconds, ..Default::default() };
-        Ok(unless_gone(self.api_of(pod).delete(&pod.name_any(), &how).await)?)
-    }
-
     /// Those of `pods` that still exist. A StatefulSet's new pod has the old name, but not its uid.
     pub async fn remaining(&self, pods: &[Pod]) -> Result<Vec<String>> {
         let mut left = Vec::new();
         for pod in pods {
-            let now = self.api_of(pod).get_metadata_opt(&pod.name_any()).await?;
+            let now = self.get::<Pod>(pod.namespace().as_deref(), &pod.name_any()).await?;
             if now.is_some_and(|now| now.uid() == pod.uid()) {
                 left.push(format!("{} is still there", full_name(pod)));
             }

@@ -5,11 +5,11 @@ use std::time::Duration;
 use anyhow::Result;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
 use kube::api::{ListParams, Patch, PatchParams};
-use kube::{Api, ResourceExt};
 
 use super::workloads::Controller;
-use super::{Cluster, Timeout, full_name, nodes, nothing_in, pods, unless_gone};
+use super::{Cluster, Timeout, explain, full_name, nodes, nothing_in, pods, unless_gone};
 
 /// Tells a Job that manifests brought from a stranger's, for any later run to see.
 const STACK_LABEL: &str = "zonefall/stack";
@@ -56,13 +56,13 @@ impl Cluster {
     /// Manifests may put a Job in any namespace, and a user may not be allowed to look in all.
     async fn expected_jobs(&self) -> Result<Vec<Job>> {
         let ours = ListParams::default().labels(&format!("{STACK_LABEL}={}", self.stack_name()));
-        match Api::<Job>::all(self.client.clone()).list(&ours).await {
+        match self.select::<Job>(None, ours).await {
             Err(kube::Error::Api(status)) if status.is_forbidden() => {
                 let mut jobs = self.list::<Job>().await?;
                 jobs.retain(|job| job.labels().contains_key(STACK_LABEL));
                 Ok(jobs)
             }
-            everywhere => Ok(everywhere?.items),
+            everywhere => Ok(everywhere?),
         }
     }
 
@@ -86,7 +86,7 @@ impl Cluster {
         if let Some(timeout) =
             result.as_mut().err().and_then(|error| error.downcast_mut::<Timeout>())
         {
-            timeout.lacking += &self.why_unready().await;
+            timeout.lacking += &explain::why_unready(self).await;
         }
         result
     }
@@ -131,7 +131,7 @@ mod tests {
                 false => (200, body),
             }
         };
-        let cluster = crate::cluster::fake::serve(answer).await;
+        let cluster = crate::cluster::fake::serve(Default::default(), answer);
         let error = cluster.until_ready(Duration::ZERO).await.unwrap_err();
         error.downcast::<Timeout>().unwrap().lacking
     }

@@ -10,8 +10,8 @@ use kube::Api;
 use kube::api::PostParams;
 use serde_json::{Value, json};
 
+use super::spec::SecretRef;
 use super::{Cluster, NAMESPACE, PRIVILEGED_NAMESPACE};
-use crate::configuration::{Config, SecretRef};
 
 /// Something that a run does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -100,52 +100,44 @@ pub fn manifests() -> Vec<Value> {
     all
 }
 
-impl Cluster {
-    /// Asks the API server which of the rights for these needs, and for the config's Secrets, we lack.
-    pub async fn missing_rights(
-        &self,
-        needs: &BTreeSet<Need>,
-        config: &Config,
-    ) -> Result<Vec<String>> {
-        let mut questions = Vec::new();
-        for need in needs {
-            let (role, home, rules) = need.role();
-            // These two may be bound in the stack's namespaces alone.
-            let places: Vec<_> = match need {
-                Need::DeletePods | Need::Restart if !self.namespaces.is_empty() => {
-                    self.namespaces.iter().map(|name| Some(name.as_str())).collect()
-                }
-                _ => vec![home],
-            };
-            for (place, (group, resources, verbs)) in
-                places.iter().flat_map(|place| rules.iter().map(move |rule| (place, rule)))
-            {
-                for (path, verb) in resources
-                    .split(' ')
-                    .flat_map(|path| verbs.split(' ').map(move |verb| (path, verb)))
-                {
-                    let (resource, subresource) = path.split_once('/').unwrap_or((path, ""));
-                    let what = format!(
-                        "{verb} {path}{} (the role {role})",
-                        place.map(|place| format!(" in {place}")).unwrap_or_default()
-                    );
-                    questions.push((what, json!({"group": group, "resource": resource, "subresource": subresource, "verb": verb, "namespace": place})));
-                }
+/// Asks the API server which of the rights for these needs, and for the config's Secrets, we lack.
+pub async fn missing_rights(cluster: &Cluster, needs: &BTreeSet<Need>) -> Result<Vec<String>> {
+    let mut questions = Vec::new();
+    for need in needs {
+        let (role, home, rules) = need.role();
+        // These two may be bound in the stack's namespaces alone.
+        let places: Vec<_> = match need {
+            Need::DeletePods | Need::Restart if !cluster.namespaces.is_empty() => {
+                cluster.namespaces.iter().map(|name| Some(name.as_str())).collect()
             }
-        }
-        for reference in config.targets.values().flat_map(|target| target.secrets()) {
-            if let SecretRef::Secret { secret, .. } = reference {
-                questions.push((format!("get the Secret {secret}"), json!({"resource": "secrets", "verb": "get", "namespace": secret.namespace, "name": secret.name})));
-            }
-        }
-        let api = Api::<SelfSubjectAccessReview>::all(self.client.clone());
-        let ask = async |(what, attributes)| {
-            let review =
-                serde_json::from_value(json!({"spec": {"resourceAttributes": attributes}}))?;
-            let answer = api.create(&PostParams::default(), &review).await?.status;
-            anyhow::Ok((!answer.is_some_and(|status| status.allowed)).then_some(what))
+            _ => vec![home],
         };
-        let answers: Vec<_> = stream::iter(questions).map(ask).buffered(8).try_collect().await?;
-        Ok(answers.into_iter().flatten().collect())
+        for (place, (group, resources, verbs)) in
+            places.iter().flat_map(|place| rules.iter().map(move |rule| (place, rule)))
+        {
+            for (path, verb) in
+                resources.split(' ').flat_map(|path| verbs.split(' ').map(move |verb| (path, verb)))
+            {
+                let (resource, subresource) = path.split_once('/').unwrap_or((path, ""));
+                let what = format!(
+                    "{verb} {path}{} (the role {role})",
+                    place.map(|place| format!(" in {place}")).unwrap_or_default()
+                );
+                questions.push((what, json!({"group": group, "resource": resource, "subresource": subresource, "verb": verb, "namespace": place})));
+            }
+        }
     }
+    for reference in &cluster.spec.secrets {
+        if let SecretRef::Secret { secret, .. } = reference {
+            questions.push((format!("get the Secret {secret}"), json!({"resource": "secrets", "verb": "get", "namespace": secret.namespace, "name": secret.name})));
+        }
+    }
+    let api = Api::<SelfSubjectAccessReview>::all(cluster.client.clone());
+    let ask = async |(what, attributes)| {
+        let review = serde_json::from_value(json!({"spec": {"resourceAttributes": attributes}}))?;
+        let answer = api.create(&PostParams::default(), &review).await?.status;
+        anyhow::Ok((!answer.is_some_and(|status| status.allowed)).then_some(what))
+    };
+    let answers: Vec<_> = stream::iter(questions).map(ask).buffered(8).try_collect().await?;
+    Ok(answers.into_iter().flatten().collect())
 }

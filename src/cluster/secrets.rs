@@ -9,10 +9,10 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use kube::api::ListParams;
 
-use super::{Cluster, NAMESPACE, namespaces_of};
-use crate::configuration::{Config, Layer, SecretRef};
-use crate::error::{describe, listing};
-use crate::host::{progress, secret};
+use super::error::{describe, listing};
+use super::host::{progress, secret};
+use super::spec::{Layer, SecretRef, Spec};
+use super::{Cluster, NAMESPACE};
 
 /// Helm keeps each revision of a release in such a Secret. It is large and compressed, and no pod
 /// reads it.
@@ -26,30 +26,6 @@ pub fn keep_all_logs() {
     LOGS_ARE_WANTED.store(true, Ordering::Relaxed);
 }
 
-/// What the config says of secrets.
-#[derive(Clone, Default)]
-pub(super) struct Secrets {
-    references: Vec<SecretRef>,
-    /// Every report shows these, so they are not hidden even where a Secret holds the same word.
-    names: Vec<String>,
-}
-
-impl Secrets {
-    pub fn of(config: &Config) -> Self {
-        let targets = || config.targets.values();
-        let services = targets().filter_map(|target| target.endpoint().service.as_ref());
-        let releases = config.stack.iter().filter_map(|layer| match layer {
-            Layer::Helm(helm) => Some(&helm.release),
-            _ => None,
-        });
-        let names = config.targets.keys().chain(services.map(|one| &one.name)).chain(releases);
-        Self {
-            references: targets().flat_map(|target| target.secrets()).cloned().collect(),
-            names: names.cloned().chain(namespaces_of(config)).collect(),
-        }
-    }
-}
-
 /// Why some secrets are not known.
 #[derive(Default)]
 pub struct Unknown {
@@ -59,73 +35,88 @@ pub struct Unknown {
     missing: Option<String>,
 }
 
-impl Cluster {
-    /// A secret's value, or what is missing.
-    pub async fn look_up(&self, reference: &SecretRef) -> Result<Result<String, String>> {
-        let (name, key) = match reference {
-            SecretRef::Env(variable) => {
-                return Ok(std::env::var(variable).map_err(|_| {
-                    format!("the environment variable {variable}, which is not set")
-                }));
-            }
-            SecretRef::Secret { secret, key } => (secret, key),
-        };
-        let Some(secret) = self.api::<Secret>(&name.namespace).get_opt(&name.name).await? else {
-            return Ok(Err(format!("the Secret {name}, which does not exist")));
-        };
-        let data = secret.data.unwrap_or_default();
-        Ok(match data.get(key) {
-            Some(bytes) => String::from_utf8(bytes.0.clone())
-                .map_err(|_| format!("text in the key `{key}` of the Secret {name}")),
-            None => Err(format!(
-                "the key `{key}` of the Secret {name}, which has: {}",
-                listing(data.keys())
-            )),
-        })
-    }
-
-    /// Adds the targets' secrets, and every Secret in the stack's namespaces, to the known ones.
-    pub async fn learn_secrets(&self) -> Unknown {
-        self.secrets.names.iter().for_each(|name| secret::known().spare(name));
-        let of_targets = self.secrets.references.iter().map(async |reference| {
-            let value = self.look_up(reference).await?;
-            Ok(value.map(|value| secret::known().hide(value.as_bytes())).err())
-        });
-        let of_namespaces = self.apis::<Secret>().into_iter().map(async |api| {
-            let others = ListParams::default().fields(&format!("type!={HELM_RELEASE}"));
-            api.list(&others).await?.items.into_iter().for_each(learn);
-            Ok(None)
-        });
-        let (of_targets, of_namespaces) = tokio::join!(
-            futures::future::join_all(of_targets.map(in_time)),
-            futures::future::join_all(of_namespaces.map(in_time))
-        );
-        let mut unknown = Unknown::default();
-        for answer in of_targets.into_iter().chain(of_namespaces) {
-            match answer {
-                Ok(missing) => unknown.missing = unknown.missing.or(missing),
-                Err(error) => unknown.unread = unknown.unread.or(Some(describe(&error))),
-            }
+/// A secret's value, or what is missing.
+pub async fn look_up(cluster: &Cluster, reference: &SecretRef) -> Result<Result<String, String>> {
+    let (name, key) = match reference {
+        SecretRef::Env(variable) => {
+            return Ok(std::env::var(variable)
+                .map_err(|_| format!("the environment variable {variable}, which is not set")));
         }
-        unknown
-    }
+        SecretRef::Secret { secret, key } => (secret, key),
+    };
+    let Some(secret) = cluster.get::<Secret>(Some(&name.namespace), &name.name).await? else {
+        return Ok(Err(format!("the Secret {name}, which does not exist")));
+    };
+    let data = secret.data.unwrap_or_default();
+    Ok(match data.get(key) {
+        Some(bytes) => String::from_utf8(bytes.0.clone())
+            .map_err(|_| format!("text in the key `{key}` of the Secret {name}")),
+        None => Err(format!(
+            "the key `{key}` of the Secret {name}, which has: {}",
+            listing(data.keys())
+        )),
+    })
+}
 
-    /// Learns the secrets, and says whether pods' logs may be saved.
-    pub async fn may_save_logs(&self) -> bool {
-        allows(self.objection(self.learn_secrets().await))
-    }
-
-    /// Learns the secrets, and says whether an error may quote the log of a pod that is not ready.
-    /// A stack that has not come up may not have made a target's Secret yet, so that is no bar.
-    pub(super) async fn may_quote_logs(&self) -> bool {
-        allows(self.objection(Unknown { missing: None, ..self.learn_secrets().await }))
-    }
-
-    fn objection(&self, unknown: Unknown) -> Option<String> {
-        match self.kind {
-            None => Some("zonefall did not create this cluster".into()),
-            Some(_) => unknown.objection(),
+/// Adds the targets' secrets, and every Secret in the stack's namespaces, to the known ones.
+pub async fn learn_all(cluster: &Cluster) -> Unknown {
+    let Spec { services, stack, secrets, .. } = &*cluster.spec;
+    // Every report shows these names, so they are not hidden even where a Secret holds the same word.
+    let mut names = cluster.spec.namespaces();
+    names.extend(services.keys().chain(services.values().flatten().map(|one| &one.name)).cloned());
+    for layer in stack {
+        if let Layer::Helm(helm) = layer {
+            names.insert(helm.release.clone());
+            // A run that deploys nothing has given these to no Helm, but the stack may have them.
+            helm.set.values().for_each(|value| secret::known().hide_helm_value(value));
         }
+    }
+    names.iter().for_each(|name| secret::known().spare(name));
+    let of_targets = secrets.iter().map(async |reference| {
+        let value = look_up(cluster, reference).await?;
+        Ok(value.map(|value| secret::known().hide(value.as_bytes())).err())
+    });
+    let of_namespaces = cluster.scopes().into_iter().map(async |namespace| {
+        let others = ListParams::default().fields(&format!("type!={HELM_RELEASE}"));
+        cluster.select(namespace, others).await?.into_iter().for_each(learn);
+        Ok(None)
+    });
+    let (of_targets, of_namespaces) = tokio::join!(
+        futures::future::join_all(of_targets.map(in_time)),
+        futures::future::join_all(of_namespaces.map(in_time))
+    );
+    let mut unknown = Unknown::default();
+    for answer in of_targets.into_iter().chain(of_namespaces) {
+        match answer {
+            Ok(missing) => unknown.missing = unknown.missing.or(missing),
+            Err(error) => unknown.unread = unknown.unread.or(Some(describe(&error))),
+        }
+    }
+    unknown
+}
+
+/// Takes every secret of the stack out of text from the cluster, such as a command's output.
+pub async fn redact(cluster: &Cluster, text: &str) -> String {
+    learn_all(cluster).await;
+    secret::clear(text)
+}
+
+/// Learns the secrets, and says whether pods' logs may be saved.
+pub async fn may_save_logs(cluster: &Cluster) -> bool {
+    allows(objection_to_logs(cluster, learn_all(cluster).await))
+}
+
+/// Learns the secrets, and says whether an error may quote the log of a pod that is not ready.
+/// A stack that has not come up may not have made a target's Secret yet, so that is no bar.
+pub async fn may_quote_logs(cluster: &Cluster) -> bool {
+    allows(objection_to_logs(cluster, Unknown { missing: None, ..learn_all(cluster).await }))
+}
+
+fn objection_to_logs(cluster: &Cluster, unknown: Unknown) -> Option<String> {
+    if cluster.is_own {
+        unknown.objection()
+    } else {
+        Some("zonefall did not create this cluster".into())
     }
 }
 
@@ -171,13 +162,17 @@ mod tests {
 
     use super::*;
     use crate::cluster::fake;
-    use crate::configuration::ObjectName;
+    use crate::cluster::spec::ObjectName;
 
     /// What would keep logs from being saved on a cluster of ours, if the API server gave these
     /// statuses for a list of Secrets and for a target's Secret.
     async fn objection(list: u16, get: u16) -> Option<String> {
-        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-        let mut cluster = fake::serve(move |head| {
+        let secret = ObjectName::parse("elsewhere/login").unwrap();
+        let spec = Spec {
+            secrets: vec![SecretRef::Secret { secret, key: "word".into() }],
+            ..Spec::default()
+        };
+        let cluster = fake::serve(spec, move |head| {
             let code = if head.contains("/secrets/login") { get } else { list };
             let reason = if code == 404 { "NotFound" } else { "Forbidden" };
             let body = match code {
@@ -187,11 +182,8 @@ mod tests {
                 }
             };
             (code, body)
-        })
-        .await;
-        let secret = ObjectName::parse("elsewhere/login").unwrap();
-        cluster.secrets.references = vec![SecretRef::Secret { secret, key: "word".into() }];
-        cluster.learn_secrets().await.objection()
+        });
+        learn_all(&cluster).await.objection()
     }
 
     #[tokio::test]

@@ -12,33 +12,31 @@ use tokio::net::{TcpListener, TcpStream};
 
 use super::Cluster;
 
-impl Cluster {
-    /// Lends `work` a loopback address that leads to this pod, where the Service's `port` does.
-    pub async fn through<T>(
-        &self,
-        (service, port): (&Service, u16),
-        pod: &Pod,
-        work: impl AsyncFnOnce(SocketAddr) -> Result<T>,
-    ) -> Result<T> {
-        let port = port_of_pod(service, port, pod).context("its pod lacks the Service's port")?;
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-        let relay = async |mut near: TcpStream| {
-            let mut forwarder = self.api_of(pod).portforward(&pod.name_any(), &[port]).await?;
-            let mut far = forwarder.take_stream(port).context("the port-forward has no stream")?;
-            // How a connection ends is for its client to judge.
-            let _ = tokio::io::copy_bidirectional(&mut near, &mut far).await;
-            anyhow::Ok(())
-        };
-        let serve = async {
-            let callers = stream::repeat(()).then(async |()| Ok(listener.accept().await?.0));
-            callers.try_for_each_concurrent(None, relay).await?;
-            std::future::pending::<Result<Infallible>>().await
-        };
-        tokio::select! {
-            biased;
-            Err(error) = serve => Err(error),
-            result = work(listener.local_addr()?) => result,
-        }
+/// Lends `work` a loopback address that leads to this pod, where the Service's `port` does.
+pub async fn through<T>(
+    cluster: &Cluster,
+    (service, port): (&Service, u16),
+    pod: &Pod,
+    work: impl AsyncFnOnce(SocketAddr) -> Result<T>,
+) -> Result<T> {
+    let port = port_of_pod(service, port, pod).context("its pod lacks the Service's port")?;
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+    let relay = async |mut near: TcpStream| {
+        let mut forwarder = cluster.api_of(pod).portforward(&pod.name_any(), &[port]).await?;
+        let mut far = forwarder.take_stream(port).context("the port-forward has no stream")?;
+        // How a connection ends is for its client to judge.
+        let _ = tokio::io::copy_bidirectional(&mut near, &mut far).await;
+        anyhow::Ok(())
+    };
+    let serve = async {
+        let callers = stream::repeat(()).then(async |()| Ok(listener.accept().await?.0));
+        callers.try_for_each_concurrent(None, relay).await?;
+        std::future::pending::<Result<Infallible>>().await
+    };
+    tokio::select! {
+        biased;
+        Err(error) = serve => Err(error),
+        result = work(listener.local_addr()?) => result,
     }
 }
 

@@ -6,9 +6,9 @@ use anyhow::Result;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Cluster;
-use crate::error::{BadInput, NoEvidence, describe};
-use crate::host::progress::Activity;
-use crate::host::{ProgramError, WaitLog};
+use super::error::{BadInput, NoEvidence, describe};
+use super::host::progress::Activity;
+use super::host::{ProgramError, WaitLog};
 
 /// Looks are this far apart at least, so that a burst of changes is not a burst of lists.
 const SPACING: Duration = Duration::from_millis(200);
@@ -126,28 +126,13 @@ mod tests {
     use std::cell::RefCell;
 
     use super::*;
-    use crate::host::{Program, log};
-
-    /// One that is never called.
-    fn cluster() -> Cluster {
-        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-        let config = kube::Config::new("http://cluster.invalid".parse().unwrap());
-        Cluster {
-            client: config.try_into().unwrap(),
-            context: String::new(),
-            kind: None,
-            zone_label: String::new(),
-            namespaces: Default::default(),
-            secrets: Default::default(),
-            kubeconfig: Default::default(),
-            _chooser: None,
-            changes: Default::default(),
-        }
-    }
+    use crate::cluster::host::{Program, log};
 
     #[tokio::test]
     async fn the_log_tells_each_change_in_what_is_lacking_and_quotes_no_error() {
-        let cluster = cluster();
+        let cluster = crate::cluster::fake::serve(Default::default(), |_| {
+            unreachable!("the looks are made up")
+        });
         let failed = Program::new("sh").args(["-c", "echo hunter2; exit 3"]).run().await;
         let looks = RefCell::new(
             vec![

@@ -10,8 +10,8 @@ use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, ResourceExt};
 use tokio::task::JoinSet;
 
-use super::{Cluster, NAMESPACE, Object, full_name, nodes, pods};
-use crate::history::{Change, ChangeKind};
+use super::{Cluster, NAMESPACE, Namespaced, Object, full_name, nodes, pods};
+use crate::model::history::{Change, ChangeKind};
 
 /// The watches, which end when this is dropped.
 pub struct Watch {
@@ -23,47 +23,45 @@ type Report = Arc<dyn Fn(Change) + Send + Sync>;
 /// The changes between two versions of an object; `None` is its absence.
 type Diff<K> = fn(Option<&K>, Option<&K>) -> Vec<Change>;
 
-impl Cluster {
-    /// Watches nodes, pods and endpoints.
-    pub fn watch(&self, report: impl Fn(Change) + Send + Sync + 'static) -> Watch {
-        let report: Report = Arc::new(report);
-        let mut tasks = JoinSet::new();
-        tasks.spawn(self.clone().follow(
-            Api::all(self.client.clone()),
-            node_changes,
-            report.clone(),
-        ));
-        for api in self.apis() {
-            tasks.spawn(self.clone().follow(api, pod_changes, report.clone()));
-        }
-        for api in self.apis() {
-            tasks.spawn(self.clone().follow(api, endpoint_changes, report.clone()));
-        }
-        Watch { _tasks: tasks }
+/// Watches nodes, pods and endpoints.
+pub fn start(cluster: &Cluster, report: impl Fn(Change) + Send + Sync + 'static) -> Watch {
+    let report: Report = Arc::new(report);
+    let mut tasks = JoinSet::new();
+    tasks.spawn(follow(
+        cluster.clone(),
+        Api::all(cluster.client.clone()),
+        node_changes,
+        report.clone(),
+    ));
+    for api in apis(cluster) {
+        tasks.spawn(follow(cluster.clone(), api, pod_changes, report.clone()));
     }
+    for api in apis(cluster) {
+        tasks.spawn(follow(cluster.clone(), api, endpoint_changes, report.clone()));
+    }
+    Watch { _tasks: tasks }
+}
 
-    async fn follow<K: Object>(self, api: Api<K>, diff: Diff<K>, report: Report) {
-        let mut known: HashMap<Option<String>, K> = HashMap::new();
-        let mut events =
-            watcher(api, watcher::Config::default().timeout(60)).default_backoff().boxed();
-        while let Some(event) = events.next().await {
-            let changes = match event {
-                // The first listing is where we start from, and no change.
-                Ok(watcher::Event::InitApply(new)) if !known.contains_key(&new.uid()) => {
-                    known.insert(new.uid(), new);
-                    continue;
-                }
-                Ok(watcher::Event::Apply(new) | watcher::Event::InitApply(new)) => {
-                    let changes = diff(known.get(&new.uid()), Some(&new));
-                    known.insert(new.uid(), new);
-                    changes
-                }
-                Ok(watcher::Event::Delete(old)) => diff(known.remove(&old.uid()).as_ref(), None),
-                Ok(watcher::Event::Init | watcher::Event::InitDone) | Err(_) => continue,
-            };
-            changes.into_iter().for_each(&*report);
-            self.changes.send_replace(());
-        }
+async fn follow<K: Object>(cluster: Cluster, api: Api<K>, diff: Diff<K>, report: Report) {
+    let mut known: HashMap<Option<String>, K> = HashMap::new();
+    let mut events = watcher(api, watcher::Config::default().timeout(60)).default_backoff().boxed();
+    while let Some(event) = events.next().await {
+        let changes = match event {
+            // The first listing is where we start from, and no change.
+            Ok(watcher::Event::InitApply(new)) if !known.contains_key(&new.uid()) => {
+                known.insert(new.uid(), new);
+                continue;
+            }
+            Ok(watcher::Event::Apply(new) | watcher::Event::InitApply(new)) => {
+                let changes = diff(known.get(&new.uid()), Some(&new));
+                known.insert(new.uid(), new);
+                changes
+            }
+            Ok(watcher::Event::Delete(old)) => diff(known.remove(&old.uid()).as_ref(), None),
+            Ok(watcher::Event::Init | watcher::Event::InitDone) | Err(_) => continue,
+        };
+        changes.into_iter().for_each(&*report);
+        cluster.changes.send_replace(());
     }
 }
 
@@ -123,6 +121,13 @@ fn endpoint_changes(old: Option<&EndpointSlice>, new: Option<&EndpointSlice>) ->
         }
     }
     changes
+}
+
+fn apis<K: Namespaced>(cluster: &Cluster) -> Vec<Api<K>> {
+    let api = |scope: Option<&str>| {
+        scope.map_or(Api::all(cluster.client.clone()), |name| cluster.api(name))
+    };
+    cluster.scopes().into_iter().map(api).collect()
 }
 
 #[cfg(test)]

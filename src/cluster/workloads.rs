@@ -8,15 +8,15 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams};
-use kube::core::{Selector, SelectorExt};
+use kube::api::ListParams;
 
+use super::error::{BadInput, listing};
 use super::pods::{self, Lost};
+use super::quantity::Count;
+use super::selector::{has_all, selects};
+use super::spec::{ObjectName, Subject};
 use super::{Cluster, full_name};
-use crate::configuration::{Config, ObjectName};
-use crate::error::{BadInput, listing};
-use crate::history::Workload;
-use crate::sentences::Subject;
+use crate::model::history::Workload;
 
 /// What the three kinds of workload have in common.
 #[derive(Clone, Debug)]
@@ -111,7 +111,7 @@ impl Controller {
         pod.namespace().as_ref() == Some(&self.name.namespace)
             && pods::owner_kind(pod) == Some(owner)
             && pod.name_any().starts_with(&prefix)
-            && selects(&self.selector, pod)
+            && selects(&self.selector, pod.labels())
     }
 }
 
@@ -131,9 +131,10 @@ impl From<Deployment> for Controller {
         let rolling =
             spec.strategy.and_then(|strategy| strategy.rolling_update).and_then(|rolling| {
                 // Kubernetes rounds a surge up, and the unavailable down.
+                let total = desired.try_into().ok()?;
                 Some((
-                    hundredths(rolling.max_surge?, desired)?.div_ceil(100),
-                    hundredths(rolling.max_unavailable?, desired)? / 100,
+                    count(rolling.max_surge?)?.at_least(total),
+                    count(rolling.max_unavailable?)?.at_most(total),
                 ))
             });
         Self {
@@ -197,19 +198,8 @@ impl From<DaemonSet> for Controller {
     }
 }
 
-/// A count, or a percentage of `total`, in hundredths of a pod.
-fn hundredths(amount: IntOrString, total: i32) -> Option<usize> {
-    let amount = match amount {
-        IntOrString::Int(count) => count.checked_mul(100)?,
-        IntOrString::String(text) => {
-            text.strip_suffix('%')?.parse::<i32>().ok()?.checked_mul(total)?
-        }
-    };
-    amount.try_into().ok()
-}
-
-fn selects(selector: &LabelSelector, pod: &Pod) -> bool {
-    Selector::try_from(selector.clone()).is_ok_and(|selector| selector.matches(pod.labels()))
+fn count(amount: IntOrString) -> Option<Count> {
+    serde_json::from_value(serde_json::json!(amount)).ok()
 }
 
 /// The pods that a quoted name stands for, in order of node, and their controllers.
@@ -237,8 +227,7 @@ impl Cluster {
 
     /// A Service that the config names. If it is missing, the error lists those that exist.
     pub async fn service(&self, name: &ObjectName) -> Result<Service> {
-        let mut services =
-            self.api::<Service>(&name.namespace).list(&ListParams::default()).await?.items;
+        let mut services = self.within(&name.namespace).list::<Service>().await?;
         match services.iter().position(|service| service.name_any() == name.name) {
             Some(found) => Ok(services.swap_remove(found)),
             None => {
@@ -250,10 +239,10 @@ impl Cluster {
     }
 
     /// The pods behind a target's Service, or those of a workload.
-    pub async fn group(&self, config: &Config, subject: &Subject) -> Result<Group> {
+    pub async fn group(&self, subject: &Subject) -> Result<Group> {
         let name = match subject {
             Subject::Workload(name) => name,
-            Subject::Target(target) => config.targets.get(target).and_then(|t| t.endpoint().service.as_ref()).ok_or_else(|| {
+            Subject::Target(target) => self.spec.services.get(target).and_then(Option::as_ref).ok_or_else(|| {
                 BadInput(format!("the target `{target}` has no Service, so its pods are unknown; name its workload as namespace/name"))
             })?,
         };
@@ -274,14 +263,14 @@ impl Cluster {
                 pods.retain(|pod| pods::addresses(pod).any(|address| addresses.contains(address)));
                 return Ok(Group { pods, controllers: Vec::new() });
             };
-            let selector = Selector::from_iter(labels);
-            pods.retain(|pod| selector.matches(pod.labels()));
+
+            pods.retain(|pod| has_all(pod.labels(), &labels));
             controllers.retain(|c| {
                 c.template
                     .metadata
                     .iter()
                     .flat_map(|meta| &meta.labels)
-                    .any(|labels| selector.matches(labels))
+                    .any(|own| has_all(own, &labels))
             });
         } else {
             let known = listing(controllers.iter().map(|controller| &controller.name));
@@ -298,8 +287,8 @@ impl Cluster {
     }
 
     /// The pods of a target, unless the scenario has left it out. Not being able to tell is an error.
-    pub async fn deployed_group(&self, config: &Config, target: &str) -> Result<Option<Group>> {
-        match self.group(config, &Subject::Target(target.into())).await {
+    pub async fn deployed_group(&self, target: &str) -> Result<Option<Group>> {
+        match self.group(&Subject::Target(target.into())).await {
             Err(error) if error.is::<BadInput>() => Ok(None),
             found => found.map(Some),
         }
@@ -309,7 +298,7 @@ impl Cluster {
     async fn endpoints_of(&self, service: &ObjectName) -> Result<Vec<String>> {
         let own =
             ListParams::default().labels(&format!("kubernetes.io/service-name={}", service.name));
-        let slices = self.api::<EndpointSlice>(&service.namespace).list(&own).await?.items;
+        let slices = self.select::<EndpointSlice>(Some(&service.namespace), own).await?;
         if slices.is_empty() {
             return Err(BadInput(format!(
                 "the Service {service} has no selector and no endpoints"
@@ -320,14 +309,9 @@ impl Cluster {
     }
 
     /// The evidence for a claim about a subject's placement.
-    pub async fn observe(
-        &self,
-        config: &Config,
-        subject: &Subject,
-        lost: &Lost,
-    ) -> Result<Workload> {
+    pub async fn observe(&self, subject: &Subject, lost: &Lost) -> Result<Workload> {
         let (Group { pods, controllers }, nodes) =
-            tokio::try_join!(self.group(config, subject), self.nodes())?;
+            tokio::try_join!(self.group(subject), self.nodes())?;
         // With no pod to cover, "has no disruption budget" would hold whatever the budgets say.
         let mut covered = pods.clone();
         covered.extend(controllers.iter().map(|controller| {
@@ -343,7 +327,8 @@ impl Cluster {
         }
         budgets.retain(|budget| {
             let selector = budget.spec.as_ref().and_then(|spec| spec.selector.as_ref());
-            selector.is_some_and(|selector| covered.iter().any(|pod| selects(selector, pod)))
+            selector
+                .is_some_and(|selector| covered.iter().any(|pod| selects(selector, pod.labels())))
         });
         let mut allowed = Vec::new();
         for budget in &budgets {
@@ -367,25 +352,6 @@ impl Cluster {
             node_labels: hosts.map(|node| (node.name_any(), node.labels().clone())).collect(),
         })
     }
-
-    /// Sets an annotation on a workload's pods, or removes it, which starts a rollout.
-    pub async fn annotate_pods(
-        &self,
-        kind: &str,
-        name: &ObjectName,
-        key: &str,
-        value: Option<&str>,
-    ) -> kube::Result<()> {
-        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("apps", "v1", kind));
-        let api = kube::Api::<DynamicObject>::namespaced_with(
-            self.client.clone(),
-            &name.namespace,
-            &resource,
-        );
-        let patch =
-            serde_json::json!({"spec": {"template": {"metadata": {"annotations": {key: value}}}}});
-        api.patch(&name.name, &PatchParams::default(), &Patch::Merge(patch)).await.map(drop)
-    }
 }
 
 #[cfg(test)]
@@ -393,15 +359,16 @@ mod tests {
     use serde_json::{Value, from_value, json};
 
     use super::*;
+    use crate::cluster::spec::Spec;
 
     #[tokio::test]
     async fn a_store_is_left_out_only_if_the_api_server_says_that_it_is_not_there() {
-        let source = crate::input::Source::new("zonefall.yaml", "profile: nvcf");
-        let (config, _) = crate::configuration::read(&source);
+        let services = [("nats".to_owned(), ObjectName::parse("bus/nats").ok())];
+        let spec = Spec { services: services.into(), ..Spec::default() };
         let deployed = async |code| {
             let answer = move |_: &str| (code, json!({"metadata": {}, "items": [], "code": code}));
-            let cluster = crate::cluster::fake::serve(answer).await;
-            cluster.deployed_group(&config, "nats").await.map(|group| group.is_some())
+            let cluster = crate::cluster::fake::serve(spec.clone(), answer);
+            cluster.deployed_group("nats").await.map(|group| group.is_some())
         };
         assert!(!deployed(200).await.unwrap());
         assert!(deployed(503).await.is_err() && deployed(403).await.is_err());

@@ -6,9 +6,9 @@ use fastrand::Rng;
 
 use super::moves::words;
 use super::{Map, Means, Pod, Promise, Workload, places};
-use crate::configuration::ObjectName;
-use crate::history::Action;
-use crate::sentences::{Pick, Role, Scope, Victim};
+use crate::cluster::spec::ObjectName;
+use crate::plan::faults::FaultType;
+use crate::plan::sentences::{Pick, Role, Scope, Victim};
 
 /// A victim, with the workloads that it is known to hold.
 pub struct Aim {
@@ -20,7 +20,13 @@ pub struct Aim {
 impl Aim {
     /// A fault of a disk that holds no data is inconclusive. So it is tried there only if no other
     /// fault was asked for, and the trial then says what is missing.
-    pub fn suits(&self, action: Action, map: &Map, promise: &Promise, means: &Means) -> bool {
+    pub fn suits(
+        &self,
+        action: &'static FaultType,
+        map: &Map,
+        promise: &Promise,
+        means: &Means,
+    ) -> bool {
         !action.needs_disk()
             || self.workloads.iter().any(|index| !map.workloads[*index].lacks_disk)
             || means.faults.iter().all(|(other, _)| other.needs_disk() || !promise.takes(*other))

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::{Hit, Map, Move, Promise, sentences};
-use crate::history::{Cause, Record};
-use crate::judge::ScenarioResult;
+use crate::model::history::{Cause, Record};
+use crate::model::judge::ScenarioResult;
 
 /// The pods that the faults in the hole hit, the likeliest culprit first.
 pub fn suspects(
@@ -61,8 +61,8 @@ pub fn explains(known: &Cause, new: &Cause) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::history::{Action, Fault};
-    use crate::history::{Moment, PodState, ScenarioInfo};
+    use crate::model::history::Fault;
+    use crate::model::history::{Moment, PodState, ScenarioInfo};
 
     #[test]
     fn the_pods_at_the_far_end_of_a_link_are_suspects_too() {
@@ -76,7 +76,8 @@ mod tests {
         for (peer, hit) in [("b", "ns/on-b"), ("ns/far", "ns/far")] {
             let (nodes, peers) = (vec!["a".into()], vec![peer.into()]);
             let (victim, pods) = Default::default();
-            let cut = [Fault { id: 0, action: Action::CutLink, victim, nodes, pods, peers }];
+            let cut =
+                [Fault { id: 0, action: "cut-link".parse().unwrap(), victim, nodes, pods, peers }];
             assert_eq!(record.pods_under(&cut), ["ns/on-a", hit]);
         }
     }

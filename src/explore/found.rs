@@ -1,10 +1,10 @@
 //! A trial that failed, as a feature that `zonefall run` can play.
 
 use super::{Move, Promise, moves};
-use crate::configuration::Values;
-use crate::error::BadInput;
-use crate::sentences::{Claim, Disturbance, SetUp, Step};
-use crate::text::line;
+use crate::cluster::error::BadInput;
+use crate::cluster::spec::Values;
+use crate::model::text::line;
+use crate::plan::sentences::{Disturbance, Requirement, SetUp, Step};
 
 /// Its path in the run's folder. `trial` counts through the whole run.
 pub fn file_name(promise: &Promise, trial: usize) -> String {
@@ -67,8 +67,11 @@ fn scenario(promise: &Promise, trial: &[Move]) -> Result<String, BadInput> {
 fn table(step: &Step) -> Option<&Values> {
     match step {
         Step::SetUp(SetUp::Deployed { values, .. } | SetUp::FreshInstall { values, .. })
-        | Step::Disturb(Disturbance::Upgrade(values))
-        | Step::Check(Claim::ValuesRefused(values)) => Some(values),
+        | Step::Disturb(Disturbance::Upgrade(values)) => Some(values),
+        Step::Check(claim) => claim.nature.needs.iter().find_map(|need| match need {
+            Requirement::Chart(values) => Some(values),
+            _ => None,
+        }),
         _ => None,
     }
 }

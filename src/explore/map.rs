@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::Promise;
-use crate::configuration::{Config, ObjectName};
-use crate::sentences::{Scope, Subject};
-use crate::targets::Ability;
+use crate::cluster::spec::{ObjectName, Subject};
+use crate::plan::config::Config;
+use crate::plan::sentences::Scope;
+use crate::plan::targets::Ability;
 
 /// The workers, and the workloads on them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

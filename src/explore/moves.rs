@@ -1,14 +1,14 @@
 //! The faults of a trial, and the sentences that say them.
 
-use crate::faults::listed;
 use crate::faults::victims::noun;
-use crate::history::{Action, Cell};
-use crate::sentences::{Pick, Role, Scope, Victim};
+use crate::model::history::Cell;
+use crate::plan::faults::{Data, FaultType};
+use crate::plan::sentences::{Pick, Role, Scope, Victim};
 
 /// One fault on one victim. A trial is a row of these.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Move {
-    pub action: Action,
+    pub action: &'static FaultType,
     pub victim: Victim,
     /// The earlier faults are healed before this one.
     pub after_heal: bool,
@@ -22,7 +22,7 @@ impl Move {
 
     /// It may leave the stack without data that it had, which no heal brings back.
     pub fn destroys(&self) -> bool {
-        matches!(self.action, Action::Remove | Action::CutPower)
+        self.action.data >= Data::UnsyncedGoes
     }
 
     fn sentence(&self) -> String {
@@ -36,20 +36,12 @@ impl Move {
                 (None, _) => word.into(),
             },
         };
-        Vec::from_iter(pattern(self.action).split(' ').map(word)).join(" ")
+        Vec::from_iter(self.action.sentence.pattern.split(' ').map(word)).join(" ")
     }
 }
 
 pub fn weight(victim: &Victim) -> usize {
     if let Pick::Of { count, .. } = victim.pick { count } else { 1 }
-}
-
-fn pattern(action: Action) -> &'static str {
-    listed(action).map_or("", |fault| fault.sentence.pattern)
-}
-
-pub fn has_peer(action: Action) -> bool {
-    pattern(action).contains("{peer}")
 }
 
 /// The far end of a link: a fellow member, or else somewhere else.

@@ -4,38 +4,22 @@
 use std::time::Duration;
 
 use super::{Move, Promise};
-use crate::history::{Action, Availability, Millis};
-use crate::judge::{ScenarioResult, Totals};
-use crate::sentences::{Claim, Scope};
+use crate::model::checks::Availability;
+use crate::model::history::Millis;
+use crate::model::judge::{ScenarioResult, Totals};
+use crate::plan::faults::FaultType;
+use crate::plan::sentences::{Scope, Topic};
 
 /// What the cheapest trial takes: its agents, a baseline, a window and the clean-up.
 pub const QUICKEST: Duration = Duration::from_secs(30);
 
 /// How likely this fault is to break the promise, beside other faults.
-pub fn of(action: Action, promise: &Promise) -> f64 {
-    let [serving, data, speed] = match action {
-        Action::Partition => [1.0, 1.0, 0.4],
-        Action::Kill => [0.9, 0.6, 0.4],
-        Action::CutPower => [0.4, 1.5, 0.2],
-        Action::Remove => [0.5, 0.9, 0.2],
-        Action::Freeze => [0.6, 0.3, 0.4],
-        Action::Drain => [0.5, 0.1, 0.1],
-        Action::Stop => [0.4, 0.2, 0.1],
-        Action::StopKubelet => [0.2, 0.05, 0.05],
-        Action::Cordon => [0.02, 0.01, 0.01],
-        Action::StallDisk => [0.4, 0.2, 0.6],
-        Action::Slow => [0.15, 0.1, 1.2],
-        Action::DropPackets => [0.3, 0.1, 0.9],
-        Action::SlowLink | Action::DropLinkPackets => [0.08, 0.05, 0.5],
-        _ => [0.35; 3],
-    };
-    let each = promise.claims().map(|claim| match claim {
-        Claim::Durability { .. }
-        | Claim::BoundedLoss(_)
-        | Claim::Replicas { .. }
-        | Claim::Staleness { .. } => data,
-        Claim::Latency { .. } => speed,
-        _ => serving,
+pub fn of(action: &'static FaultType, promise: &Promise) -> f64 {
+    let [serving, data, speed] = action.odds;
+    let each = promise.claims().map(|claim| match claim.nature.topic {
+        Topic::Data => data,
+        Topic::Speed(..) => speed,
+        Topic::Serving(..) | Topic::Cluster | Topic::Chart => serving,
     });
     let (sum, count) = each.fold((0.0, 0.0), |(sum, count), odds| (sum + odds, count + 1.0));
     sum / f64::max(count, 1.0)
@@ -47,18 +31,18 @@ pub fn seconds(one: &Move) -> f64 {
     match one.victim.scope {
         Scope::Pod => QUICKEST.as_secs_f64(),
         _ if one.destroys() => 240.0,
-        _ if one.action.is_outage() => 100.0,
+        _ if one.action.impact.is_outage() => 100.0,
         _ => 45.0,
     }
 }
 
 /// How near a trial that passed came to failing, from 0 to 1.
 pub fn closeness(promise: &Promise, result: &ScenarioResult) -> f64 {
-    let each = promise.claims().map(|claim| match claim {
-        Claim::Availability { target, claim } => {
+    let each = promise.claims().map(|claim| match &claim.nature.topic {
+        Topic::Serving(target, claim) => {
             result.targets.get(target).map_or(0.0, |target| used(*claim, &target.totals))
         }
-        Claim::Latency { target, within_ms, .. } => {
+        Topic::Speed(target, within_ms) => {
             let seen = result.targets.get(target).and_then(|one| one.latency_ms);
             seen.map_or(0.0, |latency| latency.p90 / (*within_ms).max(1) as f64)
         }

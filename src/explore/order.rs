@@ -6,12 +6,12 @@ use std::time::Duration;
 use indexmap::IndexMap;
 
 use super::aims::{self, Aim, FATAL};
-use super::moves::{self, has_peer};
-use super::{Map, Means, Move, Promise, odds};
-use crate::error::BadInput;
-use crate::history::{Action, Explored};
-use crate::judge::Verdict;
-use crate::sentences::{Pick, Scope, Victim};
+use super::{Map, Means, Move, Promise, moves, odds};
+use crate::cluster::error::BadInput;
+use crate::model::history::{Explored, Impact};
+use crate::model::judge::Verdict;
+use crate::plan::sentences::{Pick, Scope, Victim};
+use crate::run::vocabulary;
 
 /// How a trial went.
 #[derive(Clone, Copy)]
@@ -38,7 +38,7 @@ type Path = Vec<(usize, bool)>;
 /// What the trials so far say of a fault or a victim, as a factor on its score.
 #[derive(Default)]
 struct Lessons {
-    faults: BTreeMap<Action, f64>,
+    faults: BTreeMap<&'static str, f64>,
     aims: BTreeMap<usize, f64>,
 }
 
@@ -53,7 +53,7 @@ pub struct Order {
     tried: IndexMap<Path, Option<Outcome>>,
     /// For single faults, and for the rest: what is harmless alone may not be in company.
     lessons: [Lessons; 2],
-    seconds: BTreeMap<(Action, Scope), f64>,
+    seconds: BTreeMap<(&'static str, Scope), f64>,
 }
 
 impl Order {
@@ -76,7 +76,7 @@ impl Order {
                     && promise.takes(action)
                     && aim.suits(action, map, promise, means)
                     && weight <= means.zones
-                    && (weight == 1 || !has_peer(action))
+                    && (weight == 1 || !action.has_peer())
                 {
                     let one = Move { action, victim: victim.clone(), after_heal: false };
                     // The seed decides between trials that are about as good.
@@ -150,13 +150,13 @@ impl Order {
         for &(index, _) in &path {
             let Candidate { one, aim, .. } = &self.candidates[index];
             for (lesson, factor) in [
-                (lessons.faults.entry(one.action).or_insert(1.0), of_fault),
+                (lessons.faults.entry(one.action.name).or_insert(1.0), of_fault),
                 (lessons.aims.entry(*aim).or_insert(1.0), of_aim),
             ] {
                 *lesson = (*lesson * factor).clamp(1e-6, 3.0);
             }
             if let (Some(took), 1, Verdict::Pass) = (outcome.took, path.len(), outcome.verdict) {
-                self.seconds.insert((one.action, one.victim.scope), took.as_secs_f64());
+                self.seconds.insert((one.action.name, one.victim.scope), took.as_secs_f64());
             }
         }
     }
@@ -210,7 +210,7 @@ impl Order {
     fn cost(&self, path: &Path) -> f64 {
         let each = path.iter().map(|(index, _)| {
             let one = &self.candidates[*index].one;
-            let timed = self.seconds.get(&(one.action, one.victim.scope));
+            let timed = self.seconds.get(&(one.action.name, one.victim.scope));
             timed.copied().unwrap_or_else(|| odds::seconds(one))
         });
         each.sum()
@@ -220,7 +220,7 @@ impl Order {
         let lessons = &self.lessons[usize::from(self.weight(path) > 1)];
         let each = path.iter().map(|&(index, after_heal)| {
             let Candidate { one, aim, prior, .. } = &self.candidates[index];
-            let learnt = [lessons.faults.get(&one.action), lessons.aims.get(aim)];
+            let learnt = [lessons.faults.get(&one.action.name), lessons.aims.get(aim)];
             let near = self.alone(index).map_or(1.0, |alone| 0.5 + alone.closeness);
             prior
                 * near
@@ -241,11 +241,11 @@ fn fear_drains(candidates: &mut [Candidate], aims: &[Aim], map: &Map, promise: &
     let exposed = map.workloads.iter().enumerate();
     for (index, _) in exposed.filter(|(_, one)| one.lacks_budget && one.is_promised(promise)) {
         let drains =
-            candidates.iter_mut().filter(|candidate| candidate.one.action == Action::Drain);
+            candidates.iter_mut().filter(|candidate| candidate.one.action.impact == Impact::Evicts);
         let fits =
             drains.filter_map(|one| Some((aims::drain_fit(map, &aims[one.aim], index)?, one)));
         if let Some((_, best)) = fits.max_by(|a, b| a.0.cmp(&b.0)) {
-            (best.is_feared, best.prior) = (true, FATAL * odds::of(Action::Drain, promise));
+            (best.is_feared, best.prior) = (true, FATAL * odds::of(best.one.action, promise));
         }
     }
 }
@@ -254,7 +254,8 @@ fn fear_drains(candidates: &mut [Candidate], aims: &[Aim], map: &Map, promise: &
 /// one fault on every named victim stay together, and no kind of victim falls between two shards.
 fn lot(Move { action, victim, .. }: &Move) -> usize {
     let role = if is_a_place(victim) { String::new() } else { moves::words(victim) };
-    *action as usize + victim.scope as usize + role.bytes().map(usize::from).sum::<usize>()
+    let fault = vocabulary().faults.iter().position(|one| one == action).unwrap_or(0);
+    fault + victim.scope as usize + role.bytes().map(usize::from).sum::<usize>()
 }
 
 fn is_a_place(victim: &Victim) -> bool {

@@ -11,7 +11,7 @@ use fastrand::Rng;
 use super::aims::{Aim, FATAL, one_of, weight};
 use super::moves::words;
 use super::{Map, Promise};
-use crate::sentences::{Pick, Scope, Victim};
+use crate::plan::sentences::{Pick, Scope, Victim};
 
 /// What a place has of one workload.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]

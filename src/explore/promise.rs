@@ -5,14 +5,15 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::{Map, Means, Move, aims, moves, odds};
-use crate::configuration::Config;
-use crate::error::BadInput;
-use crate::faults;
-use crate::history::{Action, Availability, Millis, StepInfo};
-use crate::host::fingerprint;
-use crate::judge::{StepResult, UNFINISHED};
-use crate::planner::{Scenario, fault_names};
-use crate::sentences::{self, Claim, Hole, Scope, Step};
+use crate::cluster::error::BadInput;
+use crate::cluster::host::fingerprint;
+use crate::model::history::{Millis, StepInfo};
+use crate::model::judge::StepResult;
+use crate::plan::config::Config;
+use crate::plan::faults::{FaultType, named};
+use crate::plan::sentences::{self, Claim, Hole, Scope, Step};
+use crate::plan::{Scenario, fault_names};
+use crate::run::vocabulary;
 
 /// How long a fault lasts if no check would wait for its effect.
 const UNWATCHED: Duration = Duration::from_secs(30);
@@ -56,16 +57,11 @@ impl Promise {
             results.get(self.at..)?.split_at(results.len().checked_sub(self.at + after.len())?);
         let took = |step: &StepResult| step.duration_ms.unwrap_or(0);
         let (mut watched, mut needed): (Millis, _) = (faults.last().map_or(0, took), None);
-        for (step, result) in under_the_fault(after).zip(checks) {
+        for (_, result) in under_the_fault(after).zip(checks) {
             watched += took(result);
-            if let Step::Check(Claim::Availability {
-                claim: Availability::DownAtMost(limit) | Availability::DegradedAtMost(limit),
-                ..
-            }) = step
-                && result.detail.contains(UNFINISHED)
-            {
+            if let Some(limit) = result.undecided_bound {
                 // The outage may have begun only as the window closed.
-                needed = needed.max(Some(watched.saturating_add(*limit)));
+                needed = needed.max(Some(watched.saturating_add(limit)));
             }
         }
         let wait = Some(Duration::from_secs(needed?.unsigned_abs().div_ceil(5000) * 5));
@@ -90,10 +86,14 @@ impl Promise {
     }
 
     /// Whether this fault may fill the hole.
-    pub fn takes(&self, action: Action) -> bool {
+    pub fn takes(&self, action: &'static FaultType) -> bool {
         let names = self.fault_names();
         names.is_empty()
-            || names.into_iter().flat_map(faults::named).flatten().any(|one| one == action)
+            || names
+                .into_iter()
+                .flat_map(|name| named(&vocabulary().faults, name))
+                .flatten()
+                .any(|one| one == action)
     }
 
     /// A fault that it names must not be left out in silence.
@@ -104,10 +104,7 @@ impl Promise {
 
     /// The checks after the hole.
     pub fn claims(&self) -> impl Iterator<Item = &Claim> {
-        self.scenario.steps[self.at..].iter().filter_map(|step| match step {
-            Step::Check(claim) => Some(claim),
-            _ => None,
-        })
+        self.scenario.steps[self.at..].iter().filter_map(Step::claim)
     }
 
     /// Its choices are the same whichever other promises there are.
@@ -138,6 +135,7 @@ impl Promise {
         let mut scenario = self.scenario.clone();
         scenario.info.name += " [no fault]";
         scenario.info.steps[self.at].text = sentences::NOTHING_HAPPENS.into();
+        scenario.info.steps[self.at].kind = vocabulary().kind_of(sentences::NOTHING_HAPPENS);
         scenario
     }
 
@@ -148,15 +146,20 @@ impl Promise {
         texts.extend(self.wait.map(|wait| format!("{}s pass", wait.as_secs())));
         let meaning = |text: &String| {
             let unsayable = || self.problem(&format!("no sentence can say `{text}`"));
-            sentences::meaning(text).ok_or_else(unsayable)
+            vocabulary().meaning(text).ok_or_else(unsayable)
         };
         let steps: Vec<_> = texts.iter().map(meaning).collect::<Result<_, _>>()?;
         let StepInfo { keyword, line, .. } = scenario.info.steps[self.at].clone();
         let keywords = [keyword].into_iter().chain(std::iter::repeat("And ".into()));
-        let written = texts.into_iter().zip(keywords);
-        let written = written.map(|(text, keyword)| StepInfo { keyword, text, line });
-        scenario.steps.splice(self.at..=self.at, steps);
+        let written = texts.into_iter().zip(keywords).zip(&steps);
+        let written = written.map(|((text, keyword), step)| StepInfo {
+            keyword,
+            text,
+            line,
+            kind: step.kind(),
+        });
         scenario.info.steps.splice(self.at..=self.at, written);
+        scenario.steps.splice(self.at..=self.at, steps);
         Ok(scenario)
     }
 
@@ -192,18 +195,5 @@ fn under_the_fault(after: &[Step]) -> impl Iterator<Item = &Step> {
 
 /// Whether the steps after a hole let time pass before they heal.
 fn is_watched(after: &[Step]) -> bool {
-    use Claim::*;
-    under_the_fault(after).any(|step| {
-        matches!(
-            step,
-            Step::Wait(_)
-                | Step::Check(
-                    Availability { .. }
-                        | Latency { .. }
-                        | NoElection(_)
-                        | Staleness { .. }
-                        | Pods(..)
-                )
-        )
-    })
+    under_the_fault(after).any(|step| matches!(step, Step::Wait(_)) || step.window().is_some())
 }

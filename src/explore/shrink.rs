@@ -2,7 +2,8 @@
 
 use super::aims::stand_for;
 use super::{Hit, Map, Means, Move, Pod};
-use crate::sentences::{Pick, Scope, Subject, Victim};
+use crate::cluster::spec::Subject;
+use crate::plan::sentences::{Pick, Scope, Victim};
 
 /// Offers smaller trials, one by one, and is told which of them fail.
 pub struct Shrinker<'a> {

@@ -10,8 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use super::tests::promise_from;
 use super::{Map, Means, Order, Outcome, Promise, closeness, sentences};
-use crate::history::{self, Explored, Purpose, Run, StepInfo};
-use crate::judge::{self, Verdict, exploration};
+use crate::model::history::{self, Explored, Purpose, Run, StepInfo};
+use crate::model::judge::{self, Verdict, exploration};
+use crate::run::vocabulary;
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/order");
 const SEEDS: u64 = 201;
@@ -115,7 +116,8 @@ fn needed(orders: &[Vec<&Row>], step: &String) -> usize {
 #[ignore = "scripts/bench-order runs it on the folder of a search"]
 fn tabulate() {
     let [from, name] = ["FROM", "NAME"].map(|name| std::env::var(name).unwrap());
-    let run = Run::read(&Path::new(&from).join(history::FILE)).unwrap();
+    let run = Run::read(&Path::new(&from).join(history::FILE), |text| vocabulary().kind_of(text))
+        .unwrap();
     let json = serde_json::to_string_pretty(&Table::of(&run)).unwrap();
     std::fs::write(format!("{FOLDER}/{name}.json"), json + "\n").unwrap();
 }

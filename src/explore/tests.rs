@@ -6,11 +6,13 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::cluster::spec::Subject;
 use crate::faults::FAULTS;
-use crate::history::{Action, Explored, ScenarioInfo, StepInfo};
-use crate::judge::{StepResult, UNFINISHED, Verdict};
-use crate::planner::{self, Scenario};
-use crate::sentences::{self, Disturbance, Scope, Step, Subject};
+use crate::model::history::{Explored, ScenarioInfo, StepInfo};
+use crate::model::judge::{StepResult, Verdict};
+use crate::plan::sentences::{Disturbance, Scope, Step};
+use crate::plan::{self, Scenario};
+use crate::run::vocabulary;
 
 const ZONE: &str = "anything happens to one zone";
 const TWO: &str = "up to 2 faults happen";
@@ -24,10 +26,15 @@ fn promise_of(hole: &str, check: &str) -> Promise {
 }
 
 pub(super) fn promise_from(texts: &[&str]) -> Promise {
-    let written = |text: &&str| StepInfo { keyword: "* ".into(), text: text.to_string(), line: 4 };
+    let written = |text: &&str| StepInfo {
+        keyword: "* ".into(),
+        text: text.to_string(),
+        line: 4,
+        kind: vocabulary().kind_of(text),
+    };
     let steps = texts.iter().map(written).collect();
     let info = ScenarioInfo { name: "p".into(), steps, ..Default::default() };
-    let steps = texts.iter().map(|text| sentences::meaning(text).unwrap()).collect();
+    let steps = texts.iter().map(|text| vocabulary().meaning(text).unwrap()).collect();
     Promise::of(&Scenario { info, steps, each: None, topology: None }).unwrap()
 }
 
@@ -88,12 +95,12 @@ fn all_said(order: Order) -> Vec<String> {
 fn every_listed_fault_is_a_candidate_and_its_sentence_means_it() {
     let mut actions = std::collections::BTreeSet::new();
     for trial in trials(order(ZONE, &map(["a1", "b2"]), &every(), 1), usize::MAX, |_| 0.0) {
-        let step = sentences::meaning(&said(&trial));
+        let step = vocabulary().meaning(&said(&trial));
         let Some(Step::Disturb(Disturbance::Fault { victim, action, .. })) = step else {
             panic!("{trial:?}")
         };
         assert_eq!((&victim, action), (&trial[0].victim, trial[0].action));
-        actions.insert(action);
+        actions.insert(action.name);
     }
     assert_eq!(actions.len(), FAULTS.len());
 }
@@ -120,7 +127,7 @@ fn a_hole_takes_no_larger_victim_and_no_fault_that_the_cluster_lacks() {
         assert!(
             one.victim.scope < Scope::Zone
                 && !one.action.needs_disk()
-                && one.action != Action::CutLink
+                && one.action.name != "cut-link"
         );
     }
     let no_zones = Map { nodes: Some(Vec::new()), ..map(["a1", "b2"]) };
@@ -152,7 +159,7 @@ fn under_a_guard_of_one_zone_faults_come_only_in_turn() {
 #[test]
 fn what_came_close_is_tried_sooner_and_what_takes_too_long_is_not() {
     let kills = |near: f64| {
-        let is_kill = |trial: &[Move]| trial[0].action == Action::Kill;
+        let is_kill = |trial: &[Move]| trial[0].action.name == "kill";
         let first = trials(order(ZONE, &map(["a1", "b2"]), &every(), 1), 12, |trial| {
             if is_kill(trial) { near } else { 0.0 }
         });
@@ -225,18 +232,24 @@ fn data_with_few_copies_has_each_of_its_pods_tried_first() {
 #[test]
 fn a_bound_that_the_window_left_open_gets_a_fault_that_outlasts_it() {
     let promise = promise_of(ZONE, r#""db" is down for at most 30s"#);
-    let held = |detail: &str| {
-        let step = |ms, detail: &str| StepResult {
+    let held = |bound| {
+        let step = |ms, undecided_bound| StepResult {
             duration_ms: Some(ms),
-            detail: detail.into(),
+            undecided_bound,
             ..StepResult::default()
         };
-        let results = [step(90_000, ""), step(0, ""), step(4000, ""), step(24_000, detail)];
+        let results = [step(90_000, None), step(0, None), step(4000, None), step(24_000, bound)];
         let longer = promise.held_longer(&results)?;
-        longer.fill(&[one(r#"zone "a" is killed"#)], "").unwrap().steps.get(3).cloned()
+        longer
+            .fill(&[one(r#"zone "a" is killed"#)], "")
+            .unwrap()
+            .info
+            .steps
+            .get(3)
+            .map(|step| step.text.clone())
     };
-    assert_eq!(held(UNFINISHED), Some(Step::Wait(Duration::from_secs(60))));
-    assert_eq!(held("a probe is missing"), None);
+    assert_eq!(held(Some(30_000)).unwrap(), "60s pass");
+    assert_eq!(held(None), None);
 }
 
 #[test]
@@ -250,7 +263,7 @@ fn a_finding_that_hangs_on_one_member_has_a_scenario_for_each() {
 }
 
 fn one(text: &str) -> Move {
-    match sentences::meaning(text) {
+    match vocabulary().meaning(text) {
         Some(Step::Disturb(Disturbance::Fault { victim, action, .. })) => {
             Move { action, victim, after_heal: false }
         }
@@ -351,12 +364,9 @@ fn a_found_feature_means_what_its_trial_did_from_any_folder() {
         "stack: [{helm: {release: r, chart: chart}}]\ntargets: {api: {http: {service: a/b, port: 1}}}",
     );
     let load = |path| {
-        let request = planner::Request {
-            paths: vec![path],
-            config: Some(config.clone()),
-            ..Default::default()
-        };
-        planner::load(&request).unwrap()
+        let request =
+            plan::Request { paths: vec![path], config: Some(config.clone()), ..Default::default() };
+        plan::load(&request, vocabulary()).unwrap()
     };
     let plan = load(write(
         "p.feature",
@@ -382,9 +392,9 @@ Funktionalität: F
         &feature(&promise, std::slice::from_ref(&trial), "x\ny").unwrap(),
     ));
     let filled = promise.fill(&trial, "").unwrap();
-    assert_eq!(found.scenarios[0].steps, filled.steps);
+    assert_eq!(format!("{:?}", found.scenarios[0].steps), format!("{:?}", filled.steps));
     assert!(
-        filled.steps.contains(&Step::Wait(Duration::from_secs(30))),
+        filled.steps.iter().any(|step| matches!(step, Step::Wait(time) if time.as_secs() == 30)),
         "nothing else lets the fault last"
     );
 }

@@ -4,17 +4,18 @@ use std::fmt;
 
 use anyhow::Result;
 use futures::future::try_join_all;
+use k8s_openapi::api::core::v1::Node;
 use serde::{Deserialize, Serialize};
 
 use super::fault::{Effect, Fault, Order, Rights, expect};
 use super::victims::Victims;
 use super::{Injector, Landing};
 use crate::cluster::rights::Need;
-use crate::cluster::{Cluster, Observation};
-use crate::cluster::{nodes, unless_gone};
-use crate::configuration::Config;
-use crate::history::Action;
-use crate::sentences::{Scope, Sentence};
+use crate::cluster::{Cluster, Observation, nodes, unless_gone};
+use crate::model::history::Impact;
+use crate::plan::config::Config;
+use crate::plan::faults::{Data, FaultType, Reach};
+use crate::plan::sentences::{Dose, Scope, Sentence};
 
 pub struct Cordon;
 
@@ -25,14 +26,19 @@ pub enum Entry {
 }
 
 impl Fault for Cordon {
-    const ACTION: Action = Action::Cordon;
-    const SENTENCE: Sentence = Sentence {
-        pattern: "{victim} is|are cordoned",
-        example: r#"a node of "api" is cordoned"#,
-        meaning: "No new pod is scheduled there.",
-        build: |a| a.fault(Action::Cordon),
+    const TYPE: FaultType = FaultType {
+        name: "cordon",
+        sentence: Sentence {
+            pattern: "{victim} is|are cordoned",
+            example: r#"a node of "api" is cordoned"#,
+            meaning: "No new pod is scheduled there.",
+            build: |a| a.fault(Dose::Whole),
+        },
+        impact: Impact::Cordons,
+        reach: Reach::Nodes,
+        data: Data::Kept,
+        odds: [0.02, 0.01, 0.01],
     };
-    const HITS_PODS: bool = false;
 
     type Entry = Entry;
 
@@ -47,16 +53,16 @@ impl Fault for Cordon {
 
     async fn confirm(entry: &Self::Entry, cluster: &Cluster) -> Result<Observation> {
         let Entry::Uncordon { node } = entry;
-        let found = cluster.node_api().get_opt(node).await?;
+        let found = cluster.get::<Node>(None, node).await?;
         Ok(expect(
             found.is_none_or(|node| nodes::is_cordoned(&node)),
             format!("{node} is not cordoned"),
         ))
     }
 
-    async fn undo(entry: &Self::Entry, cluster: &Cluster, _: &Config) -> Result<()> {
+    async fn undo(entry: &Self::Entry, cluster: &Cluster) -> Result<()> {
         let Entry::Uncordon { node } = entry;
-        Ok(unless_gone(cluster.set_cordon(node, false).await)?)
+        Ok(unless_gone(cluster.backend.set_cordon(node, false).await)?)
     }
 
     fn effect(_: &Self::Entry) -> Effect {
@@ -79,6 +85,6 @@ pub async fn cordon(injector: &mut Injector<'_>, names: &[String]) -> Result<()>
     injector
         .note(open.iter().map(|&node| (node.clone(), Entry::Uncordon { node: node.clone() })))
         .await?;
-    try_join_all(open.iter().map(|node| injector.cluster.set_cordon(node, true))).await?;
+    try_join_all(open.iter().map(|node| injector.cluster.backend.set_cordon(node, true))).await?;
     Ok(())
 }

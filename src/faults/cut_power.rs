@@ -4,26 +4,32 @@ use anyhow::Result;
 
 use super::fault::{Effect, Fault, ONLY_ON_KIND, Order, Rights};
 use super::kill::{self, Kill};
-use super::means::{cut, disk};
+use super::tools::{cut, disk};
 use super::victims::Victims;
 use super::{Injector, Landing};
 use crate::cluster::disk::BOTH;
 use crate::cluster::{Cluster, Observation};
-use crate::configuration::Config;
-use crate::history::Action;
-use crate::sentences::{Scope, Sentence};
+use crate::model::history::Impact;
+use crate::plan::config::Config;
+use crate::plan::faults::{Data, FaultType, Reach};
+use crate::plan::sentences::{Dose, Scope, Sentence};
 
 pub struct CutPower;
 
 impl Fault for CutPower {
-    const ACTION: Action = Action::CutPower;
-    const SENTENCE: Sentence = Sentence {
-        pattern: "{victim} loses|lose power",
-        example: r#"3 nodes of "nats" lose power"#,
-        meaning: "As killed, but it is inconclusive unless the victim's pods have files on its disks to lose.",
-        build: |a| a.fault(Action::CutPower),
+    const TYPE: FaultType = FaultType {
+        name: "cut-power",
+        sentence: Sentence {
+            pattern: "{victim} loses|lose power",
+            example: r#"3 nodes of "nats" lose power"#,
+            meaning: "As killed, but it is inconclusive unless the victim's pods have files on its disks to lose.",
+            build: |a| a.fault(Dose::Whole),
+        },
+        impact: Impact::Ends,
+        reach: Reach::Disks,
+        data: Data::UnsyncedGoes,
+        odds: [0.4, 1.5, 0.2],
     };
-    const HITS_PODS: bool = false;
 
     type Entry = kill::Entry;
 
@@ -44,8 +50,8 @@ impl Fault for CutPower {
         Kill::confirm(entry, cluster).await
     }
 
-    async fn undo(entry: &Self::Entry, cluster: &Cluster, config: &Config) -> Result<()> {
-        Kill::undo(entry, cluster, config).await
+    async fn undo(entry: &Self::Entry, cluster: &Cluster) -> Result<()> {
+        Kill::undo(entry, cluster).await
     }
 
     fn effect(entry: &Self::Entry) -> Effect {

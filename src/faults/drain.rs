@@ -4,26 +4,32 @@ use anyhow::Result;
 
 use super::cordon::{self, Cordon};
 use super::fault::{Effect, Fault, Order, Rights};
-use super::means::eviction::{self, Drained};
+use super::tools::eviction::{self, Drained};
 use super::victims::Victims;
 use super::{Injector, Landing};
 use crate::cluster::rights::Need;
 use crate::cluster::{Cluster, Observation};
-use crate::configuration::Config;
-use crate::history::Action;
-use crate::sentences::{Scope, Sentence};
+use crate::model::history::Impact;
+use crate::plan::config::Config;
+use crate::plan::faults::{Data, FaultType, Reach};
+use crate::plan::sentences::{Dose, Scope, Sentence};
 
 pub struct Drain;
 
 impl Fault for Drain {
-    const ACTION: Action = Action::Drain;
-    const SENTENCE: Sentence = Sentence {
-        pattern: "{victim} is|are drained",
-        example: "this node is drained",
-        meaning: "Evicts its pods, as far as their budgets allow.",
-        build: |a| a.fault(Action::Drain),
+    const TYPE: FaultType = FaultType {
+        name: "drain",
+        sentence: Sentence {
+            pattern: "{victim} is|are drained",
+            example: "this node is drained",
+            meaning: "Evicts its pods, as far as their budgets allow.",
+            build: |a| a.fault(Dose::Whole),
+        },
+        impact: Impact::Evicts,
+        reach: Reach::Nodes,
+        data: Data::Kept,
+        odds: [0.5, 0.1, 0.1],
     };
-    const HITS_PODS: bool = false;
 
     type Entry = cordon::Entry;
 
@@ -45,8 +51,8 @@ impl Fault for Drain {
         Cordon::confirm(entry, cluster).await
     }
 
-    async fn undo(entry: &Self::Entry, cluster: &Cluster, config: &Config) -> Result<()> {
-        Cordon::undo(entry, cluster, config).await
+    async fn undo(entry: &Self::Entry, cluster: &Cluster) -> Result<()> {
+        Cordon::undo(entry, cluster).await
     }
 
     fn effect(entry: &Self::Entry) -> Effect {

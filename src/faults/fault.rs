@@ -2,7 +2,8 @@
 
 use std::fmt::Display;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use async_trait::async_trait;
 use futures::future::LocalBoxFuture;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -12,9 +13,9 @@ use super::victims::Victims;
 use super::{FAULTS, Injector, Landing};
 use crate::cluster::rights::Need;
 use crate::cluster::{Cluster, Observation};
-use crate::configuration::Config;
-use crate::history::Action;
-use crate::sentences::{Dose, Scope, Sentence};
+use crate::plan::config::Config;
+use crate::plan::faults::FaultType;
+use crate::plan::sentences::{Dose, Scope};
 
 /// The rights that a fault takes on a cluster that zonefall did not create, or why it cannot be done.
 pub type Rights = Result<&'static [Need], &'static str>;
@@ -25,7 +26,7 @@ pub const ONLY_ON_KIND: Rights = Err("only a kind cluster that zonefall created 
 pub struct Order {
     /// Numbers it in its scenario.
     pub id: usize,
-    pub action: Action,
+    pub action: &'static FaultType,
     pub dose: Dose,
     /// For a fault of one link, its far end.
     pub peers: Option<Victims>,
@@ -48,12 +49,9 @@ impl Order {
     }
 }
 
-/// No fault is done, confirmed or undone by saying nothing: none of the three has a default.
+/// `inject`, `confirm` and `undo` have no defaults, so a new fault cannot forget one.
 pub(super) trait Fault: 'static {
-    const ACTION: Action;
-    const SENTENCE: Sentence;
-    /// Whether a pod can be its victim.
-    const HITS_PODS: bool;
+    const TYPE: FaultType;
 
     /// What it writes in the journal for a victim, tagged with `do`. It displays as the undo.
     /// Faults that write the same entry must treat it alike.
@@ -77,7 +75,7 @@ pub(super) trait Fault: 'static {
     async fn confirm(entry: &Self::Entry, cluster: &Cluster) -> Result<Observation>;
 
     /// Is safe to repeat, and safe if the fault was never done.
-    async fn undo(entry: &Self::Entry, cluster: &Cluster, config: &Config) -> Result<()>;
+    async fn undo(entry: &Self::Entry, cluster: &Cluster) -> Result<()>;
 
     fn effect(entry: &Self::Entry) -> Effect;
 }
@@ -98,27 +96,23 @@ pub enum Effect {
 }
 
 type Pending<'a, T> = LocalBoxFuture<'a, Result<T>>;
-type Stage<T> = for<'a> fn(&'a mut Injector<'_>, &'a Victims, &'a Order) -> Pending<'a, T>;
+type Phase<T> = for<'a> fn(&'a mut Injector<'_>, &'a Victims, &'a Order) -> Pending<'a, T>;
 
 /// A [`Fault`] without its types.
 pub struct Listed {
-    pub action: Action,
-    pub sentence: Sentence,
-    pub hits_pods: bool,
+    pub action: FaultType,
     pub rights: fn(Scope, &Config) -> Rights,
-    pub(super) prepare: Stage<()>,
-    pub(super) inject: Stage<Landing>,
+    prepare: Phase<()>,
+    inject: Phase<Landing>,
     read: fn(&Value) -> Option<(String, Effect)>,
     confirm: for<'a> fn(&'a Value, &'a Cluster) -> Pending<'a, Observation>,
-    undo: for<'a> fn(&'a Value, &'a Cluster, &'a Config) -> Pending<'a, ()>,
+    undo: for<'a> fn(&'a Value, &'a Cluster) -> Pending<'a, ()>,
 }
 
 impl Listed {
     pub(super) const fn of<F: Fault>() -> Self {
         Self {
-            action: F::ACTION,
-            sentence: F::SENTENCE,
-            hits_pods: F::HITS_PODS,
+            action: F::TYPE,
             rights: F::rights,
             prepare: |injector, victims, order| {
                 Box::pin(async move { F::prepare(injector, victims, order).await })
@@ -133,10 +127,8 @@ impl Listed {
             confirm: |entry, cluster| {
                 Box::pin(async move { F::confirm(&F::Entry::deserialize(entry)?, cluster).await })
             },
-            undo: |entry, cluster, config| {
-                Box::pin(
-                    async move { F::undo(&F::Entry::deserialize(entry)?, cluster, config).await },
-                )
+            undo: |entry, cluster| {
+                Box::pin(async move { F::undo(&F::Entry::deserialize(entry)?, cluster).await })
             },
         }
     }
@@ -158,14 +150,6 @@ impl FaultEntry {
     pub fn typed<E: DeserializeOwned>(&self) -> Option<E> {
         E::deserialize(&self.stored).ok()
     }
-
-    pub async fn confirm(&self, cluster: &Cluster) -> Result<Observation> {
-        (FAULTS[self.reader].confirm)(&self.stored, cluster).await
-    }
-
-    pub async fn undo(&self, cluster: &Cluster, config: &Config) -> Result<()> {
-        (FAULTS[self.reader].undo)(&self.stored, cluster, config).await
-    }
 }
 
 impl TryFrom<Value> for FaultEntry {
@@ -184,6 +168,69 @@ impl Serialize for FaultEntry {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.stored.serialize(serializer)
     }
+}
+
+/// Does faults and undoes them, as a nemesis does in Jepsen. The tests simulate one.
+#[async_trait(?Send)]
+pub trait Nemesis {
+    async fn prepare(
+        &self,
+        injector: &mut Injector<'_>,
+        victims: &Victims,
+        order: &Order,
+    ) -> Result<()>;
+    async fn inject(
+        &self,
+        injector: &mut Injector<'_>,
+        victims: &Victims,
+        order: &Order,
+    ) -> Result<Landing>;
+    async fn confirm(&self, entry: &FaultEntry, cluster: &Cluster) -> Result<Observation>;
+    async fn undo(&self, entry: &FaultEntry, cluster: &Cluster) -> Result<()>;
+}
+
+/// The nemesis that does each fault as its own file says.
+pub struct RealFaults;
+
+#[async_trait(?Send)]
+impl Nemesis for RealFaults {
+    async fn prepare(
+        &self,
+        injector: &mut Injector<'_>,
+        victims: &Victims,
+        order: &Order,
+    ) -> Result<()> {
+        (listed(order.action)?.prepare)(injector, victims, order).await
+    }
+
+    async fn inject(
+        &self,
+        injector: &mut Injector<'_>,
+        victims: &Victims,
+        order: &Order,
+    ) -> Result<Landing> {
+        (listed(order.action)?.inject)(injector, victims, order).await
+    }
+
+    async fn confirm(&self, entry: &FaultEntry, cluster: &Cluster) -> Result<Observation> {
+        (FAULTS[entry.reader].confirm)(&entry.stored, cluster).await
+    }
+
+    async fn undo(&self, entry: &FaultEntry, cluster: &Cluster) -> Result<()> {
+        (FAULTS[entry.reader].undo)(&entry.stored, cluster).await
+    }
+}
+
+fn listed(action: &FaultType) -> Result<&'static Listed> {
+    FAULTS
+        .iter()
+        .find(|fault| fault.action == *action)
+        .with_context(|| format!("{action} is no fault"))
+}
+
+/// The rights that a fault takes on a cluster that zonefall did not create.
+pub fn rights(action: &FaultType, scope: Scope, config: &Config) -> Rights {
+    listed(action).map_or(ONLY_ON_KIND, |fault| (fault.rights)(scope, config))
 }
 
 /// An observation that `holds`, or else says what was seen.

@@ -7,15 +7,16 @@ use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
 use super::fault::{Effect, Fault, ONLY_ON_KIND, Order, Rights, expect};
-use super::means::{disk, power, tool};
 use super::on_node::{FILLER, Job};
+use super::tools::{disk, helper, power};
 use super::victims::Victims;
 use super::{Injector, Landing};
 use crate::cluster::disk::CLAIMS;
 use crate::cluster::{Cluster, Observation};
-use crate::configuration::Config;
-use crate::history::Action;
-use crate::sentences::{Scope, Sentence};
+use crate::model::history::Impact;
+use crate::plan::config::Config;
+use crate::plan::faults::{Data, FaultType, Reach};
+use crate::plan::sentences::{Dose, Scope, Sentence};
 
 const SERVICE: &str = "zonefall-fill";
 
@@ -34,14 +35,19 @@ pub enum Entry {
 }
 
 impl Fault for FillDisk {
-    const ACTION: Action = Action::FillDisk;
-    const SENTENCE: Sentence = Sentence {
-        pattern: "the disk|disks of {victim} fills|fill up",
-        example: r#"the disk of the node of the "nats" leader fills up"#,
-        meaning: "Writes to its claims get \"no space\".",
-        build: |a| a.fault(Action::FillDisk),
+    const TYPE: FaultType = FaultType {
+        name: "fill-disk",
+        sentence: Sentence {
+            pattern: "the disk|disks of {victim} fills|fill up",
+            example: r#"the disk of the node of the "nats" leader fills up"#,
+            meaning: "Writes to its claims get \"no space\".",
+            build: |a| a.fault(Dose::Whole),
+        },
+        impact: Impact::Impairs,
+        reach: Reach::Disks,
+        data: Data::Kept,
+        odds: [0.35, 0.35, 0.35],
     };
-    const HITS_PODS: bool = false;
 
     type Entry = Entry;
 
@@ -56,7 +62,7 @@ impl Fault for FillDisk {
     async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<Landing> {
         let (engine, nodes) = (power::engine(injector.cluster)?, victims.nodes.iter());
         injector.note_nodes(&victims.nodes, |node| Entry::FreeDisk { node }).await?;
-        try_join_all(nodes.map(|node| tool::start(engine, node, SERVICE, &Job::Fill))).await?;
+        try_join_all(nodes.map(|node| helper::start(engine, node, SERVICE, &Job::Fill))).await?;
         Ok(Landing::quiet("a write gets \"no space\""))
     }
 
@@ -66,9 +72,9 @@ impl Fault for FillDisk {
         Ok(expect(said.contains("No space left"), format!("the disk of {node} takes a write")))
     }
 
-    async fn undo(entry: &Self::Entry, cluster: &Cluster, _: &Config) -> Result<()> {
+    async fn undo(entry: &Self::Entry, cluster: &Cluster) -> Result<()> {
         let Entry::FreeDisk { node } = entry;
-        let script = format!(r#"{}; rm -f "$2/$3""#, tool::END);
+        let script = format!(r#"{}; rm -f "$2/$3""#, helper::END);
         power::engine(cluster)?
             .script(node, &script, &[SERVICE, CLAIMS.folder, FILLER])
             .await

@@ -7,14 +7,14 @@ use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
 use super::fault::{Effect, Fault, ONLY_ON_KIND, Order, Rights, expect};
-use super::means::{node, power};
-use super::victims::Home;
-use super::victims::Victims;
+use super::tools::{node, power};
+use super::victims::{Home, Victims};
 use super::{Injector, Landing};
 use crate::cluster::{Cluster, Observation};
-use crate::configuration::Config;
-use crate::history::Action;
-use crate::sentences::{Scope, Sentence};
+use crate::model::history::Impact;
+use crate::plan::config::Config;
+use crate::plan::faults::{Data, FaultType, Reach};
+use crate::plan::sentences::{Dose, Scope, Sentence};
 
 pub struct Freeze;
 
@@ -26,14 +26,19 @@ pub enum Entry {
 }
 
 impl Fault for Freeze {
-    const ACTION: Action = Action::Freeze;
-    const SENTENCE: Sentence = Sentence {
-        pattern: "{victim} is|are frozen",
-        example: "a random zone is frozen",
-        meaning: "It hangs, and resumes when it is healed.",
-        build: |a| a.fault(Action::Freeze),
+    const TYPE: FaultType = FaultType {
+        name: "freeze",
+        sentence: Sentence {
+            pattern: "{victim} is|are frozen",
+            example: "a random zone is frozen",
+            meaning: "It hangs, and resumes when it is healed.",
+            build: |a| a.fault(Dose::Whole),
+        },
+        impact: Impact::Pauses,
+        reach: Reach::NodesOrPods,
+        data: Data::Kept,
+        odds: [0.6, 0.3, 0.4],
     };
-    const HITS_PODS: bool = true;
 
     type Entry = Entry;
 
@@ -67,7 +72,7 @@ impl Fault for Freeze {
         }
     }
 
-    async fn undo(entry: &Self::Entry, cluster: &Cluster, _: &Config) -> Result<()> {
+    async fn undo(entry: &Self::Entry, cluster: &Cluster) -> Result<()> {
         let engine = power::engine(cluster)?;
         match entry {
             Entry::ThawNode { node } => power::thaw(engine, node).await,

@@ -3,17 +3,22 @@
 use std::collections::BTreeSet;
 
 use super::victims::{Victims, noun};
+use crate::cluster::error::{BadInput, listing};
 use crate::cluster::nodes::{self, Nodes};
 use crate::cluster::pods::{self, Lost};
-use crate::configuration::Config;
-use crate::error::{BadInput, listing};
-use crate::history::Action;
-use crate::sentences::Scope;
+use crate::model::history::Impact;
+use crate::plan::config::Config;
+use crate::plan::faults::FaultType;
+use crate::plan::sentences::Scope;
 
 /// Whether a cluster has the means for this fault. `own` is one that zonefall created.
-pub fn possible(own: bool, config: &Config, scope: Scope, action: Action) -> Result<(), BadInput> {
-    let rights = super::listed(action).filter(|_| !own).map(|fault| (fault.rights)(scope, config));
-    let Some(Err(lacking)) = rights else { return Ok(()) };
+pub fn possible(
+    own: bool,
+    config: &Config,
+    scope: Scope,
+    action: &FaultType,
+) -> Result<(), BadInput> {
+    let (false, Err(lacking)) = (own, super::rights(action, scope, config)) else { return Ok(()) };
     Err(BadInput(format!("cannot {action} a {} of this cluster: {lacking}", noun(scope))))
 }
 
@@ -33,7 +38,7 @@ pub struct Situation<'a> {
 
 impl Situation<'_> {
     /// Whether `action` may be done to these victims now.
-    pub fn allows(&self, victims: &Victims, action: Action) -> Result<(), BadInput> {
+    pub fn allows(&self, victims: &Victims, action: &FaultType) -> Result<(), BadInput> {
         let refuse =
             |why: String| Err(BadInput(format!("refusing to {action} {}: {why}", victims.label)));
         let hosts: Vec<_> = victims.hosts().collect();
@@ -47,19 +52,19 @@ impl Situation<'_> {
         if victims.pods.iter().any(|pod| pods::owner_kind(pod) == Some("Node")) {
             return refuse("it is a static pod, such as those of the control plane".into());
         }
-        if !matches!(action, Action::Cordon | Action::Drain)
+        if ![Impact::Cordons, Impact::Evicts].contains(&action.impact)
             && let Some(down) =
                 victims.names().iter().chain(&hosts).find(|name| self.lost.contains(*name))
         {
             return refuse(format!("{down} is out of service already; heal it first"));
         }
         // The kernel can neither end nor pause a process that waits for its disk.
-        if (action.needs_disk() || action.ends_processes() || action == Action::Freeze)
+        if (action.needs_disk() || [Impact::Ends, Impact::Pauses].contains(&action.impact))
             && let Some(node) = victims.nodes.iter().find(|node| self.bad_disks.contains(*node))
         {
             return refuse(format!("the disk of {node} is under a fault; heal it first"));
         }
-        if action.has_inside() {
+        if action.impact.has_inside() {
             let outside =
                 |agent: &String| !victims.nodes.contains(agent) && !self.lost.contains(agent);
             if !self.agents.is_empty() && !self.agents.iter().any(outside) {
@@ -88,9 +93,13 @@ impl Situation<'_> {
 mod tests {
     use super::*;
 
+    fn fault(name: &str) -> &'static FaultType {
+        crate::faults::FAULTS.iter().map(|one| &one.action).find(|one| one.name == name).unwrap()
+    }
+
     fn refusal(
         victim: &str,
-        action: Action,
+        action: &FaultType,
         agent: &str,
         lost: &[&str],
         max_zones: Option<usize>,
@@ -113,43 +122,43 @@ mod tests {
     #[test]
     fn the_control_plane_and_the_last_agent_are_spared() {
         assert_eq!(
-            refusal("cp", Action::Drain, "a1", &[], None),
+            refusal("cp", fault("drain"), "a1", &[], None),
             "refusing to drain cp: cp is a control-plane node"
         );
-        assert!(refusal("a1", Action::Freeze, "a1", &[], None).contains("no agent would be left"));
-        assert_eq!(refusal("a1", Action::Cordon, "a1", &[], None), "");
+        assert!(refusal("a1", fault("freeze"), "a1", &[], None).contains("no agent would be left"));
+        assert_eq!(refusal("a1", fault("cordon"), "a1", &[], None), "");
     }
 
     #[test]
     fn a_second_zone_takes_the_configs_leave() {
-        assert_eq!(refusal("a2", Action::Kill, "cp", &["a1"], Some(1)), "");
+        assert_eq!(refusal("a2", fault("kill"), "cp", &["a1"], Some(1)), "");
         assert!(
-            refusal("b1", Action::Kill, "cp", &["a1"], Some(1))
+            refusal("b1", fault("kill"), "cp", &["a1"], Some(1))
                 .contains("it would touch a, b at once")
         );
-        assert_eq!(refusal("b1", Action::Kill, "cp", &["a1"], Some(2)), "");
+        assert_eq!(refusal("b1", fault("kill"), "cp", &["a1"], Some(2)), "");
     }
 
     #[test]
     fn a_node_whose_disk_is_under_a_fault_can_be_cut_off_but_not_ended() {
-        assert!(refusal("b2", Action::Kill, "cp", &[], None).contains("the disk of b2 is under"));
-        assert_eq!(refusal("b2", Action::Partition, "cp", &[], None), "");
+        assert!(refusal("b2", fault("kill"), "cp", &[], None).contains("the disk of b2 is under"));
+        assert_eq!(refusal("b2", fault("partition"), "cp", &[], None), "");
     }
 
     #[test]
     fn a_dead_node_cannot_be_killed_again() {
         assert!(
-            refusal("a1", Action::Kill, "cp", &["a1"], None).contains("out of service already")
+            refusal("a1", fault("kill"), "cp", &["a1"], None).contains("out of service already")
         );
     }
 
     #[test]
     fn a_power_cut_without_power_commands_is_refused() {
-        let error = possible(false, &Config::default(), Scope::Zone, Action::Kill).unwrap_err();
+        let error = possible(false, &Config::default(), Scope::Zone, fault("kill")).unwrap_err();
         assert_eq!(
             error.0,
             "cannot kill a zone of this cluster: it takes the config's `power` commands"
         );
-        assert!(possible(false, &Config::default(), Scope::Pod, Action::Kill).is_ok());
+        assert!(possible(false, &Config::default(), Scope::Pod, fault("kill")).is_ok());
     }
 }

@@ -1,24 +1,24 @@
 //! Doing a fault: write its undo, act on all victims at once, and see that it took effect.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::{Pod, Probe};
 use kube::ResourceExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::time::Instant;
 
-use super::means::holder::REMINDER;
+use super::tools::holder::REMINDER;
 use super::undo::RESTARTED_AT;
 use super::victims::Victims;
-use super::{Effect, Journal, JournalEntry, Listed, Order, Undo};
+use super::{Effect, Journal, JournalEntry, Order, Testbed, Undo};
+use crate::cluster::host::progress;
 use crate::cluster::workloads::Controller;
 use crate::cluster::{Cluster, Observation, Timeout, nothing_in, pods};
-use crate::configuration::Config;
-use crate::history::Action;
-use crate::host::progress;
+use crate::plan::config::Config;
 
 /// Long enough for a pod's grace period, and for Kubernetes to notice a dead node.
 const CONFIRMATION: Duration = Duration::from_secs(180);
@@ -50,19 +50,19 @@ impl Landing {
     }
 
     /// Of a fault that Kubernetes need not react to.
-    pub(super) fn quiet(seen: &str) -> Self {
+    pub fn quiet(seen: &str) -> Self {
         Self::new(Ok(seen.into()), Reaction::Nothing)
     }
 
     /// Of a fault whose victims have ended.
-    pub(super) fn gone(seen: &str, victims: &Victims) -> Self {
+    pub fn gone(seen: &str, victims: &Victims) -> Self {
         let noticed = Self::noticed(seen, victims, |_| Some(Notice::Surely));
         Self { leaving: victims.pods.clone(), ..noticed }
     }
 
     /// Of a fault whose victims are still there. Only a readiness probe takes such a pod out of its
     /// Services. One that does not call the pod's address fails only if the pod needs its network.
-    pub(super) fn silent(seen: &str, victims: &Victims) -> Self {
+    pub fn silent(seen: &str, victims: &Victims) -> Self {
         Self::noticed(seen, victims, |pod| {
             let notice = |probe| match calls_the_pod(probe) {
                 true => Notice::Surely,
@@ -74,7 +74,7 @@ impl Landing {
 
     /// Of a freeze. The kernel accepts a paused pod's connections, so a `tcpSocket` probe passes.
     /// An `exec` probe cannot start, and the kubelet discards that error instead of counting it.
-    pub(super) fn paused(seen: &str, victims: &Victims) -> Self {
+    pub fn paused(seen: &str, victims: &Victims) -> Self {
         Self::noticed(seen, victims, |pod| {
             let notice = |probe: &Probe| match calls_the_pod(probe) {
                 _ if probe.tcp_socket.is_some() || probe.exec.is_some() => None,
@@ -116,20 +116,20 @@ pub enum Reaction {
 
 impl Injector<'_> {
     pub async fn prepare(&mut self, victims: &Victims, order: &Order) -> Result<()> {
-        (listed(order.action)?.prepare)(self, victims, order).await
+        self.journal.bed.nemesis.clone().prepare(self, victims, order).await
     }
 
     /// Does a fault that has been prepared.
     pub async fn inject(&mut self, victims: &Victims, order: &Order) -> Result<Landing> {
-        let (action, inject) = (order.action, listed(order.action)?.inject);
+        let (action, bed) = (order.action, self.journal.bed.clone());
         let what = format!("{action} {}", victims.label);
-        let mut landing = progress::during(&what, inject(self, victims, order)).await?;
+        let mut landing = progress::during(&what, bed.nemesis.inject(self, victims, order)).await?;
         if landing.seen.is_err() {
             return Ok(landing);
         }
         let (cluster, entries) = (self.cluster, &self.journal.entries()[order.earlier..]);
         let landed = || async {
-            let confirmed = in_effect(cluster, entries).await?;
+            let confirmed = in_effect(&bed, entries).await?;
             Ok(confirmed.and(nothing_in(cluster.remaining(&landing.leaving).await?)))
         };
         if let Err(error) =
@@ -141,7 +141,7 @@ impl Injector<'_> {
     }
 
     /// Writes a fault's entries in the journal, each with its victim.
-    pub(super) async fn note(
+    pub async fn note(
         &mut self,
         entries: impl IntoIterator<Item = (String, impl Serialize)>,
     ) -> Result<()> {
@@ -154,7 +154,7 @@ impl Injector<'_> {
     }
 
     /// As [`Self::note`], with one entry for each of these nodes.
-    pub(super) async fn note_nodes<E: Serialize>(
+    pub async fn note_nodes<E: Serialize>(
         &mut self,
         nodes: &[String],
         entry: fn(String) -> E,
@@ -163,7 +163,7 @@ impl Injector<'_> {
     }
 
     /// The entries that a fault has written so far.
-    pub(super) fn noted<E: DeserializeOwned>(&self, order: &Order) -> impl Iterator<Item = E> {
+    pub fn noted<E: DeserializeOwned>(&self, order: &Order) -> impl Iterator<Item = E> {
         self.journal.entries()[order.earlier..].iter().filter_map(|entry| match &entry.undo {
             Undo::Fault(fault) => fault.typed(),
             _ => None,
@@ -184,20 +184,16 @@ impl Injector<'_> {
                     previous,
                 })
                 .await?;
-            self.cluster.annotate_pods(kind, name, RESTARTED_AT, Some(&now)).await?;
+            self.cluster.backend.annotate_pods(kind, name, (RESTARTED_AT, Some(&now))).await?;
         }
         Ok(())
     }
 }
 
-fn listed(action: Action) -> Result<&'static Listed> {
-    super::listed(action).with_context(|| format!("{action} is no fault"))
-}
-
 /// Whether the faults that these entries undo are all in effect.
-pub async fn in_effect(cluster: &Cluster, entries: &[JournalEntry]) -> Result<Observation> {
+pub async fn in_effect(bed: &Testbed, entries: &[JournalEntry]) -> Result<Observation> {
     let faults = entries.iter().filter_map(|entry| match &entry.undo {
-        Undo::Fault(fault) => Some(fault.confirm(cluster)),
+        Undo::Fault(fault) => Some(bed.nemesis.confirm(fault, &bed.cluster)),
         _ => None,
     });
     Ok(nothing_in(try_join_all(faults).await?.into_iter().filter_map(Result::err).collect()))
@@ -205,16 +201,19 @@ pub async fn in_effect(cluster: &Cluster, entries: &[JournalEntry]) -> Result<Ob
 
 /// Reminds the pods that hold these faults to go on, for ever.
 pub async fn keep_holding(
-    cluster: &Cluster,
+    bed: &Testbed,
     mut entries: Vec<JournalEntry>,
 ) -> std::convert::Infallible {
     entries.retain(|entry| {
         matches!(entry.undo.effect(), Effect::Held | Effect::Impaired { held: true })
     });
+    if entries.is_empty() {
+        return std::future::pending().await;
+    }
     loop {
         for entry in entries.chunks(1) {
             // If it has let go, the next look at the faults will say so.
-            let _ = in_effect(cluster, entry).await;
+            let _ = in_effect(bed, entry).await;
         }
         tokio::time::sleep(REMINDER).await;
     }

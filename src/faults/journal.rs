@@ -2,19 +2,18 @@
 //! `kill -9` and another machine can heal. It is a Secret, since it may hold a copy of one.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::{DeleteParams, Patch, PatchParams};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::Undo;
-use crate::cluster::{Cluster, NAMESPACE, unless_gone};
-use crate::configuration::Config;
-use crate::error::{BadInput, describe};
-use crate::host::progress;
+use super::{Testbed, Undo};
+use crate::cluster::error::{BadInput, describe};
+use crate::cluster::host::progress;
+use crate::cluster::{Cluster, NAMESPACE};
 
 const NAME: &str = "zonefall-journal";
 const KEY: &str = "journal.json";
@@ -25,7 +24,7 @@ const PERSISTENCE: Duration = Duration::from_secs(60);
 
 /// What is still to be undone on one cluster, oldest first.
 pub struct Journal {
-    cluster: Cluster,
+    pub bed: Rc<Testbed>,
     entries: Vec<JournalEntry>,
     unreadable: Vec<Unreadable>,
 }
@@ -71,8 +70,8 @@ struct Stored<T> {
 
 impl Journal {
     /// Reads what earlier runs have left in it. Fails unless every entry can be read.
-    pub async fn open(cluster: &Cluster) -> Result<Self> {
-        let journal = Self::salvage(cluster).await?;
+    pub async fn open(bed: &Rc<Testbed>) -> Result<Self> {
+        let journal = Self::salvage(bed).await?;
         journal
             .expect_readable()
             .context("an earlier run did not clean up; run `zonefall heal`")?;
@@ -80,15 +79,16 @@ impl Journal {
     }
 
     /// Reads as many entries as can be read. The others stay in the cluster, whatever is struck.
-    pub async fn salvage(cluster: &Cluster) -> Result<Self> {
-        let secret = cluster.api::<Secret>(NAMESPACE).get_opt(NAME).await?;
+    pub async fn salvage(bed: &Rc<Testbed>) -> Result<Self> {
+        let cluster = &bed.cluster;
+        let secret = cluster.get::<Secret>(Some(NAMESPACE), NAME).await?;
         let bytes = secret.and_then(|secret| secret.data?.remove(KEY));
         let parsed = bytes.map(|bytes| parse(&bytes.0)).transpose().map_err(|error| {
             if error.is::<BadInput>() { error } else { anyhow!("{error}\n{}", way_out(cluster)) }
         });
         let parsed = parsed.with_context(|| format!("reading the Secret {NAMESPACE}/{NAME}"))?;
         let (entries, unreadable) = parsed.unwrap_or_default();
-        Ok(Self { cluster: cluster.clone(), entries, unreadable })
+        Ok(Self { bed: bed.clone(), entries, unreadable })
     }
 
     /// The entries that can be read.
@@ -127,7 +127,7 @@ impl Journal {
         let lines: String = self.unreadable.iter().enumerate().map(line).collect();
         bail!(
             "the undo journal has entries that this zonefall cannot read, and so cannot undo:{lines}\n{}",
-            way_out(&self.cluster)
+            way_out(&self.bed.cluster)
         )
     }
 
@@ -158,19 +158,15 @@ impl Journal {
 
     /// Undoes the chosen entries, newest first, and strikes them. One that cannot be undone stays,
     /// does not hold up the others, and is named in the error.
-    pub async fn undo(
-        &mut self,
-        config: &Config,
-        chosen: impl Fn(&JournalEntry) -> bool,
-    ) -> Result<()> {
+    pub async fn undo(&mut self, chosen: impl Fn(&JournalEntry) -> bool) -> Result<()> {
         let (mut left, mut unsaved) = (String::new(), false);
         let chosen: Vec<_> = self.entries.iter().filter(|entry| chosen(entry)).cloned().collect();
         for entry in chosen.into_iter().rev() {
-            let attempt = || async { entry.undo.apply(&self.cluster, config).await.map(Ok) };
+            let attempt = || async { entry.undo.apply(&self.bed).await.map(Ok) };
             let what = entry.undo.to_string();
             match progress::during(
                 &what,
-                self.cluster.poll("it to work", PERSISTENCE, attempt, |_| ()),
+                self.bed.cluster.poll("it to work", PERSISTENCE, attempt, |_| ()),
             )
             .await
             {
@@ -206,13 +202,13 @@ impl Journal {
 
     async fn save_patiently(&self) -> Result<()> {
         let save = || async { self.save().await.map(Ok) };
-        self.cluster.until("the undo journal to be written", PERSISTENCE, save).await
+        self.bed.cluster.until("the undo journal to be written", PERSISTENCE, save).await
     }
 
     async fn save(&self) -> Result<()> {
-        let api = self.cluster.api::<Secret>(NAMESPACE);
+        let backend = &self.bed.cluster.backend;
         if self.entries.is_empty() && self.unreadable.is_empty() {
-            return Ok(unless_gone(api.delete(NAME, &DeleteParams::default()).await)?);
+            return Ok(backend.put_secret(NAME, None).await?);
         }
         let entries = self.entries.iter().map(serde_json::value::to_raw_value);
         let mut entries = entries.collect::<Result<Vec<_>, _>>()?;
@@ -225,8 +221,7 @@ impl Journal {
             ..Secret::default()
         };
         secret.metadata.name = Some(NAME.into());
-        api.patch(NAME, &PatchParams::apply("zonefall").force(), &Patch::Apply(secret)).await?;
-        Ok(())
+        Ok(backend.put_secret(NAME, Some(secret)).await?)
     }
 }
 
@@ -252,7 +247,7 @@ fn parse(bytes: &[u8]) -> Result<(Vec<JournalEntry>, Vec<Unreadable>)> {
 
 /// What to do about a journal that cannot be read.
 fn way_out(cluster: &Cluster) -> String {
-    if cluster.kind.is_some() {
+    if cluster.is_own {
         return "Heal with the zonefall that wrote it, or delete the cluster with `zonefall down`."
             .into();
     }

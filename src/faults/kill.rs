@@ -3,22 +3,21 @@
 use std::fmt;
 use std::net::Ipv4Addr;
 
-use anyhow::Context;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
 use super::fault::{Effect, Fault, Order, Rights};
-use super::means::{cut, disk, node, power};
+use super::tools::{cut, disk, node, power};
 use super::victims::Victims;
 use super::{Injector, Landing};
-use crate::cluster::nodes;
+use crate::cluster::error::BadInput;
 use crate::cluster::rights::Need;
-use crate::cluster::{Cluster, Observation};
-use crate::configuration::Config;
-use crate::error::BadInput;
-use crate::history::Action;
-use crate::sentences::{Scope, Sentence};
+use crate::cluster::{Cluster, Observation, nodes};
+use crate::model::history::Impact;
+use crate::plan::config::Config;
+use crate::plan::faults::{Data, FaultType, Reach};
+use crate::plan::sentences::{Dose, Scope, Sentence};
 
 pub struct Kill;
 
@@ -30,14 +29,19 @@ pub enum Entry {
 }
 
 impl Fault for Kill {
-    const ACTION: Action = Action::Kill;
-    const SENTENCE: Sentence = Sentence {
-        pattern: "{victim} is|are killed",
-        example: r#"zone "zone-a" is killed"#,
-        meaning: "A node goes dark, and loses what it had not synced to its disks. A pod gets no chance to clean up.",
-        build: |a| a.fault(Action::Kill),
+    const TYPE: FaultType = FaultType {
+        name: "kill",
+        sentence: Sentence {
+            pattern: "{victim} is|are killed",
+            example: r#"zone "zone-a" is killed"#,
+            meaning: "A node goes dark, and loses what it had not synced to its disks. A pod gets no chance to clean up.",
+            build: |a| a.fault(Dose::Whole),
+        },
+        impact: Impact::Ends,
+        reach: Reach::NodesOrPods,
+        data: Data::UnsyncedMayGo,
+        odds: [0.9, 0.6, 0.4],
     };
-    const HITS_PODS: bool = true;
 
     type Entry = Entry;
 
@@ -83,7 +87,8 @@ impl Fault for Kill {
                 }
                 (None, false) => "deleted with no grace period",
             };
-        try_join_all(victims.pods.iter().map(|pod| cluster.delete_pod(pod, Some(0)))).await?;
+        try_join_all(victims.pods.iter().map(|pod| cluster.backend.delete_pod(pod, Some(0))))
+            .await?;
         Ok(Landing::gone(seen, victims))
     }
 
@@ -96,15 +101,18 @@ impl Fault for Kill {
         }
     }
 
-    async fn undo(entry: &Self::Entry, cluster: &Cluster, config: &Config) -> Result<()> {
+    async fn undo(entry: &Self::Entry, cluster: &Cluster) -> Result<()> {
         match entry {
             Entry::StartContainer { node, address } => {
                 power::start(power::engine(cluster)?, node, *address).await
             }
             Entry::RunStartCommand { node, zone, provider_id } => {
-                let commands =
-                    config.power.as_ref().context(BadInput("the config has no `power`".into()))?;
-                power::command(config, &commands.start, [node, zone, provider_id]).await
+                let commands = cluster
+                    .spec
+                    .power
+                    .as_ref()
+                    .context(BadInput("the config has no `power`".into()))?;
+                power::command(&cluster.spec, &commands.start, [node, zone, provider_id]).await
             }
         }
     }

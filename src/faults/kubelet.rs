@@ -7,15 +7,16 @@ use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
 use super::fault::{Effect, Fault, Order, Rights, expect};
-use super::means::holder::{self, Holder, Task};
-use super::means::power;
+use super::tools::holder::{self, Holder, Task};
+use super::tools::power;
 use super::victims::Victims;
 use super::{Injector, Landing};
 use crate::cluster::rights::Need;
 use crate::cluster::{Cluster, Observation};
-use crate::configuration::Config;
-use crate::history::Action;
-use crate::sentences::{Scope, Sentence};
+use crate::model::history::Impact;
+use crate::plan::config::Config;
+use crate::plan::faults::{Data, FaultType, Reach};
+use crate::plan::sentences::{Dose, Scope, Sentence};
 
 const STOP: &str = "systemctl stop kubelet";
 const START: &str = "systemctl start kubelet";
@@ -31,14 +32,19 @@ pub enum Entry {
 }
 
 impl Fault for StopKubelet {
-    const ACTION: Action = Action::StopKubelet;
-    const SENTENCE: Sentence = Sentence {
-        pattern: "the kubelet|kubelets of {victim} stops|stop",
-        example: r#"the kubelet of a node of "api" stops"#,
-        meaning: "Its pods keep running while Kubernetes loses the node.",
-        build: |a| a.fault(Action::StopKubelet),
+    const TYPE: FaultType = FaultType {
+        name: "stop-kubelet",
+        sentence: Sentence {
+            pattern: "the kubelet|kubelets of {victim} stops|stop",
+            example: r#"the kubelet of a node of "api" stops"#,
+            meaning: "Its pods keep running while Kubernetes loses the node.",
+            build: |a| a.fault(Dose::Whole),
+        },
+        impact: Impact::Isolates,
+        reach: Reach::Nodes,
+        data: Data::Kept,
+        odds: [0.2, 0.05, 0.05],
     };
-    const HITS_PODS: bool = false;
 
     type Entry = Entry;
 
@@ -74,7 +80,7 @@ impl Fault for StopKubelet {
         }
     }
 
-    async fn undo(entry: &Self::Entry, cluster: &Cluster, _: &Config) -> Result<()> {
+    async fn undo(entry: &Self::Entry, cluster: &Cluster) -> Result<()> {
         match entry {
             Entry::StartKubelet { node } => {
                 power::engine(cluster)?.script(node, START, &[]).await.map(drop)

@@ -6,82 +6,112 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::fault::{Effect, Fault, Order, Rights};
-use super::means::link::{self, Entry};
+use super::tools::link::{self, Entry};
 use super::victims::Victims;
 use super::{Injector, Landing};
 use crate::cluster::rights::Need;
 use crate::cluster::{Cluster, Observation};
-use crate::configuration::Config;
-use crate::history::Action;
-use crate::sentences::{Args, Dose, Parsed, Scope, Sentence};
+use crate::model::history::Impact;
+use crate::plan::config::Config;
+use crate::plan::faults::{Data, FaultType, Reach};
+use crate::plan::sentences::{Args, Dose, Parsed, Scope, Sentence};
 
 const LONGEST_DELAY: Duration = Duration::from_secs(5);
 /// A smaller share would take too many round trips to confirm.
 const LEAST_LOSS: f64 = 0.1;
 
-/// These faults differ only in their words.
+/// These faults differ only in their words and their dose.
 pub trait Wording: 'static {
-    const ACTION: Action;
-    const SENTENCE: Sentence;
+    const TYPE: FaultType;
 }
 
 pub struct Slow;
 
 impl Wording for Slow {
-    const ACTION: Action = Action::Slow;
-    const SENTENCE: Sentence = Sentence {
-        pattern: "{victim} is|are slowed by {duration}",
-        example: r#"zone "zone-a" is slowed by 200ms"#,
-        meaning: "Its round trips to everyone else take that much longer: from 1ms to 5s.",
-        build: |a| a.dosed(Self::ACTION, delay(a)?),
+    const TYPE: FaultType = FaultType {
+        name: "slow",
+        sentence: Sentence {
+            pattern: "{victim} is|are slowed by {duration}",
+            example: r#"zone "zone-a" is slowed by 200ms"#,
+            meaning: "Its round trips to everyone else take that much longer: from 1ms to 5s.",
+            build: |a| a.fault(delay(a)?),
+        },
+        impact: Impact::Hampers,
+        reach: Reach::NodesOrPods,
+        data: Data::Kept,
+        odds: [0.15, 0.1, 1.2],
     };
 }
 
 pub struct DropPackets;
 
 impl Wording for DropPackets {
-    const ACTION: Action = Action::DropPackets;
-    const SENTENCE: Sentence = Sentence {
-        pattern: "{victim} loses|lose {percent} of its|their packets",
-        example: r#"a pod of "api" loses 20% of its packets"#,
-        meaning: "That share of what it sends to everyone else is dropped, at random.",
-        build: |a| a.dosed(Self::ACTION, loss(a, "is partitioned")?),
+    const TYPE: FaultType = FaultType {
+        name: "drop-packets",
+        sentence: Sentence {
+            pattern: "{victim} loses|lose {percent} of its|their packets",
+            example: r#"a pod of "api" loses 20% of its packets"#,
+            meaning: "That share of what it sends to everyone else is dropped, at random.",
+            build: |a| a.fault(loss(a, "is partitioned")?),
+        },
+        impact: Impact::Hampers,
+        reach: Reach::NodesOrPods,
+        data: Data::Kept,
+        odds: [0.3, 0.1, 0.9],
     };
 }
 
 pub struct CutLink;
 
 impl Wording for CutLink {
-    const ACTION: Action = Action::CutLink;
-    const SENTENCE: Sentence = Sentence {
-        pattern: "the link between {victim} and {peer} is cut",
-        example: r#"the link between zone "zone-a" and zone "zone-b" is cut"#,
-        meaning: "Both still reach everyone else, Kubernetes included.",
-        build: |a| a.fault(Self::ACTION),
+    const TYPE: FaultType = FaultType {
+        name: "cut-link",
+        sentence: Sentence {
+            pattern: "the link between {victim} and {peer} is cut",
+            example: r#"the link between zone "zone-a" and zone "zone-b" is cut"#,
+            meaning: "Both still reach everyone else, Kubernetes included.",
+            build: |a| a.fault(Dose::Whole),
+        },
+        impact: Impact::Impairs,
+        reach: Reach::Link,
+        data: Data::Kept,
+        odds: [0.35, 0.35, 0.35],
     };
 }
 
 pub struct SlowLink;
 
 impl Wording for SlowLink {
-    const ACTION: Action = Action::SlowLink;
-    const SENTENCE: Sentence = Sentence {
-        pattern: "the link between {victim} and {peer} is slowed by {duration}",
-        example: "the link between a random zone and another zone is slowed by 50ms",
-        meaning: "Round trips between the two take that much longer.",
-        build: |a| a.dosed(Self::ACTION, delay(a)?),
+    const TYPE: FaultType = FaultType {
+        name: "slow-link",
+        sentence: Sentence {
+            pattern: "the link between {victim} and {peer} is slowed by {duration}",
+            example: "the link between a random zone and another zone is slowed by 50ms",
+            meaning: "Round trips between the two take that much longer.",
+            build: |a| a.fault(delay(a)?),
+        },
+        impact: Impact::Impairs,
+        reach: Reach::Link,
+        data: Data::Kept,
+        odds: [0.08, 0.05, 0.5],
     };
 }
 
 pub struct DropLinkPackets;
 
 impl Wording for DropLinkPackets {
-    const ACTION: Action = Action::DropLinkPackets;
-    const SENTENCE: Sentence = Sentence {
-        pattern: "the link between {victim} and {peer} loses {percent} of its packets",
-        example: r#"the link between a pod of "api" and every pod of "nats" loses 5% of its packets"#,
-        meaning: "That share of what the first sends to the second is dropped, at random.",
-        build: |a| a.dosed(Self::ACTION, loss(a, "is cut")?),
+    const TYPE: FaultType = FaultType {
+        name: "drop-link-packets",
+        sentence: Sentence {
+            pattern: "the link between {victim} and {peer} loses {percent} of its packets",
+            example: r#"the link between a pod of "api" and every pod of "nats" loses 5% of its packets"#,
+            meaning: "That share of what the first sends to the second is dropped, at random.",
+            build: |a| a.fault(loss(a, "is cut")?),
+        },
+        impact: Impact::Impairs,
+        reach: Reach::Link,
+        data: Data::Kept,
+        odds: [0.08, 0.05, 0.5],
     };
 }
 
@@ -109,9 +139,7 @@ fn loss(args: &Args, total: &str) -> Parsed<Dose> {
 pub struct Link<W>(PhantomData<W>);
 
 impl<W: Wording> Fault for Link<W> {
-    const ACTION: Action = W::ACTION;
-    const SENTENCE: Sentence = W::SENTENCE;
-    const HITS_PODS: bool = true;
+    const TYPE: FaultType = W::TYPE;
 
     type Entry = Entry;
 
@@ -135,7 +163,7 @@ impl<W: Wording> Fault for Link<W> {
         entry.confirm(cluster).await
     }
 
-    async fn undo(entry: &Entry, cluster: &Cluster, _: &Config) -> Result<()> {
+    async fn undo(entry: &Entry, cluster: &Cluster) -> Result<()> {
         entry.undo(cluster).await
     }
 

@@ -4,11 +4,11 @@ mod fault;
 pub mod guards;
 mod inject;
 mod journal;
-pub mod means;
-mod names;
 pub mod on_node;
 pub mod placement;
 pub mod recovery;
+mod testbed;
+pub mod tools;
 mod undo;
 pub mod victims;
 
@@ -25,15 +25,13 @@ mod remove;
 mod stall_disk;
 mod stop;
 
-pub use fault::{Effect, Listed, Order};
+pub use fault::{Effect, FaultEntry, Listed, Nemesis, Order, RealFaults, rights};
 pub use inject::{Injector, Landing, Reaction, in_effect, keep_holding};
 pub use journal::{Journal, JournalEntry};
-pub use names::named;
+pub use testbed::Testbed;
 pub use undo::Undo;
 
 use link::Link;
-
-use crate::history::Action;
 
 /// Every fault that has a victim.
 pub static FAULTS: &[Listed] = &[
@@ -54,8 +52,3 @@ pub static FAULTS: &[Listed] = &[
     Listed::of::<Link<link::SlowLink>>(),
     Listed::of::<Link<link::DropLinkPackets>>(),
 ];
-
-/// The fault that the history calls by this action.
-pub fn listed(action: Action) -> Option<&'static Listed> {
-    FAULTS.iter().find(|fault| fault.action == action)
-}

@@ -3,24 +3,23 @@
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 
-use anyhow::Context;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
 use super::fault::{Effect, Fault, ONLY_ON_KIND, Order, Rights, expect};
-use super::means::firewall::{self, Fate, LOAD, REMOVE};
-use super::means::holder::{Holder, Task};
-use super::means::link::{Ground, Post, Route};
-use super::means::power;
+use super::tools::firewall::{self, Fate, LOAD, REMOVE};
+use super::tools::holder::{Holder, Task};
+use super::tools::link::{Ground, Post, Route};
+use super::tools::power;
 use super::victims::Victims;
 use super::{Injector, Landing};
-use crate::cluster::KindCluster;
 use crate::cluster::rights::Need;
-use crate::cluster::{Cluster, Observation};
-use crate::configuration::Config;
-use crate::history::Action;
-use crate::sentences::{Scope, Sentence};
+use crate::cluster::{Cluster, KindCluster, Observation};
+use crate::model::history::Impact;
+use crate::plan::config::Config;
+use crate::plan::faults::{Data, FaultType, Reach};
+use crate::plan::sentences::{Dose, Scope, Sentence};
 
 pub struct Partition;
 
@@ -39,14 +38,19 @@ pub enum Entry {
 }
 
 impl Fault for Partition {
-    const ACTION: Action = Action::Partition;
-    const SENTENCE: Sentence = Sentence {
-        pattern: "{victim} is|are partitioned",
-        example: r#"the zone of the "nats" leader is partitioned"#,
-        meaning: "It keeps running, and reaches only its fellow victims.",
-        build: |a| a.fault(Action::Partition),
+    const TYPE: FaultType = FaultType {
+        name: "partition",
+        sentence: Sentence {
+            pattern: "{victim} is|are partitioned",
+            example: r#"the zone of the "nats" leader is partitioned"#,
+            meaning: "It keeps running, and reaches only its fellow victims.",
+            build: |a| a.fault(Dose::Whole),
+        },
+        impact: Impact::Isolates,
+        reach: Reach::NodesOrPods,
+        data: Data::Kept,
+        odds: [1.0, 1.0, 0.4],
     };
-    const HITS_PODS: bool = true;
 
     type Entry = Entry;
 
@@ -107,7 +111,7 @@ impl Fault for Partition {
         }
     }
 
-    async fn undo(entry: &Self::Entry, cluster: &Cluster, _: &Config) -> Result<()> {
+    async fn undo(entry: &Self::Entry, cluster: &Cluster) -> Result<()> {
         match entry {
             Entry::Reconnect { node, chain, .. } => {
                 power::engine(cluster)?.script(node, REMOVE, &[chain]).await.map(drop)

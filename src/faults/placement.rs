@@ -8,9 +8,9 @@ use k8s_openapi::api::core::v1::Pod;
 
 use super::cordon::cordon;
 use super::{Injector, JournalEntry};
+use crate::cluster::spec::ObjectName;
 use crate::cluster::workloads::Controller;
 use crate::cluster::{Cluster, Timeout, pods};
-use crate::configuration::ObjectName;
 
 const MOVE: Duration = Duration::from_secs(90);
 
@@ -72,7 +72,7 @@ impl Injector<'_> {
             cordon(self, &others).await?;
             let moved = replace(&namespace, controller, pod, home).await;
             let ours = |entry: &JournalEntry| !earlier.contains(entry);
-            self.journal.undo(self.config, ours).await?;
+            self.journal.undo(ours).await?;
             moved?;
         }
         Ok(())
@@ -80,7 +80,7 @@ impl Injector<'_> {
 }
 
 async fn replace(cluster: &Cluster, controller: &Controller, pod: &Pod, home: &str) -> Result<()> {
-    cluster.delete_pod(pod, None).await?;
+    cluster.backend.delete_pod(pod, None).await?;
     let settled = || async {
         let all = cluster.list::<Pod>().await?;
         let gone = cluster.remaining(std::slice::from_ref(pod)).await?.is_empty();

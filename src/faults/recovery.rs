@@ -9,12 +9,11 @@ use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::ResourceExt;
 
 use super::inject::Notice;
-use super::means::{power, routes};
+use super::tools::{power, routes};
 use super::{Journal, JournalEntry, Reaction};
+use crate::cluster::deploy::READY;
+use crate::cluster::error::describe;
 use crate::cluster::{Cluster, Observation, full_name, nodes, nothing_in, pods};
-use crate::configuration::Config;
-use crate::deploy::READY;
-use crate::error::describe;
 
 impl Reaction {
     /// How long it may take: a node's grace period several times over, or a slow rollout.
@@ -66,12 +65,8 @@ impl Reaction {
 ///
 /// A node that is healed within its grace period never stopped being `Ready`, and its pods neither.
 /// So we wait for a heartbeat that is new, and after a reboot for containers that are new.
-pub async fn heal(
-    cluster: &Cluster,
-    config: &Config,
-    journal: &mut Journal,
-    chosen: impl Fn(&JournalEntry) -> bool,
-) -> Result<()> {
+pub async fn heal(journal: &mut Journal, chosen: impl Fn(&JournalEntry) -> bool) -> Result<()> {
+    let cluster = &journal.bed.cluster.clone();
     let chosen = |entry: &JournalEntry| entry.victim.is_some() && chosen(entry);
     let nodes_where = |wanted: fn(&super::Undo) -> bool| -> Vec<String> {
         let entries = journal.entries().iter().filter(|entry| chosen(entry) && wanted(&entry.undo));
@@ -92,7 +87,7 @@ pub async fn heal(
             if out.contains(node) { heartbeat(cluster, node).await.ok().flatten() } else { None };
         old_beats.push(beat);
     }
-    let undone = journal.undo(config, chosen).await;
+    let undone = journal.undo(chosen).await;
     // The nodes that could be healed are still waited for, since later undos may need them.
     let healed = |node: &String| !journal.holds(node);
     let down: Vec<_> = down.iter().zip(old_beats).filter(|(node, _)| healed(node)).collect();
@@ -132,11 +127,8 @@ pub async fn heal(
 }
 
 async fn heartbeat(cluster: &Cluster, node: &str) -> Result<Option<String>> {
-    Ok(cluster
-        .api::<Lease>("kube-node-lease")
-        .get_opt(node)
-        .await?
-        .and_then(|lease| lease.resource_version()))
+    let lease = cluster.get::<Lease>(Some("kube-node-lease"), node).await?;
+    Ok(lease.and_then(|lease| lease.resource_version()))
 }
 
 /// Ready, and rid of the taints that it got while it was not, which go a few seconds later.

@@ -5,23 +5,22 @@ use std::fmt;
 
 use anyhow::Result;
 use futures::future::try_join_all;
-use k8s_openapi::api::core::v1::PersistentVolume;
+use k8s_openapi::api::core::v1::{Node, PersistentVolume};
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
 use kube::{Api, ResourceExt};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::fault::{Effect, Fault, ONLY_ON_KIND, Order, Rights, expect};
-use super::kill;
-use super::means::power;
+use super::tools::power;
 use super::victims::Victims;
-use super::{Injector, Landing};
+use super::{Injector, Landing, kill};
 use crate::cluster::disk::folder_of;
-use crate::cluster::nodes;
-use crate::cluster::{Cluster, Observation};
-use crate::configuration::Config;
-use crate::history::Action;
-use crate::sentences::{Scope, Sentence};
+use crate::cluster::{Cluster, Observation, nodes};
+use crate::model::history::Impact;
+use crate::plan::config::Config;
+use crate::plan::faults::{Data, FaultType, Reach};
+use crate::plan::sentences::{Dose, Scope, Sentence};
 
 /// The arguments are the folders of the node's volumes. They stay, empty, as on a new disk.
 const WIPE: &str = r#"
@@ -42,14 +41,19 @@ pub enum Entry {
 }
 
 impl Fault for Remove {
-    const ACTION: Action = Action::Remove;
-    const SENTENCE: Sentence = Sentence {
-        pattern: "{victim} is|are removed",
-        example: "a random node is removed",
-        meaning: "It is gone with its disk, and heals as a new node.",
-        build: |a| a.fault(Action::Remove),
+    const TYPE: FaultType = FaultType {
+        name: "remove",
+        sentence: Sentence {
+            pattern: "{victim} is|are removed",
+            example: "a random node is removed",
+            meaning: "It is gone with its disk, and heals as a new node.",
+            build: |a| a.fault(Dose::Whole),
+        },
+        impact: Impact::Ends,
+        reach: Reach::Nodes,
+        data: Data::Erased,
+        odds: [0.5, 0.9, 0.2],
     };
-    const HITS_PODS: bool = false;
 
     type Entry = Entry;
 
@@ -78,27 +82,29 @@ impl Fault for Remove {
         try_join_all(names.iter().map(|name| engine.script(name, WIPE, &folders))).await?;
         power::kill(engine, names).await?;
         for name in names {
-            cluster.node_api().delete(name, &DeleteParams::default()).await?;
+            Api::<Node>::all(cluster.client.clone()).delete(name, &DeleteParams::default()).await?;
         }
         // Kubernetes collects them after 40 s. Healed sooner, they would resume with their scratch data.
-        try_join_all(orphans.iter().map(|pod| cluster.delete_pod(pod, Some(0)))).await?;
+        try_join_all(orphans.iter().map(|pod| cluster.backend.delete_pod(pod, Some(0)))).await?;
         Ok(Landing::gone("power off, volumes emptied, node deleted", victims))
     }
 
     async fn confirm(entry: &Self::Entry, cluster: &Cluster) -> Result<Observation> {
         let Entry::Relabel { node, .. } = entry;
         Ok(expect(
-            cluster.node_api().get_opt(node).await?.is_none(),
+            cluster.get::<Node>(None, node).await?.is_none(),
             format!("{node} is still a node"),
         ))
     }
 
-    async fn undo(entry: &Self::Entry, cluster: &Cluster, _: &Config) -> Result<()> {
+    async fn undo(entry: &Self::Entry, cluster: &Cluster) -> Result<()> {
         let Entry::Relabel { node, labels, cordoned } = entry;
         let (metadata, spec) =
             (json!({"labels": labels}), json!({"unschedulable": cordoned.then_some(true)}));
         let patch = Patch::Merge(json!({"metadata": metadata, "spec": spec}));
-        cluster.node_api().patch(node, &PatchParams::default(), &patch).await?;
+        Api::<Node>::all(cluster.client.clone())
+            .patch(node, &PatchParams::default(), &patch)
+            .await?;
         Ok(())
     }
 

@@ -7,15 +7,16 @@ use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
 use super::fault::{Effect, Fault, ONLY_ON_KIND, Order, Rights, expect};
-use super::means::{disk, power, tool};
 use super::on_node::Job;
+use super::tools::{disk, helper, power};
 use super::victims::Victims;
 use super::{Injector, Landing};
 use crate::cluster::disk::{CLAIMS, thaw};
 use crate::cluster::{Cluster, Observation};
-use crate::configuration::Config;
-use crate::history::Action;
-use crate::sentences::{Scope, Sentence};
+use crate::model::history::Impact;
+use crate::plan::config::Config;
+use crate::plan::faults::{Data, FaultType, Reach};
+use crate::plan::sentences::{Dose, Scope, Sentence};
 
 /// Tries a write in the folder `$1`. One that hangs cannot be ended, and finishes with the heal.
 const TRY: &str = r#"
@@ -33,14 +34,19 @@ pub enum Entry {
 }
 
 impl Fault for StallDisk {
-    const ACTION: Action = Action::StallDisk;
-    const SENTENCE: Sentence = Sentence {
-        pattern: "the disk|disks of {victim} stalls|stall",
-        example: r#"the disk of the node of the "nats" leader stalls"#,
-        meaning: "Writes to its claims hang until it is healed.",
-        build: |a| a.fault(Action::StallDisk),
+    const TYPE: FaultType = FaultType {
+        name: "stall-disk",
+        sentence: Sentence {
+            pattern: "the disk|disks of {victim} stalls|stall",
+            example: r#"the disk of the node of the "nats" leader stalls"#,
+            meaning: "Writes to its claims hang until it is healed.",
+            build: |a| a.fault(Dose::Whole),
+        },
+        impact: Impact::Impairs,
+        reach: Reach::Disks,
+        data: Data::Kept,
+        odds: [0.4, 0.2, 0.6],
     };
-    const HITS_PODS: bool = false;
 
     type Entry = Entry;
 
@@ -55,7 +61,7 @@ impl Fault for StallDisk {
     async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<Landing> {
         let (engine, nodes) = (power::engine(injector.cluster)?, victims.nodes.iter());
         injector.note_nodes(&victims.nodes, |node| Entry::ThawDisk { node }).await?;
-        try_join_all(nodes.map(|node| tool::run(engine, node, &Job::Stall))).await?;
+        try_join_all(nodes.map(|node| helper::run(engine, node, &Job::Stall))).await?;
         Ok(Landing::quiet("a write hangs"))
     }
 
@@ -65,7 +71,7 @@ impl Fault for StallDisk {
         Ok(expect(said == "hangs", format!("the disk of {node} takes a write")))
     }
 
-    async fn undo(entry: &Self::Entry, cluster: &Cluster, _: &Config) -> Result<()> {
+    async fn undo(entry: &Self::Entry, cluster: &Cluster) -> Result<()> {
         let Entry::ThawDisk { node } = entry;
         thaw(power::engine(cluster)?, node).await
     }

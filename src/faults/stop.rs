@@ -5,26 +5,32 @@ use futures::future::try_join_all;
 
 use super::fault::{Effect, Fault, ONLY_ON_KIND, Order, Rights};
 use super::kill::{self, Kill};
-use super::means::power;
+use super::tools::power;
 use super::victims::Victims;
 use super::{Injector, Landing};
 use crate::cluster::rights::Need;
 use crate::cluster::{Cluster, Observation};
-use crate::configuration::Config;
-use crate::history::Action;
-use crate::sentences::{Scope, Sentence};
+use crate::model::history::Impact;
+use crate::plan::config::Config;
+use crate::plan::faults::{Data, FaultType, Reach};
+use crate::plan::sentences::{Dose, Scope, Sentence};
 
 pub struct Stop;
 
 impl Fault for Stop {
-    const ACTION: Action = Action::Stop;
-    const SENTENCE: Sentence = Sentence {
-        pattern: "{victim} is|are stopped",
-        example: r#"2 pods of "nats" are stopped"#,
-        meaning: "A node shuts down in order. A pod is deleted gracefully.",
-        build: |a| a.fault(Action::Stop),
+    const TYPE: FaultType = FaultType {
+        name: "stop",
+        sentence: Sentence {
+            pattern: "{victim} is|are stopped",
+            example: r#"2 pods of "nats" are stopped"#,
+            meaning: "A node shuts down in order. A pod is deleted gracefully.",
+            build: |a| a.fault(Dose::Whole),
+        },
+        impact: Impact::Ends,
+        reach: Reach::NodesOrPods,
+        data: Data::Kept,
+        odds: [0.4, 0.2, 0.1],
     };
-    const HITS_PODS: bool = true;
 
     type Entry = kill::Entry;
 
@@ -39,7 +45,7 @@ impl Fault for Stop {
             power::stop(power::engine(cluster)?, &victims.nodes).await?;
             return Ok(Landing::gone("shut down", victims));
         }
-        try_join_all(victims.pods.iter().map(|pod| cluster.delete_pod(pod, None))).await?;
+        try_join_all(victims.pods.iter().map(|pod| cluster.backend.delete_pod(pod, None))).await?;
         Ok(Landing::gone("deleted gracefully", victims))
     }
 
@@ -47,8 +53,8 @@ impl Fault for Stop {
         Kill::confirm(entry, cluster).await
     }
 
-    async fn undo(entry: &Self::Entry, cluster: &Cluster, config: &Config) -> Result<()> {
-        Kill::undo(entry, cluster, config).await
+    async fn undo(entry: &Self::Entry, cluster: &Cluster) -> Result<()> {
+        Kill::undo(entry, cluster).await
     }
 
     fn effect(entry: &Self::Entry) -> Effect {

@@ -5,12 +5,11 @@ use std::fmt;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::Testbed;
 use super::fault::{Effect, FaultEntry};
-use crate::agents;
-use crate::cluster::Cluster;
-use crate::configuration::{Config, ObjectName};
-use crate::deploy::helm::Release;
-use crate::deploy::manifests;
+use crate::cluster::deploy::helm::Release;
+use crate::cluster::deploy::manifests;
+use crate::cluster::spec::ObjectName;
 
 /// The annotation with which kubectl, too, restarts a workload.
 pub const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
@@ -50,17 +49,18 @@ pub enum Undo {
 }
 
 impl Undo {
-    pub(super) async fn apply(&self, cluster: &Cluster, config: &Config) -> Result<()> {
+    pub(super) async fn apply(&self, bed: &Testbed) -> Result<()> {
         // Never its fields, which may hold a copy of a Secret, nor an error, which may quote one.
         tracing::info!("undo: {self}");
-        let result = self.perform(cluster, config).await;
+        let result = self.perform(bed).await;
         tracing::info!("undo {}: {self}", if result.is_ok() { "done" } else { "failed" });
         result
     }
 
-    async fn perform(&self, cluster: &Cluster, config: &Config) -> Result<()> {
+    async fn perform(&self, bed: &Testbed) -> Result<()> {
+        let cluster = &bed.cluster;
         match self {
-            Self::Fault(entry) => entry.undo(cluster, config).await,
+            Self::Fault(entry) => bed.nemesis.undo(entry, cluster).await,
             Self::AbandonRestart { kind, workload, previous } => {
                 let controllers = cluster.within(&workload.namespace).controllers().await?;
                 if controllers
@@ -68,7 +68,8 @@ impl Undo {
                     .any(|c| c.name == *workload && c.kind == kind && c.rolling_out)
                 {
                     cluster
-                        .annotate_pods(kind, workload, RESTARTED_AT, previous.as_deref())
+                        .backend
+                        .annotate_pods(kind, workload, (RESTARTED_AT, previous.as_deref()))
                         .await?;
                 }
                 Ok(())
@@ -80,10 +81,8 @@ impl Undo {
                 Release::named(cluster, name, namespace).uninstall().await
             }
             Self::RestoreManifests { before } => before.restore(cluster).await,
-            Self::RemoveAgents => agents::remove_all(cluster).await,
-            Self::RemoveScratch { target, scratch } => {
-                agents::remove_scratch(cluster, config, target, scratch).await
-            }
+            Self::RemoveAgents => bed.agents.remove_all(false).await,
+            Self::RemoveScratch { target, scratch } => bed.remove_scratch(target, scratch).await,
         }
     }
 

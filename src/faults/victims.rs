@@ -7,11 +7,11 @@ use fastrand::Rng;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
+use crate::cluster::error::{BadInput, NoEvidence, listing};
 use crate::cluster::full_name;
 use crate::cluster::nodes::Nodes;
 use crate::cluster::pods::{self, Lost};
-use crate::error::{BadInput, NoEvidence, listing};
-use crate::sentences::{Pick, Scope, Victim};
+use crate::plan::sentences::{Pick, Scope, Victim};
 
 /// Whom a fault hits.
 #[derive(Clone, Debug)]
@@ -264,7 +264,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::sentences::Subject;
+    use crate::cluster::spec::Subject;
 
     fn choose(scope: Scope, pick: Pick, on: &[&str], hit: &[&str], seed: u64) -> Result<Victims> {
         let nodes = Nodes::example(&[("a1", "a"), ("a2", "a"), ("b1", "b"), ("c1", "c")]);
@@ -346,7 +346,7 @@ mod tests {
     #[test]
     fn a_named_pod_gives_its_zone() {
         let host = |name| {
-            let pod = crate::configuration::ObjectName::parse(name).unwrap();
+            let pod = crate::cluster::spec::ObjectName::parse(name).unwrap();
             choose(Scope::Zone, Pick::HostOf(pod), &["a1", "b1"], &[], 0)
         };
         assert_eq!(host("ns/p1").unwrap().label, "zone b");

@@ -4,8 +4,8 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::phrases;
-use crate::judge::{RunResult, ScenarioResult, StepResult, Verdict};
-use crate::text::{block, line};
+use crate::model::judge::{RunResult, ScenarioResult, StepResult, Verdict};
+use crate::model::text::{block, line};
 
 pub fn render(run: &RunResult) -> Value {
     let mut features = IndexMap::<_, Vec<_>>::new();
@@ -14,14 +14,13 @@ pub fn render(run: &RunResult) -> Value {
     }
     if !run.problems.is_empty() {
         let step = StepResult {
-            cost: None,
-            broke_later: false,
             keyword: "Then".into(),
             text: "nothing is missing".into(),
             line: 1,
             verdict: Verdict::Inconclusive,
             detail: run.problems.join("\n"),
             duration_ms: Some(0),
+            ..StepResult::default()
         };
         let mut whole = ScenarioResult::default();
         (whole.feature, whole.name) = ("zonefall".into(), phrases::WHOLE_RUN.into());

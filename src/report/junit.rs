@@ -6,9 +6,9 @@ use indexmap::IndexMap;
 use quick_junit::{NonSuccessKind, Report, SerializeError, TestCase, TestCaseStatus, TestSuite};
 
 use super::{phrases, search, terminal};
-use crate::judge::exploration::Exploration;
-use crate::judge::{RunResult, ScenarioResult, Verdict};
-use crate::text::{block, line};
+use crate::model::judge::exploration::Exploration;
+use crate::model::judge::{RunResult, ScenarioResult, Verdict};
+use crate::model::text::{block, line};
 
 pub fn render(run: &RunResult) -> Result<String, SerializeError> {
     let mut suites = IndexMap::<_, Vec<_>>::new();

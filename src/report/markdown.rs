@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use super::phrases::{self, FIGURES, REPEATS};
 use super::search;
-use crate::judge::exploration::Exploration;
-use crate::judge::{RunResult, ScenarioResult, Verdict};
-use crate::text::line;
+use crate::model::judge::exploration::Exploration;
+use crate::model::judge::{RunResult, ScenarioResult, Verdict};
+use crate::model::text::line;
 
 const ROWS: usize = 40;
 const EXPLAINED: usize = 8;

@@ -12,9 +12,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
-use crate::history::{self, Explored, Run};
-use crate::judge::{self, RunResult};
-use crate::output;
+use crate::cluster::host::output;
+use crate::model::history::{self, Explored, Run};
+use crate::model::judge::{self, RunResult};
+use crate::plan::Vocabulary;
 
 /// The result's name in a run's folder.
 const RESULT: &str = "result.json";
@@ -26,8 +27,8 @@ pub struct Reports {
 }
 
 /// Judges the history in a run's folder, and writes every report beside it.
-pub fn rewrite(dir: &Path) -> anyhow::Result<RunResult> {
-    Reports::of(dir)?.write(dir)
+pub fn rewrite(dir: &Path, vocabulary: &Vocabulary) -> anyhow::Result<RunResult> {
+    Reports::of(dir, vocabulary)?.write(dir)
 }
 
 /// Reads a `result.json`, given the file or the folder that it is in.
@@ -51,14 +52,15 @@ pub fn read_result(path: &Path) -> anyhow::Result<RunResult> {
 
 impl Reports {
     /// Judges the history in a run's folder.
-    pub fn of(dir: &Path) -> anyhow::Result<Self> {
-        let run = Run::read(&dir.join(history::FILE))?;
+    pub fn of(dir: &Path, vocabulary: &Vocabulary) -> anyhow::Result<Self> {
+        let run = Run::read(&dir.join(history::FILE), |text| vocabulary.kind_of(text))?;
         Ok(Self { result: judge::run(&run), runs: vec![run] })
     }
 
     /// Judges the histories of a run's shards together, in whatever order they are given.
-    pub fn merged(dirs: &[PathBuf]) -> anyhow::Result<Self> {
-        let read = |dir: &PathBuf| Run::read(&dir.join(history::FILE));
+    pub fn merged(dirs: &[PathBuf], vocabulary: &Vocabulary) -> anyhow::Result<Self> {
+        let read =
+            |dir: &PathBuf| Run::read(&dir.join(history::FILE), |text| vocabulary.kind_of(text));
         let mut shards =
             dirs.iter().map(|dir| Ok((dir, read(dir)?))).collect::<anyhow::Result<Vec<_>>>()?;
         shards.sort_by_key(|(_, run)| run.info.shard);

@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use crate::history::Millis;
-use crate::judge::words::{self, list, share, span};
-use crate::judge::{
-    ClientResult, Ending, FaultResult, RunResult, ScenarioResult, Spread, Stretch, TargetResult,
-    Totals, Verdict,
+use crate::model::history::Millis;
+use crate::model::judge::words::{self, list, share, span};
+use crate::model::judge::{
+    ClientResult, Ending, RunResult, ScenarioResult, Spread, Stretch, TargetResult, Totals, Verdict,
 };
-use crate::text::count;
+use crate::model::text::count;
 
 /// The test that stands for a run's own problems, in formats that know only tests.
 pub const WHOLE_RUN: &str = "The run is complete";
@@ -239,15 +238,9 @@ fn unjudged(scenario: &ScenarioResult) -> Option<String> {
     Some(format!("not judged, being outside every window: {all}"))
 }
 
-fn stood_during(fault: &FaultResult, stretch: &Stretch) -> bool {
-    fault.landed
-        && fault.started_ms < stretch.end_ms
-        && fault.healed_ms.is_none_or(|healed| stretch.start_ms < healed)
-}
-
 /// Stands under a stretch of failures in which nothing was seen to change.
 pub fn no_cause(scenario: &ScenarioResult, stretch: &Stretch) -> String {
-    let standing = scenario.faults.iter().filter(|fault| stood_during(fault, stretch));
+    let standing = stretch.faults.iter().map(|index| &scenario.faults[*index]);
     let but = match list(standing.map(|fault| format!("{} {}", fault.action, fault.victim)), ", ") {
         faults if faults.is_empty() => faults,
         faults => format!(" but the fault itself ({faults})"),

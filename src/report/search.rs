@@ -2,10 +2,10 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use crate::judge::exploration::{Coverage, Exploration, Finding};
-use crate::judge::words::list;
-use crate::judge::{RunResult, Verdict};
-use crate::text::count;
+use crate::model::judge::exploration::{Coverage, Exploration, Finding};
+use crate::model::judge::words::list;
+use crate::model::judge::{RunResult, Verdict};
+use crate::model::text::count;
 
 pub const UNTRIED: &str = "not tried";
 

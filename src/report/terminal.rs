@@ -6,11 +6,13 @@ use console::{Alignment, StyledObject, measure_text_width, pad_str, style};
 
 use super::phrases::{self, FIGURES, INSIDE, REPEATS};
 use super::search;
-use crate::history::{ScenarioInfo, StepInfo};
-use crate::judge::exploration::Exploration;
-use crate::judge::words::{list, span};
-use crate::judge::{ClientResult, Difference, RunResult, ScenarioResult, StepResult, Verdict};
-use crate::text::{block, count, line};
+use crate::model::history::{ScenarioInfo, StepInfo};
+use crate::model::judge::exploration::Exploration;
+use crate::model::judge::words::{list, span};
+use crate::model::judge::{
+    ClientResult, Difference, RunResult, ScenarioResult, StepResult, Verdict,
+};
+use crate::model::text::{block, count, line};
 
 const STRETCHES: usize = 8;
 
@@ -198,7 +200,11 @@ pub fn replay(run: &RunResult) -> String {
 pub(super) fn steps(scenario: &ScenarioResult) -> String {
     let each = scenario.steps.iter().map(|one| {
         step(
-            &StepInfo { keyword: one.keyword.clone(), text: one.text.clone(), line: one.line },
+            &StepInfo {
+                keyword: one.keyword.clone(),
+                text: one.text.clone(),
+                ..StepInfo::default()
+            },
             one,
         )
     });

@@ -1,107 +1,82 @@
-//! All that the rest of zonefall knows of a kind of target.
+//! A kind of target, with its driver.
 
+use std::any::Any;
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-use serde::de::DeserializeOwned;
+use anyhow::{Context, Result};
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use super::discovery::Discovery;
 use super::{Driver, KINDS};
-use crate::auditor::{StoreFinding, Stores};
-use crate::configuration::shape::Key;
-use crate::configuration::yaml::{Node, Report};
-use crate::sentences::{Sentence, VictimPhrase};
+use crate::audit::StoreRules;
+use crate::plan::config::shape::Key;
+use crate::plan::targets::{Ability, Levels, Read, Settings, Target, TargetKind};
 
-/// Makes a driver from a target's valid keys, and reports those that do not go together.
-type Read = fn(&Node, &mut Report) -> Arc<dyn Driver>;
-
-/// A kind of target.
 pub struct Kind {
-    /// Its key in the config, and that key's meaning.
-    pub name: &'static str,
-    pub doc: &'static str,
-    pub keys: &'static [Key],
-    pub read: Read,
-    /// Makes a driver again from its settings, in the agent.
-    pub decode: fn(Value) -> serde_json::Result<Arc<dyn Driver>>,
-    pub abilities: &'static [Ability],
-    pub levels: Levels,
+    pub plan: TargetKind,
     pub discovery: Discovery,
-    /// The checks of replication and the victims that only this kind has.
-    pub sentences: &'static [Sentence],
-    pub victims: &'static [VictimPhrase],
     /// The audit's rules on what only this kind says of itself.
-    pub audit: fn(&Stores) -> Vec<StoreFinding>,
-}
-
-/// Something that a target can do. Sentences ask for these, and never for a kind.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ability {
-    Requests,
-    Writes,
-    Reads,
-    /// It tells who its members are, so a heal can wait for them.
-    Members,
-    /// One member leads, and the others follow.
-    Leader,
-    /// It stops without a majority of its members.
-    Quorum,
-    /// Each member can be asked what it holds by itself.
-    Replicas,
-    Keyspaces,
-    Streams,
-    Voters,
-    Standbys,
-    Alerts,
-}
-
-/// How many members a write or a read may wait for, in the store's own words.
-pub struct Levels {
-    pub write: &'static [&'static str],
-    pub read: &'static [&'static str],
-    /// The one that a sentence means if it names none.
-    pub usual: &'static str,
+    pub audit: StoreRules,
+    decode: fn(Value) -> serde_json::Result<Arc<dyn Settings>>,
+    driver: fn(&dyn Any) -> Option<&dyn Driver>,
 }
 
 impl Kind {
-    /// A kind whose driver is a `D`. It has no level, sentence or audit rule of its own.
-    pub const fn of<D: Driver + DeserializeOwned + 'static>(
+    /// A kind whose driver is a `D`. It has no level, victim or audit rule of its own.
+    pub const fn of<D: Driver + DeserializeOwned>(
         (name, doc): (&'static str, &'static str),
         keys: &'static [Key],
         read: Read,
         abilities: &'static [Ability],
         discovery: Discovery,
     ) -> Self {
+        let levels = Levels { write: &[], read: &[], usual: "" };
         Self {
-            name,
-            doc,
-            keys,
-            read,
-            decode: |settings| Ok(Arc::new(serde_json::from_value::<D>(settings)?)),
-            abilities,
-            levels: Levels { write: &[], read: &[], usual: "" },
+            plan: TargetKind { name, doc, keys, read, abilities, levels, victims: &[] },
             discovery,
-            sentences: &[],
-            victims: &[],
             audit: |_| Vec::new(),
+            decode: |settings| Ok(Arc::new(serde_json::from_value::<D>(settings)?)),
+            driver: |settings| Some(settings.downcast_ref::<D>()?),
         }
     }
 
     pub fn named(name: &str) -> Option<&'static Self> {
-        KINDS.iter().copied().find(|kind| kind.name == name)
+        KINDS.iter().copied().find(|kind| kind.plan.name == name)
+    }
+}
+
+pub fn driver(target: &Target) -> Result<&dyn Driver> {
+    KINDS
+        .iter()
+        .find_map(|kind| (kind.driver)(&*target.settings))
+        .context("the target has no driver")
+}
+
+/// A target on its way to an agent.
+#[derive(Serialize, Deserialize)]
+pub struct Sent {
+    /// One kind's name, with the settings.
+    kind: BTreeMap<String, Value>,
+    rate: u32,
+    timeout: Duration,
+}
+
+impl Sent {
+    pub fn write<S: Serializer>(target: &Target, to: S) -> Result<S::Ok, S::Error> {
+        let kind = [(target.kind.name.into(), (*target.settings).to_json())].into();
+        Self { kind, rate: target.rate, timeout: target.timeout }.serialize(to)
     }
 
-    pub fn can(&self, ability: Ability) -> bool {
-        self.abilities.contains(&ability)
-    }
-
-    /// The names of the chosen kinds, for a message.
-    pub fn names(chosen: impl Fn(&Self) -> bool) -> String {
-        let names: Vec<_> =
-            KINDS.iter().filter(|kind| chosen(kind)).map(|kind| kind.name).collect();
-        match &names[..] {
-            [first @ .., last] if !first.is_empty() => format!("{} or {last}", first.join(", ")),
-            _ => names.concat(),
-        }
+    pub fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Target, D::Error> {
+        let Self { mut kind, rate, timeout } = Self::deserialize(from)?;
+        let (name, settings) = kind.pop_first().unwrap_or_default();
+        let kind =
+            Kind::named(&name).ok_or_else(|| Error::custom("there is no such kind of target"))?;
+        let settings = (kind.decode)(settings).map_err(Error::custom)?;
+        Ok(Target { kind: &kind.plan, settings, rate, timeout })
     }
 }

@@ -1,12 +1,12 @@
-//! What can be probed. Each kind of target has a folder, with its keys, its driver, its sentences,
-//! their judges, its audit rules and the way that `init` finds it.
+//! What can be probed. Each kind of target has a folder, with its keys, its driver,
+//! its audit rules and the way that `init` finds it. `prober` is the agent that runs the drivers.
 
+pub mod agents;
 pub mod discovery;
 mod driver;
 mod kind;
+pub mod prober;
 mod store;
-mod target;
-mod work;
 
 pub mod cassandra;
 mod etcd;
@@ -19,11 +19,11 @@ mod prometheus;
 mod redis;
 mod tcp;
 
+use crate::audit;
+
 pub use driver::{Driver, Pager};
-pub use kind::{Ability, Kind, Levels};
+pub use kind::{Kind, driver};
 pub use store::{Description, Key, LeftBehind, OnLeader, Replica, Store, follow_leader, write_in};
-pub use target::Target;
-pub use work::Work;
 
 /// Every kind of target.
 #[rustfmt::skip]
@@ -39,3 +39,9 @@ pub const KINDS: &[&Kind] = &[
     &tcp::KIND,
     &prometheus::KIND,
 ];
+
+/// An audit's input that has every kind's rules, and no store yet.
+pub fn no_stores() -> audit::Stores {
+    let (rings, streams, voters) = Default::default();
+    audit::Stores { rings, streams, voters, rules: KINDS.iter().map(|kind| kind.audit).collect() }
+}

@@ -1,17 +1,17 @@
 //! A connection to a store, in which the probes have a scratch area of their own.
 
-use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use super::Work;
-use crate::history::{Peer, Replication, Ring, Sample, Stream, Term, Which, WriteId};
-use crate::prober::copy::Drift;
-use crate::prober::refusal::{bad_input, promptly};
-use crate::prober::traffic::ProbeError;
+use super::prober::copy::Drift;
+use super::prober::refusal::{bad_input, promptly};
+use super::prober::traffic::ProbeError;
+use crate::model::checks::{Replication, Ring, Term};
+use crate::model::history::{Peer, Stream, WriteId};
+use crate::plan::targets::Work;
 
 /// Is told who leads, each time that is seen.
 pub type OnLeader = Box<dyn Fn(&str) + Send + Sync>;
@@ -74,7 +74,7 @@ pub enum Description {
 
 impl Description {
     /// Hands it to the audit's rules on replication.
-    pub fn add_to(self, all: &mut crate::auditor::Stores, target: String) {
+    pub fn add_to(self, all: &mut crate::audit::Stores, target: String) {
         match self {
             Self::Ring(ring) => all.rings.push((target, ring)),
             Self::Streams { streams, .. } => all.streams.extend(streams),
@@ -180,15 +180,5 @@ pub trait Store: Send + Sync {
     /// Who leads what the probes write to. A member that is behind must not answer this.
     async fn term(&self) -> Result<Term> {
         Err(bad_input("it has no leader"))
-    }
-
-    /// Reads some rows of these keyspaces through each member.
-    async fn sample(&self, _: &Which) -> Result<Vec<Sample>> {
-        Err(bad_input("it has no keyspaces"))
-    }
-
-    /// The name of the server that leads the streams' placement. `pods` are the servers' addresses.
-    async fn meta_leader(&self, _pods: &[IpAddr]) -> Result<String> {
-        Err(bad_input("it has no streams"))
     }
 }

@@ -2,12 +2,12 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use zonefall::auditor::Departure::{self, Drained, Killed, Removed};
+use zonefall::audit::Departure::{self, Drained, Killed, Removed};
 
 use super::*;
 
 fn stuck(world: &World, lost: &str, departure: Departure) -> bool {
-    let report = auditor::run(&world.cluster(), &Options { departure, ..Options::default() }, None);
+    let report = audit::run(&world.cluster(), &Options { departure, ..Options::default() }, None);
     !report.losses.iter().find(|loss| loss.name == lost).unwrap().stuck.is_empty()
 }
 

@@ -9,6 +9,8 @@ mod owners;
 mod quorums;
 mod reproduce;
 mod rules;
+#[path = "../mock/server.rs"]
+mod server;
 mod severity;
 mod snapshot;
 mod stores;
@@ -17,7 +19,7 @@ use std::fs;
 use std::process::{Command, Output};
 
 use serde_json::{Value, json};
-use zonefall::auditor::{self, Cluster, Options, Report};
+use zonefall::audit::{self, Cluster, Options, Report};
 
 const ZONE: &str = "topology.kubernetes.io/zone";
 const HOST: &str = "kubernetes.io/hostname";
@@ -111,11 +113,11 @@ impl World {
 
     fn cluster(&self) -> Cluster {
         let folder = Folder::with("in.json", self.json());
-        zonefall::snapshot::load(&[folder.0.path().join("in.json")], None).unwrap()
+        zonefall::audit::snapshot::load(&[folder.0.path().join("in.json")], None).unwrap()
     }
 
     fn audit(&self) -> Report {
-        auditor::run(&self.cluster(), &Options::default(), None)
+        audit::run(&self.cluster(), &Options::default(), None)
     }
 
     fn report(&self) -> Value {

@@ -1,6 +1,6 @@
 //! Each rule fires on its mistake, and is silent on the nearest thing that is right.
 
-use zonefall::auditor::Severity;
+use zonefall::audit::Severity;
 
 use super::*;
 

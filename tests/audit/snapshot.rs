@@ -1,6 +1,6 @@
 //! What a snapshot keeps and drops, and how a live cluster is read.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader};
 use std::net::TcpListener;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::sync::mpsc;
@@ -109,34 +109,24 @@ fn a_snapshot_keeps_links_and_modes_and_can_go_to_a_descriptor() {
 
 /// Serves a world's lists, two objects a page. Returns a folder whose context `mock` points at it.
 fn serve(world: World, forbidden: &'static str) -> (Folder, mpsc::Receiver<String>) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let kubeconfig = json!({
-        "clusters": [{"name": "mock", "cluster": {"server": format!("http://{}", listener.local_addr().unwrap())}}],
-        "contexts": [{"name": "mock", "context": {"cluster": "mock"}}],
-    });
     let (log, requests) = mpsc::channel();
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
-            let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-            let request = &head[0];
-            let listed = |one: &&Value| {
-                request.contains(&format!("/{}s?", one["kind"].as_str().unwrap().to_lowercase()))
-            };
-            let all: Vec<_> = world.0.iter().filter(listed).collect();
-            let from =
-                request.split_once("continue=").map_or(0, |(_, rest)| rest[..1].parse().unwrap());
-            let next = if from + 2 < all.len() { (from + 2).to_string() } else { String::new() };
-            let page = json!({"metadata": {"continue": next}, "items": all[from..all.len().min(from + 2)]});
-            let (status, page) = match request.contains(forbidden) {
-                true => {
-                    ("403 Forbidden", json!({"kind": "Status", "status": "Failure", "code": 403}))
-                }
-                false => ("200 OK", page),
-            };
-            let _ = log.send(request.clone());
-            write!(stream, "HTTP/1.1 {status}\r\nconnection: close\r\n\r\n{page}").unwrap();
+    let server = crate::server::serve(move |request, _| {
+        let _ = log.send(request.to_owned());
+        if request.contains(forbidden) {
+            return (403, json!({"kind": "Status", "status": "Failure", "code": 403}));
         }
+        let listed = |one: &&Value| {
+            request.contains(&format!("/{}s?", one["kind"].as_str().unwrap().to_lowercase()))
+        };
+        let all: Vec<_> = world.0.iter().filter(listed).collect();
+        let from =
+            request.split_once("continue=").map_or(0, |(_, rest)| rest[..1].parse().unwrap());
+        let next = if from + 2 < all.len() { (from + 2).to_string() } else { String::new() };
+        (200, json!({"metadata": {"continue": next}, "items": all[from..all.len().min(from + 2)]}))
+    });
+    let kubeconfig = json!({
+        "clusters": [{"name": "mock", "cluster": {"server": server}}],
+        "contexts": [{"name": "mock", "context": {"cluster": "mock"}}],
     });
     (Folder::with("kubeconfig", kubeconfig.to_string()), requests)
 }

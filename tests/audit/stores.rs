@@ -1,13 +1,15 @@
 //! The rules about the stores' own replication.
 
-use zonefall::auditor::Stores;
-use zonefall::history::{Keyspace, Member, Peer, Ring, Stream};
+use zonefall::audit::Stores;
+use zonefall::model::checks::Ring;
+use zonefall::model::history::{Keyspace, Member, Peer, Stream};
+use zonefall::targets::no_stores;
 
 use super::*;
 
 fn findings(stores: Stores) -> Vec<String> {
     let cluster = World::new("a1 b1 c1").api("a1 b1", json!({})).cluster();
-    let errors = auditor::run(&cluster, &Options::default(), Some(&stores)).errors();
+    let errors = audit::run(&cluster, &Options::default(), Some(&stores)).errors();
     errors.iter().map(|line| line.split(": ").take(2).collect::<Vec<_>>().join(" ")).collect()
 }
 
@@ -23,7 +25,7 @@ fn ring(members: &str, keyspace: &str, factor: u32) -> Vec<String> {
     let (name, strategy) = (keyspace.into(), "NetworkTopologyStrategy".into());
     let keyspaces = vec![Keyspace { name, strategy, factors: [("ncp".into(), factor)].into() }];
     let ring = Ring { keyspaces, members: members.collect() };
-    findings(Stores { rings: vec![("cassandra".into(), ring)], ..Stores::default() })
+    findings(Stores { rings: vec![("cassandra".into(), ring)], ..no_stores() })
 }
 
 fn peers(zones: &str) -> Vec<Peer> {
@@ -52,7 +54,7 @@ fn streams() {
         let peers = peers(zones);
         let stream =
             Stream { name: "orders".into(), replicas: peers.len(), peers, ..Stream::default() };
-        findings(Stores { streams: vec![stream], ..Stores::default() })
+        findings(Stores { streams: vec![stream], ..no_stores() })
     };
     assert_eq!(stream("a b c"), [""; 0]);
     assert_eq!(stream("a b"), ["stream-replication Stream/orders"]);
@@ -64,7 +66,7 @@ fn streams() {
 #[test]
 fn voters() {
     let voters =
-        |peers| findings(Stores { voters: vec![("openbao".into(), peers)], ..Stores::default() });
+        |peers| findings(Stores { voters: vec![("openbao".into(), peers)], ..no_stores() });
     assert_eq!(voters(peers("a a b b c")), [""; 0]);
     for wrong in [peers("a"), peers("a a b"), peers("a b !"), Vec::new()] {
         assert_eq!(voters(wrong), ["raft-voters Store/openbao"]);

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use zonefall::configuration::{Config, Layer, ObjectName, SecretRef};
+use zonefall::cluster::spec::{Layer, ObjectName, SecretRef};
+use zonefall::plan::config::Config;
 
 use super::{Project, scenario};
 
@@ -13,7 +14,7 @@ fn load(project: &Project, text: &str) -> Config {
 
 /// A target's settings, as they go to an agent.
 fn settings(config: &Config, name: &str) -> Value {
-    (*config.targets[name].driver).settings()
+    (*config.targets[name].settings).to_json()
 }
 
 #[test]

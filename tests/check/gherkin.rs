@@ -57,7 +57,9 @@ fn however_it_is_saved_it_means_the_same() {
     let project = Project::new();
     let meaning = |text: &str| {
         let scenarios = project.feature(text).plan().scenarios.into_iter();
-        scenarios.map(|scenario| (scenario.info.tags, scenario.steps)).collect::<Vec<_>>()
+        scenarios
+            .map(|scenario| (scenario.info.tags, format!("{:?}", scenario.steps)))
+            .collect::<Vec<_>>()
     };
     let french = [
         ("Feature:", "Fonctionnalité:"),
@@ -216,11 +218,15 @@ fn input_past_a_limit_is_refused() {
 /// Cucumber's own test files in `../shared/gherkin`, which a checkout may not have beside it.
 fn cucumbers(folder: &str) -> Vec<PathBuf> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/gherkin").join(folder);
-    let files = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
-    files.filter(|path| path.extension().is_some_and(|end| end == "feature")).collect()
+    let files = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let features =
+        Vec::from_iter(files.filter(|path| path.extension().is_some_and(|end| end == "feature")));
+    assert!(!features.is_empty(), "the folder has no feature");
+    features
 }
 
 #[test]
+#[ignore = "it takes ../shared/gherkin; scripts/test runs it where that is present"]
 fn cucumbers_good_files_are_read_as_cucumber_reads_them() {
     for path in cucumbers("good") {
         let pickles = fs::read_to_string(path.with_extension("feature.pickles.ndjson")).unwrap();
@@ -237,6 +243,7 @@ fn cucumbers_good_files_are_read_as_cucumber_reads_them() {
 }
 
 #[test]
+#[ignore = "it takes ../shared/gherkin; scripts/test runs it where that is present"]
 fn cucumbers_bad_files_are_refused() {
     for path in cucumbers("bad") {
         let review = Project::empty().check(&[path.to_str().unwrap()]);
@@ -263,7 +270,7 @@ proptest! {
         let project = Project::new();
         let edited = |text: &str| edits.iter().fold(text.to_string(), |text, one| edit(&text, one));
         project.feature(edited(CLEAN)).write("zonefall.yaml", edited(CONFIG));
-        match zonefall::planner::load(&project.request()) {
+        match zonefall::plan::load(&project.request(), zonefall::run::vocabulary()) {
             Ok(plan) => prop_assert!(plan.scenarios.iter().all(|s| s.steps.len() == s.info.steps.len())),
             Err(problems) => prop_assert!(!problems.to_string().contains('\x1b')),
         }
@@ -276,7 +283,7 @@ proptest! {
     ) {
         let project = Project::new();
         project.feature(scenario(&format!("{}\nThen the audit finds no errors", edit(step, &slip))));
-        if let Ok(plan) = zonefall::planner::load(&project.request()) {
+        if let Ok(plan) = zonefall::plan::load(&project.request(), zonefall::run::vocabulary()) {
             prop_assert_eq!(plan.scenarios[0].steps.len(), 2);
         }
     }

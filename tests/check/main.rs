@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use std::process::{Command, Output};
 
 use serde::Deserialize;
-use zonefall::planner::{self, Plan, Request};
+use zonefall::plan::{self, Plan, Request};
 
 const CONFIG: &str = "\
 cluster: {kind: kinds/three-zones.yaml}
@@ -125,7 +125,8 @@ impl Project {
     }
 
     fn plan(&self) -> Plan {
-        planner::load(&self.request()).unwrap_or_else(|problems| panic!("{problems}"))
+        plan::load(&self.request(), zonefall::run::vocabulary())
+            .unwrap_or_else(|problems| panic!("{problems}"))
     }
 }
 

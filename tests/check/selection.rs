@@ -1,6 +1,6 @@
 //! Paths, tags and names select scenarios, and selecting none is an error.
 
-use zonefall::sentences::Scope;
+use zonefall::plan::sentences::Scope;
 
 use super::{Project, scenario};
 

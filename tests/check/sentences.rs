@@ -2,12 +2,19 @@
 
 use std::time::Duration;
 
-use zonefall::configuration::{ObjectName, Values};
-use zonefall::history::{Action, Availability, KeyspaceClaim, StreamClaim, Which, WorkloadClaim};
-use zonefall::sentences::{
-    Claim, Disturbance, Dose, Pick, Role, Scope, SetUp, StateClaim, Step, Subject, Victim,
-};
-use zonefall::targets::Work;
+use zonefall::cluster::spec::{ObjectName, Subject, Values};
+use zonefall::model::checks::{Availability, KeyspaceClaim, StreamClaim, Which, WorkloadClaim};
+use zonefall::plan::sentences::{Disturbance, Dose, Pick, Role, Scope, SetUp, Step, Victim};
+use zonefall::plan::targets::Work;
+use zonefall::run::checks::Checker;
+use zonefall::run::checks::audit::Audit;
+use zonefall::run::checks::availability::Serving;
+use zonefall::run::checks::chart::Refuses;
+use zonefall::run::checks::drain::Drain;
+use zonefall::run::checks::durability::Durability;
+use zonefall::run::checks::rollout::Rollout;
+use zonefall::run::checks::state::{State, StateClaim};
+use zonefall::run::vocabulary;
 
 use super::Project;
 
@@ -24,8 +31,13 @@ fn assert_meanings<'a>(
         let each = if sentence.contains("this node") { "node" } else { "zone" };
         let steps = format!("{before}* {sentence}\n* the audit finds no errors");
         let plan = project.feature(format!("@each-{each}\n{}", super::scenario(&steps))).plan();
-        assert_eq!(plan.scenarios[0].steps.iter().nth_back(1), Some(&meaning), "{sentence}");
+        let planned = plan.scenarios[0].steps.iter().nth_back(1).unwrap();
+        assert_eq!(format!("{planned:?}"), format!("{meaning:?}"), "{sentence}");
     }
+}
+
+fn step(check: impl Checker) -> Step {
+    check.step().unwrap()
 }
 
 fn api() -> Subject {
@@ -93,44 +105,44 @@ fn only_cassandra_has_a_level_and_it_always_does() {
 
 #[test]
 fn faults_and_victims() {
-    use {Action::*, Scope::*};
-    let hit = |action, scope, pick| Disturbance::Fault {
+    use Scope::*;
+    let hit = |name, scope, pick| Disturbance::Fault {
         victim: Victim { scope, pick },
-        action,
+        action: vocabulary().faults.iter().find(|fault| fault.name == name).unwrap(),
         peer: None,
         dose: Dose::Whole,
     };
     let of = |count| Pick::Of { subject: api(), count };
     let workload = Subject::Workload(ObjectName { namespace: "shop".into(), name: "web".into() });
     let cases = [
-        (r#"zone "zone-a" is killed"#, hit(Kill, Zone, Pick::Named("zone-a".into()))),
-        (r#"node "zone" is cordoned"#, hit(Cordon, Node, Pick::Named("zone".into()))),
-        (r#"pod "shop/p" is frozen"#, hit(Freeze, Pod, Pick::Named("shop/p".into()))),
-        ("this zone is partitioned", hit(Partition, Zone, Pick::This)),
-        ("this node is drained", hit(Drain, Node, Pick::This)),
-        ("a random node is removed", hit(Remove, Node, Pick::Random)),
-        ("another zone is stopped", hit(Stop, Zone, Pick::Another)),
-        (r#"a pod of "api" is stopped"#, hit(Stop, Pod, of(1))),
-        (r#"1 pod of "api" is killed"#, hit(Kill, Pod, of(1))),
-        (r#"2 zones of "api" are killed"#, hit(Kill, Zone, of(2))),
-        (r#"the kubelet of a node of "api" stops"#, hit(StopKubelet, Node, of(1))),
-        (r#"the kubelets of 2 nodes of "api" stop"#, hit(StopKubelet, Node, of(2))),
-        (r#"the zone with the most "api" pods is killed"#, hit(Kill, Zone, Pick::Fullest(api()))),
+        (r#"zone "zone-a" is killed"#, hit("kill", Zone, Pick::Named("zone-a".into()))),
+        (r#"node "zone" is cordoned"#, hit("cordon", Node, Pick::Named("zone".into()))),
+        (r#"pod "shop/p" is frozen"#, hit("freeze", Pod, Pick::Named("shop/p".into()))),
+        ("this zone is partitioned", hit("partition", Zone, Pick::This)),
+        ("this node is drained", hit("drain", Node, Pick::This)),
+        ("a random node is removed", hit("remove", Node, Pick::Random)),
+        ("another zone is stopped", hit("stop", Zone, Pick::Another)),
+        (r#"a pod of "api" is stopped"#, hit("stop", Pod, of(1))),
+        (r#"1 pod of "api" is killed"#, hit("kill", Pod, of(1))),
+        (r#"2 zones of "api" are killed"#, hit("kill", Zone, of(2))),
+        (r#"the kubelet of a node of "api" stops"#, hit("stop-kubelet", Node, of(1))),
+        (r#"the kubelets of 2 nodes of "api" stop"#, hit("stop-kubelet", Node, of(2))),
+        (r#"the zone with the most "api" pods is killed"#, hit("kill", Zone, Pick::Fullest(api()))),
         (
             r#"the pod of the "nats" leader is killed"#,
-            hit(Kill, Pod, Pick::Member { target: "nats".into(), role: Role::Leader }),
+            hit("kill", Pod, Pick::Member { target: "nats".into(), role: Role::Leader }),
         ),
         (
             r#"the node of a "nats" follower is killed"#,
-            hit(Kill, Node, Pick::Member { target: "nats".into(), role: Role::Follower }),
+            hit("kill", Node, Pick::Member { target: "nats".into(), role: Role::Follower }),
         ),
         (
             r#"the zone of pod "shop/p" is killed"#,
-            hit(Kill, Zone, Pick::HostOf(ObjectName::parse("shop/p").unwrap())),
+            hit("kill", Zone, Pick::HostOf(ObjectName::parse("shop/p").unwrap())),
         ),
         (
             r#"the nodes labelled "rack=1" are killed"#,
-            hit(Kill, Node, Pick::Labelled { key: "rack".into(), value: "1".into() }),
+            hit("kill", Node, Pick::Labelled { key: "rack".into(), value: "1".into() }),
         ),
         (r#"a pod of "api" is healed"#, Disturbance::Heal(Victim { scope: Pod, pick: of(1) })),
         ("everything is healed", Disturbance::HealEverything),
@@ -165,39 +177,35 @@ fn availability() {
         (r#""api" is degraded"#, IsDegraded),
         ("“api”  keeps\u{a0}serving\u{200b}", KeepsServing),
     ];
-    let check = |claim| Step::Check(Claim::Availability { target: "api".into(), claim });
+    let check = |claim| step(Serving { target: "api".into(), claim });
     assert_meanings(&Project::new(), TRAFFIC, cases.map(|(text, claim)| (text, check(claim))));
 }
 
 #[test]
 fn data_and_operations() {
-    let lost = |expect_loss, level| Claim::Durability { expect_loss, level, within: None };
-    let rollout = |expect_finish, n| Claim::Rollout { expect_finish, within: seconds(n) };
+    let lost = |expect_loss, level| step(Durability::Loss { expect_loss, level, within: None });
+    let rollout = |expect_finish, n| step(Rollout { expect_finish, within: seconds(n) });
     let cases = [
         ("no acknowledged write is lost", lost(false, None)),
         ("no acknowledged write is lost at LOCAL_ONE", lost(false, Some("LOCAL_ONE".into()))),
         (
             "no acknowledged write is lost within 2m",
-            Claim::Durability { expect_loss: false, level: None, within: Some(seconds(120)) },
+            step(Durability::Loss { expect_loss: false, level: None, within: Some(seconds(120)) }),
         ),
         ("acknowledged writes are lost", lost(true, None)),
-        ("the drain is refused", Claim::Drain { expect_refusal: true }),
-        ("the drain finishes", Claim::Drain { expect_refusal: false }),
+        ("the drain is refused", step(Drain { expect_refusal: true })),
+        ("the drain finishes", step(Drain { expect_refusal: false })),
         ("the rollout finishes within 2m", rollout(true, 120)),
         ("the rollout is stuck for 30s", rollout(false, 30)),
-        ("the stack refuses the values:\n| a | b |", Claim::ValuesRefused(values(&[("a", "b")]))),
-        ("the audit finds no errors", Claim::Audit),
+        ("the stack refuses the values:\n| a | b |", step(Refuses(values(&[("a", "b")])))),
+        ("the audit finds no errors", step(Audit::NoErrors)),
         (
             r#"the audit finds "drift" in "Deployment/a/b""#,
-            Claim::AuditFinds { rule: "drift".into(), object: "Deployment/a/b".into() },
+            step(Audit::Finds { rule: "drift".into(), object: "Deployment/a/b".into() }),
         ),
     ];
     let before = format!("{TRAFFIC}* a random node is drained\n");
-    assert_meanings(
-        &Project::new(),
-        &before,
-        cases.map(|(text, claim)| (text, Step::Check(claim))),
-    );
+    assert_meanings(&Project::new(), &before, cases);
 }
 
 #[test]
@@ -246,7 +254,7 @@ fn state_waits_a_minute_or_as_long_as_it_says() {
     ];
     let project = Project::new();
     for (text, claim) in cases {
-        let check = |n| Step::Check(Claim::State { claim: claim.clone(), within: seconds(n) });
+        let check = |n| step(State { claim: claim.clone(), within: seconds(n) });
         assert_meanings(
             &project,
             "",

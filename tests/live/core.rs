@@ -50,7 +50,7 @@ fn an_api_with_both_replicas_in_the_killed_zone_is_down() {
     let is_kept = |log: &&str| log.contains("-api-") && report.out.join(log).is_file();
     assert!(!logs.is_empty() && logs.iter().all(is_kept), "{logs:?}");
     for line in read("history.jsonl").lines() {
-        serde_json::from_str::<zonefall::history::Entry>(line).expect(line);
+        serde_json::from_str::<zonefall::model::history::Entry>(line).expect(line);
     }
 }
 

@@ -1,7 +1,7 @@
 //! An API server on loopback that holds an undo journal, and just enough else for `heal`.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+mod server;
+
 use std::sync::{Arc, Mutex};
 
 use k8s_openapi::ByteString;
@@ -22,33 +22,15 @@ pub struct State {
 
 /// Starts a server. Returns a kubeconfig whose context `mock` points at it, and its state.
 pub fn serve(journal: &str) -> (String, Arc<Mutex<State>>) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let server = format!("http://{}", listener.local_addr().unwrap());
-    let kubeconfig = json!({
-        "clusters": [{"name": "mock", "cluster": {"server": server}}],
-        "contexts": [{"name": "mock", "context": {"cluster": "mock"}}],
-    });
     let state = Arc::new(Mutex::new(State { journal: Some(journal.into()), ..State::default() }));
     let shared = state.clone();
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let Some((request, body)) = read(&stream) else { continue };
-            let (code, answer) = shared.lock().unwrap().answer(&request, &body);
-            let _ = write!(stream, "HTTP/1.1 {code} -\r\nconnection: close\r\n\r\n{answer}");
-        }
+    let server = server::serve(move |request, body| {
+        shared.lock().unwrap().answer(request.split('?').next().unwrap(), body)
     });
+    let kubeconfig = json!({
+        "clusters": [{"name": "mock", "cluster": {"server": server}}],
+        "contexts": [{"name": "mock", "context": {"cluster": "mock"}}]});
     (kubeconfig.to_string(), state)
-}
-
-/// A request's method and path, and its body.
-fn read(stream: &TcpStream) -> Option<(String, Vec<u8>)> {
-    let mut reader = BufReader::new(stream);
-    let lines = reader.by_ref().lines().map_while(Result::ok);
-    let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-    let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-    let mut body = vec![0; length.unwrap_or(0)];
-    reader.read_exact(&mut body).ok()?;
-    Some((head.first()?.trim_end_matches(" HTTP/1.1").split('?').next()?.into(), body))
 }
 
 impl State {

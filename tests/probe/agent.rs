@@ -6,10 +6,13 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
-use zonefall::configuration::{Endpoint, SecretRef, Text};
-use zonefall::history::Probes;
-use zonefall::prober::protocol::{Access, Fetched, Part, Read, Request, Response, Started, ask};
-use zonefall::targets::Work;
+use zonefall::cluster::spec::SecretRef;
+use zonefall::model::history::Probes;
+use zonefall::plan::config::{Endpoint, Text};
+use zonefall::plan::targets::Work;
+use zonefall::targets::prober::protocol::{
+    Access, Fetched, Part, Read, Request, Response, Started, ask,
+};
 
 use crate::server::{HANG, OK, Server, UNAVAILABLE};
 use crate::{Process, zonefall};
@@ -72,8 +75,9 @@ pub fn access_to(
         json!(Endpoint { service: None, host: "127.0.0.1".into(), port, tls: None });
     change(&mut settings);
     let target = json!({"kind": {kind: settings}, "rate": 20, "timeout": Duration::from_secs(1)});
-    let target = serde_json::from_value(target).unwrap();
-    Access { name: "api".into(), target, secrets: vec![], scratch: "zonefall_test".into() }
+    let access =
+        json!({"name": "api", "target": target, "secrets": [], "scratch": "zonefall_test"});
+    serde_json::from_value(access).unwrap()
 }
 
 pub fn access(port: u16, change: impl FnOnce(&mut Value)) -> Access {
@@ -265,7 +269,7 @@ async fn a_secret_that_a_server_quotes_is_struck_out() {
     let agent = Agent::spawn();
     let started = agent.call(start(0, &openbao(server.port), Work::Write(None))).await.unwrap();
     let failure = &agent.finish(&started, 5).await[0].failures[0];
-    assert_eq!((failure.unknown, &*failure.error), (true, "status 500: bad ***"));
+    assert_eq!((failure.unknown, &*failure.error), (true, "status 500: bad [secret]"));
 }
 
 #[tokio::test]

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
-use zonefall::prober::protocol::{Read, Request, Started};
-use zonefall::targets::Work;
+use zonefall::plan::targets::Work;
+use zonefall::targets::prober::protocol::{Read, Request, Started};
 
 use crate::agent::{Agent, access, start};
 

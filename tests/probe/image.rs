@@ -4,7 +4,7 @@ use std::fs::{self, File};
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
-use zonefall::prober::image::of_running_program;
+use zonefall::cluster::agent_pod::archive::of_running_program;
 
 #[test]
 fn the_archive_holds_the_running_program_under_the_digest_that_it_claims() {

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::sleep;
-use zonefall::prober::protocol::{Request, Response, Started};
-use zonefall::targets::Work;
+use zonefall::plan::targets::Work;
+use zonefall::targets::prober::protocol::{Request, Response, Started};
 
 use crate::agent::{Agent, access_to, start};
 

@@ -4,8 +4,8 @@ use rcgen::{CertifiedKey, KeyPair, generate_simple_self_signed};
 use rustls::pki_types::PrivateKeyDer;
 use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig};
-use zonefall::configuration::Tls;
-use zonefall::prober::protocol::Access;
+use zonefall::plan::config::Tls;
+use zonefall::targets::prober::protocol::Access;
 
 use crate::agent::{Agent, access, secret};
 use crate::server::{OK, Server};

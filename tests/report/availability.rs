@@ -1,8 +1,9 @@
 use proptest::prelude::*;
-use zonefall::history::Availability::*;
-use zonefall::history::*;
-use zonefall::judge::Verdict::{self, Fail, Inconclusive, Pass};
-use zonefall::judge::{self, Outage};
+use zonefall::model::checks::Availability::*;
+use zonefall::model::checks::{self, *};
+use zonefall::model::history::*;
+use zonefall::model::judge::Verdict::{self, Fail, Inconclusive, Pass};
+use zonefall::model::judge::{self, Outage};
 
 use crate::story::*;
 use crate::{assert_says, seeded};
@@ -24,7 +25,7 @@ fn failing(times: &[(Millis, Millis)]) -> Story {
 }
 
 fn verdict(story: &Story, what: Availability) -> Verdict {
-    judge::check(&story.record(), &claim(what)).verdict
+    checks::judge(&story.record(), &claim(what)).verdict
 }
 
 #[test]
@@ -62,13 +63,13 @@ fn each_claim_holds_up_to_its_edge_and_no_further() {
 
 #[test]
 fn the_detail_gives_the_figures() {
-    let found = judge::check(&Story::down_for(47_200).record(), &claim(KeepsServing));
+    let found = checks::judge(&Story::down_for(47_200).record(), &claim(KeepsServing));
     assert_eq!(found.detail, "api down 47.2 s, degraded 0 s, 2360 of 3000 failed");
 }
 
 #[test]
 fn an_outage_across_the_edge_is_classed_by_its_whole_length() {
-    let found = judge::check(&failing(&[(8000, 10_500)]).record(), &claim(KeepsServing));
+    let found = checks::judge(&failing(&[(8000, 10_500)]).record(), &claim(KeepsServing));
     assert_eq!(found.verdict, Fail);
     assert_says(&found.detail, "down 0.5 s, degraded 0 s");
 }
@@ -105,7 +106,7 @@ fn no_claim_passes_without_probes_for_the_whole_window() {
         let empty = Window { during: T0 + FAULT..T0 + FAULT, ..window() };
         for (traffic, window) in [(vec![], window()), (vec![0, 9], window()), (vec![0], empty)] {
             let check = Check::Availability { claim, traffic, window };
-            assert_eq!(judge::check(&whole.record(), &check).verdict, Inconclusive, "{check:?}");
+            assert_eq!(checks::judge(&whole.record(), &check).verdict, Inconclusive, "{check:?}");
         }
     }
 }
@@ -117,7 +118,7 @@ fn the_worst_agent_decides_and_any_one_shows_an_outage() {
     let second = Traffic { node, zone, ..traffic(1, "api", Operation::Request) };
     story.traffic(second, END, |at| (30_000..37_000).contains(&at));
     let both = |claim| {
-        judge::check(
+        checks::judge(
             &story.record(),
             &Check::Availability { claim, traffic: vec![0, 1], window: window() },
         )
@@ -130,7 +131,7 @@ fn the_worst_agent_decides_and_any_one_shows_an_outage() {
 
     story.traffic(traffic(2, "api", Operation::Request), END, |_| false);
     let check = Check::Availability { claim: GoesDown, traffic: vec![2, 1], window: window() };
-    assert_eq!(judge::check(&story.record(), &check).verdict, Pass);
+    assert_eq!(checks::judge(&story.record(), &check).verdict, Pass);
 }
 
 #[test]
@@ -172,7 +173,7 @@ proptest! {
         let window = Window { during: T0 + from as Millis * 100..T0 + to as Millis * 100, disturbed: T0 };
         let check = Check::Availability { claim: NeverFails, traffic: vec![0], window };
         let [down, degraded] = [down, degraded].map(|ms| ms[from..to].iter().sum::<Millis>() as f64 / 1000.0);
-        assert_says(&judge::check(&story.record(), &check).detail, &format!("down {down} s, degraded {degraded} s"));
+        assert_says(&checks::judge(&story.record(), &check).detail, &format!("down {down} s, degraded {degraded} s"));
     }
 
     #[test]

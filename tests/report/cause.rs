@@ -1,7 +1,7 @@
 //! The page of a failure has what a reader needs to name its cause.
 
 use serde_json::json;
-use zonefall::history::*;
+use zonefall::model::history::*;
 
 use crate::story::*;
 use crate::{assert_says, folder, read, zonefall};
@@ -127,8 +127,14 @@ fn a_member_is_called_the_leader_only_under_the_first_fault() {
     let groups = json!([{"name": "\"api\"", "members": [member]}]);
     let kill = |id| {
         let (victim, pods) = ("pod ns/db-1".into(), vec!["ns/db-1".into()]);
-        let fault =
-            Fault { id, action: Action::Kill, victim, nodes: Vec::new(), pods, peers: Vec::new() };
+        let fault = Fault {
+            id,
+            action: "kill".parse().unwrap(),
+            victim,
+            nodes: Vec::new(),
+            pods,
+            peers: Vec::new(),
+        };
         [
             Event::FaultStarted(fault),
             Event::FaultConfirmed { fault: id, landed: true, detail: String::new() },

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 use tempfile::TempDir;
-use zonefall::history::*;
+use zonefall::model::checks::*;
+use zonefall::model::history::*;
 
 use crate::story::*;
 use crate::{Output, assert_says, folder, json, read, zonefall};
@@ -104,7 +105,8 @@ fn no_cut_at_any_byte_is_an_error_or_a_pass() {
     let (path, text) = (dir.path().join(FILE), read(&dir, FILE));
     for length in 1..text.trim_end().len() {
         std::fs::write(&path, &text.as_bytes()[..length]).unwrap();
-        let run = Run::read(&path).unwrap_or_else(|error| panic!("cut at {length}: {error}"));
+        let run = Run::read(&path, |text| zonefall::run::vocabulary().kind_of(text))
+            .unwrap_or_else(|error| panic!("cut at {length}: {error}"));
         assert!(!run.ended, "cut at {length}");
     }
 }

@@ -1,14 +1,15 @@
 //! `zonefall compare`
 
 use tempfile::TempDir;
-use zonefall::history::*;
+use zonefall::model::checks::*;
+use zonefall::model::history::*;
 
 use crate::story::*;
 use crate::{assert_says, folder, zonefall};
 
 fn reported(entries: &[Entry]) -> TempDir {
     let dir = folder(entries);
-    zonefall::report::rewrite(dir.path()).unwrap();
+    zonefall::report::rewrite(dir.path(), zonefall::run::vocabulary()).unwrap();
     dir
 }
 

@@ -1,9 +1,10 @@
 use std::ops::Range;
 
 use proptest::prelude::*;
-use zonefall::history::*;
-use zonefall::judge;
-use zonefall::judge::Verdict::{self, Fail, Inconclusive, Pass};
+use zonefall::model::checks::{self, *};
+use zonefall::model::history::*;
+use zonefall::model::judge;
+use zonefall::model::judge::Verdict::{self, Fail, Inconclusive, Pass};
 
 use crate::story::*;
 use crate::{assert_says, seeded};
@@ -25,7 +26,7 @@ fn read_back(expect_loss: bool, writes: u64, found: Result<Vec<Range<u64>>, Stri
 /// The verdicts of `no acknowledged write is lost` and of its opposite.
 fn both(story: &Story, writes: u64, found: Result<Vec<Range<u64>>, String>) -> [Verdict; 2] {
     [false, true]
-        .map(|loss| judge::check(&story.record(), &read_back(loss, writes, found.clone())).verdict)
+        .map(|loss| checks::judge(&story.record(), &read_back(loss, writes, found.clone())).verdict)
 }
 
 #[test]
@@ -33,7 +34,7 @@ fn only_an_acknowledged_write_can_be_lost() {
     assert_eq!(both(&writer(), 100, Ok(vec![0..40, 50..100])), [Pass, Fail]);
     assert_eq!(both(&writer(), 99, Ok(vec![0..45, 50..99])), [Pass, Fail]);
     assert_eq!(both(&writer(), 100, Ok(vec![0..45, 50..99])), [Fail, Pass]);
-    let found = judge::check(&writer().record(), &read_back(false, 100, Ok(vec![])));
+    let found = checks::judge(&writer().record(), &read_back(false, 100, Ok(vec![])));
     assert_eq!(found.detail, "nats lost 90 of 90 acknowledged writes");
 }
 
@@ -46,7 +47,7 @@ fn without_evidence_neither_claim_holds() {
     assert_eq!(both(&writer(), 101, Ok(vec![0..50, 50..101])), [Inconclusive; 2]);
     assert_eq!(both(&writer(), 100, Err("no responders".into())), [Inconclusive; 2]);
     let nothing = Check::Durability { expect_loss: false, read_backs: vec![] };
-    assert_eq!(judge::check(&Story::healthy().record(), &nothing).verdict, Inconclusive);
+    assert_eq!(checks::judge(&Story::healthy().record(), &nothing).verdict, Inconclusive);
 }
 
 #[test]
@@ -58,7 +59,7 @@ fn every_writer_that_had_started_must_be_read_back() {
 
     story.traffic(traffic(1, "nats", Operation::Write(None)), 2000, |_| false);
     assert_eq!(judge::step(&story.record(), 1).verdict, Pass);
-    assert_says(&judge::check(&story.record(), &check).detail, "was not read back");
+    assert_says(&checks::judge(&story.record(), &check).detail, "was not read back");
     let writes = story.judged().targets["nats"].totals.writes.unwrap();
     assert_eq!((writes.acknowledged, writes.checked, writes.lost), (190, 90, None));
 }

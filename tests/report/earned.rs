@@ -1,10 +1,11 @@
 //! A pass needs evidence, and the reports hide nothing that the verdict left out.
 
 use proptest::prelude::*;
-use zonefall::history::Availability::*;
-use zonefall::history::*;
-use zonefall::judge::Verdict::{Fail, Inconclusive, Pass};
-use zonefall::judge::{self, RunResult};
+use zonefall::model::checks::Availability::*;
+use zonefall::model::checks::{self, *};
+use zonefall::model::history::*;
+use zonefall::model::judge::Verdict::{Fail, Inconclusive, Pass};
+use zonefall::model::judge::{self, RunResult};
 
 use crate::story::*;
 use crate::{assert_says, folder, json, read, seeded, zonefall};
@@ -47,7 +48,7 @@ fn down_time_is_degraded_time_unless_the_row_bounds_it() {
 
 #[test]
 fn a_fault_after_the_last_check_is_unanswered_but_a_command_is_clean_up() {
-    let closing = |action| {
+    let closing = |action, text| {
         let fault = Fault {
             id: 1,
             action,
@@ -58,11 +59,14 @@ fn a_fault_after_the_last_check_is_unanswered_but_a_command_is_clean_up() {
         };
         let landed = Event::FaultConfirmed { fault: 1, landed: true, detail: String::new() };
         let mut story = Story::healthy();
-        story.step(END, r#"the command "tidy" is run"#, [Event::FaultStarted(fault), landed]);
+        story.step(END, text, [Event::FaultStarted(fault), landed]);
         story.judged()
     };
-    assert_eq!(closing(Action::Command).verdict, Pass);
-    assert_eq!(closing(Action::Freeze).reason.unwrap(), "no check follows freeze it");
+    assert_eq!(closing("command".parse().unwrap(), r#"the command "tidy" is run"#).verdict, Pass);
+    assert_eq!(
+        closing("freeze".parse().unwrap(), "a random node is frozen").reason.unwrap(),
+        "no check follows freeze it"
+    );
 }
 
 #[test]
@@ -129,10 +133,10 @@ fn an_agent_inside_the_fault_is_shown_apart_from_the_targets_figures() {
 
 #[test]
 fn what_was_acknowledged_inside_a_fault_must_not_be_lost() {
-    let verdict = |action, gap: std::ops::Range<u64>, found| {
+    let verdict = |action: Action, gap: std::ops::Range<u64>, found| {
         let mut story = Story::healthy().edit(|event| {
             if let Event::FaultStarted(fault) = event {
-                fault.action = action;
+                fault.action = action.clone();
             }
         });
         story.traffic(insider(1, "nats", Operation::Write(None)), END, |_| false);
@@ -141,14 +145,21 @@ fn what_was_acknowledged_inside_a_fault_must_not_be_lost() {
         );
         let read_backs =
             vec![ReadBack { missing: None, traffic: 1, writes: 4500, found: Ok(found) }];
-        judge::check(&story.record(), &Check::Durability { expect_loss: false, read_backs }).verdict
+        checks::judge(&story.record(), &Check::Durability { expect_loss: false, read_backs })
+            .verdict
     };
-    assert_eq!(verdict(Action::Partition, 0..0, vec![0..900, 901..4500]), Fail);
+    assert_eq!(verdict("partition".parse().unwrap(), 0..0, vec![0..900, 901..4500]), Fail);
     // A frozen agent makes no writes. One that is cut off does, and must tell of them all.
-    assert_eq!(verdict(Action::Freeze, 500..3500, vec![0..500, 3500..4500]), Pass);
-    assert_eq!(verdict(Action::Freeze, 500..3500, vec![0..499, 3500..4500]), Fail);
-    assert_eq!(verdict(Action::Freeze, 500..4000, vec![0..500, 4000..4500]), Inconclusive);
-    assert_eq!(verdict(Action::Partition, 500..3500, vec![0..500, 3500..4500]), Inconclusive);
+    assert_eq!(verdict("freeze".parse().unwrap(), 500..3500, vec![0..500, 3500..4500]), Pass);
+    assert_eq!(verdict("freeze".parse().unwrap(), 500..3500, vec![0..499, 3500..4500]), Fail);
+    assert_eq!(
+        verdict("freeze".parse().unwrap(), 500..4000, vec![0..500, 4000..4500]),
+        Inconclusive
+    );
+    assert_eq!(
+        verdict("partition".parse().unwrap(), 500..3500, vec![0..500, 3500..4500]),
+        Inconclusive
+    );
 }
 
 #[test]
@@ -201,7 +212,7 @@ proptest! {
         let mut stories = vec![failing, Story::healthy()];
         stories.rotate_left(second.into());
         let dir = folder(&short(stories));
-        let verdict = || Run::read(&dir.path().join(FILE)).map(|run| judge::run(&run).verdict).ok();
+        let verdict = || Run::read(&dir.path().join(FILE), |text| zonefall::run::vocabulary().kind_of(text)).map(|run| judge::run(&run).verdict).ok();
         prop_assert_eq!(verdict(), Some(Fail));
         let whole = read(&dir, FILE);
         for dropped in 0..whole.lines().count() {
@@ -280,7 +291,7 @@ fn a_loss_is_summed_up_for_its_target_and_laid_to_its_agents() {
         expect_loss: false,
         read_backs: [(0, 0), (1, 7)].map(read_back).into(),
     };
-    let detail = judge::check(&story.record(), &check).detail;
+    let detail = checks::judge(&story.record(), &check).detail;
     assert_eq!(detail, "nats lost 7 of 200 acknowledged writes (7 from zone-b)");
 
     story.step(CLOSE, "no acknowledged write is lost", [Event::Checked(check)]);

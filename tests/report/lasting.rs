@@ -3,9 +3,10 @@
 
 use std::ops::Range;
 
-use zonefall::history::Availability::*;
-use zonefall::history::*;
-use zonefall::judge::Verdict::{self, Fail, Inconclusive, Pass};
+use zonefall::model::checks::Availability::*;
+use zonefall::model::checks::*;
+use zonefall::model::history::*;
+use zonefall::model::judge::Verdict::{self, Fail, Inconclusive, Pass};
 
 use crate::story::*;
 use crate::{assert_says, folder, zonefall};
@@ -104,7 +105,14 @@ fn a_claim_ends_with_the_next_fault_or_the_targets_next_check() {
     assert_eq!(expected.judged().verdict, Pass);
     let again = told(NeverFails, during(124_000..130_000), |story| {
         let (nodes, pods, peers) = (vec![], vec!["ns/api-1".into()], vec![]);
-        let fault = Fault { id: 1, action: Action::Kill, victim: "it".into(), nodes, pods, peers };
+        let fault = Fault {
+            id: 1,
+            action: "kill".parse().unwrap(),
+            victim: "it".into(),
+            nodes,
+            pods,
+            peers,
+        };
         let landed = Event::FaultConfirmed { fault: 1, landed: true, detail: String::new() };
         story.step(125_000, r#"a pod of "api" is killed"#, [Event::FaultStarted(fault), landed]);
         check_api(story, GoesDown, 125_000..140_000);
@@ -270,7 +278,7 @@ fn data_that_was_read_during_a_rollout_proves_nothing() {
         story.at(ended, Event::Reacted { fault: 0 });
         let restarted = story.edit(|event| {
             if let Event::FaultStarted(fault) = event {
-                fault.action = Action::Restart;
+                fault.action = "restart".parse().unwrap();
             }
         });
         restarted.judged().steps[2].verdict
@@ -290,7 +298,7 @@ fn a_share_is_one_of_time_though_an_agent_speeds_up_while_probes_fail() {
     };
     let rates = vec![change(100, 20_000, 25), change(250, 26_000, 5)];
     story.at(END, Event::Probes(Probes { rates, ..probes }));
-    let verdict = |what| zonefall::judge::check(&story.record(), &claim(what)).verdict;
+    let verdict = |what| zonefall::model::checks::judge(&story.record(), &claim(what)).verdict;
     assert_eq!(
         [AtLeast(90.0), AtLeast(90.1), DownAtMost(6000), DownAtMost(5900)].map(verdict),
         [Pass, Fail, Pass, Fail]

@@ -1,6 +1,6 @@
 //! A fault other than a kill, from the history to every report.
 
-use zonefall::history::FILE;
+use zonefall::model::history::FILE;
 
 use crate::story::{Story, run};
 use crate::{assert_says, folder, json, read, zonefall};

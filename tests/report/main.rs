@@ -19,7 +19,7 @@ use std::path::Path;
 
 use proptest::test_runner::{Config, RngSeed};
 use tempfile::TempDir;
-use zonefall::history::Entry;
+use zonefall::model::history::Entry;
 
 fn seeded() -> Config {
     Config {

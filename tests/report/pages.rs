@@ -1,7 +1,8 @@
 //! What each report says.
 
 use tempfile::TempDir;
-use zonefall::history::*;
+use zonefall::model::checks::*;
+use zonefall::model::history::*;
 
 use crate::story::*;
 use crate::{assert_says, folder, json, read, zonefall};

@@ -2,9 +2,11 @@
 
 use fastrand::Rng;
 use proptest::prelude::*;
-use zonefall::history::Availability::*;
-use zonefall::history::*;
-use zonefall::judge::{self, Verdict, Verdict::*};
+use zonefall::model::checks::Availability::*;
+use zonefall::model::checks::{self, *};
+use zonefall::model::history::*;
+use zonefall::model::judge::Verdict;
+use zonefall::model::judge::Verdict::*;
 
 use crate::story::*;
 use crate::{assert_says, seeded};
@@ -21,7 +23,7 @@ fn record(rate: u32, fails: impl Fn(Millis) -> bool) -> Record {
 }
 
 fn verdict(record: &Record, what: Availability) -> Verdict {
-    judge::check(record, &claim(what)).verdict
+    checks::judge(record, &claim(what)).verdict
 }
 
 fn by_chance(percent: u8, seed: u64) -> impl Fn(Millis) -> bool {
@@ -89,7 +91,7 @@ fn three_in_four_failing_in_turn_is_down_time() {
 fn a_rate_too_low_to_tell_is_inconclusive() {
     for rate in 1..5 {
         assert_eq!(verdict(&record(rate, |_| false), KeepsServing), Pass);
-        let found = judge::check(&record(rate, by_chance(50, 1)), &claim(KeepsServing));
+        let found = checks::judge(&record(rate, by_chance(50, 1)), &claim(KeepsServing));
         assert_eq!(found.verdict, Inconclusive, "{}", found.detail);
         assert_says(&found.detail, "raise the target's `rate`");
         let long = record(rate, |at| within(&[(20_000, 9000)], at));
@@ -151,7 +153,7 @@ fn a_fast_agent_does_not_speak_for_a_slow_one_in_another_zone() {
         story.traffic(slow, END, |at| within(&[(20_000, length)], at));
         [vec![0, 1], vec![1]].map(|traffic| {
             let check = Check::Availability { claim: KeepsServing, traffic, window: window() };
-            judge::check(&story.record(), &check).verdict
+            checks::judge(&story.record(), &check).verdict
         })
     };
     assert_eq!(with_own_outage(1500), [Inconclusive, Inconclusive]);

@@ -1,5 +1,6 @@
-use zonefall::history::*;
-use zonefall::judge::Verdict::{Fail, Inconclusive, Pass};
+use zonefall::model::checks::*;
+use zonefall::model::history::*;
+use zonefall::model::judge::Verdict::{Fail, Inconclusive, Pass};
 
 use crate::assert_says;
 use crate::story::*;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use zonefall::history::Event;
+use zonefall::model::history::Event;
 
 use crate::story::{self, Story};
 use crate::{assert_says, json as read_json, read, zonefall};

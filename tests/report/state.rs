@@ -1,16 +1,17 @@
 use std::collections::BTreeMap;
 
 use proptest::prelude::*;
-use zonefall::history::*;
-use zonefall::judge::Verdict::{self, Fail, Inconclusive, Pass};
-use zonefall::judge::{self, Judgement};
+use zonefall::model::checks::{self, *};
+use zonefall::model::history::*;
+use zonefall::model::judge::Judgement;
+use zonefall::model::judge::Verdict::{self, Fail, Inconclusive, Pass};
 
 use crate::{assert_says, seeded};
 
 const NTS: &str = "NetworkTopologyStrategy";
 
 fn judged(check: Check) -> Judgement {
-    judge::check(&Record::default(), &check)
+    checks::judge(&Record::default(), &check)
 }
 
 fn keyspace(name: &str, strategy: &str, factors: &[(&str, u32)]) -> Keyspace {

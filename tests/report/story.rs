@@ -3,8 +3,10 @@
 use std::ops::Range;
 use std::path::Path;
 
-use zonefall::history::*;
-use zonefall::judge::{self, ScenarioResult};
+use zonefall::model::checks::*;
+use zonefall::model::history::*;
+use zonefall::model::judge::{self, ScenarioResult};
+use zonefall::run::vocabulary;
 
 /// The times that the tests name count from here.
 pub const T0: Millis = 1_790_000_000_000;
@@ -69,7 +71,12 @@ impl Story {
     pub fn step(&mut self, at: Millis, text: &str, events: impl IntoIterator<Item = Event>) {
         self.at(at, Event::StepStarted { step: self.info.steps.len() });
         let line = self.info.steps.len() + 4;
-        self.info.steps.push(StepInfo { keyword: "And ".into(), text: text.into(), line });
+        self.info.steps.push(StepInfo {
+            keyword: "And ".into(),
+            text: text.into(),
+            line,
+            kind: vocabulary().kind_of(text),
+        });
         events.into_iter().for_each(|event| self.at(at, event));
         self.at(at, Event::StepEnded { trouble: None });
     }
@@ -106,6 +113,7 @@ impl Story {
 
     pub fn about(mut self, edit: impl FnOnce(&mut ScenarioInfo)) -> Self {
         edit(&mut self.info);
+        self.info.steps.iter_mut().for_each(|step| step.kind = vocabulary().kind_of(&step.text));
         self
     }
 
@@ -159,7 +167,7 @@ pub fn kill() -> [Event; 3] {
         Event::Baseline { during: T0..T0 + FAULT },
         Event::FaultStarted(Fault {
             id: 0,
-            action: Action::Kill,
+            action: "kill".parse().unwrap(),
             victim,
             nodes,
             pods: vec![],

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-use zonefall::auditor::Departure;
+use zonefall::audit::Departure;
 
 /// Everything that the test makes is in this namespace or has this label.
 pub const MARK: &str = "zonefall-scheduler-test";

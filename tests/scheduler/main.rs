@@ -14,7 +14,7 @@ use std::env;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use zonefall::auditor::{self, Cluster, Departure, Options, Rule};
+use zonefall::audit::{self, Cluster, Departure, Options, Rule};
 
 use api::{Api, Call, create, delete, name, patch_node};
 use case::{Case, MARK, ZONE};
@@ -102,7 +102,7 @@ async fn compare(api: &Api, cases: &[Case], score: &mut Score) -> Result<()> {
     let cluster = read(api, cases).await?;
     let departures = [Departure::Drained, Departure::Killed, Departure::Removed];
     let reports = departures.map(|departure| {
-        auditor::run(
+        audit::run(
             &cluster,
             &Options { zone_label: ZONE.into(), departure, ..Options::default() },
             None,
@@ -184,7 +184,7 @@ async fn read(api: &Api, cases: &[Case]) -> Result<Cluster> {
     }
     let file = tempfile::NamedTempFile::new()?;
     std::fs::write(&file, text)?;
-    Ok(zonefall::snapshot::load(&[file.path().into()], None)?)
+    Ok(zonefall::audit::snapshot::load(&[file.path().into()], None)?)
 }
 
 /// The loss of the node or zone of a case's first replica.

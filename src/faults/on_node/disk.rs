@@ -11,7 +11,7 @@ use rustix::ioctl::{Opcode, Updater, ioctl, opcode};
 
 use super::guard::Disk;
 use super::{FILLER, SYNCED, UNSYNCED};
-use crate::faults::means::power::UNPLUG;
+use crate::faults::tools::power::UNPLUG;
 
 /// `EXT4_IOC_SHUTDOWN`, and its flag that flushes neither the journal nor any data.
 const SHUTDOWN: Opcode = opcode::read::<u32>(b'X', 125);

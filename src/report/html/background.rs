@@ -2,8 +2,8 @@
 
 use maud::{Markup, html};
 
-use crate::history::{Background, Peer};
-use crate::text::line;
+use crate::model::history::{Background, Peer};
+use crate::model::text::line;
 
 const FINDINGS: usize = 12;
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::history::{Millis, Series};
+use crate::model::history::{Millis, Series};
 
 /// The stretch of time that a timeline shows, cut into columns.
 pub struct Axis {

@@ -2,9 +2,9 @@
 
 use maud::{Markup, html};
 
-use crate::history::{Record, log_file};
-use crate::judge::{ScenarioResult, TargetResult, bears_name, is_dns};
-use crate::text::{line, uri_path};
+use crate::model::history::{Record, log_file};
+use crate::model::judge::{ScenarioResult, TargetResult, bears_name, is_dns};
+use crate::model::text::{line, uri_path};
 
 pub fn render(result: &ScenarioResult, record: &Record, folder: &str) -> Markup {
     let has_logs = !record.background.lacks_logs;

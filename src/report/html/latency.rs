@@ -2,10 +2,10 @@
 
 use maud::{Markup, html};
 
-use crate::history::Record;
-use crate::judge::ScenarioResult;
-use crate::judge::latency::{self, Percentiles};
-use crate::text::line;
+use crate::model::checks::latency::{self, Percentiles};
+use crate::model::history::Record;
+use crate::model::judge::ScenarioResult;
+use crate::model::text::line;
 
 /// The scale is logarithmic, and runs from 0.1 ms to 10 s.
 const FASTEST_US: f64 = 100.0;

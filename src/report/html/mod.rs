@@ -14,9 +14,9 @@ use indexmap::{IndexMap, IndexSet};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::phrases::{self, FIGURES, REPEATS};
-use crate::history::{Environment, Record};
-use crate::judge::{ClientResult, RunResult, ScenarioResult, Totals, Verdict};
-use crate::text::{block, count, line};
+use crate::model::history::{Environment, Record};
+use crate::model::judge::{ClientResult, RunResult, ScenarioResult, Totals, Verdict};
+use crate::model::text::{block, count, line};
 
 /// How much each scenario may show. A long run's scenarios share out what a short run's get each,
 /// which keeps the page small. No failure goes undrawn for it: columns only get wider.

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use maud::{Markup, html};
 
-use crate::history::{Moment, NodeState, PodState, Record};
-use crate::text::line;
+use crate::model::history::{Moment, NodeState, PodState, Record};
+use crate::model::text::line;
 
 /// More pods than this in one zone are counted, not named. Those that are not ready come first.
 const NAMED: usize = 16;

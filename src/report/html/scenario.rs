@@ -5,11 +5,11 @@ use maud::{Markup, html};
 use super::{
     Room, background, badge, clients_table, evidence, latency, mark, placement, stretches, timeline,
 };
-use crate::history::Record;
-use crate::judge::words::span;
-use crate::judge::{RunResult, ScenarioResult, Verdict};
+use crate::model::history::Record;
+use crate::model::judge::words::span;
+use crate::model::judge::{RunResult, ScenarioResult, Verdict};
+use crate::model::text::{block, line};
 use crate::report::phrases;
-use crate::text::{block, line};
 
 pub fn render(
     index: usize,

@@ -3,10 +3,10 @@
 use maud::{Markup, html};
 
 use super::mark;
-use crate::judge::RunResult;
-use crate::judge::exploration::{Coverage, Exploration};
+use crate::model::judge::RunResult;
+use crate::model::judge::exploration::{Coverage, Exploration};
+use crate::model::text::line;
 use crate::report::search::{self, UNTRIED};
-use crate::text::line;
 
 pub fn render(all: &Exploration, run: &RunResult) -> Markup {
     html! {

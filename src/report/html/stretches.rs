@@ -5,21 +5,18 @@ use std::collections::BTreeSet;
 use maud::{Markup, html};
 
 use super::background::member;
-use crate::history::{FaultRecord, Millis, Record};
-use crate::judge::{ClientResult, ScenarioResult, Stretch, bears_name};
+use crate::model::history::{FaultRecord, Millis, Record};
+use crate::model::judge::{ClientResult, ScenarioResult, Stretch, bears_name};
+use crate::model::text::line;
 use crate::report::phrases;
-use crate::text::line;
-
-/// How long after a fault that does not last its failures may still begin.
-const LINGERS: Millis = 3000;
 
 pub fn render(result: &ScenarioResult, record: &Record, limit: usize) -> Markup {
     let (stretches, left_out) = phrases::worst_stretches(result, limit);
-    let faults = &record.faults;
+
     html! {
         @if !stretches.is_empty() { h3 { "Failures, and what went on meanwhile" } }
         @for (client, stretch) in stretches {
-            @let standing = Vec::from_iter(faults.iter().filter(|one| stood(record, one, stretch)));
+            @let standing = Vec::from_iter(stretch.faults.iter().map(|index| &record.faults[*index]));
             div.stretch {
                 p { b { (line(&phrases::stretch(client, stretch))) } }
                 dl.events { @for (at, what) in events(result, record, &standing, stretch) {
@@ -34,18 +31,6 @@ pub fn render(result: &ScenarioResult, record: &Record, limit: usize) -> Markup 
         }
         @if left_out > 0 { p.meta { "The timeline and result.json have " (left_out) " more, none of them longer." } }
     }
-}
-
-fn stood(record: &Record, fault: &FaultRecord, stretch: &Stretch) -> bool {
-    let over = match fault.fault.lasts() {
-        true => fault.healed,
-        false => (fault.step.and_then(|step| record.steps.get(step)?.ended))
-            .max(fault.reacted)
-            .map(|at| at.saturating_add(LINGERS)),
-    };
-    matches!(fault.confirmed, Some((true, _)))
-        && fault.started < stretch.end_ms
-        && over.is_none_or(|over| stretch.start_ms < over)
 }
 
 /// The faults, the first failure and the cluster's changes, in time order.

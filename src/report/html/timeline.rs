@@ -8,11 +8,11 @@ use std::ops::Range;
 use maud::{Markup, html};
 
 use super::columns::{Axis, Column};
-use crate::history::{ChangeKind, FaultRecord, Millis, Record, Series};
-use crate::judge::words::span;
-use crate::judge::{ClientResult, ScenarioResult};
+use crate::model::history::{ChangeKind, FaultRecord, Millis, Record, Series};
+use crate::model::judge::words::span;
+use crate::model::judge::{ClientResult, ScenarioResult};
+use crate::model::text::line;
 use crate::report::phrases;
-use crate::text::line;
 
 /// A lane's height in SVG units.
 const HEIGHT: u64 = 40;

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::judge::is_system_keyspace;
-use super::ring::replicas_by_range;
-use crate::auditor::{Rule, StoreFinding, Stores, fatal_loss, some_of};
-use crate::history::{Keyspace, Member};
+use crate::audit::{Rule, StoreFinding, Stores, fatal_loss, some_of};
+use crate::model::checks::keyspaces::is_system_keyspace;
+use crate::model::checks::ring::replicas_by_range;
+use crate::model::history::{Keyspace, Member};
 
 pub fn rules(stores: &Stores) -> Vec<StoreFinding> {
     let mut found = Vec::new();

@@ -2,12 +2,9 @@
 
 mod address;
 mod audit;
-pub mod judge;
 mod replicas;
-mod ring;
 mod sample;
 mod schema;
-mod sentences;
 mod session;
 mod store;
 
@@ -18,32 +15,32 @@ use std::time::Duration;
 use anyhow::Result;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::discovery::{Discovery, passwords};
-use super::{Ability, Driver, Kind, Levels, Store};
-use crate::configuration::keys::{PASSWORD, SERVICE, TLS, USERNAME, port};
-use crate::configuration::shape::Need::*;
-use crate::configuration::shape::{Key, Shape, key};
-use crate::configuration::yaml::{Node, Report};
-use crate::configuration::{Endpoint, Login, SecretRef};
-use crate::prober::protocol::Access;
+use super::prober::protocol::Access;
+use super::{Driver, Kind, Store};
+use crate::cluster::spec::SecretRef;
+use crate::model::checks::is_system_keyspace;
+use crate::plan::config::keys::{PASSWORD, SERVICE, TLS, USERNAME, port};
+use crate::plan::config::shape::Need::*;
+use crate::plan::config::shape::{Key, Shape, key};
+use crate::plan::config::yaml::{Node, Report};
+use crate::plan::config::{Endpoint, Login};
+use crate::plan::targets::{Ability, Levels, Settings};
 
 pub const KIND: Kind = {
     use Ability::*;
     let abilities = &[Writes, Reads, Members, Replicas, Quorum, Keyspaces];
-    Kind {
-        levels: LEVELS,
-        sentences: sentences::SENTENCES,
-        audit: audit::rules,
-        ..Kind::of::<Cassandra>(
-            ("cassandra", "A Cassandra cluster."),
-            KEYS,
-            read,
-            abilities,
-            DISCOVERY,
-        )
-    }
+    let mut kind = Kind::of::<Cassandra>(
+        ("cassandra", "A Cassandra cluster."),
+        KEYS,
+        read,
+        abilities,
+        DISCOVERY,
+    );
+    (kind.plan.levels, kind.audit) = (LEVELS, audit::rules);
+    kind
 };
 
 #[rustfmt::skip]
@@ -86,11 +83,8 @@ const DISCOVERY: Discovery = Discovery {
         logins.map(|(_, login)| login).chain([json!({})]).collect()
     },
     weakest: |description| {
-        let own = description
-            .ring()?
-            .keyspaces
-            .into_iter()
-            .filter(|one| !judge::is_system_keyspace(&one.name));
+        let own =
+            description.ring()?.keyspaces.into_iter().filter(|one| !is_system_keyspace(&one.name));
         Some(own.min_by_key(|keyspace| keyspace.factors.values().sum::<u32>())?.name)
     },
 };
@@ -105,7 +99,7 @@ struct Cassandra {
     keepalive_timeout: Duration,
 }
 
-fn read(node: &Node, report: &mut Report) -> Arc<dyn Driver> {
+fn read(node: &Node, report: &mut Report) -> Arc<dyn Settings> {
     Arc::new(Cassandra {
         endpoint: node.endpoint(report),
         like: node.get("like"),
@@ -115,8 +109,7 @@ fn read(node: &Node, report: &mut Report) -> Arc<dyn Driver> {
     })
 }
 
-#[async_trait]
-impl Driver for Cassandra {
+impl Settings for Cassandra {
     fn endpoint(&self) -> &Endpoint {
         &self.endpoint
     }
@@ -128,9 +121,18 @@ impl Driver for Cassandra {
     fn like(&self) -> Option<&str> {
         Some(&self.like)
     }
+}
 
+#[async_trait]
+impl Driver for Cassandra {
     async fn find_like(&self, access: &Access, at: SocketAddr) -> Result<()> {
         store::find_like(access, self, at).await
+    }
+
+    /// Reads some rows of the keyspaces that the question names, through each member.
+    async fn answer(&self, access: &Access, question: Value) -> Result<Value> {
+        let store = store::Connection::open(access, self).await?;
+        Ok(json!(sample::keyspaces(&store.session(), &serde_json::from_value(question)?).await?))
     }
 
     async fn connect(&self, access: &Access) -> Result<Box<dyn Store>> {

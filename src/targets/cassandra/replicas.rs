@@ -14,7 +14,7 @@ use scylla::cluster::Node;
 
 use super::address;
 use super::session::member_statement;
-use crate::history::WriteId;
+use crate::model::history::WriteId;
 use crate::targets::Replica;
 
 pub async fn read(session: &Session, scratch: &str) -> Result<Vec<Replica>> {

@@ -13,12 +13,12 @@ use futures::future::try_join_all;
 use scylla::client::session::Session;
 use scylla::cluster::Node;
 
-use super::address;
-use super::judge::is_system_keyspace;
-use super::schema;
 use super::session::{member_statement, statement};
-use crate::history::{Sample, Which};
-use crate::prober::protocol::SCRATCH_PREFIX;
+use super::{address, schema};
+use crate::model::checks::Which;
+use crate::model::checks::keyspaces::is_system_keyspace;
+use crate::model::history::Sample;
+use crate::targets::prober::protocol::SCRATCH_PREFIX;
 
 /// The ring is read in this many stretches, so that the sample is not all of one token range.
 const STRETCHES: i128 = 4;

@@ -13,8 +13,9 @@ use tokio::time::timeout;
 
 use super::address;
 use super::session::{member_statement, statement};
-use crate::history::{Keyspace, Member, Ring};
-use crate::prober::protocol::SCRATCH_PREFIX;
+use crate::model::checks::Ring;
+use crate::model::history::{Keyspace, Member};
+use crate::targets::prober::protocol::SCRATCH_PREFIX;
 
 const KEYSPACES: &str =
     "SELECT keyspace_name, replication, durable_writes FROM system_schema.keyspaces";

@@ -17,11 +17,11 @@ use scylla::statement::{Consistency, Statement};
 
 use super::Cassandra;
 use super::address::{self, Members, OneAddress};
-use crate::history::Level;
-use crate::prober::net::{authority, tls};
-use crate::prober::protocol::Access;
-use crate::prober::refusal::bad_input;
+use crate::model::history::Level;
 use crate::targets::driver::TUNNEL;
+use crate::targets::prober::net::{authority, tls};
+use crate::targets::prober::protocol::Access;
+use crate::targets::prober::refusal::bad_input;
 
 pub fn builder(access: &Access, config: &Cassandra) -> Result<SessionBuilder> {
     let service = authority(&config.endpoint);

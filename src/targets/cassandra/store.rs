@@ -18,16 +18,16 @@ use scylla::statement::prepared::PreparedStatement;
 use tokio::sync::{Mutex, watch};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::address;
 use super::session::{self, consistency, statement};
-use super::{Cassandra, LEVELS, sample, schema};
-use crate::history::{Level, Sample, Which};
-use crate::prober::copy::{Drift, Seen, Turn};
-use crate::prober::net::Dialer;
-use crate::prober::protocol::Access;
-use crate::prober::refusal::bad_input;
-use crate::prober::traffic::ProbeError;
-use crate::targets::{Description, Key, OnLeader, Replica, Store, Work};
+use super::{Cassandra, LEVELS, address, schema};
+use crate::model::history::Level;
+use crate::plan::targets::Work;
+use crate::targets::prober::copy::{Drift, Seen, Turn};
+use crate::targets::prober::net::Dialer;
+use crate::targets::prober::protocol::Access;
+use crate::targets::prober::refusal::bad_input;
+use crate::targets::prober::traffic::ProbeError;
+use crate::targets::{Description, Key, OnLeader, Replica, Store};
 
 /// How long traffic waits for the last member before it starts without.
 const STRAGGLER: Duration = Duration::from_secs(15);
@@ -78,7 +78,7 @@ impl Connection {
         })
     }
 
-    fn session(&self) -> Arc<Session> {
+    pub fn session(&self) -> Arc<Session> {
         self.session.borrow().clone()
     }
 
@@ -303,10 +303,6 @@ impl Store for Connection {
 
     async fn names(&self) -> Result<Option<Vec<String>>> {
         Ok(Some(schema::keyspaces(&self.session()).await?.into_keys().collect()))
-    }
-
-    async fn sample(&self, which: &Which) -> Result<Vec<Sample>> {
-        sample::keyspaces(&self.session(), which).await
     }
 
     async fn remove(&self, scratch: &str) -> Result<()> {

@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::Etcd;
-use crate::prober::net::{Api, Dialer};
-use crate::prober::protocol::Access;
-use crate::prober::refusal::bad_input;
-use crate::prober::traffic::ProbeError;
+use crate::targets::prober::net::{Api, Dialer};
+use crate::targets::prober::protocol::Access;
+use crate::targets::prober::refusal::bad_input;
+use crate::targets::prober::traffic::ProbeError;
 
 /// A member's host and port. `None` is the Service.
 pub type Place<'a> = Option<(&'a str, u16)>;

@@ -11,20 +11,22 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::discovery::{Discovery, passwords};
-use super::{Ability, Driver, Kind, Levels, Store};
-use crate::configuration::keys::{PASSWORD, SERVICE, TLS, USERNAME, port};
-use crate::configuration::shape::Key;
-use crate::configuration::yaml::{Node, Report};
-use crate::configuration::{Endpoint, Login, SecretRef};
-use crate::prober::protocol::Access;
+use super::prober::protocol::Access;
+use super::{Driver, Kind, Store};
+use crate::cluster::spec::SecretRef;
+use crate::plan::config::keys::{PASSWORD, SERVICE, TLS, USERNAME, port};
+use crate::plan::config::shape::Key;
+use crate::plan::config::yaml::{Node, Report};
+use crate::plan::config::{Endpoint, Login};
+use crate::plan::targets::{Ability, Levels, Settings};
 
 pub const KIND: Kind = {
     use Ability::*;
     let abilities = &[Writes, Reads, Members, Replicas, Leader, Quorum, Voters];
-    Kind {
-        levels: Levels { write: &[], read: &[LINEARIZABLE, SERIALIZABLE], usual: LINEARIZABLE },
-        ..Kind::of::<Etcd>(("etcd", "An etcd cluster."), KEYS, read, abilities, DISCOVERY)
-    }
+    let mut kind = Kind::of::<Etcd>(("etcd", "An etcd cluster."), KEYS, read, abilities, DISCOVERY);
+    kind.plan.levels =
+        Levels { write: &[], read: &[LINEARIZABLE, SERIALIZABLE], usual: LINEARIZABLE };
+    kind
 };
 
 /// A read that a majority confirms.
@@ -48,12 +50,11 @@ struct Etcd {
     login: Login,
 }
 
-fn read(node: &Node, report: &mut Report) -> Arc<dyn Driver> {
+fn read(node: &Node, report: &mut Report) -> Arc<dyn Settings> {
     Arc::new(Etcd { endpoint: node.endpoint(report), login: node.login(report) })
 }
 
-#[async_trait]
-impl Driver for Etcd {
+impl Settings for Etcd {
     fn endpoint(&self) -> &Endpoint {
         &self.endpoint
     }
@@ -61,7 +62,10 @@ impl Driver for Etcd {
     fn secrets(&self) -> Vec<&SecretRef> {
         self.login.secrets().collect()
     }
+}
 
+#[async_trait]
+impl Driver for Etcd {
     async fn connect(&self, access: &Access) -> Result<Box<dyn Store>> {
         Ok(Box::new(store::Connection::open(access, self).await?))
     }

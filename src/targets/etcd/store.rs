@@ -11,12 +11,14 @@ use serde_json::{Value, json};
 
 use super::gateway::{Gateway, Place};
 use super::{Etcd, SERIALIZABLE};
-use crate::history::{Peer, Term, WriteId};
-use crate::prober::copy::Drift;
-use crate::prober::protocol::Access;
-use crate::prober::refusal::promptly;
-use crate::prober::traffic::ProbeError;
-use crate::targets::{Description, Key, OnLeader, Replica, Store, Work, follow_leader, write_in};
+use crate::model::checks::Term;
+use crate::model::history::{Peer, WriteId};
+use crate::plan::targets::Work;
+use crate::targets::prober::copy::Drift;
+use crate::targets::prober::protocol::Access;
+use crate::targets::prober::refusal::promptly;
+use crate::targets::prober::traffic::ProbeError;
+use crate::targets::{Description, Key, OnLeader, Replica, Store, follow_leader, write_in};
 
 /// A key to ask for when any will do, and that the login may read.
 const ANY: Key = Key { traffic: None, number: 0 };

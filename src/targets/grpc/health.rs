@@ -13,10 +13,10 @@ use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
 
 use super::Grpc;
-use crate::prober::net::{Dialer, authority, tls};
-use crate::prober::protocol::Access;
-use crate::prober::refusal::{bad_input, is_bad_input};
-use crate::prober::traffic::{ProbeError, Prober};
+use crate::targets::prober::net::{Dialer, authority, tls};
+use crate::targets::prober::protocol::Access;
+use crate::targets::prober::refusal::{bad_input, is_bad_input};
+use crate::targets::prober::traffic::{ProbeError, Prober};
 
 struct Checker {
     dialer: Dialer,

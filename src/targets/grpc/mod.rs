@@ -11,14 +11,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::discovery::{Backed, Discovery, no_login};
-use super::{Ability, Driver, Kind};
-use crate::configuration::keys::{HEADERS, PORT, SERVICE, TLS};
-use crate::configuration::shape::Need::*;
-use crate::configuration::shape::{Key, Shape, key};
-use crate::configuration::yaml::{Node, Report};
-use crate::configuration::{Endpoint, Headers, SecretRef};
-use crate::prober::protocol::Access;
-use crate::prober::traffic::Prober;
+use super::prober::protocol::Access;
+use super::prober::traffic::Prober;
+use super::{Driver, Kind};
+use crate::cluster::spec::SecretRef;
+use crate::plan::config::keys::{HEADERS, PORT, SERVICE, TLS};
+use crate::plan::config::shape::Need::*;
+use crate::plan::config::shape::{Key, Shape, key};
+use crate::plan::config::yaml::{Node, Report};
+use crate::plan::config::{Endpoint, Headers};
+use crate::plan::targets::{Ability, Settings};
 
 pub const KIND: Kind = Kind::of::<Grpc>(
     ("grpc", "A gRPC server with the standard health service."),
@@ -48,7 +50,7 @@ struct Grpc {
     headers: Headers,
 }
 
-fn read(node: &Node, report: &mut Report) -> Arc<dyn Driver> {
+fn read(node: &Node, report: &mut Report) -> Arc<dyn Settings> {
     Arc::new(Grpc {
         endpoint: node.endpoint(report),
         name: node.get("name"),
@@ -65,8 +67,7 @@ fn offer(backed: &Backed) -> Option<serde_json::Value> {
     })
 }
 
-#[async_trait]
-impl Driver for Grpc {
+impl Settings for Grpc {
     fn endpoint(&self) -> &Endpoint {
         &self.endpoint
     }
@@ -74,7 +75,10 @@ impl Driver for Grpc {
     fn secrets(&self) -> Vec<&SecretRef> {
         self.headers.secrets().collect()
     }
+}
 
+#[async_trait]
+impl Driver for Grpc {
     async fn requests(&self, access: &Access) -> Result<Prober> {
         health::open(access, self).await
     }

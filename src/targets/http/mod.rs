@@ -14,14 +14,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::discovery::{Backed, Discovery, no_login};
-use super::{Ability, Driver, Kind, Store};
-use crate::configuration::keys::{HEADERS, OBJECT, PORT, REQUEST_PATH, TLS};
-use crate::configuration::shape::Need::*;
-use crate::configuration::shape::{Key, Shape, key};
-use crate::configuration::yaml::{Node, Report};
-use crate::configuration::{Endpoint, Headers, SecretRef};
-use crate::prober::protocol::Access;
-use crate::prober::traffic::Prober;
+use super::prober::protocol::Access;
+use super::prober::traffic::Prober;
+use super::{Driver, Kind, Store};
+use crate::cluster::spec::SecretRef;
+use crate::plan::config::keys::{HEADERS, OBJECT, PORT, REQUEST_PATH, TLS};
+use crate::plan::config::shape::Need::*;
+use crate::plan::config::shape::{Key, Shape, key};
+use crate::plan::config::yaml::{Node, Report};
+use crate::plan::config::{Endpoint, Headers};
+use crate::plan::targets::{Ability, Settings};
 use routes::Routes;
 
 pub const KIND: Kind = Kind::of::<Http>(
@@ -100,7 +102,7 @@ struct Http {
     routes: Option<Routes>,
 }
 
-fn read(node: &Node, report: &mut Report) -> Arc<dyn Driver> {
+fn read(node: &Node, report: &mut Report) -> Arc<dyn Settings> {
     node.excludes("url", &["port", "path"], report);
     let mut endpoint = node.endpoint(report);
     let mut path = node.optional("path").unwrap_or_else(|| "/".into());
@@ -181,8 +183,7 @@ fn offer(backed: &Backed) -> Option<serde_json::Value> {
     Some(json!({"port": port, "path": format!("/{}", path.trim_start_matches('/'))}))
 }
 
-#[async_trait]
-impl Driver for Http {
+impl Settings for Http {
     fn endpoint(&self) -> &Endpoint {
         &self.endpoint
     }
@@ -202,7 +203,10 @@ impl Driver for Http {
     fn may_lag(&self) -> bool {
         true
     }
+}
 
+#[async_trait]
+impl Driver for Http {
     async fn requests(&self, access: &Access) -> Result<Prober> {
         requests::open(access, self).await
     }

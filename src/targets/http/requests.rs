@@ -9,10 +9,10 @@ use http_body_util::Full;
 use tokio::time::timeout;
 
 use super::Http;
-use crate::prober::net::{Client, Dialer, tls};
-use crate::prober::protocol::Access;
-use crate::prober::refusal::{bad_input, is_bad_input};
-use crate::prober::traffic::{ProbeError, Prober};
+use crate::targets::prober::net::{Client, Dialer, tls};
+use crate::targets::prober::protocol::Access;
+use crate::targets::prober::refusal::{bad_input, is_bad_input};
+use crate::targets::prober::traffic::{ProbeError, Prober};
 
 pub async fn open(access: &Access, http: &Http) -> Result<Prober> {
     let mut request = Request::builder()

@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::configuration::keys::ensure;
-use crate::configuration::shape::Need::{Default, Optional, Required};
-use crate::configuration::shape::{Key, Shape, key};
-use crate::configuration::yaml::{Node, Report};
+use crate::plan::config::keys::ensure;
+use crate::plan::config::shape::Need::{Default, Optional, Required};
+use crate::plan::config::shape::{Key, Shape, key};
+use crate::plan::config::yaml::{Node, Report};
 
 /// What a probe's key takes the place of.
 const SLOT: &str = "{key}";

@@ -2,7 +2,8 @@
 //! that say how many there may be. A heal finds the marks, and so the keys.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -17,13 +18,14 @@ use super::Http;
 use super::marks::{self, SPARES, Sent};
 use super::requests::Search;
 use super::routes::{Route, Routes, fill};
-use crate::prober::copy::Drift;
-use crate::prober::net::{Api, Client, Dialer, Share};
-use crate::prober::protocol::{Access, TOP_RATE};
-use crate::prober::refusal::{NotShown, bad_input, promptly};
-use crate::prober::store::own_seeds;
-use crate::prober::traffic::ProbeError;
-use crate::targets::{Key, LeftBehind, OnLeader, Store, Target, Work};
+use crate::plan::targets::{Target, Work};
+use crate::targets::prober::copy::Drift;
+use crate::targets::prober::net::{Api, Client, Dialer, Share};
+use crate::targets::prober::protocol::{Access, TOP_RATE};
+use crate::targets::prober::refusal::{NotShown, bad_input, promptly};
+use crate::targets::prober::store::own_seeds;
+use crate::targets::prober::traffic::ProbeError;
+use crate::targets::{Key, LeftBehind, OnLeader, Store};
 
 /// How many traffics of a scenario a removal looks for.
 const MOST_TRAFFICS: usize = 256;

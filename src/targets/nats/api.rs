@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use crate::history::{Peer, Stream, Term};
+use crate::model::checks::Term;
+use crate::model::history::{Peer, Stream};
 
 pub const STREAM_NOT_FOUND: u32 = 10059;
 pub const SUBJECTS_OVERLAP: u32 = 10065;

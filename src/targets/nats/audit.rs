@@ -1,8 +1,8 @@
 //! The audit's rules on streams. Pure.
 
-use crate::auditor::{Rule, StoreFinding, Stores, current_zones, fatal_loss};
-use crate::history::Stream;
-use crate::text::count;
+use crate::audit::{Rule, StoreFinding, Stores, current_zones, fatal_loss};
+use crate::model::history::Stream;
+use crate::model::text::count;
 
 pub fn rules(stores: &Stores) -> Vec<StoreFinding> {
     let judge = |Stream { name, replicas, peers, .. }: &Stream| {

@@ -8,7 +8,7 @@
 use anyhow::{Result, ensure};
 
 use super::api::Config;
-use crate::history::Peer;
+use crate::model::history::Peer;
 
 /// JetStream allows no more.
 const MOST_REPLICAS: usize = 5;

@@ -2,46 +2,40 @@
 
 mod api;
 mod audit;
-pub mod judge;
 mod mirror;
 mod monitor;
 mod replicas;
-mod sentences;
 mod store;
+mod victims;
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::discovery::{Discovery, passwords, reference};
-use super::{Ability, Driver, Kind, Store};
-use crate::configuration::keys::{PASSWORD, PORT, SERVICE, TLS, USERNAME, port};
-use crate::configuration::shape::Need::*;
-use crate::configuration::shape::{Key, Shape, key};
-use crate::configuration::yaml::{Node, Report};
-use crate::configuration::{Endpoint, Login, SecretRef};
-use crate::prober::protocol::Access;
+use super::prober::protocol::Access;
+use super::prober::refusal::patiently;
+use super::{Driver, Kind, Store};
+use crate::cluster::spec::SecretRef;
+use crate::plan::config::keys::{PASSWORD, PORT, SERVICE, TLS, USERNAME, port};
+use crate::plan::config::shape::Need::*;
+use crate::plan::config::shape::{Key, Shape, key};
+use crate::plan::config::yaml::{Node, Report};
+use crate::plan::config::{Endpoint, Login};
+use crate::plan::targets::{Ability, Settings};
 
 pub const KIND: Kind = {
     use Ability::*;
     let abilities = &[Writes, Members, Replicas, Leader, Quorum, Streams];
-    Kind {
-        sentences: sentences::SENTENCES,
-        victims: sentences::VICTIMS,
-        audit: audit::rules,
-        ..Kind::of::<Nats>(
-            ("nats", "A NATS cluster with JetStream."),
-            KEYS,
-            read,
-            abilities,
-            DISCOVERY,
-        )
-    }
+    let named = ("nats", "A NATS cluster with JetStream.");
+    let mut kind = Kind::of::<Nats>(named, KEYS, read, abilities, DISCOVERY);
+    (kind.plan.victims, kind.audit) = (victims::VICTIMS, audit::rules);
+    kind
 };
 
 const KEYS: &[Key] = &[
@@ -109,7 +103,7 @@ struct Nats {
     monitor_port: Option<u16>,
 }
 
-fn read(node: &Node, report: &mut Report) -> Arc<dyn Driver> {
+fn read(node: &Node, report: &mut Report) -> Arc<dyn Settings> {
     node.excludes("username", &["token", "nkey", "creds"], report);
     node.excludes("token", &["nkey", "creds"], report);
     node.excludes("nkey", &["creds"], report);
@@ -125,8 +119,7 @@ fn read(node: &Node, report: &mut Report) -> Arc<dyn Driver> {
     })
 }
 
-#[async_trait]
-impl Driver for Nats {
+impl Settings for Nats {
     fn endpoint(&self) -> &Endpoint {
         &self.endpoint
     }
@@ -139,9 +132,19 @@ impl Driver for Nats {
     fn like(&self) -> Option<&str> {
         Some(&self.like)
     }
+}
 
+#[async_trait]
+impl Driver for Nats {
     async fn find_like(&self, access: &Access, at: SocketAddr) -> Result<()> {
         store::find_like(access, self, at).await
+    }
+
+    /// Names the leader of the meta group. The question lists the servers' addresses.
+    async fn answer(&self, _: &Access, question: Value) -> Result<Value> {
+        let pods: Vec<IpAddr> = serde_json::from_value(question)?;
+        let ask = || monitor::meta_leader(&pods, self.monitor_port.unwrap_or(8222));
+        Ok(patiently(Duration::from_secs(20), ask).await?.into())
     }
 
     async fn connect(&self, access: &Access) -> Result<Box<dyn Store>> {

@@ -6,8 +6,8 @@ use anyhow::{Context, Result, ensure};
 use futures::future::join_all;
 use serde_json::Value;
 
-use crate::prober::net::{Api, tls};
-use crate::prober::refusal::promptly;
+use crate::targets::prober::net::{Api, tls};
+use crate::targets::prober::refusal::promptly;
 
 /// The server that calls itself the leader of the meta group. What a follower says may be stale.
 pub async fn meta_leader(pods: &[IpAddr], port: u16) -> Result<String> {

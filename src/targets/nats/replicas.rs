@@ -11,7 +11,7 @@ use async_nats::jetstream::consumer::{AckPolicy, PullConsumer, pull};
 use async_nats::jetstream::stream;
 use futures::StreamExt;
 
-use crate::history::{Stream, WriteId};
+use crate::model::history::{Stream, WriteId};
 use crate::targets::Replica;
 
 /// Chance then misses one of five servers less than once in 100,000 times.

@@ -1,7 +1,7 @@
 //! The probes' stream, which follows the settings and the servers of `like`.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -17,16 +17,18 @@ use tokio::sync::{Mutex, watch};
 use tokio::time::{sleep, timeout};
 
 use super::mirror::{Mirror, Placed, Step};
-use super::{Nats, api, monitor, replicas};
-use crate::history::{Stream, Term};
-use crate::prober::copy::{Drift, Seen, Turn};
-use crate::prober::net::{authority, tls};
-use crate::prober::protocol::{Access, SCRATCH_PREFIX};
-use crate::prober::refusal::{bad_input, promptly};
-use crate::prober::store::POLL;
-use crate::prober::traffic::ProbeError;
+use super::{Nats, api, replicas};
+use crate::model::checks::Term;
+use crate::model::history::Stream;
+use crate::plan::targets::Work;
 use crate::targets::driver::TUNNEL;
-use crate::targets::{Description, Key, OnLeader, Replica, Store, Work};
+use crate::targets::prober::copy::{Drift, Seen, Turn};
+use crate::targets::prober::net::{authority, tls};
+use crate::targets::prober::protocol::{Access, SCRATCH_PREFIX};
+use crate::targets::prober::refusal::{bad_input, promptly};
+use crate::targets::prober::store::POLL;
+use crate::targets::prober::traffic::ProbeError;
+use crate::targets::{Description, Key, OnLeader, Replica, Store};
 
 pub struct Connection {
     config: Nats,
@@ -366,10 +368,6 @@ impl Store for Connection {
 
     async fn names(&self) -> Result<Option<Vec<String>>> {
         api::names(&self.client).await.map(Some)
-    }
-
-    async fn meta_leader(&self, pods: &[IpAddr]) -> Result<String> {
-        monitor::meta_leader(pods, self.config.monitor_port.unwrap_or(8222)).await
     }
 
     async fn remove(&self, scratch: &str) -> Result<()> {

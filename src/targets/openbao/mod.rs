@@ -10,13 +10,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::discovery::{Discovery, reference};
-use super::{Ability, Driver, Kind, Store};
-use crate::configuration::keys::{SERVICE, TLS, port};
-use crate::configuration::shape::Need::*;
-use crate::configuration::shape::{Key, Shape, key};
-use crate::configuration::yaml::{Node, Report};
-use crate::configuration::{Endpoint, SecretRef};
-use crate::prober::protocol::Access;
+use super::prober::protocol::Access;
+use super::{Driver, Kind, Store};
+use crate::cluster::spec::SecretRef;
+use crate::plan::config::Endpoint;
+use crate::plan::config::keys::{SERVICE, TLS, port};
+use crate::plan::config::shape::Need::*;
+use crate::plan::config::shape::{Key, Shape, key};
+use crate::plan::config::yaml::{Node, Report};
+use crate::plan::targets::{Ability, Settings};
 
 pub const KIND: Kind = {
     use Ability::*;
@@ -47,13 +49,12 @@ struct OpenBao {
     token: SecretRef,
 }
 
-fn read(node: &Node, report: &mut Report) -> Arc<dyn Driver> {
+fn read(node: &Node, report: &mut Report) -> Arc<dyn Settings> {
     let token = node.secret("token").unwrap_or(SecretRef::Env(String::new()));
     Arc::new(OpenBao { endpoint: node.endpoint(report), token })
 }
 
-#[async_trait]
-impl Driver for OpenBao {
+impl Settings for OpenBao {
     fn endpoint(&self) -> &Endpoint {
         &self.endpoint
     }
@@ -61,7 +62,10 @@ impl Driver for OpenBao {
     fn secrets(&self) -> Vec<&SecretRef> {
         vec![&self.token]
     }
+}
 
+#[async_trait]
+impl Driver for OpenBao {
     async fn connect(&self, access: &Access) -> Result<Box<dyn Store>> {
         Ok(Box::new(store::Connection::open(access, self).await?))
     }

@@ -16,13 +16,15 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::OpenBao;
-use crate::history::{Peer, Term};
-use crate::prober::copy::Drift;
-use crate::prober::net::{Api, Client, Dialer, Share};
-use crate::prober::protocol::Access;
-use crate::prober::refusal::{bad_input, promptly};
-use crate::prober::traffic::ProbeError;
-use crate::targets::{Description, Key, OnLeader, Store, Target, Work};
+use crate::model::checks::Term;
+use crate::model::history::Peer;
+use crate::plan::targets::{Target, Work};
+use crate::targets::prober::copy::Drift;
+use crate::targets::prober::net::{Api, Client, Dialer, Share};
+use crate::targets::prober::protocol::Access;
+use crate::targets::prober::refusal::{bad_input, promptly};
+use crate::targets::prober::traffic::ProbeError;
+use crate::targets::{Description, Key, OnLeader, Store};
 
 const TOKEN: HeaderName = HeaderName::from_static("x-vault-token");
 

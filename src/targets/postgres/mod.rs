@@ -11,13 +11,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::discovery::{Discovery, passwords, reference};
-use super::{Ability, Driver, Kind, Store};
-use crate::configuration::keys::{OBJECT, PASSWORD, TLS, port};
-use crate::configuration::shape::Need::*;
-use crate::configuration::shape::{Key, Shape, key};
-use crate::configuration::yaml::{Node, Report};
-use crate::configuration::{Endpoint, SecretRef, Text};
-use crate::prober::protocol::Access;
+use super::prober::protocol::Access;
+use super::{Driver, Kind, Store};
+use crate::cluster::spec::SecretRef;
+use crate::plan::config::keys::{OBJECT, PASSWORD, TLS, port};
+use crate::plan::config::shape::Need::*;
+use crate::plan::config::shape::{Key, Shape, key};
+use crate::plan::config::yaml::{Node, Report};
+use crate::plan::config::{Endpoint, Text};
+use crate::plan::targets::{Ability, Settings};
 
 pub const KIND: Kind = {
     use Ability::*;
@@ -70,7 +72,7 @@ struct Postgres {
     password: Option<SecretRef>,
 }
 
-fn read(node: &Node, report: &mut Report) -> Arc<dyn Driver> {
+fn read(node: &Node, report: &mut Report) -> Arc<dyn Settings> {
     Arc::new(Postgres {
         endpoint: node.endpoint(report),
         database: node.text_or_secret("database"),
@@ -79,8 +81,7 @@ fn read(node: &Node, report: &mut Report) -> Arc<dyn Driver> {
     })
 }
 
-#[async_trait]
-impl Driver for Postgres {
+impl Settings for Postgres {
     fn endpoint(&self) -> &Endpoint {
         &self.endpoint
     }
@@ -89,7 +90,10 @@ impl Driver for Postgres {
         let names = self.database.iter().chain([&self.username]);
         names.filter_map(Text::secret).chain(&self.password).collect()
     }
+}
 
+#[async_trait]
+impl Driver for Postgres {
     async fn connect(&self, access: &Access) -> Result<Box<dyn Store>> {
         Ok(Box::new(store::Connection::open(access, self).await?))
     }

@@ -3,7 +3,8 @@
 use std::error::Error as _;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -17,10 +18,10 @@ use tokio_postgres::{AsyncMessage, Client, Config, SimpleQueryMessage, SimpleQue
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::Postgres;
-use crate::prober::net::{Dialer, Leased, Pool, connect, tls};
-use crate::prober::protocol::Access;
-use crate::prober::refusal::bad_input;
-use crate::prober::traffic::ProbeError;
+use crate::targets::prober::net::{Dialer, Leased, Pool, connect, tls};
+use crate::targets::prober::protocol::Access;
+use crate::targets::prober::refusal::bad_input;
+use crate::targets::prober::traffic::ProbeError;
 
 type Tls = <MakeRustlsConnect as MakeTlsConnect<Leased>>::TlsConnect;
 

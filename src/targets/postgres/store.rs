@@ -9,12 +9,14 @@ use tokio_postgres::SimpleQueryRow;
 
 use super::Postgres;
 use super::session::{Sessions, read_only};
-use crate::history::{Peer, Replication, Term, WriteId};
-use crate::prober::copy::Drift;
-use crate::prober::protocol::Access;
-use crate::prober::refusal::promptly;
-use crate::prober::traffic::ProbeError;
-use crate::targets::{Description, Key, OnLeader, Replica, Store, Work, follow_leader};
+use crate::model::checks::{Replication, Term};
+use crate::model::history::{Peer, WriteId};
+use crate::plan::targets::Work;
+use crate::targets::prober::copy::Drift;
+use crate::targets::prober::protocol::Access;
+use crate::targets::prober::refusal::promptly;
+use crate::targets::prober::traffic::ProbeError;
+use crate::targets::{Description, Key, OnLeader, Replica, Store, follow_leader};
 
 /// The first row of whatever only the primary can answer.
 const SELF: &str = "SELECT pg_is_in_recovery(), coalesce(host(inet_server_addr()), ''), \

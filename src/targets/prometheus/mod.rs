@@ -10,13 +10,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::discovery::{Backed, Discovery, no_login};
-use super::{Ability, Driver, Kind, Pager};
-use crate::configuration::keys::{HEADERS, PASSWORD, REQUEST_PATH, SERVICE, TLS, USERNAME, port};
-use crate::configuration::shape::Need::*;
-use crate::configuration::shape::{Key, key};
-use crate::configuration::yaml::{Node, Report};
-use crate::configuration::{Endpoint, Headers, Login, SecretRef};
-use crate::prober::protocol::Access;
+use super::prober::protocol::Access;
+use super::{Driver, Kind, Pager};
+use crate::cluster::spec::SecretRef;
+use crate::plan::config::keys::{HEADERS, PASSWORD, REQUEST_PATH, SERVICE, TLS, USERNAME, port};
+use crate::plan::config::shape::Need::*;
+use crate::plan::config::shape::{Key, key};
+use crate::plan::config::yaml::{Node, Report};
+use crate::plan::config::{Endpoint, Headers, Login};
+use crate::plan::targets::{Ability, Settings};
 
 pub const KIND: Kind = Kind::of::<Prometheus>(
     ("prometheus", "A Prometheus whose alerts are checked."),
@@ -49,7 +51,7 @@ struct Prometheus {
     headers: Headers,
 }
 
-fn read(node: &Node, report: &mut Report) -> Arc<dyn Driver> {
+fn read(node: &Node, report: &mut Report) -> Arc<dyn Settings> {
     Arc::new(Prometheus {
         endpoint: node.endpoint(report),
         path: node.get("path"),
@@ -69,8 +71,7 @@ fn offer(backed: &Backed) -> Option<serde_json::Value> {
     images.any(is_it).then(|| json!({"port": port}))
 }
 
-#[async_trait]
-impl Driver for Prometheus {
+impl Settings for Prometheus {
     fn endpoint(&self) -> &Endpoint {
         &self.endpoint
     }
@@ -78,7 +79,10 @@ impl Driver for Prometheus {
     fn secrets(&self) -> Vec<&SecretRef> {
         self.login.secrets().chain(self.headers.secrets()).collect()
     }
+}
 
+#[async_trait]
+impl Driver for Prometheus {
     async fn pager(&self, access: &Access) -> Result<Box<dyn Pager>> {
         Ok(Box::new(rules::Rules::open(access, self).await?))
     }

@@ -9,11 +9,11 @@ use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 
 use super::Prometheus;
-use crate::history::{Alert, AlertState};
-use crate::prober::net::{Api, Dialer};
-use crate::prober::protocol::Access;
-use crate::prober::refusal::bad_input;
+use crate::model::checks::{Alert, AlertState};
 use crate::targets::Pager;
+use crate::targets::prober::net::{Api, Dialer};
+use crate::targets::prober::protocol::Access;
+use crate::targets::prober::refusal::bad_input;
 
 pub struct Rules {
     api: Api,

@@ -11,13 +11,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::discovery::{Backed, Discovery, reference};
-use super::{Ability, Driver, Kind, Store};
-use crate::configuration::keys::{OBJECT, PASSWORD, PORT, TLS, USERNAME};
-use crate::configuration::shape::Need::*;
-use crate::configuration::shape::{Key, Shape, key};
-use crate::configuration::yaml::{Node, Report};
-use crate::configuration::{Endpoint, Login, SecretRef};
-use crate::prober::protocol::Access;
+use super::prober::protocol::Access;
+use super::{Driver, Kind, Store};
+use crate::cluster::spec::SecretRef;
+use crate::plan::config::keys::{OBJECT, PASSWORD, PORT, TLS, USERNAME};
+use crate::plan::config::shape::Need::*;
+use crate::plan::config::shape::{Key, Shape, key};
+use crate::plan::config::yaml::{Node, Report};
+use crate::plan::config::{Endpoint, Login};
+use crate::plan::targets::{Ability, Settings};
 
 pub const KIND: Kind = {
     use Ability::*;
@@ -67,7 +69,7 @@ struct Redis {
     wait: usize,
 }
 
-fn read(node: &Node, report: &mut Report) -> Arc<dyn Driver> {
+fn read(node: &Node, report: &mut Report) -> Arc<dyn Settings> {
     let (mut endpoint, sentinel) = (node.endpoint(report), node.optional("sentinel"));
     if endpoint.port == 0 {
         endpoint.port = if sentinel.is_some() { SENTINEL_PORT } else { SERVER_PORT };
@@ -114,8 +116,7 @@ fn logins(secrets: &[k8s_openapi::api::core::v1::Secret]) -> Vec<serde_json::Val
     passwords.flat_map(both).chain([json!({})]).collect()
 }
 
-#[async_trait]
-impl Driver for Redis {
+impl Settings for Redis {
     fn endpoint(&self) -> &Endpoint {
         &self.endpoint
     }
@@ -123,7 +124,10 @@ impl Driver for Redis {
     fn secrets(&self) -> Vec<&SecretRef> {
         self.login.secrets().chain(self.sentinel_login.secrets()).collect()
     }
+}
 
+#[async_trait]
+impl Driver for Redis {
     async fn connect(&self, access: &Access) -> Result<Box<dyn Store>> {
         Ok(Box::new(store::Connection::open(access, self).await?))
     }

@@ -8,11 +8,11 @@ use redis::{
 use tokio::task::JoinSet;
 
 use super::Redis;
-use crate::configuration::Login;
-use crate::prober::net::{Dialer, Duplex, Pool, resolve, tls};
-use crate::prober::protocol::Access;
-use crate::prober::refusal::bad_input;
-use crate::prober::traffic::ProbeError;
+use crate::plan::config::Login;
+use crate::targets::prober::net::{Dialer, Duplex, Pool, resolve, tls};
+use crate::targets::prober::protocol::Access;
+use crate::targets::prober::refusal::bad_input;
+use crate::targets::prober::traffic::ProbeError;
 
 /// As many connections as there are commands under way, since `WAIT` blocks its own.
 pub struct Sessions {

@@ -9,12 +9,14 @@ use redis::{Cmd, FromRedisValue, cmd};
 
 use super::Redis;
 use super::session::{Session, Sessions, read_only};
-use crate::history::{Peer, Replication, Term, WriteId};
-use crate::prober::copy::Drift;
-use crate::prober::protocol::Access;
-use crate::prober::refusal::{bad_input, promptly};
-use crate::prober::traffic::ProbeError;
-use crate::targets::{Description, Key, OnLeader, Replica, Store, Work, follow_leader, write_in};
+use crate::model::checks::{Replication, Term};
+use crate::model::history::{Peer, WriteId};
+use crate::plan::targets::Work;
+use crate::targets::prober::copy::Drift;
+use crate::targets::prober::protocol::Access;
+use crate::targets::prober::refusal::{bad_input, promptly};
+use crate::targets::prober::traffic::ProbeError;
+use crate::targets::{Description, Key, OnLeader, Replica, Store, follow_leader, write_in};
 
 pub struct Connection {
     sessions: Sessions,

@@ -8,15 +8,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::discovery::{Backed, Discovery, no_login};
-use super::{Ability, Driver, Kind};
-use crate::configuration::keys::{PORT, SERVICE, TLS};
-use crate::configuration::shape::Need::*;
-use crate::configuration::shape::{Key, key};
-use crate::configuration::yaml::{Node, Report};
-use crate::configuration::{Endpoint, SecretRef};
-use crate::prober::net::Dialer;
-use crate::prober::protocol::Access;
-use crate::prober::traffic::Prober;
+use super::prober::net::Dialer;
+use super::prober::protocol::Access;
+use super::prober::traffic::Prober;
+use super::{Driver, Kind};
+use crate::cluster::spec::SecretRef;
+use crate::plan::config::Endpoint;
+use crate::plan::config::keys::{PORT, SERVICE, TLS};
+use crate::plan::config::shape::Need::*;
+use crate::plan::config::shape::{Key, key};
+use crate::plan::config::yaml::{Node, Report};
+use crate::plan::targets::{Ability, Settings};
 
 pub const KIND: Kind = Kind::of::<Tcp>(
     ("tcp", "A port that takes connections."),
@@ -33,7 +35,7 @@ struct Tcp {
     endpoint: Endpoint,
 }
 
-fn read(node: &Node, report: &mut Report) -> Arc<dyn Driver> {
+fn read(node: &Node, report: &mut Report) -> Arc<dyn Settings> {
     Arc::new(Tcp { endpoint: node.endpoint(report) })
 }
 
@@ -42,8 +44,7 @@ fn offer(backed: &Backed) -> Option<serde_json::Value> {
     Some(json!({"port": port}))
 }
 
-#[async_trait]
-impl Driver for Tcp {
+impl Settings for Tcp {
     fn endpoint(&self) -> &Endpoint {
         &self.endpoint
     }
@@ -51,7 +52,10 @@ impl Driver for Tcp {
     fn secrets(&self) -> Vec<&SecretRef> {
         Vec::new()
     }
+}
 
+#[async_trait]
+impl Driver for Tcp {
     async fn requests(&self, access: &Access) -> Result<Prober> {
         let dialer = Arc::new(Dialer::new(access).await?);
         dialer.try_tls().await?;

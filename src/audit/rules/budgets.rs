@@ -1,0 +1,210 @@
+//! Rules about disruption budgets.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Rule, drains, refused};
+use crate::audit::cluster::{Controlled, Workload};
+use crate::audit::objects::{Budget, Count};
+use crate::audit::operators;
+use crate::audit::query::{Index, Query};
+use crate::audit::report::{Report, some_of};
+use crate::audit::scheduler::Scheduler;
+use crate::audit::survey::Survey;
+use crate::model::text::count;
+
+/// The pods that a budget covers.
+struct Cover<'a, 's> {
+    survey: &'s Survey<'a>,
+    budget: &'a Budget,
+    /// By workload, once all are healthy.
+    replicas: BTreeMap<usize, usize>,
+    /// Pods of no workload.
+    loose: usize,
+    /// Places in the cluster's pods.
+    ready: Vec<usize>,
+    /// Some pod is on a node, and is not ready.
+    has_unready: bool,
+}
+
+pub fn apply<'a>(survey: &Survey<'a>, scheduler: &mut Scheduler<'a>, report: &mut Report) {
+    let cluster = survey.cluster;
+    let chores = Index::new(cluster.chores.iter().map(|one| (&*one.namespace, &*one.labels)));
+    let mut on_template = vec![Vec::new(); cluster.workloads.len()];
+    let mut on_pod = vec![Vec::new(); cluster.pods.len()];
+    let mut idle = Vec::new();
+    for budget in &cluster.budgets {
+        let meta = &budget.metadata;
+        let query = Query::new(&meta.namespace, budget.spec.selector.as_ref());
+        let mut cover = Cover {
+            survey,
+            budget,
+            replicas: BTreeMap::new(),
+            loose: 0,
+            ready: vec![],
+            has_unready: false,
+        };
+        for pod in survey.pods.select(&query).filter(|&pod| !cluster.pods[pod].terminating) {
+            on_pod[pod].push(meta.name.as_str());
+            cover.ready.extend(cluster.pods[pod].ready.then_some(pod));
+            cover.has_unready |=
+                !cluster.pods[pod].ready && !cluster.pods[pod].node_name.is_empty();
+            match cluster.pods[pod].workload {
+                Some(workload) => *cover.replicas.entry(workload).or_default() += 1,
+                None => cover.loose += 1,
+            }
+        }
+        for workload in survey.templates.select(&query) {
+            on_template[workload].push(meta.name.as_str());
+            cover.replicas.insert(workload, cluster.workloads[workload].replicas);
+        }
+        let chores: Vec<_> = chores.select(&query).collect();
+        if cover.replicas.is_empty() && cover.loose == 0 {
+            idle.extend(chores.is_empty().then_some(budget));
+        } else if refused::of_budget(budget).is_none() {
+            cover.unscaled(&chores, report);
+            cover.drains(scheduler, report);
+            cover.quorums(report);
+        }
+    }
+
+    let mut unprotected = BTreeSet::new();
+    for group in survey.groups.iter().filter(|one| survey.first(one).kind != Controlled::Kubelet) {
+        let lists = || {
+            let pods = survey.members(group).flat_map(|one| &one.pods).map(|&pod| &on_pod[pod]);
+            pods.chain(group.members.iter().map(|&at| &on_template[at]))
+        };
+        let overlapping: BTreeSet<_> =
+            lists().filter(|budgets| budgets.len() > 1).flatten().collect();
+        if !overlapping.is_empty() {
+            let names = some_of(overlapping);
+            let message = format!("budgets {names} cover the same pod, so every eviction fails");
+            survey.report(report, Rule::PdbOverlap, group, message).folding();
+        }
+        if group.replicas > 1 && lists().all(Vec::is_empty) && !survey.first(group).budgeted {
+            let message = format!("a drain may take all {} of its pods at once", group.replicas);
+            survey.report(report, Rule::PdbMissing, group, message);
+            unprotected.extend((!survey.first(group).is_foreseen()).then(|| group.meta.key()));
+        }
+    }
+    for Budget { metadata: meta, .. } in idle {
+        let names = [Some(&*meta.name), meta.name.strip_suffix("-pdb")];
+        let meant =
+            names.iter().flatten().any(|name| unprotected.contains(&(&meta.namespace, name)));
+        let (id, message) = (meta.id("PodDisruptionBudget"), "its selector matches no pod".into());
+        report.add(Rule::PdbSelectsNothing, &id, meta, message).warning_if(!meant);
+    }
+}
+
+impl<'a> Cover<'a, '_> {
+    fn workloads(&self) -> impl Iterator<Item = (&'a Workload, usize)> {
+        self.replicas.iter().map(|(&at, &covered)| (&self.survey.cluster.workloads[at], covered))
+    }
+
+    /// How many pods it covers and how many of them it needs, if each workload has this size.
+    fn sum(&self, size: impl Fn(&Workload) -> usize) -> (usize, usize) {
+        let covered =
+            self.workloads().map(|(workload, covered)| match covered == workload.replicas {
+                true => size(workload),
+                false => covered,
+            });
+        let healthy = self.loose + covered.sum::<usize>();
+        // The controller takes shares of its workloads' whole size, even if it covers part of one.
+        let expected = self.workloads().map(|(one, _)| size(one)).sum::<usize>();
+        let needed = match (self.budget.spec.max_unavailable, self.budget.spec.min_available) {
+            // Pods with no controller give it no size to take a share of.
+            (Some(_), _) | (_, Some(Count::Percent(_))) if self.replicas.is_empty() => healthy,
+            (Some(spare), _) => expected.saturating_sub(spare.at_least(expected)),
+            (None, Some(least)) => least.at_least(expected),
+            (None, None) => healthy,
+        };
+        (healthy, needed)
+    }
+
+    /// To take a share, the controller asks each pod's owner for its scale. If one has none, it
+    /// allows no eviction.
+    fn unscaled(&self, chores: &[usize], report: &mut Report) {
+        let (spec, meta) = (&self.budget.spec, &self.budget.metadata);
+        if spec.max_unavailable.is_none() && !matches!(spec.min_available, Some(Count::Percent(_)))
+        {
+            return;
+        }
+        let chores = chores.iter().map(|&at| &self.survey.cluster.chores[at]);
+        let daemons = self.workloads().filter(|(one, _)| one.kind == Controlled::DaemonSet);
+        let all =
+            chores.map(|one| (&one.id, one.has_pod)).chain(daemons.map(|(one, _)| (&one.id, true)));
+        let all: BTreeMap<_, _> = all.collect();
+        // A drain leaves a DaemonSet's own pods alone.
+        if !all.is_empty() && self.workloads().any(|(one, _)| one.kind != Controlled::DaemonSet) {
+            let names = some_of(all.keys());
+            let message = format!("it refuses every eviction while a pod of {names} exists");
+            let finding =
+                report.add(Rule::PdbCoversUnscaled, &meta.id("PodDisruptionBudget"), meta, message);
+            finding.warning_if(!all.values().any(|exists| *exists)).touching(all.into_keys());
+        }
+    }
+
+    fn drains(&self, scheduler: &mut Scheduler<'a>, report: &mut Report) {
+        let is_evicted =
+            |one: &Workload| ![Controlled::DaemonSet, Controlled::Kubelet].contains(&one.kind);
+        if self.loose == 0 && !self.workloads().any(|(one, _)| is_evicted(one)) {
+            return;
+        }
+        let meta = &self.budget.metadata;
+        let id = meta.id("PodDisruptionBudget");
+        let (healthy, needed) = self.sum(|one| one.replicas);
+        let (fewest, needed_then) =
+            self.sum(|one| one.floor.unwrap_or(one.replicas).min(one.replicas));
+        let ready = self.ready.len();
+        let keeps_unready =
+            self.has_unready && self.budget.spec.unhealthy_pod_eviction_policy != "AlwaysAllow";
+        if healthy == 0 {
+            return;
+        }
+        if needed >= healthy {
+            // A budget for one role, such as the primary, holds only until that role has moved.
+            let of_role = || self.workloads().filter(|(one, covered)| *covered < one.replicas);
+            if !of_role().any(|(one, _)| operators::switches_over(&one.labels)) {
+                let managed = meta.controller().is_some()
+                    && self.workloads().all(|(one, _)| one.replicas > 1);
+                let all = count(healthy, "pod");
+                let message = format!("it needs {needed} of its {all}, so a drain never ends");
+                let finding = report.add(Rule::PdbBlocksDrain, &id, meta, message);
+                finding.warning_if(managed || of_role().count() > 0);
+            }
+        } else if needed_then >= fewest {
+            let all = count(fewest, "pod");
+            let message =
+                format!("an autoscaler may leave it {all}, of which it needs {needed_then}");
+            report.add(Rule::PdbBlocksDrain, &id, meta, message).warning_if(true);
+        } else if (1..=needed).contains(&ready) || (ready < needed && keeps_unready) {
+            let message = format!(
+                "only {ready} of its {healthy} pods are ready and it needs {needed}, so a drain must wait"
+            );
+            report.add(Rule::PdbSpent, &id, meta, message);
+        }
+        if let Some(allowed @ 1..) = ready.checked_sub(needed) {
+            drains::apply(self.survey, scheduler, meta, &self.ready, allowed, report);
+        }
+    }
+
+    fn quorums(&self, report: &mut Report) {
+        let (healthy, needed) = self.sum(|one| one.replicas);
+        let mut groups: BTreeMap<_, usize> = BTreeMap::new();
+        for (&at, covered) in &self.replicas {
+            self.survey.group_of[at]
+                .into_iter()
+                .for_each(|at| *groups.entry(at).or_default() += covered);
+        }
+        for (at, covered) in groups {
+            let (group, gone) =
+                (&self.survey.groups[at], healthy.saturating_sub(needed).min(covered));
+            if group.quorum && gone >= group.fatal() {
+                let message = format!(
+                    "budget {} lets {gone} of its {} members go at once",
+                    self.budget.metadata.name, group.replicas
+                );
+                self.survey.report(report, Rule::PdbBreaksQuorum, group, message);
+            }
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Rules about workloads that need a majority.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Rule;
+use crate::audit::cluster::{Controlled, Pod, Workload};
+use crate::audit::groups::Group;
+use crate::audit::report::Report;
+use crate::audit::scheduler::{Filter, Topology};
+use crate::audit::survey::Survey;
+use crate::model::text::count;
+
+pub fn apply<'a>(survey: &Survey<'a>, topology: &mut Topology<'a>, report: &mut Report) {
+    for group in survey.groups.iter().filter(|group| group.quorum) {
+        let (members, system) = (group.replicas, group.voter.map(|voter| voter.system));
+        if members.is_multiple_of(2) && !system.is_some_and(|system| system.ring) {
+            let message =
+                format!("its {members} members survive no more losses than {} would", members - 1);
+            survey.report(report, Rule::EvenQuorum, group, message);
+        }
+        if survey.members(group).all(|member| member.pods.is_empty()) {
+            allowed_zones(survey, topology, group, report);
+        } else {
+            present_places(survey, group, report);
+        }
+        for member in survey.members(group).filter(|member| starts_alone(group, member)) {
+            let message = "once all members are gone, the first waits for a majority to be ready, \
+                and OrderedReady starts no other until it is";
+            report.add(Rule::OrderedQuorum, &member.id, &member.meta, message.into());
+        }
+    }
+}
+
+fn starts_alone(group: &Group, member: &Workload) -> bool {
+    let probed = match group.voter {
+        Some(voter) => Some(voter.container).filter(|_| voter.system.unready_alone),
+        None => member.pod_spec().containers.first(),
+    };
+    let probe = probed.and_then(|container| container.readiness_probe.as_ref());
+    member.kind == Controlled::StatefulSet
+        && !member.inferred
+        && member.spec.pod_management_policy != "Parallel"
+        && group.members.len() < group.majority()
+        && probe.is_some_and(|probe| probe.tcp_socket.is_none())
+}
+
+/// The places whose loss leaves too few of these pods.
+fn fatal<'a>(
+    group: &Group,
+    ready: &[&'a Pod],
+    place: impl Fn(&'a Pod) -> Option<&'a str>,
+) -> Vec<&'a str> {
+    let mut held: BTreeMap<_, usize> = BTreeMap::new();
+    ready
+        .iter()
+        .filter_map(|pod| place(pod))
+        .for_each(|place| *held.entry(place).or_default() += 1);
+    held.retain(|_, pods| ready.len() - *pods < group.majority());
+    held.into_keys().collect()
+}
+
+fn present_places(survey: &Survey, group: &Group, report: &mut Report) {
+    let ready = survey.ready(group);
+    let says = |places: &[&str]| {
+        let (places, majority, all) = (places.join(" or "), group.majority(), group.replicas);
+        format!(
+            "losing {places} leaves fewer than the {majority} of its {all} members that make a majority"
+        )
+    };
+    let mut zones = fatal(group, &ready, |pod| survey.zone(pod));
+    if !zones.is_empty() && survey.zones.len() == 1 {
+        one_zone(survey, group, report);
+        zones.clear();
+    } else if !zones.is_empty() {
+        survey.report(report, Rule::QuorumInOneZone, group, says(&zones));
+    }
+    // A node in a zone that is named already, or one with all of the pods, has a finding of its own.
+    let unnamed = |pod: &Pod| survey.zone(pod).is_none_or(|zone| !zones.contains(&zone));
+    let nodes = fatal(group, &ready, |pod| unnamed(pod).then_some(&pod.node_name));
+    if !nodes.is_empty() && (ready.len() < 2 || survey.only_node(&ready).is_none()) {
+        survey.report(report, Rule::QuorumOnOneNode, group, says(&nodes));
+    }
+}
+
+/// Nothing in a cluster of one zone is meant to survive that zone.
+fn one_zone(survey: &Survey, group: &Group, report: &mut Report) {
+    let message = "the cluster has one zone, and a majority needs three".into();
+    survey.report(report, Rule::QuorumInOneZone, group, message).warning_if(true).folding();
+}
+
+/// With no pod to look at, this much is certain: one of two zones holds half the members, and a
+/// zone holds all that can go nowhere else.
+fn allowed_zones<'a>(
+    survey: &Survey<'a>,
+    topology: &mut Topology<'a>,
+    group: &Group,
+    report: &mut Report,
+) {
+    let (mut all, mut confined) = (Some(BTreeSet::new()), BTreeMap::new());
+    for member in survey.members(group) {
+        let zones = if survey.has_nodes() {
+            let pool = topology.pool(Filter::open_to(member.pod_spec()));
+            Some(survey.zones_of(topology.members(pool)))
+        } else {
+            member.pod_spec().confined_to(&survey.options.zone_label)
+        };
+        if let Some(only) =
+            zones.as_ref().filter(|zones| zones.len() == 1).and_then(BTreeSet::first)
+        {
+            *confined.entry(*only).or_insert(0) += member.replicas;
+        }
+        all = all.zip(zones).map(|(all, zones)| &all | &zones);
+    }
+    let crowded = confined.into_iter().find(|(_, members)| *members >= group.fatal());
+    let message = match (all.map(|all| all.len()), crowded) {
+        (Some(1), _) if survey.zones.len() == 1 => return one_zone(survey, group, report),
+        (Some(zones @ 1..=2), _) => {
+            format!("its members can use only {}, and need three", count(zones, "zone"))
+        }
+        (_, Some((zone, members))) => {
+            format!("{members} of its {} members can run only in {zone}", group.replicas)
+        }
+        _ => return report.skip(&[Rule::QuorumInOneZone], "the input has no pods"),
+    };
+    survey.report(report, Rule::QuorumInOneZone, group, message);
+}

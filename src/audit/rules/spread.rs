@@ -1,0 +1,138 @@
+//! Rules about what keeps a workload's replicas apart.
+
+use super::Rule;
+use super::guarantee::{Guarantees, Most};
+use crate::audit::cluster::{Cluster, Controlled, Workload};
+use crate::audit::groups::Group;
+use crate::audit::objects::Spread;
+use crate::audit::query::Query;
+use crate::audit::report::{Report, some_of};
+use crate::audit::scheduler::Topology;
+use crate::audit::survey::Survey;
+
+/// An anti-affinity term or a spread constraint.
+pub struct Separator<'a> {
+    /// `None` for an anti-affinity term.
+    pub spread: Option<&'a Spread>,
+    pub key: &'a str,
+    hard: bool,
+    query: Query<'a>,
+    /// It matches the workload's own pods.
+    pub works: bool,
+}
+
+/// Everything in a workload's template that is meant to keep pods apart.
+pub fn separators<'a>(cluster: &'a Cluster, workload: &'a Workload) -> Vec<Separator<'a>> {
+    let (spec, namespace, labels) =
+        (workload.pod_spec(), &workload.meta.namespace, &workload.labels);
+    let anti = &spec.affinity.pod_anti_affinity;
+    let required = anti.required.iter().map(|term| (term, true));
+    let preferred = anti.preferred.iter().map(|soft| (&soft.pod_affinity_term, false));
+    let terms = required.chain(preferred).map(|(term, hard)| {
+        (None, &term.topology_key, hard, Query::term(term, namespace, labels, &cluster.namespaces))
+    });
+    let spreads = spec.topology_spread_constraints.iter().map(|spread| {
+        (
+            Some(spread),
+            &spread.topology_key,
+            spread.is_hard(),
+            Query::spread(spread, namespace, labels),
+        )
+    });
+    let all = terms.chain(spreads).map(|(spread, key, hard, query)| Separator {
+        spread,
+        key,
+        hard,
+        works: query.matches(namespace, labels),
+        query,
+    });
+    all.collect()
+}
+
+pub fn apply<'a>(survey: &Survey<'a>, topology: &mut Topology<'a>, report: &mut Report) {
+    let mut guarantees = Guarantees::default();
+    for group in survey.groups.iter().filter(|one| survey.first(one).kind != Controlled::Kubelet) {
+        for &at in &group.members {
+            let workload = &survey.cluster.workloads[at];
+            let mut all = separators(survey.cluster, workload);
+            // One rack's rule may name only the others.
+            for one in &mut all {
+                let mut members = survey.members(group);
+                one.works = members.any(|own| one.query.matches(&own.meta.namespace, &own.labels));
+            }
+            selectors(survey, group, workload, &all, report);
+            let by_hand = group.pinned_apart || workload.placed_singly;
+            if at == group.members[0] && group.replicas > 1 && !by_hand {
+                let (spec, own) = (workload.pod_spec(), all.iter().filter(|one| one.works));
+                let hard: Vec<_> = own.clone().filter(|one| one.hard).collect();
+                if hard.is_empty() && spec.host_ports().next().is_none() {
+                    unheld(survey, group, own.count() > 0, report);
+                } else {
+                    let most = guarantees.most(survey, topology, spec, &hard, group.replicas);
+                    weak(survey, group, &most, report);
+                }
+            }
+        }
+    }
+}
+
+fn unheld(survey: &Survey, group: &Group, preferred: bool, report: &mut Report) {
+    let (rule, what) = if preferred {
+        (Rule::SoftSpread, "only a preference")
+    } else {
+        (Rule::NoSpread, "nothing")
+    };
+    survey.report(
+        report,
+        rule,
+        group,
+        format!("{what} keeps its {} replicas apart", group.replicas),
+    );
+}
+
+fn weak(survey: &Survey, group: &Group, most: &Most, report: &mut Report) {
+    // No rule keeps a quorum of two from having half of its members in one place.
+    let fatal = group.fatal().max(2);
+    let (pods, place) = match most.in_zone {
+        _ if most.on_node >= fatal => (most.on_node, "onto one node"),
+        Some(pods) if pods >= fatal => (pods, "into one zone"),
+        _ => return,
+    };
+    let mut message =
+        format!("its hard rules let {pods} of its {} replicas {place}", group.replicas);
+    if let Some(key) = most.absent_key {
+        message += &format!(", as an anti-affinity binds nothing on a node that lacks {key}");
+    }
+    survey.report(report, Rule::WeakSpread, group, message);
+}
+
+fn selectors<'a>(
+    survey: &Survey<'a>,
+    group: &Group,
+    workload: &Workload,
+    all: &[Separator<'a>],
+    report: &mut Report,
+) {
+    let spread = group.pinned_apart || all.iter().any(|one| one.works);
+    let held = group.pinned_apart || all.iter().any(|one| one.works && one.hard);
+    let alone = group.replicas < 2 && workload.floor.is_none();
+    for one in all {
+        let others = survey.templates.select(&one.query).filter(|at| !group.members.contains(at));
+        let others = some_of(others.map(|other| &survey.cluster.workloads[other].id));
+        let kind = if one.spread.is_none() { "anti-affinity" } else { "spread constraint" };
+        let subject = format!("the selector of its {kind} on {}", one.key);
+        // Keeping away from another workload is a fair use, if nothing is left unspread by it.
+        let avoids = one.spread.is_none() && !others.is_empty();
+        if !(one.works || alone || (avoids && spread)) {
+            let message = format!("{subject} doesn't match its own pods");
+            let certain =
+                one.hard && !held && !avoids && group.replicas > 1 && !workload.is_foreseen();
+            let finding =
+                report.add(Rule::SpreadSelectorMisses, &workload.id, &workload.meta, message);
+            finding.warning_if(!certain);
+        } else if one.works && !others.is_empty() && (one.hard || !alone) {
+            let message = format!("{subject} also matches {others}");
+            report.add(Rule::SpreadSelectorTooWide, &workload.id, &workload.meta, message);
+        }
+    }
+}

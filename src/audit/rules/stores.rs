@@ -1,0 +1,99 @@
+//! Rules about the stores' own replication, which Kubernetes can't see.
+
+use std::collections::BTreeMap;
+
+use super::Rule;
+use crate::audit::Stores;
+use crate::audit::objects::Meta;
+use crate::audit::report::Report;
+use crate::model::history::Peer;
+use crate::model::text::count;
+
+/// A rule that fires on a store.
+pub struct StoreFinding {
+    pub rule: Rule,
+    pub object: String,
+    pub message: String,
+    /// If there are copies enough, the zone that holds too many of them.
+    pub crowded: Option<String>,
+}
+
+/// A loss that leaves no majority.
+pub struct FatalLoss {
+    zone: Option<String>,
+    left: usize,
+    /// The loss of one member would have left a majority.
+    takes_several: bool,
+}
+
+impl FatalLoss {
+    pub fn crowded(self) -> Option<String> {
+        self.zone.filter(|_| self.takes_several)
+    }
+}
+
+impl std::fmt::Display for FatalLoss {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let zone = self.zone.as_deref().unwrap_or("the members with no known zone");
+        write!(f, "losing {zone} leaves {}", self.left)
+    }
+}
+
+pub fn apply(stores: &Stores, report: &mut Report) {
+    for StoreFinding { rule, object, message, .. } in store_findings(stores) {
+        report.add(rule, &object, &Meta::default(), message);
+    }
+}
+
+/// Applies each kind's own rules, and the one for any store with voters.
+pub fn store_findings(stores: &Stores) -> Vec<StoreFinding> {
+    let voters = stores.voters.iter().filter_map(|(target, voters)| {
+        let loss = fatal_loss(current_zones(voters), voters.len())?;
+        Some(StoreFinding {
+            rule: Rule::RaftVoters,
+            object: format!("Store/{target}"),
+            message: format!("{loss} of its {}", count(voters.len(), "voter")),
+            crowded: loss.crowded(),
+        })
+    });
+    stores.rules.iter().flat_map(|rules| rules(stores)).chain(voters).collect()
+}
+
+/// The zones of the members that have caught up.
+pub fn current_zones(peers: &[Peer]) -> impl Iterator<Item = Option<&str>> {
+    peers.iter().filter(|peer| peer.current).map(|peer| peer.zone.as_deref())
+}
+
+/// The zone whose loss leaves no majority of `size`. Members whose zone is not known might share
+/// one, so they count as if they did.
+pub fn fatal_loss<'a>(
+    zones: impl Iterator<Item = Option<&'a str>>,
+    size: usize,
+) -> Option<FatalLoss> {
+    let mut counts = BTreeMap::new();
+    zones.for_each(|zone| *counts.entry(zone).or_insert(0) += 1);
+    let all: usize = counts.values().sum();
+    let (zone, most) = counts.into_iter().max_by_key(|(_, count)| *count).unwrap_or_default();
+    (all - most <= size / 2).then(|| FatalLoss {
+        zone: zone.map(String::from),
+        left: all - most,
+        takes_several: all > size / 2 + 1,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_zone_is_crowded_only_where_one_member_could_be_spared() {
+        let crowded = |zones: &[&str], size| {
+            fatal_loss(zones.iter().copied().map(Some), size).map(FatalLoss::crowded)
+        };
+        assert_eq!(crowded(&["a", "b", "c"], 3), None);
+        assert_eq!(crowded(&["a", "a", "b"], 3), Some(Some("a".into())));
+        for (zones, size) in [(&["a"][..], 1), (&["a", "a"], 2), (&["a", "a"], 3)] {
+            assert_eq!(crowded(zones, size), Some(None), "{zones:?} of {size}");
+        }
+    }
+}

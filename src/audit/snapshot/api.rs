@@ -1,0 +1,82 @@
+//! Lists a live cluster's objects. It sends nothing but GET requests.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use kube::api::ListParams;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::json::{Sink, settle};
+use crate::audit::objects::{Digest, OBJECT_TYPES, Object, ObjectType};
+
+const PAGE_SIZE: u32 = 500;
+/// The client has no read timeout of its own.
+const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// In a running cluster, pods and autoscalers show what these would.
+const SHOWN_BY_OTHERS: [&str; 4] = ["Job", "PriorityClass", "ScaledObject", "ZonefallDigest"];
+/// A role that was written for the first release can't list these. They are then unjudged.
+const OPTIONAL: [&str; 2] = ["CronJob", "HorizontalPodAutoscaler"];
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: PageMeta,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct PageMeta {
+    r#continue: Option<String>,
+}
+
+/// Hands over every object of every kind that the audit reads.
+pub async fn list_all(client: &kube::Client, sink: &mut impl Sink) -> anyhow::Result<()> {
+    for kind in OBJECT_TYPES.iter().filter(|kind| !SHOWN_BY_OTHERS.contains(&kind.name)) {
+        match list(client, kind, sink).await {
+            Err(error) if OPTIONAL.contains(&kind.name) && is_forbidden(&error) => {
+                let mut digest =
+                    Digest { of: kind.name.into(), unlisted: true, ..Digest::default() };
+                digest.metadata.name = kind.plural.into();
+                sink(Object::ZonefallDigest(Box::new(digest)));
+            }
+            listed => {
+                listed.with_context(|| format!("could not list the cluster's {}", kind.plural))?
+            }
+        }
+    }
+    Ok(())
+}
+
+fn is_forbidden(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 403)
+}
+
+async fn list(
+    client: &kube::Client,
+    kind: &ObjectType,
+    sink: &mut impl Sink,
+) -> anyhow::Result<()> {
+    let root = if kind.api_version.contains('/') { "apis" } else { "api" };
+    let collection =
+        kube::core::Request::new(format!("/{root}/{}/{}", kind.api_version, kind.plural));
+    let mut params = ListParams::default().limit(PAGE_SIZE);
+    loop {
+        let answer =
+            tokio::time::timeout(PAGE_TIMEOUT, client.request_text(collection.list(&params)?));
+        let text = answer.await.context("the API server did not answer in time")??;
+        let page: Page = serde_json::from_str(&text)?;
+        for item in page.items.into_iter().flatten() {
+            sink(settle(
+                kind.namespaced.then_some(super::DEFAULT_NAMESPACE),
+                (kind.parse)(item.get())?,
+                None,
+            ));
+        }
+        params.continue_token = page.metadata.r#continue.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(());
+        }
+    }
+}

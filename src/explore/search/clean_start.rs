@@ -1,0 +1,127 @@
+//! A clean start for each trial, so that what one broke is never blamed on the next.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+
+use super::survey;
+use crate::cluster::host::progress;
+use crate::cluster::no_cluster;
+use crate::cluster::spec::Layer;
+use crate::explore::{Map, Promise};
+use crate::model::history::{Record, TroubleKind};
+use crate::run::provision::provision;
+use crate::run::{Harness, Runner, Script, begin, brings_its_own_stack, perform};
+
+/// What the earlier trials have left. The order is from best to worst.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum State {
+    Clean,
+    /// The stack is ready, but may have lost something.
+    Doubtful,
+    /// The clean-up did not finish.
+    Broken,
+}
+
+/// The cluster of a search. Only one that zonefall created is ever deployed again.
+pub struct Ground<'a> {
+    pub run: Rc<Runner>,
+    harness: &'a mut Rc<Harness>,
+    topology: Option<PathBuf>,
+    state: State,
+    /// What ended the latest scenario and must end the run, once that scenario has been looked at.
+    stop: Result<()>,
+}
+
+impl<'a> Ground<'a> {
+    pub fn new(harness: &'a mut Rc<Harness>, topology: Option<PathBuf>) -> Self {
+        Self { run: harness.run.clone(), harness, topology, state: State::Clean, stop: Ok(()) }
+    }
+
+    /// Has the stack deployed anew before the next scenario.
+    pub fn distrust(&mut self) {
+        if self.state == State::Clean && self.harness.cluster().is_own {
+            self.state = State::Doubtful;
+        }
+    }
+
+    /// Fails if the run cannot go on.
+    pub fn go_on(&mut self) -> Result<()> {
+        std::mem::replace(&mut self.stop, Ok(()))
+    }
+
+    /// The map of the config's stack, unless this promise would first deploy another.
+    pub async fn survey(&self, promise: &Promise) -> Result<Option<Map>> {
+        let (run, harness) = (&self.run, &**self.harness);
+        if brings_its_own_stack(&promise.scenario, &run.config) {
+            return Ok(None);
+        }
+        run.interrupt.or(harness.prepare()).await?;
+        run.interrupt.or(survey::map(harness.cluster(), &run.config, promise, None)).await.map(Some)
+    }
+
+    /// If this succeeds, the recorder's latest scenario is the script's.
+    pub async fn play(&mut self, script: Script) -> Result<()> {
+        self.go_on()?;
+        self.renew().await?;
+        let play = begin(self.harness, script).await?;
+        self.stop = perform(play).await;
+        let may_renew = self.harness.cluster().is_own && !self.harness.is_halted();
+        if self.stop.is_err() && may_renew && self.run.recorder.read(is_left_broken) {
+            (self.state, self.stop) =
+                (State::Broken, self.run.interrupt.check().map_err(Into::into));
+        }
+        Ok(())
+    }
+
+    pub async fn leave(mut self, restore: bool) -> Result<()> {
+        self.go_on()?;
+        if restore { self.renew().await } else { Ok(()) }
+    }
+
+    async fn renew(&mut self) -> Result<()> {
+        let (run, config) = (&self.run, &self.run.config);
+        // Only Helm can say what belongs to a layer, and so what to remove.
+        let is_helm = !config.stack.is_empty()
+            && config.stack.iter().all(|layer| matches!(layer, Layer::Helm(_)));
+        match std::mem::replace(&mut self.state, State::Clean) {
+            State::Clean => {}
+            State::Doubtful if is_helm => {
+                for release in self.harness.stack().releases(&Default::default()).iter().rev() {
+                    run.interrupt.or(release.uninstall()).await?;
+                }
+                self.harness.needs_deploying();
+            }
+            // With no `stack`, somebody else deployed what runs there, and a new cluster would lack it.
+            State::Doubtful if config.stack.is_empty() => {}
+            _ => {
+                progress::say("making the cluster anew, so that the next trial starts clean");
+                self.harness
+                    .cluster()
+                    .kind
+                    .as_ref()
+                    .context("the cluster is not ours")?
+                    .delete()
+                    .await?;
+                let topology = self
+                    .topology
+                    .as_ref()
+                    .or(config.cluster.kind.as_ref())
+                    .ok_or_else(no_cluster)?;
+                let (cluster, _) = provision(config, topology, &run.interrupt).await?;
+                *self.harness =
+                    Rc::new(Harness::open(run, cluster, self.harness.name.clone()).await?);
+                run.interrupt.or(self.harness.stack().load_images()).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether it was the clean-up that failed, and no step of the harness.
+fn is_left_broken(record: &Record) -> bool {
+    let mut troubles = record.steps.iter().filter_map(|step| step.trouble.as_ref());
+    record.ended.as_ref().is_some_and(|ended| ended.trouble.is_some())
+        && troubles.all(|trouble| trouble.kind != TroubleKind::Harness)
+}

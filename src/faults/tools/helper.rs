@@ -1,0 +1,76 @@
+//! zonefall's own program on a node of a kind cluster, to do a [`Job`] there with no kubelet.
+
+use anyhow::Result;
+use futures::future::try_join_all;
+use kube::ResourceExt;
+
+use super::power;
+use crate::cluster::{Cluster, Engine};
+use crate::faults::Injector;
+use crate::faults::on_node::Job;
+
+/// Copies the files of the agent's image, `$1`, to a folder.
+const UNPACK: &str = r#"
+tool=/kind/zonefall-tool
+[ "$(cat "$tool/image" 2>/dev/null)" != "$1" ] || exit 0
+find_image() { ctr -n k8s.io images ls -q | grep -F -m 1 -e "$1"; }
+image=$(find_image "$1") || { crictl pull "$1" && image=$(find_image "$1"); }
+view=$(mktemp -d)
+trap 'ctr -n k8s.io images unmount --rm "$view"; rmdir "$view"' EXIT
+ctr -n k8s.io images mount "$image" "$view"
+rm -rf "$tool"
+cp -a "$view" "$tool"
+mkdir -p "$tool/proc"
+printf %s "$1" >"$tool/image"
+"#;
+
+/// Runs it among its own libraries, from where it enters the node's files.
+const RUN: &str =
+    "env LD_LIBRARY_PATH=/lib unshare --root=/kind/zonefall-tool --mount-proc /zonefall on-node";
+
+/// Ends the service `$1`, if it runs.
+pub const END: &str = r#"! systemctl is-active --quiet "$1" || systemctl stop "$1""#;
+
+/// Runs the command `$2` as the service `$1`, now and after each boot.
+const ENABLE: &str = r#"
+cat >"/etc/systemd/system/$1.service" <<END
+[Service]
+ExecStart=$2
+Restart=always
+RestartSec=1
+[Install]
+WantedBy=multi-user.target
+END
+systemctl enable --quiet --now "$1"
+"#;
+
+/// Puts it on these nodes, for a fault.
+pub async fn provide(injector: &Injector<'_>, nodes: &[String]) -> Result<()> {
+    put(injector.cluster, nodes).await
+}
+
+pub async fn put(cluster: &Cluster, nodes: &[String]) -> Result<()> {
+    let (engine, all) = (power::engine(cluster)?, cluster.nodes().await?);
+    let hosts: Vec<_> = all.all.iter().filter(|node| nodes.contains(&node.name_any())).collect();
+    let image = crate::cluster::agent_pod::image::provide(cluster, &hosts).await?;
+    let unpack = async |node: String| engine.script(&node, UNPACK, &[&image]).await;
+    try_join_all(hosts.iter().map(|node| unpack(node.name_any()))).await.map(drop)
+}
+
+/// Does a job, and returns its answer.
+pub async fn run(engine: Engine, node: &str, job: &Job) -> Result<String> {
+    engine.script(node, &format!(r#"exec {RUN} "$1""#), &[&serde_json::to_string(job)?]).await
+}
+
+/// Starts a job that has no end of its own, as a service with this name.
+pub async fn start(engine: Engine, node: &str, service: &str, job: &Job) -> Result<()> {
+    // On a busy machine it must not wait for a processor, which would add to a delay.
+    let script = format!(r#"systemd-run --quiet --collect --nice=-20 --unit "$1" {RUN} "$2""#);
+    engine.script(node, &script, &[service, &serde_json::to_string(job)?]).await.map(drop)
+}
+
+/// As [`start`], for a job that belongs to the node and starts again when the node boots.
+pub async fn enable(engine: Engine, node: &str, service: &str, job: &Job) -> Result<()> {
+    let command = format!("{RUN} '{}'", serde_json::to_string(job)?);
+    engine.script(node, ENABLE, &[service, &command]).await.map(drop)
+}

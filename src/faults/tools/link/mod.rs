@@ -1,0 +1,200 @@
+//! A link that is cut, slow or lossy: rules on each victim's node, and handshakes to prove them.
+
+mod effect;
+mod paths;
+mod proof;
+mod route;
+
+use std::fmt;
+
+use anyhow::Result;
+use futures::future::try_join_all;
+use serde::{Deserialize, Serialize};
+
+use super::firewall::{self, Fate, LOAD, REMOVE};
+use super::holder::{Holder, Task};
+use super::{helper, power};
+use crate::cluster::{Cluster, Observation};
+use crate::faults::fault::{Effect, Order, expect};
+use crate::faults::on_node::Job;
+use crate::faults::victims::Victims;
+use crate::faults::{Injector, Landing, Reaction};
+use crate::plan::sentences::Dose;
+
+pub use proof::{Ground, Post};
+pub use route::Route;
+
+/// Prints something if the chain `$1` is in use and, if it has a queue, that queue has a reader.
+const STANDS: &str = r#"
+iptables --wait -t mangle -C POSTROUTING -j "$1" 2>/dev/null || exit 0
+! iptables --wait -t mangle -S "$1-DO" | grep -q NFQUEUE || systemctl is-active --quiet "$1" || exit 0
+echo stands
+"#;
+
+/// `$4` is a queue, or nothing. The kernel lists its number, its reader and how much it holds.
+const AWAIT_READER: &str = r#"
+for _ in $(seq 100); do
+  [ -n "$4" ] && ! grep -qs "^ *$4 " /proc/net/netfilter/nfnetlink_queue || break
+  sleep 0.05
+done
+"#;
+
+/// A reader that ended sooner would take the packets that it holds with it.
+const DRAIN: &str = r#"
+for _ in $(seq 120); do
+  grep -Eqs "^ *${4:-none} +[0-9]+ +[1-9]" /proc/net/netfilter/nfnetlink_queue || break
+  sleep 0.05
+done
+"#;
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "do", rename_all = "snake_case")]
+pub enum Entry {
+    MendLink(End),
+    /// It looks at a fault from the far side, a partition too, and goes once that has been proven.
+    DismissWitness(Post),
+}
+
+/// One victim's end of the link.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct End {
+    chain: String,
+    queue: u16,
+    route: Route,
+    /// On a cluster whose nodes we cannot enter.
+    holder: Option<Holder>,
+}
+
+/// Writes the entries, and puts on each victim's node what will do the fault.
+pub async fn prepare(injector: &mut Injector<'_>, victims: &Victims, order: &Order) -> Result<()> {
+    let (cluster, ground) = (injector.cluster, Ground::survey(injector, victims, order).await?);
+    let (mut entries, mut posts) = (Vec::new(), Vec::new());
+    for (index, (victim, route)) in ground.routes()?.into_iter().enumerate() {
+        let (chain, post) =
+            (format!("ZONEFALL-{}-{index}", order.id), Post::new(cluster, &route.node));
+        let end = End { chain, queue: fastrand::u16(1000..), route, holder: post.holder.clone() };
+        posts.push((post, end.task(order.dose)));
+        entries.push((victim, Entry::MendLink(end)));
+    }
+    ground.prepare(injector, entries, posts).await
+}
+
+pub async fn inject(
+    injector: &mut Injector<'_>,
+    victims: &Victims,
+    order: &Order,
+) -> Result<Landing> {
+    let (cluster, ground) = (injector.cluster, Ground::survey(injector, victims, order).await?);
+    let end = |entry| if let Entry::MendLink(end) = entry { Some(end) } else { None };
+    let ends: Vec<_> = injector.noted(order).filter_map(end).collect();
+    let post = |end: &End| Post { node: end.route.node.clone(), holder: end.holder.clone() };
+    let fault = async {
+        try_join_all(ends.iter().map(|end| end.begin(cluster, order.dose))).await.map(drop)
+    };
+    let seen = ground.prove(injector, ends.iter().map(post).collect(), fault).await?;
+    Ok(Landing::new(seen, Reaction::Nothing))
+}
+
+impl End {
+    fn task(&self, dose: Dose) -> Task {
+        let Self { chain, queue, route, holder } = self;
+        let (fate, beside) = match dose {
+            Dose::Whole => (Fate::Cut, None),
+            Dose::Loss(percent) => (Fate::Lost(percent), None),
+            Dose::Delay(delay) => (Fate::Queued(*queue), Some(Job::Delay { queue: *queue, delay })),
+        };
+        let open = holder.as_ref().map(|holder| holder.port);
+        let mut args = firewall::arguments(chain, &route.packets, fate, open);
+        args.push(beside.as_ref().map(|_| queue.to_string()).unwrap_or_default());
+        Task { fault: [AWAIT_READER, LOAD].concat(), undo: [REMOVE, DRAIN].concat(), args, beside }
+    }
+
+    async fn begin(&self, cluster: &Cluster, dose: Dose) -> Result<()> {
+        if let Some(holder) = &self.holder {
+            return holder.begin(cluster).await;
+        }
+        let (engine, node) = (power::engine(cluster)?, &self.route.node);
+        let Task { fault, args, beside, .. } = self.task(dose);
+        if let Some(job) = beside {
+            helper::start(engine, node, &self.chain, &job).await?;
+        }
+        let args: Vec<_> = args.iter().map(String::as_str).collect();
+        engine.script(node, &fault, &args).await.map(drop)
+    }
+}
+
+impl Entry {
+    fn witness(self) -> Option<Post> {
+        if let Self::DismissWitness(post) = self { Some(post) } else { None }
+    }
+
+    /// Handshakes have shown the effect. By now, another fault may have taken their far end.
+    pub async fn confirm(&self, cluster: &Cluster) -> Result<Observation> {
+        let Self::MendLink(End { chain, route: Route { node, .. }, holder, .. }) = self else {
+            return Ok(Ok(()));
+        };
+        if let Some(holder) = holder {
+            return holder.holds(cluster).await;
+        }
+        let engine = power::engine(cluster)?;
+        // A node that is off or frozen sends nothing at all.
+        let stands = engine.state(node).await? != "running"
+            || engine.script(node, STANDS, &[chain]).await? == "stands";
+        Ok(expect(stands, format!("the fault of a link on {node} is gone")))
+    }
+
+    pub async fn undo(&self, cluster: &Cluster) -> Result<()> {
+        let End { chain, queue, route: Route { node, .. }, holder } = match self {
+            Self::MendLink(end) => end,
+            Self::DismissWitness(post) => return post.release(cluster).await,
+        };
+        if let Some(holder) = holder {
+            return holder.release(cluster).await;
+        }
+        let engine = power::engine(cluster)?;
+        // Its rules have gone with it.
+        if engine.state(node).await? == "exited" {
+            return Ok(());
+        }
+        let script = [REMOVE, DRAIN, helper::END].concat();
+        engine.script(node, &script, &[chain, "", "", &queue.to_string()]).await.map(drop)
+    }
+
+    pub fn effect(&self) -> Effect {
+        match self {
+            Self::MendLink(end) => Effect::Impaired { held: end.holder.is_some() },
+            Self::DismissWitness(_) => Effect::InService,
+        }
+    }
+}
+
+impl fmt::Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::MendLink(End { chain, route, .. }) => {
+                write!(f, "mend a link, by removing the firewall chain {chain} from {}", route.node)
+            }
+            Self::DismissWitness(post) => write!(f, "stop looking at a fault from {}", post.node),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::faults::fault::FaultEntry;
+
+    #[test]
+    fn the_entries_of_earlier_versions_are_still_read() {
+        let packets = json!({"from": ["10.244.1.0/24"], "to": {"all_but": ["10.244.1.0/24"]}});
+        let route = json!({"node": "w", "packets": packets, "is_whole_node": true, "from": "10.244.1.2", "to": "10.244.0.2"});
+        for entry in [
+            json!({"do": "mend_link", "chain": "Z", "queue": 1000, "route": route, "holder": null}),
+            json!({"do": "reconnect", "chain": "Z", "node": "w", "address": "172.18.0.2"}),
+        ] {
+            let words = FaultEntry::try_from(entry).unwrap().words;
+            assert!(words.ends_with("the firewall chain Z from w"), "{words}");
+        }
+    }
+}

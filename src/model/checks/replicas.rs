@@ -1,0 +1,121 @@
+//! What each member of a store had by itself, held against the acknowledged writes and the others.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::ReadBack;
+use super::durability::counted;
+use crate::model::history::Record;
+use crate::model::judge::{Judgement, Verdict};
+use crate::model::text::count;
+
+/// What one member of a store had, when it was asked on its own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Holding {
+    pub member: String,
+    pub read_backs: Vec<ReadBack>,
+}
+
+pub(super) fn check(record: &Record, members: &[Holding]) -> Judgement {
+    if members.is_empty() || members.iter().any(|member| member.read_backs.is_empty()) {
+        return Judgement::inconclusive("nothing was asked for");
+    }
+    let one = |Holding { member, read_backs }: &Holding| {
+        let tallies: Vec<_> =
+            read_backs.iter().map(|read_back| counted(record, read_back, read_backs)).collect();
+        let (all, lost) = tallies
+            .iter()
+            .flatten()
+            .fold((0, 0), |(all, lost), tally| (all + tally.acknowledged, lost + tally.lost));
+        let all = count(all, "acknowledged write");
+        match tallies.into_iter().find_map(Result::err) {
+            _ if lost > 0 => Judgement::of(false, format!("{member} lacks {lost} of {all}")),
+            Some(doubt) => Judgement::inconclusive(format!("on {member}, {}", doubt.detail)),
+            None => Judgement::of(true, format!("{member} has all {all}")),
+        }
+    };
+    let judged = Judgement::worst(members.iter().map(one));
+    match disputed(members) {
+        writes if writes == 0 || judged.verdict == Verdict::Fail => judged,
+        writes => {
+            let writes = count(writes, "write");
+            Judgement::of(false, format!("the members differ in {writes}, none acknowledged"))
+        }
+    }
+}
+
+/// How many writes some members have and others lack. A later write may be on its way.
+fn disputed(members: &[Holding]) -> u64 {
+    // For each traffic: how many members answered, and where the number that have a write changes.
+    let mut traffics = BTreeMap::<_, (i64, BTreeMap<u64, i64>)>::new();
+    for read_back in members.iter().flat_map(|member| &member.read_backs) {
+        let Ok(found) = &read_back.found else { continue };
+        let (answers, changes) = traffics.entry(read_back.traffic).or_default();
+        *answers += 1;
+        for (number, change) in found.iter().flat_map(|range| [(range.start, 1), (range.end, -1)]) {
+            *changes.entry(number.min(read_back.writes)).or_default() += change;
+        }
+    }
+    let mut disputed = 0_u64;
+    for (answers, changes) in traffics.values() {
+        let mut holders = 0;
+        for ((number, change), next) in changes.iter().zip(changes.keys().skip(1)) {
+            holders += change;
+            if 0 < holders && holders < *answers {
+                disputed = disputed.saturating_add(next - number);
+            }
+        }
+    }
+    disputed
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::model::checks::ReadBack;
+    use crate::model::history::Operation;
+    use crate::model::judge::made_up::{PROBES, record, seeded};
+
+    /// Every seventh write timed out, and yet landed. The members have unequally many later ones.
+    fn sound() -> (Record, Vec<Holding>) {
+        let member = |index| {
+            let all = 0..PROBES + index;
+            let read_back = |traffic| ReadBack {
+                traffic,
+                writes: PROBES,
+                found: Ok(vec![all.clone()]),
+                missing: None,
+            };
+            Holding { member: format!("m{index}"), read_backs: (0..2).map(read_back).collect() }
+        };
+        let record = record(2, Operation::Write(None), |_, number| (number % 7 > 0).then_some(5));
+        (record, (0..3).map(member).collect())
+    }
+
+    #[test]
+    fn a_member_that_could_not_be_asked_is_no_pass() {
+        let (record, mut members) = sound();
+        members[1].read_backs[0].found = Err("timed out".into());
+        assert_eq!(check(&record, &members).verdict, Verdict::Inconclusive);
+        assert_eq!(check(&record, &[]).verdict, Verdict::Inconclusive);
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn one_write_that_one_member_lacks_is_found(member in 0..3usize, traffic in 0..2usize, number in 0..PROBES) {
+            let (record, mut members) = sound();
+            prop_assert_eq!(check(&record, &members).verdict, Verdict::Pass);
+            members[member].read_backs[traffic].found = Ok(vec![0..number, number + 1..PROBES]);
+            let detail = match number % 7 {
+                0 => "the members differ in 1 write, none acknowledged".into(),
+                _ => format!("m{member} lacks 1 of 342 acknowledged writes"),
+            };
+            prop_assert_eq!(check(&record, &members), Judgement::of(false, detail));
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! One scenario's events, sorted into what the judges look up.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::{
+    Background, Change, Entry, Event, Explored, Fault, FaultRecord, Millis, Moment, Notes,
+    PodState, ScenarioInfo, Series, Trouble,
+};
+use crate::model::checks::{Check, ReadBack, Window};
+
+/// What is known of one scenario so far.
+#[derive(Clone, Debug, Default)]
+pub struct Record {
+    pub info: ScenarioInfo,
+    /// From its start to its latest event.
+    pub during: Range<Millis>,
+    /// One for each of `info.steps`.
+    pub steps: Vec<StepRecord>,
+    /// By [`Traffic::id`](super::Traffic::id).
+    pub traffic: BTreeMap<usize, Series>,
+    /// Each with the step that recorded it.
+    pub baselines: Vec<(Option<usize>, Range<Millis>)>,
+    pub faults: Vec<FaultRecord>,
+    pub heals: Vec<Heal>,
+    /// In time order.
+    pub changes: Vec<(Millis, Change)>,
+    pub placements: Vec<(Moment, Vec<PodState>)>,
+    pub ended: Option<Ended>,
+    /// The first event that made no sense where it stood. Such a record cannot pass.
+    pub flaw: Option<String>,
+    /// When each fault was first seen to have landed, by its id.
+    pub(crate) landings: BTreeMap<usize, Millis>,
+    /// How long the runner would have waited for every client to be served again, if it did wait.
+    pub(crate) awaited_ms: Option<Millis>,
+    pub notes: Notes,
+    /// Empty unless the scenario is part of a search.
+    pub explored: Vec<Explored>,
+    pub(crate) background: Background,
+    current: Option<usize>,
+}
+
+/// How far a step got.
+#[derive(Clone, Debug, Default)]
+pub struct StepRecord {
+    pub started: Option<Millis>,
+    pub ended: Option<Millis>,
+    pub trouble: Option<Trouble>,
+    /// Each with the number of traffics that had started by then.
+    pub checks: Vec<(Check, usize)>,
+}
+
+/// The undoing of some faults.
+#[derive(Clone, Debug)]
+pub struct Heal {
+    pub started: Millis,
+    pub faults: Vec<usize>,
+}
+
+/// What [`Event::ScenarioEnded`] said.
+#[derive(Clone, Debug)]
+pub struct Ended {
+    pub traffic_until: Millis,
+    pub evidence: Option<String>,
+    pub trouble: Option<Trouble>,
+}
+
+impl Record {
+    /// A scenario that started at this time.
+    pub fn new(at: Millis, info: ScenarioInfo) -> Self {
+        let steps = vec![StepRecord::default(); info.steps.len()];
+        Self { info, during: at..at, steps, ..Self::default() }
+    }
+
+    /// Takes in the scenario's next event. Events that concern the whole run are passed over.
+    pub fn apply(&mut self, entry: &Entry) {
+        if self.ended.is_none() {
+            self.during.end = self.during.end.max(entry.at);
+        }
+        if let Err(flaw) = self.file(entry.at, &entry.event) {
+            self.flaw.get_or_insert(flaw);
+        }
+    }
+
+    /// When a heal was over, if it ever was.
+    pub(crate) fn healed(&self, heal: &Heal) -> Option<Millis> {
+        let own = self.faults.iter().filter(|one| heal.faults.contains(&one.fault.id));
+        own.filter_map(|one| one.healed).max()
+    }
+
+    /// The pods that were on these faults' nodes before the first fault, and then the victims that
+    /// are pods. A link hurts the pods at both its ends.
+    pub(crate) fn pods_under<'a>(&'a self, faults: &'a [Fault]) -> Vec<&'a String> {
+        let victims = faults.iter().flat_map(|one| [&one.nodes, &one.pods, &one.peers]).flatten();
+        let (pods, nodes): (Vec<_>, Vec<_>) = victims.partition(|name| name.contains('/'));
+        let before = self.placements.iter().filter(|(moment, _)| *moment == Moment::Before);
+        let is_hosted =
+            |pod: &&PodState| pod.node.as_ref().is_some_and(|node| nodes.contains(&node));
+        before.flat_map(|(_, all)| all).filter(is_hosted).map(|pod| &pod.name).chain(pods).collect()
+    }
+
+    /// The evidence of every step, in order.
+    pub(crate) fn checks(&self) -> impl Iterator<Item = &Check> {
+        self.steps.iter().flat_map(|step| &step.checks).map(|(check, _)| check)
+    }
+
+    /// The window of each check that judged probes, and the traffic that it looked at.
+    pub(crate) fn windows(&self) -> impl Iterator<Item = (&[usize], &Window)> {
+        self.checks().filter_map(|check| match check {
+            Check::Availability { traffic, window, .. }
+            | Check::Latency { traffic, window, .. } => Some((&traffic[..], window)),
+            _ => None,
+        })
+    }
+
+    /// The read-backs of every check of durability.
+    pub(crate) fn read_backs(&self) -> impl Iterator<Item = &[ReadBack]> {
+        self.checks().filter_map(|check| match check {
+            Check::Durability { read_backs, .. } | Check::BoundedLoss { read_backs, .. } => {
+                Some(&read_backs[..])
+            }
+            _ => None,
+        })
+    }
+
+    /// Whether a step has recorded a check of any kind.
+    pub(crate) fn is_checked(&self, step: usize) -> bool {
+        self.steps.get(step).is_some_and(|ran| !ran.checks.is_empty())
+    }
+
+    fn file(&mut self, at: Millis, event: &Event) -> Result<(), String> {
+        match event {
+            Event::RunStarted(_)
+            | Event::Environment(_)
+            | Event::ScenarioStarted(_)
+            | Event::RunEnded { .. } => {}
+            Event::Overhead { background, .. } => {
+                background.iter().for_each(|more| self.background.extend(more.clone()));
+            }
+            Event::Noted(notes) => self.notes.extend(notes.clone()),
+            Event::Explored(note) => self.explored.push(note.clone()),
+            Event::StepStarted { step } => {
+                self.current = Some(*step);
+                if self.step()?.started.replace(at).is_some() {
+                    return Err(format!("step {step} starts twice"));
+                }
+            }
+            Event::StepEnded { trouble } => {
+                let step = self.step()?;
+                step.ended = Some(at);
+                step.trouble = trouble.clone().or(step.trouble.take());
+                self.current = None;
+            }
+            Event::Checked(check) => {
+                let traffics = self.traffic.len();
+                self.step()?.checks.push((check.clone(), traffics));
+            }
+            Event::TrafficStarted(traffic) => {
+                if self.traffic.contains_key(&traffic.id) {
+                    return Err(format!("traffic {} starts twice", traffic.id));
+                }
+                self.traffic.insert(traffic.id, Series::new(traffic.clone()));
+            }
+            Event::Probes(batch) => {
+                let series = self.traffic.get_mut(&batch.traffic);
+                let added = series.ok_or("that traffic never started").and_then(|s| s.add(batch));
+                added.map_err(|why| format!("a batch of traffic {}: {why}", batch.traffic))?;
+            }
+            Event::Baseline { during } => self.baselines.push((self.current, during.clone())),
+            Event::FaultStarted(fault) => self.faults.push(FaultRecord {
+                fault: fault.clone(),
+                step: self.current,
+                started: at,
+                confirmed: None,
+                was_refused: false,
+                reacted: None,
+                healed: None,
+            }),
+            Event::FaultConfirmed { fault, landed, detail } => {
+                let confirmed = &mut self.fault(*fault)?.confirmed;
+                // A fault that was once seen to miss stays missed.
+                if !matches!(confirmed, Some((false, _))) {
+                    *confirmed = Some((*landed, detail.clone()));
+                }
+                if *landed {
+                    self.landings.entry(*fault).or_insert(at);
+                }
+            }
+            Event::EvictionRefused { fault } => self.fault(*fault)?.was_refused = true,
+            Event::Reacted { fault } => self.fault(*fault)?.reacted = Some(at),
+            Event::HealStarted { faults } => {
+                self.heals.push(Heal { started: at, faults: faults.clone() });
+            }
+            Event::Healed { faults } => {
+                for fault in faults {
+                    self.fault(*fault)?.healed = Some(at);
+                }
+            }
+            Event::ServiceAwaited { within_ms } => self.awaited_ms = Some(*within_ms),
+            Event::Changed(change) => {
+                let place = self.changes.partition_point(|(earlier, _)| *earlier <= at);
+                self.changes.insert(place, (at, change.clone()));
+            }
+            Event::Placement { moment, pods } => self.placements.push((*moment, pods.clone())),
+            Event::ScenarioEnded { traffic_until, evidence, trouble } => {
+                let (evidence, trouble) = (evidence.clone(), trouble.clone());
+                self.ended = Some(Ended { traffic_until: *traffic_until, evidence, trouble });
+            }
+        }
+        Ok(())
+    }
+
+    fn step(&mut self) -> Result<&mut StepRecord, &'static str> {
+        let step = self.current.and_then(|step| self.steps.get_mut(step));
+        step.ok_or("a step's event stands outside the scenario's steps")
+    }
+
+    fn fault(&mut self, id: usize) -> Result<&mut FaultRecord, String> {
+        let found = self.faults.iter_mut().find(|one| one.fault.id == id);
+        found.ok_or_else(|| format!("fault {id} never started"))
+    }
+}

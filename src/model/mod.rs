@@ -1,0 +1,6 @@
+//! The history of a run, and the judges that turn it into verdicts. It imports no other room.
+
+pub mod checks;
+pub mod history;
+pub mod judge;
+pub mod text;

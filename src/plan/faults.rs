@@ -1,0 +1,100 @@
+//! What is true of a kind of fault. Each fault states this once, in its own file in `crate::faults`.
+
+use std::fmt;
+
+use indexmap::IndexSet;
+
+use super::input::{hint, nearest};
+use super::sentences::Sentence;
+use crate::model::history::{Action, Impact};
+
+pub struct FaultType {
+    /// What the history and the reports call it.
+    pub name: &'static str,
+    pub sentence: Sentence,
+    pub impact: Impact,
+    pub reach: Reach,
+    pub data: Data,
+    /// How likely it is to break a promise of serving, of data and of speed. It only orders a search.
+    pub odds: [f64; 3],
+}
+
+/// What a fault can be done to.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    Nodes,
+    NodesOrPods,
+    /// Nodes that have a disk of zonefall's.
+    Disks,
+    /// The link between two victims, which may be nodes or pods.
+    Link,
+}
+
+/// What becomes of the data on a fault's victims.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Data {
+    Kept,
+    /// A node loses what it had not synced, where the cluster can do that.
+    UnsyncedMayGo,
+    UnsyncedGoes,
+    Erased,
+}
+
+impl FaultType {
+    pub fn action(&self) -> Action {
+        Action { name: self.name.into(), impact: self.impact }
+    }
+
+    pub fn hits_pods(&self) -> bool {
+        self.reach == Reach::NodesOrPods || self.has_peer()
+    }
+
+    pub fn has_peer(&self) -> bool {
+        self.reach == Reach::Link
+    }
+
+    pub fn needs_disk(&self) -> bool {
+        self.reach == Reach::Disks
+    }
+}
+
+impl PartialEq for FaultType {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl fmt::Display for FaultType {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+impl fmt::Debug for FaultType {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+/// The faults of this name, or what is wrong with it.
+pub fn named(faults: &[&'static FaultType], name: &str) -> Result<Vec<&'static FaultType>, String> {
+    let name = name.trim().to_lowercase();
+    let named = faults.iter().copied().filter(|fault| names_of(fault).contains(&name));
+    let named: Vec<_> = named.collect();
+    if !named.is_empty() {
+        return Ok(named);
+    }
+    let all: IndexSet<_> = faults.iter().copied().flat_map(names_of).collect();
+    let usual: IndexSet<_> =
+        faults.iter().copied().map(|fault| names_of(fault).remove(0)).collect();
+    let is_near = nearest(&name, all.iter().map(String::as_str)).is_some();
+    let help = hint(&name, if is_near { &all } else { &usual }.iter().map(String::as_str));
+    Err(format!("there is no fault `{name}`; {help}"))
+}
+
+/// The word after `is` in its sentence, if there is one, and its action.
+fn names_of(fault: &FaultType) -> Vec<String> {
+    let mut words = fault.sentence.pattern.split(' ');
+    let participle = words.find(|word| ["is|are", "is"].contains(word)).and(words.next());
+    participle.map(String::from).into_iter().chain([fault.name.into()]).collect()
+}

@@ -1,0 +1,168 @@
+//! A sentence's meaning, which is all that the runner sees of it.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::{Claim, Topic};
+use crate::cluster::spec::{ObjectName, Subject, Values};
+use crate::model::history::StepKind;
+use crate::plan::faults::FaultType;
+use crate::plan::targets::Work;
+
+/// One step of a scenario.
+#[derive(Clone, Debug)]
+pub enum Step {
+    SetUp(SetUp),
+    Traffic {
+        target: String,
+        work: Work,
+        /// The writes that these reads look for, in `takes writes and reads`.
+        writes: Option<Work>,
+    },
+    Disturb(Disturbance),
+    /// `30s pass`
+    Wait(Duration),
+    Check(Claim),
+    Hole(Hole),
+}
+
+impl Step {
+    pub fn kind(&self) -> StepKind {
+        match self {
+            Self::SetUp(SetUp::Ready) | Self::Traffic { .. } | Self::Wait(_) => StepKind::Passive,
+            Self::SetUp(_) => StepKind::SetUp,
+            Self::Disturb(Disturbance::Command(_)) => StepKind::Command,
+            Self::Disturb(
+                Disturbance::Heal(_) | Disturbance::HealLink(_) | Disturbance::HealEverything,
+            ) => StepKind::Heal,
+            Self::Disturb(_) | Self::Hole(_) => StepKind::Fault,
+            Self::Check(claim) => match &claim.nature.topic {
+                Topic::Serving(target, claim) if claim.bounds_down_time() => {
+                    StepKind::BoundsDownTime(target.clone())
+                }
+                Topic::Chart => StepKind::ChecksChart,
+                _ => StepKind::Check,
+            },
+        }
+    }
+
+    pub fn claim(&self) -> Option<&Claim> {
+        if let Self::Check(claim) = self { Some(claim) } else { None }
+    }
+
+    /// The series of windows that it judges one of, if that closes with its row.
+    pub fn window(&self) -> Option<&String> {
+        self.claim()?.nature.window.as_ref()
+    }
+}
+
+/// The place in a promise where a search puts its faults.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Hole {
+    /// One fault, on a victim of at most this size.
+    Anything(Scope),
+    /// At most this many faults, on any victims.
+    UpTo(usize),
+}
+
+/// A step whose outcome is the scenario's baseline, and which is undone afterwards.
+#[derive(Clone, Debug, PartialEq)]
+pub enum SetUp {
+    Ready,
+    /// Without `wait` (`the stack is applied with:`), pods may stay pending.
+    Deployed {
+        values: Values,
+        wait: bool,
+    },
+    /// The path is absolute.
+    Manifests(PathBuf),
+    FreshInstall {
+        release: String,
+        version: Option<String>,
+        values: Values,
+    },
+    ShareNode(Subject),
+}
+
+/// A fault or a heal.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Disturbance {
+    Fault {
+        victim: Victim,
+        action: &'static FaultType,
+        /// For a fault of one link, its far end.
+        peer: Option<Victim>,
+        dose: Dose,
+    },
+    Heal(Victim),
+    /// Heals the faults of the link between these two, and no other.
+    HealLink([Victim; 2]),
+    HealEverything,
+    Restart(Subject),
+    Upgrade(Values),
+    Command(String),
+}
+
+/// How much of a fault there is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Dose {
+    Whole,
+    /// What is added to a round trip.
+    Delay(Duration),
+    /// The percentage of packets that is lost.
+    Loss(f64),
+}
+
+/// Whom a fault hits.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Victim {
+    pub scope: Scope,
+    pub pick: Pick,
+}
+
+/// The size of a victim.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scope {
+    Pod,
+    Node,
+    Zone,
+}
+
+/// How victims of a scope are chosen.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Pick {
+    /// `zone "zone-a"`, `node "n"`, `pod "ns/p"`
+    Named(String),
+    /// `this zone`, `this node`
+    This,
+    /// `a random zone`, `a random node`
+    Random,
+    /// `another zone`, `another node`: one that no earlier fault of the scenario has hit.
+    Another,
+    /// `a pod of "api"`, `2 pods of "nats"`, `a node of "api"`, `2 zones of "nats"`
+    Of { subject: Subject, count: usize },
+    /// `the zone with the most "api" pods`, and the node
+    Fullest(Subject),
+    /// `the node of the "nats" leader`, `the pod of a "nats" follower`
+    Member { target: String, role: Role },
+    /// `every pod of "api"`
+    Every(Subject),
+    /// `the zone of a pod labelled "role=primary"`, the node, and the pod
+    PodLabelled { key: String, value: String },
+    /// `the zone of pod "ns/p"`, and the node
+    HostOf(ObjectName),
+    /// `the nodes labelled "rack=1"`
+    Labelled { key: String, value: String },
+}
+
+/// What a member of a store does.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Role {
+    /// It leads what the probes write to.
+    Leader,
+    Follower,
+    /// It leads this stream.
+    LeaderOf(String),
+    /// It leads the placement of streams.
+    MetaLeader,
+}

@@ -1,0 +1,158 @@
+//! Reads the probes' writes back, again and again for as long as missing ones may still show.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::future::join_all;
+
+use crate::cluster::error::describe;
+use crate::cluster::host::{clock, progress};
+use crate::model::checks::{self, Missing, ReadBack};
+use crate::model::history::{Millis, Traffic};
+use crate::run::fleet::Fleet;
+use crate::run::recorder::Recorder;
+use crate::run::stores::StoreClient;
+use crate::targets::prober::protocol::{Read, Request};
+use crate::targets::prober::store::ranges;
+
+const PAUSE: Duration = Duration::from_secs(2);
+/// How many keys an application is asked for in one call, which has less than a minute.
+const AT_ONCE: usize = 500;
+/// How many of the first and of the latest writes since the check began are looked for too.
+const NEWER: usize = 8;
+
+/// One traffic's writes, as far as they have been found.
+struct Search {
+    traffic: Traffic,
+    level: Option<String>,
+    may_lag: bool,
+    read_back: ReadBack,
+    /// The acknowledged writes that the last look did not find.
+    lacking: Vec<u64>,
+}
+
+/// Reads at this level, where writes have one. A missing write has until `within` to show if that is
+/// given, and otherwise for as long as others go on turning up.
+pub async fn all(
+    stores: &StoreClient,
+    recorder: &Recorder,
+    fleet: &Fleet,
+    owed: &[(Traffic, u64)],
+    level: Option<&str>,
+    within: Option<Duration>,
+) -> Vec<ReadBack> {
+    let config = &stores.bed.config;
+    let search = |(traffic, writes): &(Traffic, u64)| Search {
+        level: fleet.level(traffic.id).map(|own| level.map_or(own, String::from)),
+        may_lag: config.targets.get(&traffic.target).is_some_and(|one| one.settings.may_lag()),
+        read_back: ReadBack {
+            traffic: traffic.id,
+            writes: *writes,
+            found: Ok(Vec::new()),
+            missing: None,
+        },
+        lacking: Vec::new(),
+        traffic: traffic.clone(),
+    };
+    let mut all = Vec::from_iter(owed.iter().map(search));
+    let limit = within.unwrap_or(config.back_within());
+    let deadline = clock::now().saturating_add(clock::millis(limit));
+    // By target: the fewest writes that have been missing, and since when.
+    let mut fewest = BTreeMap::<String, (usize, Millis)>::new();
+    let search = async {
+        loop {
+            let began = clock::now();
+            let open = BTreeSet::from_iter(missing(&all).into_keys().cloned());
+            let is_open = |one: &&mut Search| {
+                let is_first = !fewest.contains_key(&one.traffic.target);
+                one.read_back.found.is_ok() && (is_first || open.contains(&one.traffic.target))
+            };
+            join_all(all.iter_mut().filter(is_open).map(|one| one.look(stores, recorder))).await;
+            let mut has_fallen = false;
+            for (target, count) in missing(&all) {
+                has_fallen |= fewest.get(target).is_some_and(|(least, _)| count < *least);
+                let least = fewest.entry(target.clone()).or_insert((usize::MAX, began));
+                *least = if count < least.0 { (count, clock::now()) } else { *least };
+            }
+            for one in &mut all {
+                let (_, since) = fewest.entry(one.traffic.target.clone()).or_insert((0, began));
+                one.read_back
+                    .missing
+                    .iter_mut()
+                    .for_each(|it| it.steady_ms = (began - *since).max(0));
+            }
+            let read_backs = Vec::from_iter(all.iter().map(|one| one.read_back.clone()));
+            let mut lacks = read_backs.iter().filter_map(|one| one.missing.as_ref());
+            let is_over = match began >= deadline {
+                _ if lacks.clone().next().is_none() => true,
+                false => {
+                    within.is_none()
+                        && !recorder.read(|record| checks::any_pending(record, &read_backs))
+                }
+                // Past the deadline it looks on only to see whether the number has stopped falling.
+                true => has_fallen || lacks.all(checks::is_steady),
+            };
+            if is_over {
+                return read_backs;
+            }
+            tokio::time::sleep(PAUSE).await;
+        }
+    };
+    progress::during("reading the writes back", search).await
+}
+
+/// How many writes are missing, for each target that lacks any.
+fn missing(all: &[Search]) -> BTreeMap<&String, usize> {
+    let mut counts = BTreeMap::new();
+    for one in all.iter().filter(|one| !one.lacking.is_empty()) {
+        *counts.entry(&one.traffic.target).or_default() += one.lacking.len();
+    }
+    counts
+}
+
+impl Search {
+    async fn look(&mut self, stores: &StoreClient, recorder: &Recorder) {
+        (self.lacking, self.read_back.missing) = (Vec::new(), None);
+        if let Err(error) = self.try_to_look(stores, recorder).await {
+            self.read_back.found = Err(describe(&error));
+        }
+    }
+
+    /// A store lists all its writes anew, so that each look stands by itself. An application is asked
+    /// for those that it has not shown yet.
+    async fn try_to_look(&mut self, stores: &StoreClient, recorder: &Recorder) -> Result<()> {
+        let (id, writes) = (self.traffic.id, self.read_back.writes);
+        let acknowledged = recorder.read(|record| {
+            let successes =
+                record.traffic.get(&id).into_iter().flat_map(|series| series.successes());
+            Vec::from_iter(successes.map(|(number, _)| number))
+        });
+        let (owed, newer) =
+            acknowledged.split_at(acknowledged.partition_point(|number| *number < writes));
+        let known = self.read_back.found.iter().flatten().filter(|_| self.may_lag);
+        let mut found = BTreeSet::from_iter(known.cloned().flatten());
+        let newer = newer.iter().take(NEWER).chain(newer.iter().skip(NEWER).rev().take(NEWER));
+        let wanted =
+            owed.iter().chain(newer).filter(|number| self.may_lag && !found.contains(number));
+        let wanted = Vec::from_iter(wanted.copied());
+        let mut calls = Vec::from_iter(wanted.chunks(AT_ONCE));
+        calls.extend((!self.may_lag).then_some(&[][..]));
+
+        let mut missing = Missing { may_lag: self.may_lag, ..Missing::default() };
+        let access = stores.access(&self.traffic.target).await?;
+        for wanted in calls {
+            let (access, level) = (access.clone(), self.level.clone());
+            let request = Request::ReadBack { traffic: id, access, wanted: wanted.to_vec(), level };
+            let read: Read = stores.agent.call(&request).await?;
+            found.extend(read.found.into_iter().flatten());
+            if missing.answer.is_empty() {
+                (missing.key_prefix, missing.answer) = (read.key_prefix, read.answer);
+            }
+        }
+        self.lacking = owed.iter().copied().filter(|number| !found.contains(number)).collect();
+        self.read_back.missing = (!self.lacking.is_empty()).then_some(missing);
+        self.read_back.found = Ok(ranges(found.into_iter().collect()));
+        Ok(())
+    }
+}

@@ -1,0 +1,104 @@
+//! Whether each member of a store holds every acknowledged write by itself.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use checks::{Holding, ReadBack};
+use tokio::time::{Instant, sleep};
+
+use super::{Checker, evidence, window};
+use crate::cluster::full_name;
+use crate::cluster::host::progress;
+use crate::cluster::pods::Lost;
+use crate::model::checks::{self, Check};
+use crate::model::history::Traffic;
+use crate::model::judge::Verdict;
+use crate::plan::sentences::{Nature, Requirement, Sentence, Topic};
+use crate::plan::targets::Ability;
+use crate::run::play::Play;
+use crate::run::stores::{StoreClient, find};
+use crate::targets::prober::protocol::{Copies, Request};
+
+pub const SENTENCES: &[Sentence] = &[Sentence {
+    pattern: r#"every member of "{target}" holds every acknowledged write [within {duration}]"#,
+    example: r#"every member of "cassandra" holds every acknowledged write within 2m"#,
+    meaning: "Each member, asked on its own, has them all, and no two differ. It waits up to 60 s, or as long as `within` says.",
+    build: |a| Replicas { target: a.text("target")?, within: a.within()? }.step(),
+}];
+
+#[derive(Debug)]
+pub struct Replicas {
+    pub target: String,
+    pub within: Duration,
+}
+
+#[async_trait(?Send)]
+impl Checker for Replicas {
+    fn nature(&self) -> Nature {
+        let able =
+            Requirement::Able(self.target.clone(), "questions to one member", Ability::Replicas);
+        Nature {
+            topic: Topic::Data,
+            needs: vec![able, Requirement::Writes(Some(self.target.clone()))],
+            window: None,
+            expects_harm: false,
+        }
+    }
+
+    async fn gather(&self, play: &mut Play, index: usize) -> Result<Vec<Check>> {
+        window::await_reaction(play, index).await?;
+        let (stores, target) = (play.stores().await?, &self.target);
+        // Later writes are left out, since they may still be on their way to a member.
+        let mut owed = play.clients.fleet()?.owed_writes(&play.damage()).await;
+        owed.retain(|(traffic, _)| traffic.target == *target);
+        let deadline = Instant::now() + self.within;
+        let ask = async {
+            let mut telling = None;
+            loop {
+                let check =
+                    Check::Replicas { seen: evidence(holdings(&stores, target, &owed).await)? };
+                match play.harness.read(|record| checks::judge(record, &check)).verdict {
+                    Verdict::Pass => return anyhow::Ok(check),
+                    Verdict::Fail => telling = Some(check.clone()),
+                    Verdict::Inconclusive => {}
+                }
+                if Instant::now() >= deadline {
+                    return Ok(telling.unwrap_or(check));
+                }
+                sleep(Duration::from_secs(2)).await;
+            }
+        };
+        Ok(vec![progress::during(&format!("asking each member of \"{target}\""), ask).await?])
+    }
+}
+
+async fn holdings(
+    stores: &StoreClient,
+    target: &str,
+    owed: &[(Traffic, u64)],
+) -> Result<Vec<Holding>> {
+    let access = stores.access(target).await?;
+    // A primary does not know of a standby that is not connected. One under a fault is a member too.
+    let unaware = StoreClient { lost: Lost::new(), ..stores.clone() };
+    let standbys = match access.target.can(Ability::Standbys) {
+        true => unaware.describe(target).await?.standbys(),
+        false => None,
+    };
+    let mut copies: Copies = stores.agent.call(&Request::Replicas { access }).await?;
+    let expected = standbys.map_or(0, |seen| seen.members.len()).max(copies.len());
+    copies.resize(expected, ("a standby".into(), Err("it is not connected".into())));
+    let pods = stores.members().neighbours(target).await?;
+    let holding = |(name, copy): (String, Result<BTreeMap<_, _>, String>)| {
+        let read_back = |(traffic, writes): &(Traffic, u64)| {
+            let found =
+                copy.as_ref().map(|copy| copy.get(&traffic.id).cloned().unwrap_or_default());
+            let found = found.map_err(String::clone);
+            ReadBack { traffic: traffic.id, writes: *writes, found, missing: None }
+        };
+        let member = find(&pods, &name, Some(&name)).map_or(name.clone(), full_name);
+        Holding { member, read_backs: owed.iter().map(read_back).collect() }
+    };
+    Ok(copies.into_iter().map(holding).collect())
+}

@@ -1,0 +1,290 @@
+//! A scenario's clients: their agents, their traffic and its baseline, and their scratch areas.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use futures::future::{join_all, try_join_all};
+use tokio::time::{Instant, timeout};
+
+use super::disturbances::Damage;
+use super::fleet::{Fleet, Load};
+use super::harness::Harness;
+use super::health;
+use super::stores::StoreClient;
+use crate::cluster::error::{BadInput, NoEvidence};
+use crate::cluster::host::{clock, progress};
+use crate::faults::{Journal, Undo};
+use crate::model::checks;
+use crate::model::history::{Event, Millis, Traffic};
+use crate::model::judge::Verdict;
+use crate::plan::sentences::Step;
+use crate::plan::targets::Work;
+use crate::targets::agents::Agent;
+use crate::targets::prober::pairing::Pairing;
+use crate::targets::prober::protocol::Access;
+use crate::targets::prober::refusal::{NoEntry, NotShown};
+
+/// How long every target must have served without a failure before the first fault.
+const BASELINE: Millis = 3_000;
+
+/// All of a scenario that runs in agents.
+pub struct Clients {
+    harness: Rc<Harness>,
+    /// Started by the first step that needs an agent.
+    pub fleet: Option<Fleet>,
+    /// How many agents to start at most.
+    wanted: usize,
+    /// Tells this scenario's scratch areas from any other's.
+    pub nonce: u32,
+    /// When the last set-up ended or traffic began. The baseline starts here.
+    pub calm_since: Millis,
+    /// How many traffics a baseline has seen healthy.
+    baselined: usize,
+}
+
+impl Clients {
+    pub fn for_steps(harness: Rc<Harness>, steps: &[Step]) -> Self {
+        // Without traffic, the control plane's agent can do all the asking.
+        let probes = steps.iter().any(|step| matches!(step, Step::Traffic { .. }));
+        let wanted = if probes || !harness.cluster().is_own { usize::MAX } else { 1 };
+        Self {
+            harness,
+            fleet: None,
+            wanted,
+            nonce: fastrand::u32(..),
+            calm_since: clock::now(),
+            baselined: 0,
+        }
+    }
+
+    /// Starts the agents, unless they run already.
+    pub async fn ensure_agents(&mut self, journal: &mut Journal, damage: &Damage) -> Result<()> {
+        if self.fleet.is_none() {
+            journal.note_set_up(Undo::RemoveAgents).await?;
+            let run = &self.harness.run;
+            let launch = self.harness.bed.start_agents(self.wanted, &damage.lost);
+            let agents = run.recorder.overhead(launch).await?;
+            self.fleet = Some(Fleet::new(agents, &run.recorder, &run.config));
+        }
+        Ok(())
+    }
+
+    pub fn agents(&self) -> impl Iterator<Item = &Agent> {
+        self.fleet.iter().flat_map(|fleet| &fleet.agents)
+    }
+
+    /// An agent that is outside every fault or, failing that, one whose node still works.
+    fn agent(&self, damage: &Damage) -> Result<&Agent> {
+        let agents = self.agents().filter(|agent| !damage.lost.contains(&agent.node));
+        agents
+            .min_by_key(|agent| damage.inside.contains(&agent.node))
+            .context(NoEvidence("no agent is outside the fault".into()))
+    }
+
+    /// Starts traffic. With `writes`, it starts those first, and `work` reads them.
+    pub async fn start(
+        &mut self,
+        access: Access,
+        (work, writes): (&Work, Option<&Work>),
+        journal: &mut Journal,
+        damage: &Damage,
+    ) -> Result<()> {
+        let fleet = self.fleet()?;
+        let (target, paired) = (access.name.clone(), fleet.paired());
+        let health_check = *work == Work::Request && {
+            let pods = self.harness.members().pods(&target).await.unwrap_or_default();
+            health::is_check(access.target.settings.path(), &pods)
+        };
+        let load = |work: &Work, pairing| Load {
+            access: access.clone(),
+            work: work.clone(),
+            pairing,
+            health_check,
+        };
+        // The same sentence in a background and in a scenario must not double the load.
+        let loads = match writes {
+            None if fleet.works(&target).contains(work) => Vec::new(),
+            None => vec![load(work, None)],
+            Some(_) if paired.iter().any(|(one, its)| one.target == target && its == work) => {
+                Vec::new()
+            }
+            Some(writes) => vec![
+                load(writes, Some(Pairing::Writer { read_level: work.level().map(String::from) })),
+                load(work, Some(Pairing::Reader { target })),
+            ],
+        };
+        for load in loads {
+            self.start_one(load, journal, damage).await?;
+        }
+        Ok(())
+    }
+
+    async fn start_one(
+        &mut self,
+        load: Load,
+        journal: &mut Journal,
+        damage: &Damage,
+    ) -> Result<()> {
+        let Load { access, work, .. } = &load;
+        let target = &access.name;
+        let undo = Undo::RemoveScratch { target: target.clone(), scratch: access.scratch.clone() };
+        if *work != Work::Request {
+            journal.note_set_up(undo.clone()).await?;
+        }
+        let outside = self.agents().filter(|agent| !damage.inside.contains(&agent.node));
+        let outside = Vec::from_iter(outside.cloned());
+        let patience = self.harness.config().back_within();
+        let fleet = self.fleet.as_mut().context("no agent runs")?;
+        let start = async {
+            let (first, rest) = (outside.split_at_checked(1))
+                .context(NoEvidence("no agent is outside the fault".into()))?;
+            // The first one makes the scratch area that the others find.
+            start_patiently(fleet, first, &load, patience).await?;
+            start_patiently(fleet, rest, &load, patience).await
+        };
+        let started = progress::during(&format!("connecting to \"{target}\""), start).await;
+        if let Err(refusal) = &started
+            && *work != Work::Request
+            && fleet.works(target).iter().all(|earlier| *earlier == Work::Request)
+            && self.was_never_let_in(access.clone(), refusal, damage).await
+        {
+            journal.strike(|entry| entry.undo == undo).await?;
+        }
+        started?;
+        let starts = self.traffic().into_iter().map(|traffic| traffic.schedule.start);
+        self.calm_since = starts.fold(self.calm_since, Millis::max);
+        Ok(())
+    }
+
+    /// Gives the zones of these healed nodes their clients back. The agents on the `dead` ones are
+    /// started anew.
+    pub async fn rejoin(&mut self, nodes: &[String], dead: &[String]) -> Result<()> {
+        let Some(fleet) = &mut self.fleet else { return Ok(()) };
+        let ended = fleet.agents.iter().filter(|agent| dead.contains(&agent.node));
+        for agent in try_join_all(ended.map(|agent| self.harness.bed.replace(agent))).await? {
+            fleet.enlist(agent).await;
+        }
+        fleet.rejoin(nodes).await
+    }
+
+    /// Whether a store is out of reach, or refuses us outright. Then it has no scratch area of ours,
+    /// and no heal could ever get in to look for one.
+    async fn was_never_let_in(
+        &self,
+        access: Access,
+        refusal: &anyhow::Error,
+        damage: &Damage,
+    ) -> bool {
+        if refusal.is::<NoEntry>() {
+            return true;
+        }
+        // A login may be good for connecting, and for nothing else.
+        let Some(agent) = self.agent(damage).ok().filter(|_| refusal.is::<BadInput>()) else {
+            return false;
+        };
+        agent.remove_scratch(access).await.is_err_and(|again| again.is::<BadInput>())
+    }
+
+    pub fn traffic(&self) -> Vec<Traffic> {
+        self.fleet.as_ref().map(Fleet::traffic).unwrap_or_default()
+    }
+
+    pub fn fleet(&self) -> Result<&Fleet> {
+        self.fleet.as_ref().context("no agent runs")
+    }
+
+    pub fn stores(&self, damage: &Damage) -> Result<StoreClient> {
+        let (bed, agent) = (self.harness.bed.clone(), self.agent(damage)?.clone());
+        Ok(StoreClient { bed, agent, nonce: Some(self.nonce), lost: damage.lost.clone() })
+    }
+
+    /// If any traffic is new, makes sure that all is healthy. If it is not, no fault is done.
+    pub async fn take_baseline(&mut self, damage: &Damage) -> Result<()> {
+        let begun = self.traffic().iter().filter(|traffic| !traffic.rejoined).count();
+        let is_new = std::mem::replace(&mut self.baselined, begun) < begun;
+        let Some(fleet) = self.fleet.as_ref().filter(|_| is_new) else { return Ok(()) };
+        let during = self.calm_since..clock::now().max(self.calm_since + BASELINE);
+        tokio::time::sleep(clock::until(during.end)).await;
+        fleet.catch_up(during.end, |traffic| !damage.inside.contains(&traffic.node)).await;
+        let judgement = self.harness.read(|record| checks::baseline(record, &during));
+        self.harness.record(Event::Baseline { during });
+        if judgement.verdict != Verdict::Pass {
+            bail!(NoEvidence(judgement.detail));
+        }
+        Ok(())
+    }
+
+    /// Fails if an agent says that its traffic did not test what it was meant to.
+    pub async fn stop(&self, at: Millis, damage: &Damage) -> Result<()> {
+        let Some(fleet) = self.fleet.as_ref().filter(|fleet| !fleet.traffic().is_empty()) else {
+            return Ok(());
+        };
+        let Damage { lost, inside, unheard, .. } = damage;
+        let stop = async |agent: &Agent| {
+            agent
+                .link(lost.contains(&agent.node) || inside.contains(&agent.node))
+                .await
+                .ok()?
+                .stop(at)
+                .await
+        };
+        let reachable = fleet.agents.iter().filter(|agent| !unheard.contains(&agent.node));
+        // One that does not answer leaves a gap, which the judges report.
+        let limit = Duration::from_secs(15);
+        let answers = join_all(reachable.map(|agent| timeout(limit, stop(agent)))).await;
+        fleet.catch_up(at, |traffic| !unheard.contains(&traffic.node)).await;
+        answers.into_iter().flatten().flatten().next().map_or(Ok(()), |why| bail!(NoEvidence(why)))
+    }
+
+    /// After the last heal: lets go of agents that have ended, and stops those that were frozen,
+    /// which have missed the end of the traffic and would write on.
+    pub async fn round_up(&mut self, damage: &Damage) {
+        if let Ok(agent) = self.agent(damage)
+            && agent.process.is_gone().await
+        {
+            self.fleet = None;
+        }
+        let stop = async |agent: &Agent| agent.link(true).await.ok()?.stop(clock::now()).await;
+        let woken = self.agents().filter(|agent| damage.frozen.contains(&agent.node));
+        join_all(woken.map(|agent| timeout(Duration::from_secs(5), stop(agent)))).await;
+    }
+
+    /// What these agents cannot remove stays in the journal, whose undo starts a new one.
+    pub async fn remove_scratch(&self, journal: &mut Journal, damage: &Damage) -> Result<()> {
+        let areas = journal.entries().iter().filter_map(|entry| match &entry.undo {
+            Undo::RemoveScratch { target, .. } => Some((target, entry)),
+            _ => None,
+        });
+        let remove = async |target: &str| {
+            let stores = self.stores(damage)?;
+            stores.agent.remove_scratch(stores.access(target).await?).await
+        };
+        let removals = join_all(
+            areas.map(async |(target, entry)| remove(target).await.ok().map(|()| entry.clone())),
+        );
+        let removals = progress::during("removing the probes' data", removals);
+        let removed = self.harness.run.recorder.overhead(removals).await;
+        journal.strike(|entry| removed.iter().flatten().any(|done| done == entry)).await
+    }
+}
+
+/// An application may take a while to show a write. One that never does has a wrong `read`.
+async fn start_patiently(
+    fleet: &mut Fleet,
+    agents: &[Agent],
+    load: &Load,
+    limit: Duration,
+) -> Result<()> {
+    let began = Instant::now();
+    loop {
+        match fleet.start(agents, load).await {
+            Err(error) if error.is::<NotShown>() && began.elapsed() < limit => {}
+            Err(error) if error.is::<NotShown>() => {
+                let limit = humantime::format_duration(limit);
+                bail!(BadInput(format!("{error}, though it has had {limit} (`back_within`)")))
+            }
+            other => return other,
+        }
+    }
+}

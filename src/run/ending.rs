@@ -1,0 +1,201 @@
+//! The end of a scenario: its evidence, and a cluster that is as it was.
+
+use anyhow::{Result, bail};
+use k8s_openapi::api::core::v1::Node;
+use kube::ResourceExt;
+
+use super::play::Play;
+use super::{Update, background, comeback};
+use crate::cluster::error::{Interrupted, StaysBroken, describe};
+use crate::cluster::host::{clock, progress};
+use crate::cluster::{Timeout, explain, nodes};
+use crate::faults::{JournalEntry, Undo};
+use crate::model::history::{Event, Moment, Record, Trouble, TroubleKind};
+use crate::model::judge::{self, Verdict};
+use crate::plan::targets::Ability;
+
+/// Keeps the evidence, watches the heal, ends the traffic and undoes everything. Ctrl-C ends only the
+/// watching. Fails if the run cannot go on.
+pub async fn finish(mut play: Play) -> Result<()> {
+    let (run, harness) = (play.harness.run.clone(), play.harness.clone());
+    let mut traffic_until = clock::now();
+    play.monitors = Default::default();
+    // On a stack that people use, an abort must not wait for our paperwork.
+    let early = if harness.is_halted() { play.heal_quietly().await } else { Ok(()) };
+    let (mut evidence, mut watched) = (None, Ok(()));
+    if comeback::is_due(&play) {
+        // The heal replaces the pods whose state explains a failed step. The logs of an outage that
+        // was allowed can wait, and saving them would take time from the stack that is being watched.
+        if !play.harness.read(has_passed) {
+            evidence = run.recorder.overhead(keep_evidence(&play)).await;
+        } else if !play.changes.lost().is_empty() {
+            play.record_placement(Moment::During).await;
+        }
+        let until = run.interrupt.or(comeback::watch(&mut play)).await;
+        traffic_until = *until.as_ref().unwrap_or(&clock::now());
+        watched = until.map(drop);
+    }
+    let stopped = run.recorder.overhead(async {
+        let stopped = play.clients.stop(traffic_until, &play.damage()).await;
+        if evidence.is_none() {
+            evidence = keep_evidence(&play).await;
+        }
+        stopped
+    });
+    let stopped = stopped.await;
+    if let Err(error) = &watched {
+        play.trouble = Some(play.trouble_of(error).await);
+    }
+    let cleaned = early.and(clean_up(&mut play).await);
+    let (cleaned, stopped) = match watched {
+        Err(error) if error.is::<StaysBroken>() => {
+            (cleaned.or_else(unless_broken).and(Err(error)), stopped)
+        }
+        watched => (cleaned, watched.and(stopped)),
+    };
+    let trouble = match (&cleaned, &stopped) {
+        (Ok(()), Ok(())) => None,
+        (Ok(()), Err(error)) => Some(play.trouble_of(error).await),
+        (Err(error), _) if error.is::<StaysBroken>() => Some(play.trouble_of(error).await),
+        (Err(error), _) => {
+            Some(Trouble { kind: TroubleKind::Harness, ..play.trouble_of(error).await })
+        }
+    };
+    play.harness.record(Event::ScenarioEnded { traffic_until, evidence, trouble: trouble.clone() });
+    (run.listener)(Update::Ended(&run.recorder.read(judge::scenario)));
+    if trouble.as_ref().is_some_and(|trouble| trouble.kind == TroubleKind::Stack) {
+        let name = &play.script.plan.info.name;
+        bail!(StaysBroken(format!(
+            "the run stopped at \"{name}\", because the stack stays broken"
+        )));
+    }
+    if trouble.iter().chain(&play.trouble).any(|trouble| trouble.kind == TroubleKind::Harness) {
+        bail!(
+            "the run stopped at \"{}\", because the harness or its environment broke",
+            play.script.plan.info.name
+        );
+    }
+    Ok(run.interrupt.check()?)
+}
+
+/// That the stack stays broken need be said only once.
+fn unless_broken(error: anyhow::Error) -> Result<()> {
+    if error.is::<StaysBroken>() { Ok(()) } else { Err(error) }
+}
+
+fn has_passed(record: &Record) -> bool {
+    (0..record.steps.len()).all(|step| judge::step(record, step).verdict == Verdict::Pass)
+}
+
+async fn keep_evidence(play: &Play) -> Option<String> {
+    let is_healed = play.changes.lost().is_empty();
+    play.record_placement(if is_healed { Moment::After } else { Moment::During }).await;
+    save_evidence(play).await
+}
+
+/// Keeps events, pod states and logs if a step did not pass or a probe failed, and returns their folder.
+async fn save_evidence(play: &Play) -> Option<String> {
+    // A search has hundreds of trials with an outage that its promise allows.
+    let has_outage = play.script.note.is_none()
+        && play.harness.read(|record| {
+            record.traffic.values().any(|series| !series.failures(&(0..u64::MAX)).is_empty())
+        });
+    let is_clean = !has_outage && play.harness.read(has_passed);
+    if is_clean || play.harness.run.interrupt.check().is_err() {
+        return None;
+    }
+    background::values(&play.harness).await;
+    let folder = play.evidence_folder();
+    let dir = play.harness.run.out.join(&folder);
+    match explain::save_evidence(play.harness.cluster(), &dir).await {
+        Ok(()) => Some(folder),
+        Err(error) => {
+            progress::say(&format!("warning: could not keep the evidence: {error}"));
+            None
+        }
+    }
+}
+
+/// Turns an error after a heal into the stack's own failure, if the cluster is sound and a wait
+/// for the stack runs out. Any other error may be ours, and the stack gets its time to show that.
+pub async fn blame_the_stack(play: &Play, result: Result<()>) -> Result<()> {
+    let Err(error) = result else { return Ok(()) };
+    if play.disturbances.faults.is_empty() || error.is::<Interrupted>() || error.is::<StaysBroken>()
+    {
+        return Err(error);
+    }
+    let (cluster, lost) = (play.harness.cluster(), play.changes.lost());
+    let error = match error.is::<Timeout>() || !lost.is_empty() {
+        true => error,
+        false => {
+            let limit = play.harness.config().back_within();
+            let waited = play.harness.run.interrupt.or(cluster.until_ready(limit)).await;
+            waited.err().filter(|late| late.is::<Timeout>()).unwrap_or(error)
+        }
+    };
+    let is_back = |node: &Node| nodes::is_ready(node) || lost.contains(&node.name_any());
+    match cluster.nodes().await {
+        Ok(nodes) if error.is::<Timeout>() && nodes.all.iter().all(is_back) => {
+            bail!(StaysBroken(format!("the stack did not come back: {}", describe(&error))))
+        }
+        _ => Err(error),
+    }
+}
+
+async fn clean_up(play: &mut Play) -> Result<()> {
+    let (run, harness) = (play.harness.run.clone(), play.harness.clone());
+    let healed = play.heal_quietly().await;
+    let uninstalls = play.changes.owns_the_install();
+    // A fresh install need not be whole to be removed, so the probes' data waits until it has gone.
+    let whole = if uninstalls { Ok(()) } else { remove_scratch(play).await };
+    let whole = blame_the_stack(play, whole).await;
+    play.clients.fleet = None;
+    // A cluster of ours is deployed again from the config, which also runs the chart's hooks.
+    // There, a rollback is only for the heal after a crash.
+    let redeploys = |entry: &JournalEntry| {
+        harness.cluster().is_own && matches!(entry.undo, Undo::RollBack { .. })
+    };
+    let waits = |entry: &JournalEntry| redeploys(entry) || (uninstalls && entry.is_scratch());
+    let undone = play.changes.journal.undo(|entry| !waits(entry)).await;
+    healed.and(whole)?;
+    blame_the_stack(play, undone).await?;
+    if uninstalls {
+        harness.needs_deploying();
+        remove_surviving_scratch(play).await?;
+    } else if is_given_up(play) {
+        bail!(StaysBroken("the stack did not come back".into()));
+    } else if harness.is_deployed() {
+        blame_the_stack(play, harness.settle().await).await?;
+    }
+    play.changes.journal.strike(redeploys).await?;
+    // On anybody else's cluster, pods that are left bunched may be just what they need to see.
+    if harness.cluster().is_own && harness.is_deployed() && run.interrupt.check().is_ok() {
+        let layout = std::mem::take(&mut play.changes.layout);
+        play.changes.injector().restore(&layout).await?;
+    }
+    Ok(())
+}
+
+/// A stack that has been waited for in vain is not waited for a second time.
+fn is_given_up(play: &Play) -> bool {
+    play.trouble.as_ref().is_some_and(|trouble| trouble.kind == TroubleKind::Stack)
+}
+
+/// Waits for the stores to be whole after a fault, and removes the probes' data from them.
+async fn remove_scratch(play: &mut Play) -> Result<()> {
+    let damage = play.damage();
+    play.clients.round_up(&damage).await;
+    if play.disturbances.unsettled && !is_given_up(play) {
+        play.until_stores_are_whole().await?;
+    }
+    play.clients.remove_scratch(&mut play.changes.journal, &damage).await
+}
+
+/// After a release has been removed: a store that was part of it has taken its scratch area along,
+/// and any other still has one.
+async fn remove_surviving_scratch(play: &mut Play) -> Result<()> {
+    let stores = play.harness.members().deployed(Ability::Writes).await?;
+    let went = |entry: &JournalEntry| matches!(&entry.undo, Undo::RemoveScratch { target, .. } if !stores.contains(target));
+    play.changes.journal.strike(went).await?;
+    play.changes.journal.undo(JournalEntry::is_scratch).await
+}

@@ -1,0 +1,303 @@
+//! A scenario's agents, and their traffic.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::future::try_join_all;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use super::collector::{Collector, Ledger, Line};
+use super::disturbances::Damage;
+use super::recorder::Recorder;
+use crate::cluster::host::{clock, progress};
+use crate::model::history::{Event, Millis, Operation, Traffic};
+use crate::model::judge::{LOWEST_RATE, SURE_RATE};
+use crate::plan::config::Config;
+use crate::plan::targets::Work;
+use crate::targets::agents::Agent;
+use crate::targets::prober::pairing::Pairing;
+use crate::targets::prober::protocol::{Access, Part, Request, Started, TOP_RATE};
+
+/// How long a record may be late, on top of a probe's timeout: an API server can restart in it.
+const CATCH_UP: Duration = Duration::from_secs(90);
+/// While probes fail or hang, an agent speeds up to at most so many times its rate.
+const MOST_HASTE: u32 = 4;
+
+/// The agents of one scenario.
+pub struct Fleet {
+    pub agents: Vec<Agent>,
+    recorder: Recorder,
+    config: Arc<Config>,
+    ledger: watch::Sender<Ledger>,
+    /// Makes the collectors fetch now.
+    hurry: watch::Sender<()>,
+    /// By node. Dropping one ends it.
+    collectors: BTreeMap<String, JoinSet<()>>,
+    /// What has been started, each with the id of its first traffic.
+    loads: Vec<(usize, Load)>,
+}
+
+/// What every agent is to do to one target.
+#[derive(Clone)]
+pub struct Load {
+    pub access: Access,
+    pub work: Work,
+    pub pairing: Option<Pairing>,
+    pub health_check: bool,
+}
+
+impl Fleet {
+    pub fn new(agents: Vec<Agent>, recorder: &Recorder, config: &Arc<Config>) -> Self {
+        let mut fleet = Self {
+            agents: agents.clone(),
+            recorder: recorder.clone(),
+            config: config.clone(),
+            ledger: watch::Sender::default(),
+            hurry: watch::Sender::new(()),
+            collectors: BTreeMap::new(),
+            loads: Vec::new(),
+        };
+        agents.into_iter().for_each(|agent| fleet.collect_from(agent));
+        fleet
+    }
+
+    fn collect_from(&mut self, agent: Agent) {
+        let (node, mut task) = (agent.node.clone(), JoinSet::new());
+        let shared = (self.recorder.clone(), self.config.clone());
+        task.spawn(
+            Collector::new(agent, shared, self.ledger.clone(), self.hurry.subscribe()).run(),
+        );
+        self.collectors.insert(node, task);
+    }
+
+    /// Takes an agent in the place of the one that its node had.
+    pub async fn enlist(&mut self, agent: Agent) {
+        if let Some(mut old) = self.collectors.remove(&agent.node) {
+            old.shutdown().await;
+        }
+        let places = self.agents.iter_mut().filter(|old| old.node == agent.node);
+        places.for_each(|old| *old = agent.clone());
+        self.collect_from(agent);
+    }
+
+    pub fn traffic(&self) -> Vec<Traffic> {
+        self.ledger.borrow().lines.iter().map(|line| line.traffic.clone()).collect()
+    }
+
+    /// What each traffic of a target does, by traffic id.
+    pub fn works(&self, target: &str) -> Vec<Work> {
+        let ledger = self.ledger.borrow();
+        let own = ledger.lines.iter().filter(|line| line.traffic.target == target);
+        own.map(|line| line.work.clone()).collect()
+    }
+
+    /// The traffic of every `takes writes and reads`, each with what it does.
+    pub fn paired(&self) -> Vec<(Traffic, Work)> {
+        let ledger = self.ledger.borrow();
+        let paired = ledger.lines.iter().filter(|line| line.is_paired);
+        paired.map(|line| (line.traffic.clone(), line.work.clone())).collect()
+    }
+
+    pub fn clocks(&self) -> BTreeMap<String, Range<Millis>> {
+        self.ledger.borrow().clocks.clone()
+    }
+
+    /// The level at which a traffic works.
+    pub fn level(&self, traffic: usize) -> Option<String> {
+        self.ledger.borrow().lines.get(traffic)?.work.level().map(String::from)
+    }
+
+    /// Waits for the probes before `at`, and returns each traffic with how many of them a judge must have.
+    /// An agent that has stopped took its last moments with it. One that is only cut off may be getting
+    /// answers, so its whole record is needed.
+    pub async fn owed(&self, at: Millis, damage: &Damage) -> Vec<(Traffic, u64)> {
+        self.catch_up(at, |traffic| !damage.unheard.contains(&traffic.node)).await;
+        let count = |line: &Line| match line.has_died || damage.frozen.contains(&line.traffic.node)
+        {
+            true => line.next,
+            false => line.timetable.count_before(at),
+        };
+        self.ledger.borrow().lines.iter().map(|line| (line.traffic.clone(), count(line))).collect()
+    }
+
+    pub async fn owed_writes(&self, damage: &Damage) -> Vec<(Traffic, u64)> {
+        let mut all = self.owed(clock::now(), damage).await;
+        all.retain(|(traffic, _)| matches!(traffic.operation, Operation::Write(_)));
+        all
+    }
+
+    /// The agents on these nodes end with them.
+    pub fn note_deaths(&self, nodes: &[String]) {
+        self.ledger.send_modify(|ledger| {
+            for node in nodes {
+                ledger.lines_on(node).for_each(|line| line.has_died = true);
+            }
+        });
+    }
+
+    /// These nodes have been healed.
+    pub fn note_healed(&self, nodes: &[String]) {
+        self.ledger.send_modify(|ledger| {
+            for node in nodes {
+                ledger.lines_on(node).for_each(|line| line.served = clock::now());
+            }
+        });
+    }
+
+    /// Starts traffic from these agents, all at once.
+    pub async fn start(&mut self, agents: &[Agent], load: &Load) -> Result<()> {
+        let first = self.ledger.borrow().lines.len();
+        self.start_all(agents.iter().map(|agent| (agent, load, None))).await?;
+        if !self.loads.iter().any(|(id, _)| self.ledger.borrow().lines[*id].does(load)) {
+            self.loads.push((first, load.clone()));
+        }
+        Ok(())
+    }
+
+    /// Starts all the traffic that the agents on these nodes lack, since it ended with an earlier
+    /// agent or began while they were inside a fault.
+    pub async fn rejoin(&self, nodes: &[String]) -> Result<()> {
+        let lacks = |(agent, load, _): &(&Agent, &Load, _)| {
+            let lines = &self.ledger.borrow().lines;
+            !lines
+                .iter()
+                .any(|line| line.traffic.node == agent.node && !line.has_died && line.does(load))
+        };
+        let agents = self.agents.iter().filter(|agent| nodes.contains(&agent.node));
+        let all = agents
+            .flat_map(|agent| self.loads.iter().map(move |(id, load)| (agent, load, Some(*id))));
+        self.start_all(all.filter(lacks)).await
+    }
+
+    async fn start_all(
+        &self,
+        all: impl Iterator<Item = (&Agent, &Load, Option<usize>)>,
+    ) -> Result<()> {
+        let first = self.ledger.borrow().lines.len();
+        let start = async |(id, (agent, load, rejoins))| {
+            anyhow::Ok((self.start_one(id, agent, load, rejoins).await?, load))
+        };
+        for (traffic, load) in try_join_all((first..).zip(all).map(start)).await? {
+            self.recorder.record(Event::TrafficStarted(traffic.clone()));
+            let line = Line {
+                timetable: traffic.schedule.into(),
+                work: load.work.clone(),
+                is_paired: load.pairing.is_some(),
+                next: 0,
+                served: traffic.schedule.start,
+                is_gone: false,
+                has_died: false,
+                traffic,
+            };
+            self.ledger.send_modify(|ledger| ledger.lines.push(line));
+        }
+        Ok(())
+    }
+
+    async fn start_one(
+        &self,
+        id: usize,
+        agent: &Agent,
+        load: &Load,
+        rejoins: Option<usize>,
+    ) -> Result<Traffic> {
+        let Load { mut access, work, pairing, health_check } = load.clone();
+        let (target, operation) = (access.name.clone(), work.operation());
+        let is_own = self.agents.iter().any(|agent| agent.is_extra);
+        if is_own {
+            access.target.rate = share(access.target.rate, self.agents.len(), operation);
+        }
+        // On anybody else's cluster, a reader that is cut off could not learn of a writer's new rate.
+        let is_steady = !is_own && matches!(pairing, Some(Pairing::Writer { .. }));
+        let top_rate = if is_steady { 0 } else { TOP_RATE.min(access.target.rate * MOST_HASTE) };
+        let (timeout_ms, level) =
+            (access.target.timeout.as_millis().try_into()?, work.other_level());
+        let (level, part) = (
+            level.map(String::from),
+            Part { pairing, top_rate, is_extra: agent.is_extra, rejoins },
+        );
+        let Started { schedule, client } =
+            agent.call(&Request::Start { traffic: id, access, work, part }).await?;
+        let client = rejoins
+            .map_or(client, |first| self.ledger.borrow().lines[first].traffic.client.clone());
+        let (node, zone, rejoined) = (agent.node.clone(), agent.zone.clone(), rejoins.is_some());
+        Ok(Traffic {
+            id,
+            target,
+            operation,
+            level,
+            node,
+            zone,
+            schedule,
+            timeout_ms,
+            client,
+            rejoined,
+            health_check,
+        })
+    }
+
+    /// Waits until the history has the chosen traffic's probes that were due before `at`. If they
+    /// never come, that is a gap, and the judges will say so.
+    pub async fn catch_up(&self, at: Millis, chosen: impl Fn(&Traffic) -> bool) {
+        let slowest = self.traffic().iter().map(|traffic| traffic.timeout_ms).max().unwrap_or(0);
+        let limit = clock::until(at + Millis::from(slowest)) + CATCH_UP;
+        self.hurry.send_replace(());
+        let mut ledger = self.ledger.subscribe();
+        let complete = ledger.wait_for(|ledger| {
+            let mut awaited = ledger
+                .lines
+                .iter()
+                .filter(|line| chosen(&line.traffic) && !line.is_gone && !line.has_died);
+            awaited.all(|line| line.next >= line.timetable.count_before(at))
+        });
+        drop(progress::during("waiting for the agents' records", timeout(limit, complete)).await);
+    }
+
+    /// Ends, with the reason, when the config's abort condition is met.
+    pub fn abort(&self) -> impl Future<Output = String> + use<> {
+        let mut ledger = self.ledger.subscribe();
+        async move {
+            let reason = ledger
+                .wait_for(|ledger| ledger.abort.is_some())
+                .await
+                .ok()
+                .and_then(|ledger| ledger.abort.clone());
+            match reason {
+                Some(reason) => reason,
+                None => std::future::pending().await,
+            }
+        }
+    }
+}
+
+impl Line {
+    fn does(&self, load: &Load) -> bool {
+        let own = (&self.traffic.target, &self.work, self.is_paired);
+        own == (&load.access.name, &load.work, load.pairing.is_some())
+    }
+}
+
+/// One agent's share of a rate on a cluster of ours, where all nodes live on one machine. Requests
+/// are cheap, so each agent makes enough to see a brief failure. A store's probes are dear, and each
+/// makes only so many that it notices an outage in time to speed up.
+fn share(rate: u32, agents: usize, operation: Operation) -> u32 {
+    let least = if operation == Operation::Request { SURE_RATE } else { LOWEST_RATE };
+    (rate / agents as u32).max(least).min(rate)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_share_has_a_floor_and_is_never_above_the_targets_rate() {
+        let shares = |operation| [200, 50, 10, 1].map(|rate| share(rate, 4, operation));
+        assert_eq!(shares(Operation::Request), [50, 17, 10, 1]);
+        assert_eq!(shares(Operation::Write(None)), [50, 12, 5, 1]);
+    }
+}

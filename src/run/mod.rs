@@ -1,0 +1,48 @@
+//! Plays a scenario on a [`Testbed`](crate::faults::Testbed), and records all that happens.
+
+mod background;
+mod changes;
+pub mod checks;
+mod clients;
+mod collector;
+mod comeback;
+mod cucumber_runner;
+mod disturbances;
+mod ending;
+mod fleet;
+mod harness;
+mod heal;
+mod health;
+mod hold;
+mod monitors;
+mod offset;
+mod play;
+pub mod preflight;
+pub mod preview;
+pub mod provision;
+mod recorder;
+mod runner;
+mod script;
+mod steps;
+pub mod stores;
+mod window;
+
+use std::sync::LazyLock;
+
+use crate::faults::FAULTS;
+use crate::plan::Vocabulary;
+use crate::targets::KINDS;
+pub use harness::Harness;
+pub use heal::heal;
+pub use recorder::Recorder;
+pub use runner::*;
+pub use script::{AtHole, Script};
+
+/// The lists of targets, faults and checks, for the rooms below them.
+pub fn vocabulary() -> &'static Vocabulary {
+    static ALL: LazyLock<Vocabulary> = LazyLock::new(|| {
+        let kinds = KINDS.iter().map(|kind| &kind.plan).collect();
+        Vocabulary::new(kinds, FAULTS.iter().map(|fault| &fault.action).collect(), checks::CHECKS)
+    });
+    &ALL
+}

@@ -1,0 +1,39 @@
+//! What is to be played. It is plain data, which need not have come from a file.
+
+use std::rc::Rc;
+
+use anyhow::Result;
+use fastrand::Rng;
+use futures::future::LocalBoxFuture;
+
+use crate::audit;
+use crate::cluster::host::fingerprint;
+use crate::faults::Testbed;
+use crate::model::history::Explored;
+use crate::plan::Scenario;
+
+pub type AtHole =
+    Box<dyn FnOnce(Rc<Testbed>, Option<audit::Stores>) -> LocalBoxFuture<'static, Result<()>>>;
+
+/// A scenario, with all that decides whom its faults hit.
+pub struct Script {
+    pub plan: Scenario,
+    /// What `this zone` or `this node` means.
+    pub this: Option<String>,
+    pub rng: Rng,
+    /// What it is to a search.
+    pub note: Option<Explored>,
+    /// What a search does at a hole that it has left empty, with what the stores say of themselves.
+    pub at_hole: Option<AtHole>,
+}
+
+impl Script {
+    /// Its choices are the same whichever other scenarios run, so `--seed` repeats it under any filter.
+    pub fn new(plan: Scenario, this: Option<String>, seed: u64) -> Self {
+        let info = &plan.info;
+        let hash =
+            fingerprint([&seed.to_string(), &info.feature, &info.name, &info.round.to_string()]);
+        let rng = Rng::with_seed(u64::from_str_radix(&hash, 16).unwrap_or(seed));
+        Self { rng, plan, this, note: None, at_hole: None }
+    }
+}

@@ -1,0 +1,105 @@
+//! The step that does a fault to its victims.
+
+use anyhow::Result;
+
+use crate::cluster::full_name;
+use crate::faults::Order;
+use crate::faults::guards::Situation;
+use crate::faults::tools::disk;
+use crate::faults::victims::{Candidates, Victims};
+use crate::model::history::{Fault, Impact};
+use crate::plan::faults::{Data, FaultType};
+use crate::plan::sentences::{Dose, Pick, Victim};
+use crate::run::play::Play;
+use crate::run::{FAULTS, preflight, stores};
+
+/// `near` is the other end, if this is the far end of a link. For a member of a store, it also says
+/// what that member did.
+pub async fn choose(
+    play: &mut Play,
+    victim: &Victim,
+    near: Option<&Victims>,
+) -> Result<(Victims, Option<String>)> {
+    let (pods, role) = match &victim.pick {
+        Pick::Member { target, role } => {
+            let (pods, role) = stores::holders(&play.stores().await?, target, role).await?;
+            (pods, Some(role))
+        }
+        _ => (preflight::pods_for(play.harness.cluster(), victim).await?, None),
+    };
+    let earlier = play.disturbances.faults.iter().map(|done| &done.fault);
+    let hit = earlier.flat_map(|fault| fault.nodes.iter().chain(&fault.peers)).cloned().collect();
+    let (nodes, lost) = (play.harness.cluster().nodes().await?, play.changes.lost());
+    let this = play.script.this.as_deref();
+    let candidates = Candidates { nodes: &nodes, pods: &pods, this, hit: &hit, lost: &lost };
+    let victims = match near {
+        Some(near) => candidates.choose_peer(victim, near, &mut play.script.rng)?,
+        None => candidates.choose(victim, &mut play.script.rng)?,
+    };
+    Ok((victims, role))
+}
+
+pub async fn inject(
+    play: &mut Play,
+    (victim, peer): (Victim, Option<Victim>),
+    action: &'static FaultType,
+    dose: Dose,
+) -> Result<()> {
+    let (victims, role) = choose(play, &victim, None).await?;
+    let (peers, peer_role) = match &peer {
+        Some(peer) => {
+            choose(play, peer, Some(&victims)).await.map(|(far, role)| (Some(far), role))?
+        }
+        None => (None, None),
+    };
+    let (id, earlier) = (play.disturbances.faults.len(), play.changes.journal.entries().len());
+    let order = Order { id, action, dose, peers, earlier };
+    expect_allowed(play, &victims, &order).await?;
+    play.changes.injector().prepare(&victims, &order).await?;
+    let killed = if action.data == Data::UnsyncedMayGo { &victims.nodes[..] } else { &[] };
+    let spared = disk::spared(play.harness.cluster(), play.harness.config(), killed).await?;
+
+    let done = play.disturbances.begin(Fault {
+        id,
+        action: action.action(),
+        victim: order.words(&victims),
+        nodes: victims.nodes.clone(),
+        pods: victims.pods.iter().map(full_name).collect(),
+        peers: order.peers.iter().flat_map(Victims::names).collect(),
+    });
+    (done.victim, done.peer, done.spared, done.data) = (Some(victim), peer, spared, action.data);
+    if let Some(fleet) = play.clients.fleet.as_ref().filter(|_| action.impact == Impact::Ends) {
+        fleet.note_deaths(&victims.nodes);
+    }
+    play.windows.disturbed(done.at);
+    let mut landing = play.changes.injector().inject(&victims, &order).await?;
+    done.entries = play.changes.journal.entries()[earlier..].to_vec();
+
+    let roles: Vec<_> = role.into_iter().chain(peer_role).collect();
+    if let (Ok(seen), false) = (&mut landing.seen, roles.is_empty()) {
+        *seen += &format!("; it hit {}", roles.join(" and "));
+    }
+    play.disturbances.landed(id, landing)
+}
+
+async fn expect_allowed(play: &Play, victims: &Victims, order: &Order) -> Result<()> {
+    let agents: Vec<_> = play.clients.agents().map(|agent| agent.node.clone()).collect();
+    let standing = play.disturbances.standing(&play.changes.journal);
+    let on_disks = standing.filter(|fault| {
+        FAULTS.iter().any(|one| one.action.name == fault.action.name && one.action.needs_disk())
+    });
+    let mut faulted = play.touched();
+    // A link touches the zones of both its ends.
+    faulted.extend(victims.hosts().chain(victims.nodes.clone()));
+    let cluster = play.harness.cluster();
+    let situation = Situation {
+        nodes: &cluster.nodes().await?,
+        agents: &agents,
+        faulted: &faulted,
+        lost: &play.changes.lost(),
+        bad_disks: &on_disks.flat_map(|fault| fault.nodes.clone()).collect(),
+        max_zones: (!cluster.is_own).then_some(play.harness.config().guards.max_zones),
+    };
+    let mut ends = [victims].into_iter().chain(&order.peers);
+    Ok(ends.try_for_each(|end| situation.allows(end, order.action))?)
+}

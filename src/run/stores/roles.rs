@@ -1,0 +1,117 @@
+//! Which members of a store lead, and which follow.
+
+use std::net::IpAddr;
+
+use anyhow::{Result, bail};
+use k8s_openapi::api::core::v1::Pod;
+
+use super::{StoreClient, find};
+use crate::cluster::error::{BadInput, NoEvidence, listing};
+use crate::cluster::{full_name, pods};
+use crate::model::history::Peer;
+use crate::plan::sentences::Role;
+use crate::targets::Description;
+use crate::targets::prober::protocol::Request;
+
+/// The pods of the members that have this role, and the role in the words of the report.
+pub async fn holders(
+    stores: &StoreClient,
+    target: &str,
+    role: &Role,
+) -> Result<(Vec<Pod>, String)> {
+    let (group, mut peers) = match role {
+        Role::MetaLeader => meta_group(stores, target).await?,
+        _ => {
+            let like = stores.bed.config.targets.get(target).and_then(|one| one.settings.like());
+            group(stores.describe(target).await?, target, role, like)?
+        }
+    };
+    let leads = *role != Role::Follower;
+    peers.retain(|peer| peer.leader == leads);
+    if peers.is_empty() {
+        let role = if leads { "leader" } else { "follower" };
+        bail!(NoEvidence(format!("{group} has no {role} at the moment")));
+    }
+    let role = format!("{} of {group}", if leads { "the leader" } else { "a follower" });
+    let pods = stores.members().neighbours(target).await?;
+    let pod_of = |Peer { name, pod, .. }| {
+        let found = pods.iter().find(|one| Some(full_name(*one)) == pod).cloned();
+        found.ok_or_else(|| {
+            NoEvidence(format!("{role}, {name}, is no pod of its Service's namespace"))
+        })
+    };
+    Ok((peers.into_iter().map(pod_of).collect::<Result<_, _>>()?, role))
+}
+
+/// The group in which a member has this role: its name in words, and its members.
+fn group(
+    description: Description,
+    target: &str,
+    role: &Role,
+    like: Option<&str>,
+) -> Result<(String, Vec<Peer>)> {
+    let (streams, own) = match description {
+        Description::Ring(_) => {
+            bail!(BadInput(format!("\"{target}\" has no leader: its members are equals")))
+        }
+        Description::Voters(voters) => return Ok((format!("\"{target}\""), voters)),
+        Description::Standbys(seen) => return Ok((format!("\"{target}\""), seen.members)),
+        Description::Streams { streams, own } => (streams, own),
+    };
+    let name = match (role, own) {
+        (Role::LeaderOf(stream), _) => stream,
+        (_, Some(own)) => {
+            return Ok((format!("the probes' own stream in \"{target}\""), own.peers));
+        }
+        (_, None) => like.unwrap_or_default(),
+    };
+    let Some(stream) = streams.iter().find(|stream| stream.name == name) else {
+        let known = listing(streams.iter().map(|stream| &stream.name));
+        bail!(BadInput(format!("\"{target}\" has no stream {name}; it has: {known}")));
+    };
+    Ok((format!("the stream {name} in \"{target}\""), stream.peers.clone()))
+}
+
+/// Only its leader is listed.
+async fn meta_group(stores: &StoreClient, target: &str) -> Result<(String, Vec<Peer>)> {
+    let members = stores.members().pods(target).await?;
+    let pods: Vec<IpAddr> =
+        members.iter().flat_map(pods::addresses).flat_map(|address| address.parse()).collect();
+    let request =
+        Request::Ask { access: stores.access(target).await?, question: serde_json::json!(pods) };
+    let name: String = stores.agent.call(&request).await?;
+    let pod = find(&members, &name, None).map(full_name);
+    let leader = Peer { name, pod, leader: true, ..Peer::default() };
+    Ok((format!("the meta group of \"{target}\""), vec![leader]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::history::Stream;
+
+    #[test]
+    fn a_named_stream_is_never_taken_for_the_probes_own() {
+        let stream = |name: &str| {
+            let peers = vec![Peer { name: format!("leader of {name}"), ..Peer::default() }];
+            Stream { name: name.into(), peers, ..Stream::default() }
+        };
+        let of = |role| {
+            let all = Description::Streams {
+                streams: vec![stream("A"), stream("B")],
+                own: Some(stream("own")),
+            };
+            group(all, "bus", &role, Some("A"))
+                .map(|(words, peers)| format!("{words}: {}", peers[0].name))
+        };
+        assert_eq!(of(Role::Leader).unwrap(), r#"the probes' own stream in "bus": leader of own"#);
+        assert_eq!(
+            of(Role::LeaderOf("B".into())).unwrap(),
+            r#"the stream B in "bus": leader of B"#
+        );
+        assert_eq!(
+            of(Role::LeaderOf("C".into())).unwrap_err().to_string(),
+            r#""bus" has no stream C; it has: A, B"#
+        );
+    }
+}

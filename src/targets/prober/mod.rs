@@ -1,0 +1,12 @@
+//! The agent that runs inside the cluster: its calls, its schedule, and what the drivers share.
+
+pub mod agent;
+pub mod copy;
+pub mod haste;
+pub mod net;
+pub mod pairing;
+pub mod protocol;
+pub mod refusal;
+mod rejoin;
+pub mod store;
+pub mod traffic;

@@ -1,0 +1,159 @@
+//! What the runner and an agent say to each other: one JSON line each way for each call.
+//!
+//! The agent listens on its pod's loopback, which only a port-forward reaches. Its state outlives
+//! a connection, calls on different connections run side by side, and any call may be repeated.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::ops::Range;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
+
+use super::pairing::{Pairing, Writer};
+use crate::cluster::spec::SecretRef;
+use crate::model::history::{Millis, Notes, Probes, Schedule};
+use crate::plan::targets::{Target, Work};
+use crate::targets::kind::Sent;
+
+/// The name of every scratch area begins with this.
+pub const SCRATCH_PREFIX: &str = "zonefall_";
+
+/// A target with the values of its secrets. It has no `Debug`, so that it cannot be logged.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Access {
+    pub name: String,
+    #[serde(serialize_with = "Sent::write", deserialize_with = "Sent::read")]
+    pub target: Target,
+    pub secrets: Vec<(SecretRef, String)>,
+    /// The probes' own keyspace, stream, schema or the like: [`SCRATCH_PREFIX`], then `[a-z0-9_]`.
+    pub scratch: String,
+}
+
+/// A call. Each names the type that its `Ok` holds.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Request {
+    /// Sets the agent's clock. Answers `()`.
+    SetClock { now: Millis },
+    /// Connects, creates the scratch if it is missing, and starts probing. Answers [`Started`].
+    Start {
+        traffic: usize,
+        access: Access,
+        work: Work,
+        #[serde(default)]
+        part: Part,
+    },
+    /// Answers [`Fetched`] with the probes numbered from `have[traffic]` (0 past its end) that have
+    /// ended along with all before them, and forgets those below. `notes` is how many of those have
+    /// come. `writers` are the other agents' writes that are there to be read.
+    Fetch { have: Vec<u64>, notes: usize, writers: Vec<Writer> },
+    /// Starts no probe that is due at `at` or later, and waits for the others. Answers `()`.
+    /// It stops them too if it refuses, which says that a copy of `like` was not kept in step.
+    Stop { at: Millis },
+    /// Reads what `traffic` wrote, over a new connection. Answers [`Read`]. A store that cannot list
+    /// its keys looks only for the `wanted` ones.
+    ReadBack { traffic: usize, access: Access, wanted: Vec<u64>, level: Option<String> },
+    /// Asks the store about itself, over a new connection. Answers a `Description`.
+    Describe { access: Access },
+    /// Removes `access.scratch`, or with `all` every scratch area with the prefix. Answers a warning
+    /// if the store cannot remove it, or else nothing.
+    Remove { access: Access, all: bool },
+    /// Asks something that only the target's kind has. Answers as its driver does.
+    Ask { access: Access, question: serde_json::Value },
+    /// Asks each member for its own copy of the scratch area. Answers [`Copies`].
+    Replicas { access: Access },
+    /// Answers the store's `Term`, over a new connection.
+    Term { access: Access },
+    /// Answers the names of the alerts that the target could raise, and an `AlertState`.
+    Alerts { access: Access },
+}
+
+/// The most probes a second that an agent speeds up to.
+pub const TOP_RATE: u32 = 20;
+
+/// How one agent takes part in a traffic.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Part {
+    pub pairing: Option<Pairing>,
+    /// Its rate while probes fail or hang.
+    pub top_rate: u32,
+    /// Another agent follows the store's leader and `like` closely, so this one need not.
+    pub is_extra: bool,
+    /// It starts after a heal, and goes on with the scratch area as this earlier traffic prepared it.
+    pub rejoins: Option<usize>,
+}
+
+/// What a read-back gave.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Read {
+    pub found: Found,
+    /// A write's key is this, and then its number.
+    pub key_prefix: String,
+    /// What the store answered for a write that it lacks.
+    pub answer: String,
+}
+
+/// The answer to a call.
+pub type Response<T> = Result<T, Refusal>;
+
+/// Why a call did not succeed. The message holds no secret.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Refusal {
+    /// The config is at fault: a wrong password, an untrusted certificate, no such `like`.
+    pub bad_input: bool,
+    /// The store did not let the agent in, and so was asked for no scratch area.
+    pub no_entry: bool,
+    /// What was written is not readable yet, so the same call may succeed later.
+    pub not_shown: bool,
+    pub message: String,
+}
+
+/// Traffic that has begun.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Started {
+    pub schedule: Schedule,
+    /// The client settings that shape the figures.
+    pub client: String,
+}
+
+/// What an agent has seen since the last fetch.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Fetched {
+    pub probes: Vec<Probes>,
+    /// Every leader that a store's traffic has had so far: when it was first seen, target, name.
+    pub leaders: Vec<(Millis, String, String)>,
+    pub notes: Notes,
+    /// For each of the leaders, when the store last named it.
+    pub last_led: Vec<Millis>,
+    /// By the agent's clock.
+    pub now: Millis,
+}
+
+/// Each member's name or address, with what it holds of each traffic or why it could not be asked.
+pub type Copies = Vec<(String, Result<BTreeMap<usize, Found>, String>)>;
+
+/// The numbers of the writes that were read back, ascending.
+pub type Found = Vec<Range<u64>>;
+
+/// Makes one call, which the agent answers within 60 s with a [`Response`].
+pub async fn ask<T: DeserializeOwned>(
+    mut stream: impl AsyncRead + AsyncWrite + Unpin,
+    request: &impl Serialize,
+) -> io::Result<T> {
+    send(&mut stream, request).await?;
+    let mut line = Vec::new();
+    BufReader::new(stream).read_until(b'\n', &mut line).await?;
+    if !line.ends_with(b"\n") {
+        return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the agent hung up"));
+    }
+    Ok(serde_json::from_slice(&line)?)
+}
+
+pub async fn send(mut stream: impl AsyncWrite + Unpin, message: &impl Serialize) -> io::Result<()> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    stream.write_all(&line).await?;
+    stream.flush().await
+}

@@ -1,0 +1,216 @@
+//! What is done with any store: numbered writes and reads in a scratch area, read-back, removal.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use tokio::time::timeout;
+
+use super::copy::Drift;
+use super::pairing::Paired;
+use super::protocol::{Access, Copies, Found, Part, Read, SCRATCH_PREFIX};
+use super::refusal::{NoEntry, bad_input, excuse, patiently, promptly};
+use super::traffic::{ProbeError, Prober};
+use crate::model::history::{MISSING_ROW, WriteId};
+use crate::model::judge::LOWEST_RATE;
+use crate::plan::targets::Work;
+use crate::targets::{Key, LeftBehind, OnLeader, Replica, Store, driver};
+
+/// How often a scratch area is compared with `like`, and its leader looked up.
+pub const POLL: Duration = Duration::from_secs(1);
+
+/// How many writes warm a client up.
+const WARM_UPS: u64 = 8;
+
+/// The numbers of a traffic's seeds, and after them of its warm-ups. No two traffics write the same key.
+pub fn own_seeds(store: &dyn Store, traffic: usize) -> Range<u64> {
+    let each = store.seeds() + WARM_UPS;
+    traffic as u64 * each..(traffic as u64 + 1) * each
+}
+
+/// Only such a name is ever created, written to or removed. It needs no quoting anywhere.
+pub fn is_scratch(name: &str) -> bool {
+    let plain = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_');
+    name.starts_with(SCRATCH_PREFIX) && name.len() <= 48 && name.bytes().all(plain)
+}
+
+pub async fn connect(access: &Access) -> Result<Box<dyn Store>> {
+    if !is_scratch(&access.scratch) {
+        return Err(bad_input(format!(
+            "{:?} is not a name for the probes' scratch area",
+            access.scratch
+        )));
+    }
+    driver(&access.target)?.connect(access).await
+}
+
+/// Gets ready to probe, so that a healthy store does not fail the first probe.
+async fn prepare(access: &Access, traffic: usize, work: &Work) -> Result<Box<dyn Store>> {
+    let (reads, level) = (matches!(work, Work::Read(_)), work.level());
+    let store = patiently(Duration::from_secs(15), || connect(access)).await.context(NoEntry)?;
+    let own = own_seeds(&*store, traffic);
+    let (seeds, warm_ups) = (own.start..own.end - WARM_UPS, own.end - WARM_UPS..own.end);
+    let seed = |number| Key { traffic: None, number };
+    let is_used = patiently(Duration::from_secs(40), || async {
+        store.prepare(traffic, work).await?;
+        if reads {
+            let seeding = stream::iter(seeds.clone()).map(|number| store.seed(seed(number)));
+            seeding.buffer_unordered(16).try_collect::<()>().await?;
+            read(&*store, seed(seeds.start), level).await?;
+            return Ok(false);
+        }
+        for number in warm_ups.clone() {
+            let warm_up = store.write(seed(number), level);
+            timeout(Duration::from_secs(5), warm_up).await.context("a write hangs")??;
+        }
+        Ok(!store.written(traffic, &Vec::from_iter(0..WARM_UPS), level).await?.is_empty())
+    });
+    let is_used = is_used.await;
+    let is_used = if store.is_in() { is_used } else { is_used.context(NoEntry) };
+    // An earlier write with the same number would stand in for one that is lost.
+    ensure!(!is_used?, "{} holds writes of an earlier traffic {traffic}", access.scratch);
+    Ok(store)
+}
+
+pub async fn open(
+    access: &Access,
+    traffic: usize,
+    work: &Work,
+    (part, paired): (&Part, Option<Paired>),
+    on_leader: OnLeader,
+) -> Result<Prober> {
+    let (reads, level) = (matches!(work, Work::Read(_)), work.level());
+    let store = Arc::<dyn Store>::from(if part.rejoins.is_some() {
+        let store = connect(access).await?;
+        store.attach(traffic, work).await?;
+        store
+    } else {
+        prepare(access, traffic, work).await?
+    });
+    let (first, seeds) = (own_seeds(&*store, part.rejoins.unwrap_or(traffic)).start, store.seeds());
+    let seed = move |turn: u64| Key { traffic: None, number: first + turn % seeds };
+
+    let (client, keeper) = (store.client(), store.clone());
+    let (level, paired) = (level.map(Arc::<str>::from), paired.map(Arc::new));
+    let drift = Arc::<Drift>::default();
+    let (watched, noted) = (drift.clone(), drift.clone());
+    // Slow traffic is meant to be light, and its upkeep would cost more than its probes.
+    let pace = if part.is_extra || access.target.rate < LOWEST_RATE { 3 * POLL } else { POLL };
+    Ok(Prober {
+        probe: Box::new(move |number| {
+            let (store, level, given_up) = (store.clone(), level.clone(), watched.given_up());
+            let paired = paired.clone();
+            async move {
+                let level = level.as_deref();
+                if let Some(why) = given_up {
+                    Err(ProbeError::Skipped(why))
+                } else if let Some(paired) = &paired
+                    && let Some(write) = paired.wanted(number)
+                {
+                    paired.look_up(&*store, write, level).await
+                } else if reads {
+                    read(&*store, seed(number), level).await
+                } else {
+                    store.write(Key { traffic: Some(traffic), number }, level).await?;
+                    if let Some(paired) = paired {
+                        paired.acknowledged(store, number);
+                    }
+                    Ok(())
+                }
+            }
+            .boxed()
+        }),
+        upkeep: Box::pin(async move { keeper.upkeep(on_leader, &noted, pace).await }),
+        drift,
+        client,
+    })
+}
+
+async fn read(store: &dyn Store, key: Key, level: Option<&str>) -> Result<(), ProbeError> {
+    let found = store.read(key, level).await?;
+    found.then_some(()).ok_or_else(|| ProbeError::Failed(anyhow!(MISSING_ROW)))
+}
+
+pub async fn read_back(
+    access: &Access,
+    traffic: usize,
+    wanted: &[u64],
+    level: Option<&str>,
+) -> Result<Read> {
+    patiently(Duration::from_secs(45), || async {
+        let store = connect(access).await.map_err(excuse)?;
+        let found = ranges(store.written(traffic, wanted, level).await.map_err(excuse)?);
+        let (key_prefix, answer) = store.absence(&access.scratch, traffic);
+        Ok(Read { found, key_prefix, answer: access.tell(&anyhow!(answer), 160) })
+    })
+    .await
+}
+
+pub async fn copies(access: &Access) -> Result<Copies> {
+    let replicas = promptly(50, async { connect(access).await?.replicas().await });
+    let by_traffic = |writes: Vec<WriteId>| {
+        let mut numbers = BTreeMap::<_, Vec<_>>::new();
+        writes
+            .into_iter()
+            .for_each(|(traffic, number)| numbers.entry(traffic).or_default().push(number));
+        numbers.into_iter().map(|(traffic, numbers)| (traffic, ranges(numbers))).collect()
+    };
+    let copy = |Replica { member, writes }| {
+        (member, writes.map(by_traffic).map_err(|error| access.tell(&error, 160)))
+    };
+    Ok(replicas.await.map_err(excuse)?.into_iter().map(copy).collect())
+}
+
+pub fn ranges(mut numbers: Vec<u64>) -> Found {
+    numbers.sort_unstable();
+    numbers.dedup();
+    let runs = numbers.chunk_by(|a, b| a + 1 == *b);
+    runs.map(|run| run[0]..run[run.len() - 1].saturating_add(1)).collect()
+}
+
+/// Asks the store something about itself, over a new connection.
+pub async fn ask<T>(
+    access: &Access,
+    question: impl Fn(Box<dyn Store>) -> BoxFuture<'static, Result<T>>,
+) -> Result<T> {
+    patiently(Duration::from_secs(20), || async { question(connect(access).await?).await }).await
+}
+
+/// Returns a warning if the store has no way to remove it.
+pub async fn remove(access: &Access, all: bool) -> Result<Option<String>> {
+    patiently(Duration::from_secs(45), || async {
+        let store = connect(access).await?;
+        for name in store.names().await?.unwrap_or_else(|| vec![access.scratch.clone()]) {
+            if (name == access.scratch || all && is_scratch(&name))
+                && let Err(error) = store.remove(&name).await
+            {
+                return error.downcast().map(|LeftBehind(why)| Some(why));
+            }
+        }
+        Ok(None)
+    })
+    .await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_number_splits_the_ranges_and_a_duplicate_does_not_fill_it() {
+        assert_eq!(ranges(vec![4, 0, 1, 1, 3, 9]), [0..2, 3..5, 9..10]);
+        assert_eq!(ranges(vec![]), []);
+    }
+
+    #[test]
+    fn only_plain_names_with_the_prefix_are_scratch_areas() {
+        assert!(is_scratch("zonefall_7f_1"));
+        for name in ["nvcf_api", "zonefall", "zonefall_a b", "zonefall_A", "zonefall_/../kv"] {
+            assert!(!is_scratch(name), "{name}");
+        }
+    }
+}

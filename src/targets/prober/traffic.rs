@@ -1,0 +1,280 @@
+//! Runs probes on their timetable, and keeps their record.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use futures::future::BoxFuture;
+use futures::stream::FuturesOrdered;
+use futures::{FutureExt, StreamExt};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::copy::Drift;
+use super::haste::Haste;
+use super::net::Share;
+use super::protocol::{Access, Refusal, Started};
+use crate::cluster::host::clock::Clock;
+use crate::model::history::{Failure, Millis, Operation, Probes, RateChange, Schedule, Timetable};
+
+/// A probe that starts later than this would not tell about the time that it is dated by.
+const LATE: Duration = Duration::from_millis(500);
+
+/// Why a probe did not succeed.
+pub enum ProbeError {
+    /// It had no effect.
+    Failed(anyhow::Error),
+    /// It may have had an effect, or may yet.
+    Unknown(anyhow::Error),
+    /// The prober's own trouble, which says nothing about the target.
+    Skipped(anyhow::Error),
+}
+
+impl ProbeError {
+    /// The same fate, told by another error.
+    pub fn map(self, change: fn(anyhow::Error) -> anyhow::Error) -> Self {
+        match self {
+            Self::Failed(error) => Self::Failed(change(error)),
+            Self::Unknown(error) => Self::Unknown(change(error)),
+            Self::Skipped(error) => Self::Skipped(change(error)),
+        }
+    }
+}
+
+impl From<ProbeError> for anyhow::Error {
+    fn from(
+        (ProbeError::Failed(error) | ProbeError::Unknown(error) | ProbeError::Skipped(error)): ProbeError,
+    ) -> Self {
+        error
+    }
+}
+
+/// A client that is ready for its first probe.
+pub struct Prober {
+    /// Makes the probe with this number, once.
+    pub probe: Box<dyn Fn(u64) -> BoxFuture<'static, Result<(), ProbeError>> + Send + Sync>,
+    /// Runs beside the probes for as long as they do.
+    pub upkeep: BoxFuture<'static, ()>,
+    /// What the upkeep has seen of the copy of `like`, if there is one.
+    pub drift: Arc<Drift>,
+    pub client: String,
+}
+
+impl Prober {
+    /// For requests that are all alike. `shares` are the source ports that they need.
+    pub fn of_requests<F>(
+        client: &str,
+        shares: Vec<Share>,
+        request: impl Fn() -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<(), ProbeError>> + Send + 'static,
+    {
+        Self {
+            probe: Box::new(move |_| request().boxed()),
+            upkeep: Box::pin(async move {
+                let _shares = shares;
+                std::future::pending().await
+            }),
+            drift: Arc::default(),
+            client: client.into(),
+        }
+    }
+}
+
+/// Probes that are running, or have run. Dropping it ends them at once.
+pub(crate) struct Traffic {
+    pub(crate) started: Started,
+    /// No probe starts that is due then or later.
+    end: watch::Sender<Millis>,
+    record: watch::Sender<Record>,
+    access: Access,
+    drift: Arc<Drift>,
+    _tasks: JoinSet<()>,
+}
+
+struct Record {
+    timetable: Timetable,
+    ended: VecDeque<Ended>,
+    finished: bool,
+}
+
+impl Record {
+    /// Goes on from this probe at this rate, and returns whether that is a change.
+    fn pace(&mut self, from: u64, schedule: Schedule) -> bool {
+        self.timetable.rate_at(from) != schedule.rate
+            && self.timetable.change(RateChange { from, schedule }).is_ok()
+    }
+}
+
+struct Ended {
+    number: u64,
+    latency_us: u32,
+    failure: Option<Box<Failure>>,
+}
+
+impl Traffic {
+    /// Starts now, and goes on until it is stopped or has lasted for `limit`. While probes fail or hang,
+    /// it makes `top_rate` of them a second, if that is more than the target's rate.
+    pub(crate) fn start(
+        Prober { probe, upkeep, drift, client }: Prober,
+        access: Access,
+        operation: Operation,
+        clock: Clock,
+        (top_rate, limit): (u32, Millis),
+    ) -> Self {
+        let schedule = Schedule { start: clock.now(), rate: access.target.rate };
+        let end = watch::Sender::new(schedule.start.saturating_add(limit));
+        let record = Record { timetable: schedule.into(), ended: VecDeque::new(), finished: false };
+        let record = watch::Sender::new(record);
+        let run = Pacer {
+            origin: Instant::now(),
+            schedule,
+            top_rate: top_rate.clamp(schedule.rate, 1000),
+            access: access.clone(),
+            writes: matches!(operation, Operation::Write(_)),
+            stalls: AtomicU64::new(0),
+        };
+        let (ends, records) = (end.subscribe(), record.clone());
+        let mut tasks = JoinSet::new();
+        tasks.spawn(async move {
+            let upkeep = upkeep.then(|()| std::future::pending());
+            tokio::select! {
+                () = run.all(probe, ends, &records) => {}
+                () = upkeep => {}
+            }
+            records.send_modify(|record| record.finished = true);
+        });
+        Self { started: Started { schedule, client }, end, record, access, drift, _tasks: tasks }
+    }
+
+    /// Starts no probe that is due at `at` or later.
+    pub(crate) fn stop(&self, at: Millis) {
+        self.end.send_modify(|end| *end = at.min(*end));
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        *self.end.borrow() != Millis::MAX
+    }
+
+    /// Waits for the last probe to end.
+    pub(crate) async fn finished(&self) {
+        let _ = self.record.subscribe().wait_for(|record| record.finished).await;
+    }
+
+    /// Why the record, once it has ended, says nothing about the application's data.
+    pub fn flaw(&self) -> Option<Refusal> {
+        self.drift.at_the_end().map(|why| self.access.refusal(&why))
+    }
+
+    /// The probes from number `have` on, in one batch between gaps. Forgets the earlier ones.
+    pub(crate) fn fetch(&self, traffic: usize, have: u64) -> Vec<Probes> {
+        let mut batches: Vec<Probes> = Vec::new();
+        self.record.send_modify(|Record { ended, timetable, .. }| {
+            let mut told = have;
+            ended.drain(..ended.partition_point(|probe| probe.number < have));
+            for run in ended.make_contiguous().chunk_by(|a, b| a.number + 1 == b.number) {
+                let end = run[run.len() - 1].number + 1;
+                batches.push(Probes {
+                    rates: timetable.changes(&(std::mem::replace(&mut told, end)..end)).to_vec(),
+                    traffic,
+                    first: run[0].number,
+                    latency_us: run.iter().map(|probe| probe.latency_us).collect(),
+                    failures: run.iter().filter_map(|p| p.failure.as_deref().cloned()).collect(),
+                });
+            }
+        });
+        batches
+    }
+}
+
+struct Pacer {
+    origin: Instant,
+    schedule: Schedule,
+    top_rate: u32,
+    access: Access,
+    writes: bool,
+    /// Grows whenever the prober itself has stood still.
+    stalls: AtomicU64,
+}
+
+impl Pacer {
+    async fn all(
+        &self,
+        probe: impl Fn(u64) -> BoxFuture<'static, Result<(), ProbeError>>,
+        mut end: watch::Receiver<Millis>,
+        record: &watch::Sender<Record>,
+    ) {
+        let (mut running, mut begun) = (FuturesOrdered::new(), VecDeque::<Instant>::new());
+        let (mut next, mut haste) = (0, Haste::default());
+        loop {
+            let at = record.borrow().timetable.due(next);
+            let more = at < *end.borrow_and_update();
+            if !more && running.is_empty() {
+                return;
+            }
+            let due = self.origin + Duration::from_millis(at.abs_diff(self.schedule.start));
+            tokio::select! {
+                // A stall must be counted before the timeouts that it caused are looked at.
+                biased;
+                Ok(()) = end.changed() => {}
+                () = sleep_until(due), if more => {
+                    if due.elapsed() > LATE {
+                        self.stalls.fetch_add(1, Relaxed);
+                    } else {
+                        let waiting = begun.front().map_or(Duration::ZERO, Instant::elapsed);
+                        let is_fast = haste.is_due(self.origin.elapsed(), waiting);
+                        let rate = if is_fast { self.top_rate } else { self.schedule.rate };
+                        record.send_if_modified(|record| record.pace(next, Schedule { start: at, rate }));
+                        running.push_back(self.one(next, due, probe(next)));
+                        begun.push_back(Instant::now());
+                    }
+                    next += 1;
+                }
+                Some(ended) = running.next() => {
+                    begun.pop_front();
+                    match &ended {
+                        Some(Ended { failure: Some(_), .. }) => haste.failed(self.origin.elapsed()),
+                        Some(one) => haste.succeeded(Duration::from_micros(one.latency_us.into())),
+                        None => {}
+                    }
+                    record.send_modify(|record| record.ended.extend(ended));
+                }
+            }
+        }
+    }
+
+    async fn one(
+        &self,
+        number: u64,
+        due: Instant,
+        probe: BoxFuture<'static, Result<(), ProbeError>>,
+    ) -> Option<Ended> {
+        if due.elapsed() > LATE {
+            return None;
+        }
+        let (began, stalls) = (Instant::now(), self.stalls.load(Relaxed));
+        let limit = self.access.target.timeout;
+        let outcome = timeout(limit, probe).await;
+        let took = began.elapsed();
+        let stalled = took > limit + LATE || stalls != self.stalls.load(Relaxed);
+        let miss = match outcome {
+            Ok(Ok(())) => None,
+            Ok(Err(ProbeError::Skipped(_))) => return None,
+            // It was the prober that let the time run out.
+            Ok(Err(_)) | Err(_) if stalled => return None,
+            Ok(Err(ProbeError::Failed(error))) => Some((false, error)),
+            Ok(Err(ProbeError::Unknown(error))) => Some((self.writes, error)),
+            Err(_) => Some((self.writes, anyhow!("timed out"))),
+        };
+        let failure = miss.map(|(unknown, error)| {
+            Box::new(Failure { number, unknown, error: self.access.tell(&error, 160) })
+        });
+        let latency_us = took.as_micros().try_into().unwrap_or(u32::MAX);
+        Some(Ended { number, latency_us, failure })
+    }
+}

@@ -1,0 +1,1 @@
+//! Holds the world against real runs.
