@@ -24,7 +24,7 @@ pub trait Backend: Send + Sync {
     async fn read(&self, query: Query<'_>, into: &mut dyn Objects) -> kube::Result<()>;
     async fn version(&self) -> kube::Result<String>;
     async fn set_cordon(&self, node: &str, cordoned: bool) -> kube::Result<()>;
-    /// Deletes a pod, with its own grace period or with so many seconds.
+    /// Deletes a pod. `grace` overrides its grace period, in seconds.
     async fn delete_pod(&self, pod: &Pod, grace: Option<u32>) -> kube::Result<()>;
     async fn evict(&self, pod: &Pod) -> kube::Result<()>;
     /// Sets or removes an annotation on a workload's pods, which starts a rollout.

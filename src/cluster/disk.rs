@@ -25,7 +25,7 @@ pub const CLAIMS: Mount =
 pub const PODS: Mount = Mount { image: "/var/zonefall-pods.img", folder: "/var/lib/kubelet/pods" };
 pub const BOTH: [Mount; 2] = [CLAIMS, PODS];
 
-/// In time a journal takes all its space on the host, and a large disk's would have 1 GiB.
+/// The ext4 journal's size. It ends up fully allocated on the host, and a large disk's default is 1 GiB.
 const JOURNAL: u64 = 64 << 20;
 /// An empty image has about 1 MiB outside its holes.
 const LARGEST_ARCHIVE: usize = 32 << 20;
@@ -92,7 +92,7 @@ pub async fn install(engine: Engine, nodes: &[String], bytes: u64) -> Result<()>
 /// An archive of the sparse images. They are made here, since a node need not have the program for it.
 async fn empty_images(claims: u64) -> Result<Vec<u8>> {
     ensure!(cfg!(target_os = "linux"), "only Linux can make a disk's image");
-    // It is bounded, because tar reads an image whole where the file system does not tell its holes.
+    // The buffer is bounded, because tar copies a whole image if the file system reports no holes.
     let mut archive = tar::Builder::new(Cursor::new(vec![0; LARGEST_ARCHIVE].into_boxed_slice()));
     for (disk, bytes) in [(CLAIMS, claims), (PODS, LARGE_DISK)] {
         let image = tempfile::NamedTempFile::new()?;
@@ -115,7 +115,7 @@ async fn empty_images(claims: u64) -> Result<Vec<u8>> {
     Ok(archive.get_ref()[..archive.position().try_into()?].to_vec())
 }
 
-/// Is safe on a node whose disk is not stalled, or that has none.
+/// Unfreezes the claims disk. Safe on a node whose disk is not stalled, or that has no disk.
 pub async fn thaw(engine: Engine, node: &str) -> Result<()> {
     engine.script(node, THAW, &[CLAIMS.folder]).await.map(drop)
 }

@@ -1,4 +1,4 @@
-//! CoreDNS on a cluster of ours.
+//! CoreDNS on a cluster that zonefall created.
 //!
 //! kubeadm starts it on the control plane, where no fault would reach it and no client inside a
 //! partition could. Two replicas on workers would fail half of everybody's lookups whenever one of
@@ -32,7 +32,7 @@ pub async fn spread(cluster: &Cluster) -> Result<()> {
     if is_done || all.len() < 2 || !prefer_own_node(cluster).await? {
         return Ok(());
     }
-    // A node that is not ready yet would be passed over, and another would get two.
+    // The scheduler would skip a node that is not ready yet, and put two replicas on another.
     let schedulable = || async {
         let all = cluster.nodes().await?.all;
         let waiting = all.iter().filter(|node| {
@@ -48,7 +48,7 @@ pub async fn spread(cluster: &Cluster) -> Result<()> {
     cluster.until("CoreDNS to run on every node", LIMIT, rolled_out).await
 }
 
-/// Whether the API server took it. An older one refuses the value, or drops the field.
+/// Returns whether the API server accepted the preference. Older versions reject or drop it.
 async fn prefer_own_node(cluster: &Cluster) -> Result<bool> {
     let patch = Patch::Merge(json!({"spec": {"trafficDistribution": PREFERENCE}}));
     match cluster.api::<Service>(NAMESPACE).patch("kube-dns", &PatchParams::default(), &patch).await
@@ -63,8 +63,8 @@ fn taints(node: &k8s_openapi::api::core::v1::Node) -> impl Iterator<Item = &Tain
     node.spec.iter().flat_map(|spec| spec.taints.iter().flatten())
 }
 
-/// It tolerates the taints of pools, and not those of a node that is cordoned or lost, so a drain
-/// moves it as it would any other pod.
+/// CoreDNS tolerates node pools' taints but not those of a cordoned or lost node, so a drain moves it like
+/// any other pod.
 fn spread_patch<'a>(replicas: usize, taints: impl Iterator<Item = &'a Taint>) -> Value {
     let lasting = taints.map(|taint| taint.key.as_str());
     let keys: std::collections::BTreeSet<_> = lasting

@@ -12,7 +12,7 @@ pub enum Engine {
 }
 
 impl Engine {
-    /// The one that kind's own variable names, or else the first that answers.
+    /// The engine that `KIND_EXPERIMENTAL_PROVIDER` names, or else the first that responds.
     pub async fn find() -> Result<Self> {
         let chosen = std::env::var("KIND_EXPERIMENTAL_PROVIDER").unwrap_or_default();
         let mut complaints = String::new();

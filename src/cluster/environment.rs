@@ -1,4 +1,4 @@
-//! What a run certifies: versions, topology and timers.
+//! The environment that a run's verdicts apply to: versions, topology and timers.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,4 +1,4 @@
-//! Whose fault an error is. Any error that is not marked here is the harness's own.
+//! Error types that assign blame. Any other error counts as a failure of the harness.
 
 use crate::model::history::{Trouble, TroubleKind};
 
@@ -12,7 +12,7 @@ pub struct BadInput(pub String);
 #[error("{0}")]
 pub struct NoEvidence(pub String);
 
-/// The stack did not come back from a fault, which is a failure and no trouble of ours.
+/// The stack did not recover from a fault. That is the stack's failure, not the harness's.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct StaysBroken(pub String);

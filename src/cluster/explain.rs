@@ -1,4 +1,4 @@
-//! What the pods have to say for themselves: events, states and last log lines.
+//! Diagnostics for pods: events, states and last log lines.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -103,8 +103,8 @@ async fn logs(cluster: &Cluster, pod: &Pod, lines: i64) -> String {
     text
 }
 
-/// Clears the messages in pods' states. That of a container which has ended may be the end of its
-/// log, so it is kept only where logs are.
+/// Redacts the messages in pod states. A terminated container's message may be the tail of its log, so it is
+/// kept only if logs are.
 fn clear_messages(state: &mut Value, with_logs: bool) {
     match state {
         Value::Array(items) => items.iter_mut().for_each(|item| clear_messages(item, with_logs)),
@@ -121,8 +121,8 @@ fn clear_messages(state: &mut Value, with_logs: bool) {
     }
 }
 
-/// Which logs to ask for, each as whether it is the previous one and what its lines are marked with.
-/// Why a container stopped is in the log of its last life, even once it runs again.
+/// The logs to fetch, as pairs of the `previous` flag and a label for the lines. A restarted container needs
+/// its previous log, which says why it stopped.
 fn lives(container: &ContainerStatus) -> &'static [(bool, &'static str)] {
     let is_waiting = container.state.as_ref().is_some_and(|state| state.waiting.is_some());
     match (container.restart_count > 0, is_waiting) {
@@ -133,7 +133,7 @@ fn lives(container: &ContainerStatus) -> &'static [(bool, &'static str)] {
     }
 }
 
-/// The cluster's own pods and our agents say nothing of the stack, unless one of them has failed.
+/// Skips the logs of system pods and agents, unless the pod has failed or the config names its namespace.
 fn has_a_telling_log(pod: &Pod, named: &BTreeSet<String>) -> bool {
     let namespace = pod.namespace().unwrap_or_default();
     let is_aside = namespace == NAMESPACE || super::NOT_THE_STACK.contains(&&*namespace);

@@ -1,4 +1,4 @@
-//! kind clusters: creating them, and knowing ours from other people's.
+//! Creating kind clusters, and telling those that zonefall created from others.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -101,13 +101,13 @@ impl KindCluster {
         self.set_note(TOPOLOGY, &identity(topology)?).await
     }
 
-    /// Goes on without them where the engine cannot.
+    /// Gives the workers their disks. If the engine cannot, this warns and records why.
     async fn give_disks(&self, bytes: u64) -> Result<()> {
         let mut workers = self.containers().await?;
         workers.retain(|node| node.starts_with(&format!("{}-worker", self.name)));
         let install = disk::install(self.engine, &workers, bytes);
         if let Err(error) = progress::during("giving the workers disks", install).await {
-            // A failed script's own line is long, and says less than its output.
+            // Show only a failed script's output: its command line is long and says less.
             let why = match error.downcast_ref() {
                 Some(ProgramError::Failed { said, .. }) => said.clone(),
                 _ => describe(&error),
@@ -129,14 +129,14 @@ impl KindCluster {
     /// Deletes it, whoever made it.
     pub async fn delete(&self) -> Result<()> {
         progress::say(&format!("deleting the kind cluster `{}`", self.name));
-        // A frozen process cannot be killed.
+        // Unpause nodes and thaw disks first, because a frozen process cannot be killed.
         for node in &self.containers().await? {
             let state = self.engine.state(node).await?;
             if state == "paused" {
                 self.engine.program().args(["unpause", node]).run().await?;
             }
             if state == "running" {
-                // A node that cannot be entered must still go.
+                // Delete the node even if the exec fails.
                 let _ = disk::thaw(self.engine, node).await;
             }
         }
@@ -177,7 +177,7 @@ impl KindCluster {
     }
 }
 
-/// An earlier zonefall made one disk and noted only its size, so its clusters are made anew.
+/// The text of the [`DISK`] note. An older zonefall wrote only a size, so its clusters get recreated.
 fn layout(bytes: u64) -> String {
     format!("{bytes} for claims, and a disk for pods")
 }

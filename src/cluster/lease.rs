@@ -58,12 +58,12 @@ impl Lease {
         }
     }
 
-    /// Ends if another run takes the lease over, as it may while this one is cut off.
+    /// Resolves when another run takes over the lease, which can happen while this run is cut off.
     pub async fn lost(&self) {
         self.lost.cancelled().await;
     }
 
-    /// Gives the lease up. With `tidy`, the namespaces that we made on somebody's cluster go too.
+    /// Releases the lease. With `tidy`, also deletes the namespaces that zonefall added to another's cluster.
     pub async fn release(mut self, tidy: bool) -> Result<()> {
         self.renewer.shutdown().await;
         if self.lost.is_cancelled() {
@@ -87,8 +87,8 @@ fn spec(holder: &str) -> LeaseSpec {
     }
 }
 
-/// Returns once `held` has gone unrenewed for long enough. Its holder's clock may not be ours, so
-/// we watch it and do not trust its date.
+/// Waits for `held` to expire, and fails if it is renewed. This polls instead of trusting `renewTime`,
+/// because the holder's clock may be skewed.
 async fn outlast(api: &Api<v1::Lease>, held: &v1::Lease) -> Result<()> {
     let watch = async {
         for _ in 0..LAPSE.as_secs() {

@@ -80,7 +80,7 @@ pub struct Cluster {
     pub client: Client,
     pub context: String,
     pub spec: Arc<Spec>,
-    /// zonefall created it, and so may do more to it than to anybody else's.
+    /// Whether zonefall created the cluster, which allows more faults.
     pub is_own: bool,
     /// The containers of a cluster that zonefall created.
     pub kind: Option<KindCluster>,
@@ -91,7 +91,7 @@ pub struct Cluster {
     kubeconfig: OsString,
     /// The first file of `kubeconfig`, which makes our context their current one.
     _chooser: Option<Arc<NamedTempFile>>,
-    /// Ticks when a [`Watch`] sees a change.
+    /// Signals each change that a [`Watch`] sees.
     changes: tokio::sync::watch::Sender<()>,
 }
 
@@ -237,7 +237,7 @@ pub fn no_cluster() -> BadInput {
     )
 }
 
-/// The parser's message quotes the lines around a mistake, and a kubeconfig is full of tokens.
+/// Omits the parser's message, which quotes nearby lines: a kubeconfig is full of tokens.
 fn without_excerpt(error: &KubeconfigError) -> String {
     let text = error.to_string();
     let KubeconfigError::Parse(_) = error else { return text };
@@ -251,15 +251,15 @@ async fn client(kubeconfig: Kubeconfig, context: &str) -> Result<Client> {
     let names_proxy = names_proxy(&kubeconfig, context).unwrap_or(false);
     let config = kube::Config::from_custom_kubeconfig(kubeconfig, &options).await;
     let mut config = config.with_context(|| format!("reading the context `{context}`"))?;
-    // kubectl sends nothing for this machine, such as kind's API server, to `HTTPS_PROXY`.
+    // Like kubectl, bypass `HTTPS_PROXY` for a local server, such as kind's.
     let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
     let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
     if is_local && !names_proxy {
         config.proxy_url = None;
     }
-    // Its own retries would hide an eviction that a budget refused.
+    // kube's own retries would hide an eviction that a disruption budget refused.
     config.default_retry = false;
-    // Longer than a watch or a call to an agent stays silent.
+    // The timeout must exceed the longest silence of a watch or of a call to an agent.
     config.read_timeout = Some(Duration::from_secs(90));
     config.connect_timeout = Some(Duration::from_secs(10));
     Ok(Client::try_from(config)?)

@@ -23,7 +23,7 @@ pub async fn ensure(cluster: &Cluster, name: &str) -> Result<()> {
     let level = if name == PRIVILEGED_NAMESPACE { "privileged" } else { "restricted" };
     let labels = json!({MANAGED_BY: "zonefall", "pod-security.kubernetes.io/enforce": level});
     let wanted = serde_json::from_value(json!({"metadata": {"name": name, "labels": labels}}))?;
-    // A server that does not answer at all should not cost the whole wait.
+    // Fail at once if the API server is unreachable, instead of retrying until the timeout.
     api.get_opt(name).await?;
     let exists = || async {
         match api.get_opt(name).await? {
@@ -52,7 +52,7 @@ pub async fn remove_ours(cluster: &Cluster) -> Result<()> {
             |found: Namespace| found.labels().get(MANAGED_BY).is_some_and(|by| by == "zonefall");
         if api.get_opt(name).await?.is_some_and(ours) {
             match api.delete(name, &DeleteParams::default()).await {
-                // Then it was made by a run with more rights, and an administrator has adopted it.
+                // A run with more rights created the namespace, and an administrator has adopted it.
                 Err(kube::Error::Api(status)) if status.is_forbidden() => {}
                 other => super::unless_gone(other)?,
             }

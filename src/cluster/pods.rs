@@ -65,7 +65,7 @@ pub fn is_finished(pod: &Pod) -> bool {
     matches!(phase(pod), "Succeeded" | "Failed")
 }
 
-/// By its Ready condition: on a dead node the phase stays `Running`.
+/// Uses the Ready condition, because on a dead node the phase stays `Running`.
 pub fn is_ready(pod: &Pod) -> bool {
     !is_terminating(pod) && condition(pod, "Ready").is_some_and(|ready| ready.status == "True")
 }
@@ -76,7 +76,6 @@ pub fn ready_since(pod: &Pod) -> Option<String> {
     Some(since.map(|time| time.0.to_string()).unwrap_or_default())
 }
 
-/// Its controller.
 pub fn owner(pod: &Pod) -> Option<&OwnerReference> {
     pod.owner_references().iter().find(|owner| owner.controller == Some(true))
 }
@@ -90,7 +89,7 @@ pub fn owner_kind(pod: &Pod) -> Option<&str> {
 pub fn unschedulable(pod: &Pod) -> Option<String> {
     let message =
         condition(pod, "PodScheduled").filter(|c| c.status == "False")?.message.as_ref()?;
-    // What follows is about preemption, which is never the point.
+    // Drop the rest of the message, which is only about preemption.
     Some(message.split(". ").next().unwrap_or(message).into())
 }
 
@@ -111,7 +110,7 @@ pub fn running(pod: &Pod) -> impl Iterator<Item = &str> {
     running.filter_map(runtime_id)
 }
 
-/// The ids of those that run, and were started after this time.
+/// The ids of the running containers that started after `time`.
 pub fn started_after(pod: &Pod, time: Time) -> impl Iterator<Item = &str> {
     containers(pod).filter_map(move |container| {
         let started = container.state.as_ref()?.running.as_ref()?.started_at.as_ref()?;
@@ -136,8 +135,8 @@ pub fn addresses(pod: &Pod) -> impl Iterator<Item = &String> {
     pod.status.iter().flat_map(|status| status.pod_ips.iter().flatten()).map(|address| &address.ip)
 }
 
-/// The addresses that are its alone. A finished pod's may have gone to another, and a pod on the
-/// host's network has none.
+/// The addresses that only this pod has. A finished pod's address may have been reused, and a `hostNetwork`
+/// pod shares its node's.
 pub fn own_addresses(pod: &Pod) -> impl Iterator<Item = IpAddr> {
     let is_shared = pod.spec.as_ref().and_then(|spec| spec.host_network) == Some(true);
     addresses(pod).filter(move |_| !is_shared && !is_finished(pod)).flat_map(|one| one.parse())

@@ -1,4 +1,4 @@
-//! Whether the stack is whole, as far as Kubernetes can tell.
+//! Whether the stack is ready, as far as Kubernetes can tell.
 
 use std::time::Duration;
 
@@ -11,11 +11,11 @@ use kube::api::{ListParams, Patch, PatchParams};
 use super::workloads::Controller;
 use super::{Cluster, Timeout, explain, full_name, nodes, nothing_in, pods, unless_gone};
 
-/// Tells a Job that manifests brought from a stranger's, for any later run to see.
+/// Marks the Jobs that the stack's manifests created, so that later runs can tell them from other Jobs.
 const STACK_LABEL: &str = "zonefall/stack";
 
 impl Cluster {
-    /// What each workload still lacks of all that Kubernetes will do for it by itself.
+    /// Describes each rollout, pod and release Job that Kubernetes has yet to finish by itself.
     pub async fn unfinished(&self) -> Result<Vec<String>> {
         self.lacking(|controller| controller.unfinished.clone()).await
     }
@@ -48,7 +48,7 @@ impl Cluster {
         Ok(unless_gone(api.patch(name, &how, &Patch::Merge(label)).await)?)
     }
 
-    /// Keeps apart the stacks that share a cluster.
+    /// The value of [`STACK_LABEL`], which separates stacks that share a cluster.
     fn stack_name(&self) -> &str {
         self.namespaces.first().map_or("all", String::as_str)
     }
@@ -81,7 +81,7 @@ impl Cluster {
         self.explained(self.until("the stack to be ready", limit, look).await).await
     }
 
-    /// Adds to a [`Timeout`] what the unready pods have to say.
+    /// Adds the unready pods' events and logs to a [`Timeout`].
     pub async fn explained<T>(&self, mut result: Result<T>) -> Result<T> {
         if let Some(timeout) =
             result.as_mut().err().and_then(|error| error.downcast_mut::<Timeout>())
@@ -92,7 +92,7 @@ impl Cluster {
     }
 }
 
-/// What is wrong with a Job that should run once, now.
+/// Why a Job is not complete. Suspended Jobs and those of a CronJob are ignored.
 fn outstanding(job: &Job) -> Option<String> {
     let status = job.status.clone().unwrap_or_default();
     let is_suspended = job.spec.as_ref().is_some_and(|spec| spec.suspend == Some(true));

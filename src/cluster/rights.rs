@@ -105,7 +105,7 @@ pub async fn missing_rights(cluster: &Cluster, needs: &BTreeSet<Need>) -> Result
     let mut questions = Vec::new();
     for need in needs {
         let (role, home, rules) = need.role();
-        // These two may be bound in the stack's namespaces alone.
+        // These two roles may be bound in the stack's namespaces only.
         let places: Vec<_> = match need {
             Need::DeletePods | Need::Restart if !cluster.namespaces.is_empty() => {
                 cluster.namespaces.iter().map(|name| Some(name.as_str())).collect()

@@ -61,13 +61,13 @@ pub async fn look_up(cluster: &Cluster, reference: &SecretRef) -> Result<Result<
 /// Adds the targets' secrets, and every Secret in the stack's namespaces, to the known ones.
 pub async fn learn_all(cluster: &Cluster) -> Unknown {
     let Spec { services, stack, secrets, .. } = &*cluster.spec;
-    // Every report shows these names, so they are not hidden even where a Secret holds the same word.
+    // Every report shows these names, so they are not redacted even if a Secret holds the same word.
     let mut names = cluster.spec.namespaces();
     names.extend(services.keys().chain(services.values().flatten().map(|one| &one.name)).cloned());
     for layer in stack {
         if let Layer::Helm(helm) = layer {
             names.insert(helm.release.clone());
-            // A run that deploys nothing has given these to no Helm, but the stack may have them.
+            // A run that deploys nothing never passes these values to Helm, but the stack may hold them.
             helm.set.values().for_each(|value| secret::known().hide_helm_value(value));
         }
     }

@@ -98,7 +98,7 @@ pub struct Manifests {
     pub paths: Vec<PathBuf>,
     /// Each path is a folder for kustomize to build.
     pub kustomize: bool,
-    /// For the objects that name none.
+    /// The namespace for objects that name none.
     pub namespace: Option<String>,
     /// How long to wait for the stack to be ready before the next layer.
     pub timeout: Option<Duration>,

@@ -1,4 +1,4 @@
-//! A way from this machine to a Service that creates nothing on the cluster.
+//! A port-forward from this machine to a Service's pod. It creates nothing on the cluster.
 
 use std::convert::Infallible;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -12,7 +12,7 @@ use tokio::net::{TcpListener, TcpStream};
 
 use super::Cluster;
 
-/// Lends `work` a loopback address that leads to this pod, where the Service's `port` does.
+/// Runs `work` with a loopback address that forwards to the pod's target port for the Service's `port`.
 pub async fn through<T>(
     cluster: &Cluster,
     (service, port): (&Service, u16),
@@ -24,7 +24,7 @@ pub async fn through<T>(
     let relay = async |mut near: TcpStream| {
         let mut forwarder = cluster.api_of(pod).portforward(&pod.name_any(), &[port]).await?;
         let mut far = forwarder.take_stream(port).context("the port-forward has no stream")?;
-        // How a connection ends is for its client to judge.
+        // Ignore the error: the client sees the connection end, and handles that.
         let _ = tokio::io::copy_bidirectional(&mut near, &mut far).await;
         anyhow::Ok(())
     };

@@ -10,15 +10,14 @@ use super::error::{BadInput, NoEvidence, describe};
 use super::host::progress::Activity;
 use super::host::{ProgramError, WaitLog};
 
-/// Looks are this far apart at least, so that a burst of changes is not a burst of lists.
+/// The least time between polls, so that a burst of changes does not cause a burst of list calls.
 const SPACING: Duration = Duration::from_millis(200);
-/// Not everything that we wait for is watched, and a watch can break.
+/// Poll after this long even with no change, since not everything is watched and a watch can break.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-/// What one look found: the thing that was waited for, or what is still lacking.
+/// The result of one poll: the awaited value, or a description of what is still missing.
 pub type Observation<T = ()> = Result<T, String>;
 
-/// A wait that ran out.
 #[derive(Debug, thiserror::Error)]
 #[error("waited {} for {what}: {lacking}", humantime::format_duration(*.limit))]
 pub struct Timeout {
@@ -28,15 +27,15 @@ pub struct Timeout {
 }
 
 impl Timeout {
-    /// For a wait whose end leaves a scenario untested, and nothing broken. Other errors stay.
+    /// Turns a timeout into [`NoEvidence`], for a wait whose failure leaves a scenario merely untested.
     pub fn as_no_evidence(error: anyhow::Error) -> anyhow::Error {
         if error.is::<Self>() { NoEvidence(describe(&error)).into() } else { error }
     }
 }
 
 impl Cluster {
-    /// Looks again at each change, and shows progress, until `look` finds it or `limit` has passed.
-    /// A look that fails is tried again, unless it is bad input or a missing right.
+    /// Polls `look` at each change, and shows progress, until it succeeds or `limit` has passed. Errors are
+    /// retried, except for bad input and a missing right.
     pub async fn until<T, F>(&self, what: &str, limit: Duration, look: impl Fn() -> F) -> Result<T>
     where
         F: Future<Output = Result<Observation<T>>>,
@@ -45,7 +44,7 @@ impl Cluster {
         activity.show(self.poll(what, limit, look, |lacking| activity.update(lacking))).await
     }
 
-    /// Lets the time between two looks pass.
+    /// Sleeps for one polling interval, which a change in the cluster shortens.
     pub async fn pause(&self) {
         let mut changes = self.changes.subscribe();
         sleep(SPACING).await;
@@ -92,14 +91,14 @@ impl Cluster {
                 return Err(Timeout { what: what.into(), limit, lacking }.into());
             }
             report(&lacking);
-            // A look that is dear, as on a large cluster, is taken less often.
+            // Back off when a poll is slow, as on a large cluster.
             sleep((asked.elapsed() * 2).clamp(SPACING, PATIENCE * 2)).await;
             let _ = timeout(PATIENCE, changes.changed()).await;
         }
     }
 }
 
-/// An error for the log. Its own text may quote a manifest, a program's output or a pod's log.
+/// Summarises an error for the log, since its own text may quote a manifest, an output or a pod's log.
 fn failure(error: &anyhow::Error) -> String {
     match (error.downcast_ref::<kube::Error>(), error.downcast_ref::<ProgramError>()) {
         (Some(kube::Error::Api(status)), _) => {
@@ -116,7 +115,7 @@ fn is_final(error: &anyhow::Error) -> bool {
         || matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.is_forbidden())
 }
 
-/// A look that is content when nothing is lacking.
+/// Succeeds if `lacking` is empty, and otherwise lists it.
 pub fn nothing_in(lacking: Vec<String>) -> Observation {
     if lacking.is_empty() { Ok(()) } else { Err(lacking.join("; ")) }
 }

@@ -1,4 +1,4 @@
-//! What the cluster does by itself. It wakes waits and explains outages; no verdict rests on it.
+//! Watches the cluster, to wake waits and explain outages. No verdict depends on a watch.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -47,7 +47,7 @@ async fn follow<K: Object>(cluster: Cluster, api: Api<K>, diff: Diff<K>, report:
     let mut events = watcher(api, watcher::Config::default().timeout(60)).default_backoff().boxed();
     while let Some(event) = events.next().await {
         let changes = match event {
-            // The first listing is where we start from, and no change.
+            // The initial list is the baseline, so it reports no change.
             Ok(watcher::Event::InitApply(new)) if !known.contains_key(&new.uid()) => {
                 known.insert(new.uid(), new);
                 continue;
@@ -100,7 +100,7 @@ fn endpoint_changes(old: Option<&EndpointSlice>, new: Option<&EndpointSlice>) ->
     let Some(slice) = new.or(old) else { return Vec::new() };
     let Some(service) = slice.labels().get("kubernetes.io/service-name") else { return Vec::new() };
     let object = format!("{}/{service}", slice.namespace().unwrap_or_default());
-    // Those that get new connections, by address.
+    // The endpoints that get new connections, as a map from address to node.
     let routed = |slice: Option<&EndpointSlice>| -> BTreeMap<_, _> {
         let endpoints = slice.into_iter().flat_map(pods::endpoints);
         let ready =

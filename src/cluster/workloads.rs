@@ -26,7 +26,7 @@ pub struct Controller {
     selector: LabelSelector,
     pub template: PodTemplateSpec,
     pub desired: i32,
-    /// What it still lacks of all that Kubernetes will do for it by itself.
+    /// The part of its rollout that Kubernetes has yet to finish by itself.
     pub unfinished: Option<String>,
     /// Why it keeps old pods until someone steps in.
     held_back: Option<String>,
@@ -45,7 +45,7 @@ struct Progress {
     hold: Option<Hold>,
 }
 
-/// A setting by which Kubernetes leaves pods as they are.
+/// A setting that stops a rollout from replacing some pods: a pause, a partition or `OnDelete`.
 struct Hold {
     pods: i32,
     why: String,
@@ -99,7 +99,7 @@ impl Controller {
         }
     }
 
-    /// What it lacks before all its pods are new and ready, whoever has to see to that.
+    /// Why its pods are not all updated and ready, even if the rollout needs a manual step.
     pub fn not_rolled_out(&self) -> Option<String> {
         self.held_back.clone().or_else(|| self.unfinished.clone())
     }
@@ -286,7 +286,7 @@ impl Cluster {
         Ok(Group { pods, controllers })
     }
 
-    /// The pods of a target, unless the scenario has left it out. Not being able to tell is an error.
+    /// A target's pods, or `None` if the scenario did not deploy it. A failed API call is still an error.
     pub async fn deployed_group(&self, target: &str) -> Result<Option<Group>> {
         match self.group(&Subject::Target(target.into())).await {
             Err(error) if error.is::<BadInput>() => Ok(None),
@@ -312,7 +312,7 @@ impl Cluster {
     pub async fn observe(&self, subject: &Subject, lost: &Lost) -> Result<Workload> {
         let (Group { pods, controllers }, nodes) =
             tokio::try_join!(self.group(subject), self.nodes())?;
-        // With no pod to cover, "has no disruption budget" would hold whatever the budgets say.
+        // Match templates too, or "has no disruption budget" would always pass for a workload with no pods.
         let mut covered = pods.clone();
         covered.extend(controllers.iter().map(|controller| {
             let meta = controller.template.metadata.clone().unwrap_or_default();

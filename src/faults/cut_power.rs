@@ -1,4 +1,4 @@
-//! A kill that is sure to take unsynced data: it is inconclusive where it would spare any.
+//! A kill that must lose unsynced data. It is inconclusive if any such data would survive.
 
 use anyhow::Result;
 

@@ -1,4 +1,4 @@
-//! The one trait that a fault implements, and a fault as the list and the journal hold it.
+//! The trait that every fault implements, and the type-erased forms that the list and the journal hold.
 
 use std::fmt::Display;
 
@@ -22,15 +22,15 @@ pub type Rights = Result<&'static [Need], &'static str>;
 
 pub const ONLY_ON_KIND: Rights = Err("only a kind cluster that zonefall created can do that");
 
-/// All that one fault is told beside its victims.
+/// The parameters of one injection, apart from its victims.
 pub struct Order {
-    /// Numbers it in its scenario.
+    /// The fault's number within its scenario.
     pub id: usize,
     pub action: &'static FaultType,
     pub dose: Dose,
     /// For a fault of one link, its far end.
     pub peers: Option<Victims>,
-    /// How many entries the journal had before it.
+    /// The journal's length before this fault.
     pub earlier: usize,
 }
 
@@ -53,43 +53,43 @@ impl Order {
 pub(super) trait Fault: 'static {
     const TYPE: FaultType;
 
-    /// What it writes in the journal for a victim, tagged with `do`. It displays as the undo.
-    /// Faults that write the same entry must treat it alike.
+    /// The journal entry for one victim, tagged with `do`. Its `Display` describes the undo. Faults that
+    /// share an entry type must confirm and undo it in the same way.
     type Entry: Serialize + DeserializeOwned + Display;
 
     fn rights(scope: Scope, config: &Config) -> Rights;
 
-    /// Does what takes time and harms nobody, before the fault counts as begun.
+    /// Does the slow, harmless set-up, before the fault counts as started.
     async fn prepare(_: &mut Injector<'_>, _: &Victims, _: &Order) -> Result<()> {
         Ok(())
     }
 
-    /// Acts on all victims at once, when its entries have been written.
+    /// Injects the fault into all victims at once. Its undo entries must be in the journal first.
     async fn inject(
         injector: &mut Injector<'_>,
         victims: &Victims,
         order: &Order,
     ) -> Result<Landing>;
 
-    /// Whether it is in effect, by a look at the effect.
+    /// Checks that the fault is in effect, by observing the effect itself.
     async fn confirm(entry: &Self::Entry, cluster: &Cluster) -> Result<Observation>;
 
-    /// Is safe to repeat, and safe if the fault was never done.
+    /// Must be idempotent, and safe if the fault was never injected.
     async fn undo(entry: &Self::Entry, cluster: &Cluster) -> Result<()>;
 
     fn effect(entry: &Self::Entry) -> Effect;
 }
 
-/// What has become of a victim until its entry is undone.
+/// The state of a victim until its journal entry is undone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
     /// It goes on working.
     InService,
-    /// It works as well as it can. With `held`, it must be confirmed as [`Effect::Held`] must.
+    /// It is degraded. With `held`, the fault needs the same keep-alive as [`Effect::Held`].
     Impaired { held: bool },
     /// It is out of service, whatever Kubernetes believes.
     Out,
-    /// The same, but the fault undoes itself unless it is confirmed again and again.
+    /// Like `Out`, but the fault undoes itself unless `confirm` is called regularly as a keep-alive.
     Held,
     /// It is switched off, and boots anew.
     Off,
@@ -98,7 +98,7 @@ pub enum Effect {
 type Pending<'a, T> = LocalBoxFuture<'a, Result<T>>;
 type Phase<T> = for<'a> fn(&'a mut Injector<'_>, &'a Victims, &'a Order) -> Pending<'a, T>;
 
-/// A [`Fault`] without its types.
+/// A type-erased [`Fault`].
 pub struct Listed {
     pub action: FaultType,
     pub rights: fn(Scope, &Config) -> Rights,
@@ -139,14 +139,14 @@ impl Listed {
 #[serde(try_from = "Value")]
 pub struct FaultEntry {
     stored: Value,
-    /// The fault's place in the list.
+    /// The index in [`FAULTS`] of the fault that can read this entry.
     reader: usize,
     pub words: String,
     pub effect: Effect,
 }
 
 impl FaultEntry {
-    /// As the type that its fault wrote it in.
+    /// Deserialises the entry into its fault's own entry type.
     pub fn typed<E: DeserializeOwned>(&self) -> Option<E> {
         E::deserialize(&self.stored).ok()
     }
@@ -189,7 +189,7 @@ pub trait Nemesis {
     async fn undo(&self, entry: &FaultEntry, cluster: &Cluster) -> Result<()>;
 }
 
-/// The nemesis that does each fault as its own file says.
+/// The real nemesis, which calls each fault's [`Fault`] implementation.
 pub struct RealFaults;
 
 #[async_trait(?Send)]
@@ -233,7 +233,7 @@ pub fn rights(action: &FaultType, scope: Scope, config: &Config) -> Rights {
     listed(action).map_or(ONLY_ON_KIND, |fault| (fault.rights)(scope, config))
 }
 
-/// An observation that `holds`, or else says what was seen.
+/// Succeeds if `holds`, and otherwise fails with the given message.
 pub fn expect(holds: bool, otherwise: String) -> Observation {
     if holds { Ok(()) } else { Err(otherwise) }
 }

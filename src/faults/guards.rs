@@ -1,4 +1,4 @@
-//! Faults that are refused before anything is touched. None is ever swapped for a milder one.
+//! Guards that refuse a fault before anything is touched. A milder fault is never substituted.
 
 use std::collections::BTreeSet;
 
@@ -22,7 +22,7 @@ pub fn possible(
     Err(BadInput(format!("cannot {action} a {} of this cluster: {lacking}", noun(scope))))
 }
 
-/// The state of things that a fault would add to.
+/// The cluster's state before a new fault, including the faults that are already active.
 pub struct Situation<'a> {
     pub nodes: &'a Nodes,
     /// The nodes that the agents run on.

@@ -1,4 +1,4 @@
-//! Doing a fault: write its undo, act on all victims at once, and see that it took effect.
+//! Injecting a fault: journal its undo, act on all victims at once, and confirm that it took effect.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -26,21 +26,20 @@ const CONFIRMATION: Duration = Duration::from_secs(180);
 /// The time for a probe's verdict to travel from the kubelet to the EndpointSlices.
 const PROBE_MARGIN: Duration = Duration::from_secs(5);
 
-/// What a fault needs to be done.
 pub struct Injector<'a> {
     pub cluster: &'a Cluster,
     pub config: &'a Config,
     pub journal: &'a mut Journal,
 }
 
-/// A fault that has been done.
+/// The result of injecting a fault.
 pub struct Landing {
-    /// What was seen of its effect, or else what was seen instead.
+    /// The observed effect, or what was observed instead.
     pub seen: Observation<String>,
     pub reaction: Reaction,
-    /// For a drain, the budgets that said no.
+    /// For a drain, the evictions that disruption budgets refused.
     pub refusals: Vec<String>,
-    /// The pods that must have gone before it has landed.
+    /// The pods that must be gone before the fault counts as in effect.
     pub leaving: Vec<Pod>,
 }
 
@@ -49,19 +48,19 @@ impl Landing {
         Self { seen, reaction, refusals: Vec::new(), leaving: Vec::new() }
     }
 
-    /// Of a fault that Kubernetes need not react to.
+    /// For a fault that Kubernetes need not react to.
     pub fn quiet(seen: &str) -> Self {
         Self::new(Ok(seen.into()), Reaction::Nothing)
     }
 
-    /// Of a fault whose victims have ended.
+    /// For a fault that terminates its victims.
     pub fn gone(seen: &str, victims: &Victims) -> Self {
         let noticed = Self::noticed(seen, victims, |_| Some(Notice::Surely));
         Self { leaving: victims.pods.clone(), ..noticed }
     }
 
-    /// Of a fault whose victims are still there. Only a readiness probe takes such a pod out of its
-    /// Services. One that does not call the pod's address fails only if the pod needs its network.
+    /// For a fault whose victims keep running. Only a readiness probe removes such a pod from its Services. A
+    /// probe that does not call the pod's address fails only if the pod needs its network.
     pub fn silent(seen: &str, victims: &Victims) -> Self {
         Self::noticed(seen, victims, |pod| {
             let notice = |probe| match calls_the_pod(probe) {
@@ -72,8 +71,8 @@ impl Landing {
         })
     }
 
-    /// Of a freeze. The kernel accepts a paused pod's connections, so a `tcpSocket` probe passes.
-    /// An `exec` probe cannot start, and the kubelet discards that error instead of counting it.
+    /// For a freeze. The kernel accepts a paused pod's connections, so a `tcpSocket` probe passes. An `exec`
+    /// probe cannot start, and the kubelet discards that error instead of counting it.
     pub fn paused(seen: &str, victims: &Victims) -> Self {
         Self::noticed(seen, victims, |pod| {
             let notice = |probe: &Probe| match calls_the_pod(probe) {
@@ -93,10 +92,10 @@ impl Landing {
     }
 }
 
-/// Whether Kubernetes will notice a fault of one victim. The greater asks for the longer wait.
+/// Whether Kubernetes will notice a fault on one victim. A greater value means a longer wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Notice {
-    /// If it has not after this long, then leaving the victim in service is its reaction.
+    /// Kubernetes may not notice. After this long, assume that it leaves the victim in service.
     Perhaps(Duration),
     Surely,
 }
@@ -199,7 +198,7 @@ pub async fn in_effect(bed: &Testbed, entries: &[JournalEntry]) -> Result<Observ
     Ok(nothing_in(try_join_all(faults).await?.into_iter().filter_map(Result::err).collect()))
 }
 
-/// Reminds the pods that hold these faults to go on, for ever.
+/// Sends keep-alives to the holder pods of these faults. Never returns.
 pub async fn keep_holding(
     bed: &Testbed,
     mut entries: Vec<JournalEntry>,
@@ -212,14 +211,14 @@ pub async fn keep_holding(
     }
     loop {
         for entry in entries.chunks(1) {
-            // If it has let go, the next look at the faults will say so.
+            // If a holder has undone its fault, the next confirmation reports that.
             let _ = in_effect(bed, entry).await;
         }
         tokio::time::sleep(REMINDER).await;
     }
 }
 
-/// A sidecar's probe counts too, and no other init container may have one.
+/// Includes init containers, since sidecars are the only ones that may have a readiness probe.
 fn readiness_probes(pod: &Pod) -> impl Iterator<Item = &Probe> {
     pods::container_specs(pod).filter_map(|container| container.readiness_probe.as_ref())
 }
@@ -231,8 +230,8 @@ fn calls_the_pod(probe: &Probe) -> bool {
     probe.exec.is_none() && http.or(tcp).is_none_or(String::is_empty)
 }
 
-/// The kubelet starts a probe at each period, but never while the last one runs. The one that was
-/// under way at the fault may still succeed.
+/// The longest time until a probe marks its pod unready. The kubelet probes once a period, never while the
+/// previous probe runs, and the probe in flight at the fault may still succeed.
 fn time_to_fail(probe: &Probe) -> Duration {
     let or = |given: Option<i32>, default| u64::from(given.unwrap_or(default).unsigned_abs());
     let (period, timeout) = (or(probe.period_seconds, 10), or(probe.timeout_seconds, 1));

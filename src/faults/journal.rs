@@ -19,7 +19,7 @@ const NAME: &str = "zonefall-journal";
 const KEY: &str = "journal.json";
 const FORMAT: u32 = 1;
 
-/// An undo outlasts a restart of the API server.
+/// How long an undo is retried: long enough to outlast a restart of the API server.
 const PERSISTENCE: Duration = Duration::from_secs(60);
 
 /// What is still to be undone on one cluster, oldest first.
@@ -32,7 +32,7 @@ pub struct Journal {
 /// One change, and how to undo it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JournalEntry {
-    /// The node, or the pod as `namespace/name`, whose heal undoes it. A set-up has none.
+    /// The node, or the pod as `namespace/name`, whose heal undoes this entry. `None` for a set-up step.
     pub victim: Option<String>,
     pub undo: Undo,
 }
@@ -53,7 +53,7 @@ struct Unreadable {
 }
 
 impl Unreadable {
-    /// The name at a JSON pointer. Anything that does not look like one may be a secret.
+    /// The name at a JSON pointer. Text that does not look like a name is withheld, since it may be a secret.
     fn name(&self, pointer: &str) -> Option<String> {
         let entry: serde_json::Value = serde_json::from_str(self.text.get()).ok()?;
         let name = entry.pointer(pointer)?.as_str()?;
@@ -78,7 +78,7 @@ impl Journal {
         Ok(journal)
     }
 
-    /// Reads as many entries as can be read. The others stay in the cluster, whatever is struck.
+    /// Reads the entries that this version understands. Later saves preserve the unreadable entries.
     pub async fn salvage(bed: &Rc<Testbed>) -> Result<Self> {
         let cluster = &bed.cluster;
         let secret = cluster.get::<Secret>(Some(NAMESPACE), NAME).await?;
@@ -156,8 +156,8 @@ impl Journal {
         self.note([JournalEntry { victim: None, undo }]).await
     }
 
-    /// Undoes the chosen entries, newest first, and strikes them. One that cannot be undone stays,
-    /// does not hold up the others, and is named in the error.
+    /// Undoes the chosen entries, newest first, and removes them. An entry whose undo fails stays in the
+    /// journal, does not block the others, and is named in the error.
     pub async fn undo(&mut self, chosen: impl Fn(&JournalEntry) -> bool) -> Result<()> {
         let (mut left, mut unsaved) = (String::new(), false);
         let chosen: Vec<_> = self.entries.iter().filter(|entry| chosen(entry)).cloned().collect();
@@ -187,7 +187,7 @@ impl Journal {
         Ok(())
     }
 
-    /// Strikes entries that have been undone.
+    /// Removes entries that have been undone, and saves the journal.
     pub async fn strike(&mut self, done: impl Fn(&JournalEntry) -> bool) -> Result<()> {
         self.forget(done);
         self.save_patiently().await

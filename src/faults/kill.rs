@@ -132,7 +132,7 @@ impl fmt::Display for Entry {
 /// The entries that start these nodes of a kind cluster again.
 pub async fn entries(cluster: &Cluster, names: &[String]) -> Result<Vec<(String, Entry)>> {
     let mut machines = power::addresses(power::engine(cluster)?, names).await?;
-    // Undone newest first, so the lowest address is asked for first and needs no stand-in.
+    // Undo runs newest first, so the lowest address is claimed first and needs no placeholder container.
     machines.sort_by_key(|(_, address)| std::cmp::Reverse(*address));
     let entry =
         |(node, address): (String, _)| (node.clone(), Entry::StartContainer { node, address });

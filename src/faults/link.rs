@@ -20,7 +20,7 @@ const LONGEST_DELAY: Duration = Duration::from_secs(5);
 /// A smaller share would take too many round trips to confirm.
 const LEAST_LOSS: f64 = 0.1;
 
-/// These faults differ only in their words and their dose.
+/// A link fault's description. Link faults differ only in their sentence and their dose.
 pub trait Wording: 'static {
     const TYPE: FaultType;
 }
@@ -124,7 +124,7 @@ fn delay(args: &Args) -> Parsed<Dose> {
     }
 }
 
-/// `total` is how to say that all packets are lost.
+/// `total` is the phrase to suggest instead of a loss of 100%.
 fn loss(args: &Args, total: &str) -> Parsed<Dose> {
     match args.percent() {
         Ok(100.0) => Err(format!("to lose every packet, write `{total}`")),

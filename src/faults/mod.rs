@@ -1,4 +1,4 @@
-//! Faults: whom they hit, whether they may, how they are done, and how they are undone.
+//! Faults: choosing victims, guards, injection and undo.
 
 mod fault;
 pub mod guards;

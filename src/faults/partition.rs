@@ -150,7 +150,7 @@ impl fmt::Display for Entry {
     }
 }
 
-/// Pods may share a node, so each has a chain by which it can be healed alone.
+/// Names a victim's firewall chain. Pods may share a node, so each gets its own and can be healed alone.
 fn chain(victims: &Victims, order: &Order, index: usize) -> String {
     match victims.pods.is_empty() {
         true => format!("ZONEFALL-{}", order.id),

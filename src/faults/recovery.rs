@@ -16,7 +16,7 @@ use crate::cluster::error::describe;
 use crate::cluster::{Cluster, Observation, full_name, nodes, nothing_in, pods};
 
 impl Reaction {
-    /// How long it may take: a node's grace period several times over, or a slow rollout.
+    /// The timeout for the reaction: several node grace periods, or a slow rollout.
     pub fn limit(&self) -> Duration {
         match self {
             Self::Nothing => READY,
@@ -82,7 +82,7 @@ pub async fn heal(journal: &mut Journal, chosen: impl Fn(&JournalEntry) -> bool)
     let old_containers: BTreeSet<_> = old_pods.iter().flat_map(pods::running).collect();
     let mut old_beats = Vec::new();
     for node in &down {
-        // One that was only impaired need not prove that it is back, as long as it is ready.
+        // A node that was only impaired needs no new heartbeat, as long as it is ready.
         let beat =
             if out.contains(node) { heartbeat(cluster, node).await.ok().flatten() } else { None };
         old_beats.push(beat);
@@ -100,7 +100,7 @@ pub async fn heal(journal: &mut Journal, chosen: impl Fn(&JournalEntry) -> bool)
         tracing::warn!("the pod network must restore its own routes: {}", describe(&error));
     }
 
-    // A node that was up again already is not restarted, and the containers that it had are new.
+    // A node that had already rebooted is not restarted again, so its containers count as new.
     let mut new_containers = BTreeSet::new();
     for node in &off {
         let Some(boot) = power::boot_time(cluster, node).await else { continue };
@@ -131,7 +131,7 @@ async fn heartbeat(cluster: &Cluster, node: &str) -> Result<Option<String>> {
     Ok(lease.and_then(|lease| lease.resource_version()))
 }
 
-/// Ready, and rid of the taints that it got while it was not, which go a few seconds later.
+/// Whether a node is ready and has lost its not-ready taints, which takes a few seconds longer.
 fn is_in_service(node: &k8s_openapi::api::core::v1::Node) -> bool {
     let mut taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
     nodes::is_ready(node)

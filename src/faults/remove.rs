@@ -36,7 +36,7 @@ pub struct Remove;
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "do", rename_all = "snake_case")]
 pub enum Entry {
-    /// Gives a node that has registered anew what the old one had.
+    /// Restores the labels and the cordon of a node that has registered again.
     Relabel { node: String, labels: BTreeMap<String, String>, cordoned: bool },
 }
 
@@ -84,7 +84,7 @@ impl Fault for Remove {
         for name in names {
             Api::<Node>::all(cluster.client.clone()).delete(name, &DeleteParams::default()).await?;
         }
-        // Kubernetes collects them after 40 s. Healed sooner, they would resume with their scratch data.
+        // Kubernetes deletes orphans only after 40 s. An earlier heal would resume them with their old data.
         try_join_all(orphans.iter().map(|pod| cluster.backend.delete_pod(pod, Some(0)))).await?;
         Ok(Landing::gone("power off, volumes emptied, node deleted", victims))
     }
@@ -109,7 +109,7 @@ impl Fault for Remove {
     }
 
     fn effect(_: &Self::Entry) -> Effect {
-        // The entry that starts the node says that it is off.
+        // The separate entry that starts the node reports `Effect::Off`.
         Effect::InService
     }
 }

@@ -18,7 +18,7 @@ use crate::plan::config::Config;
 use crate::plan::faults::{Data, FaultType, Reach};
 use crate::plan::sentences::{Dose, Scope, Sentence};
 
-/// Tries a write in the folder `$1`. One that hangs cannot be ended, and finishes with the heal.
+/// Tries a write in the folder `$1`. A hung write cannot be killed, and finishes after the heal.
 const TRY: &str = r#"
 (echo >"$1/.zonefall-try"; rm -f "$1/.zonefall-try") </dev/null >/dev/null 2>&1 &
 sleep 1

@@ -47,7 +47,7 @@ impl Testbed {
         self.start_on(&nodes, &hosts).await
     }
 
-    /// Starts an agent in the place of one that has ended with its node.
+    /// Replaces an agent that died with its node.
     pub async fn replace(&self, agent: &Agent) -> Result<Agent> {
         let nodes = self.cluster.nodes().await?;
         let node = nodes.get(&agent.node).context(NoEvidence(format!("{} is gone", agent.node)))?;

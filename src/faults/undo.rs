@@ -50,7 +50,7 @@ pub enum Undo {
 
 impl Undo {
     pub(super) async fn apply(&self, bed: &Testbed) -> Result<()> {
-        // Never its fields, which may hold a copy of a Secret, nor an error, which may quote one.
+        // Log only the description: the fields may hold a copy of a Secret, and an error may quote one.
         tracing::info!("undo: {self}");
         let result = self.perform(bed).await;
         tracing::info!("undo {}: {self}", if result.is_ok() { "done" } else { "failed" });
@@ -86,7 +86,7 @@ impl Undo {
         }
     }
 
-    /// What has become of its victim until it is done.
+    /// The state of the victim until this undo runs.
     pub fn effect(&self) -> Effect {
         if let Self::Fault(entry) = self { entry.effect } else { Effect::InService }
     }

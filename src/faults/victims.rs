@@ -1,4 +1,4 @@
-//! From a sentence's victim to nodes or pods. Pure, so that one seed always picks the same.
+//! Resolves a sentence's victim to nodes or pods. Does no I/O, so a seed always picks the same victims.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,7 +13,6 @@ use crate::cluster::nodes::Nodes;
 use crate::cluster::pods::{self, Lost};
 use crate::plan::sentences::{Pick, Scope, Victim};
 
-/// Whom a fault hits.
 #[derive(Clone, Debug)]
 pub struct Victims {
     /// Such as `zone zone-a`.
@@ -158,7 +157,7 @@ impl Candidates<'_> {
         })
     }
 
-    /// The far end of a link. Where the words leave a choice, it is apart from the `near` one.
+    /// Picks the far end of a link. If the sentence leaves a choice, the pick avoids `near`.
     pub fn choose_peer(&self, peer: &Victim, near: &Victims, rng: &mut Rng) -> Result<Victims> {
         let mut taken: Lost = self.lost.iter().cloned().chain(near.names()).collect();
         if peer.scope != Scope::Pod {

@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 
 use crate::model::text::hex;
 
-/// What glibc before 2.34 loads for a DNS lookup, without `ldd` knowing of it.
+/// The libraries that glibc before 2.34 loads for a DNS lookup. `ldd` does not list them.
 const RESOLVER: [&str; 3] = ["libnss_dns.so.2", "libnss_files.so.2", "libresolv.so.2"];
 
 /// Where distributions keep their certificate authorities. The image uses the first.
@@ -49,7 +49,7 @@ pub fn of_running_program() -> Result<Image> {
 }
 
 impl Image {
-    /// A name that changes with the content, and that no registry can answer to.
+    /// The name changes with the content, and its `.invalid` registry can never be pulled from.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -136,7 +136,7 @@ fn write_layer(files: &BTreeMap<PathBuf, PathBuf>, to: impl Write) -> Result<()>
     Ok(layer.finish()?)
 }
 
-/// The same for the same size, so that the digest depends on content alone.
+/// A tar header with fixed metadata, so that the digest depends on content alone.
 fn header(size: u64) -> tar::Header {
     let mut header = tar::Header::new_gnu();
     header.set_entry_type(tar::EntryType::Regular);

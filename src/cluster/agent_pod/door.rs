@@ -1,5 +1,5 @@
-//! A way to an agent on a kind node that needs neither the node's network nor its kubelet. An agent
-//! that is cut off may be getting acknowledgements, and only its record shows that.
+//! A relay to an agent on a kind node that needs neither the node's network nor its kubelet. A partitioned
+//! agent may still get acknowledgements, and only its own record shows them.
 
 use std::process::Stdio;
 

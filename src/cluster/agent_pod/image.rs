@@ -13,9 +13,9 @@ use crate::cluster::host::progress;
 use crate::cluster::spec::Spec;
 use crate::cluster::{Cluster, KindCluster, nodes};
 
-/// Hashing the program takes a moment, and a run starts agents for every scenario.
+/// Cached, because hashing the program is slow and a run starts agents for every scenario.
 static OWN: OnceLock<Image> = OnceLock::new();
-/// So does asking a node for it. These are the uids of the nodes that have it.
+/// The uids of the nodes that have the image. Cached, because asking a node is slow too.
 static LOADED: Mutex<Vec<Option<String>>> = Mutex::new(Vec::new());
 
 /// The name of an image that these nodes can run: the config's, or else this very program.
@@ -63,7 +63,7 @@ pub async fn provide(cluster: &Cluster, hosts: &[&Node]) -> Result<String> {
     Ok(image.name().into())
 }
 
-/// Fails if no cluster at all could be given an image.
+/// Fails if the config names no agent image and this build cannot make one.
 pub fn expect_image(config: &Spec) -> Result<()> {
     if config.agent.image.is_none() && !cfg!(target_os = "linux") {
         bail!(no_image("this program is not built for Linux"));

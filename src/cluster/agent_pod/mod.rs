@@ -38,7 +38,7 @@ pub async fn create(cluster: &Cluster, image: &str, node: &Node) -> Result<Pod> 
     Ok(cluster.api(NAMESPACE).create(&PostParams::default(), &pod).await?)
 }
 
-/// With `past_fault`, it needs neither the node's network nor its kubelet, if the cluster is ours.
+/// With `past_fault`, on a cluster that zonefall created, this bypasses the node's network and kubelet.
 pub async fn connect(cluster: &Cluster, pod: &Pod, past_fault: bool) -> Result<Tunnel> {
     let (api, name) = (cluster.api_of(pod), pod.name_any());
     if let Some((kind, node)) = cluster.kind.as_ref().zip(pods::node(pod)).filter(|_| past_fault) {
@@ -71,9 +71,9 @@ impl Drop for Tunnel {
     }
 }
 
-/// A worker in each zone, so that each side of a partition has a client. On a cluster of ours the
-/// control plane comes first, which no fault touches. On any other with fewer than two zones, two
-/// workers, so that one is outside a fault.
+/// Picks the agents' nodes: a worker in each zone, so that each side of a partition has a client. If zonefall
+/// created the cluster (`own`), the control plane comes first, since no fault touches it. Any other cluster
+/// with fewer than two zones gets two workers, so that one agent is outside a fault.
 pub fn hosts(nodes: &Nodes, own: bool) -> Vec<&Node> {
     let runs_linux =
         |node: &&Node| node.labels().get("kubernetes.io/os").is_none_or(|os| os == "linux");
@@ -92,14 +92,14 @@ pub fn hosts(nodes: &Nodes, own: bool) -> Vec<&Node> {
     }
 }
 
-/// It meets the `restricted` Pod Security level, and holds no credentials.
+/// The agent's pod meets the `restricted` Pod Security level, and holds no credentials.
 fn manifest(image: &str, node: &str, cpu: &str) -> Result<Pod> {
     Ok(serde_json::from_value(json!({
         "metadata": {"generateName": "zonefall-agent-", "labels": {LABEL.0: LABEL.1}},
         "spec": {
             "nodeName": node,
             "tolerations": [{"operator": "Exists"}],
-            // Started again, it would have lost its record and its clock.
+            // A restarted agent would have lost its record and its clock.
             "restartPolicy": "Never",
             "terminationGracePeriodSeconds": 1,
             "automountServiceAccountToken": false,
@@ -129,7 +129,7 @@ pub async fn remove_all(cluster: &Cluster) -> Result<()> {
     Ok(())
 }
 
-/// Deletes every agent, and waits until each kubelet that is ready has ended its own.
+/// Deletes every agent, and waits until those on ready nodes have stopped.
 pub async fn end_all(cluster: &Cluster) -> Result<()> {
     let api = cluster.api::<Pod>(NAMESPACE);
     api.delete_collection(&DeleteParams::default(), &every_agent()).await?;

@@ -1,4 +1,4 @@
-//! The config's `healthy` commands, which know what no readiness probe tells.
+//! The config's `healthy` commands, which check what readiness probes do not.
 
 use std::time::Duration;
 
@@ -10,8 +10,8 @@ use crate::cluster::host::progress;
 use crate::cluster::{Cluster, Observation, Timeout, secrets};
 
 const PAUSE: Duration = Duration::from_secs(1);
-/// A command that began in an outage may hang on after it. So one that takes this long is started
-/// again, and is given twice as long each time in case it is only slow.
+/// A command that started during an outage may still hang after it. So a command is retried after this
+/// timeout, which doubles each time in case the command is only slow.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Runs the `healthy` commands until all succeed in one round. After `limit` it ends the one that
@@ -47,10 +47,10 @@ pub async fn until_healthy(cluster: &Cluster, limit: Duration) -> Result<()> {
     {
         return ended;
     }
-    // A run that the deadline cuts short tells less than the one before it.
+    // Report the last finished failure: it says more than an attempt that the deadline cut short.
     let lacking = match failure {
         Some((name, why)) => {
-            // The line is cut after the secrets are gone, or a part of one would stay.
+            // Redact before truncating, or part of a secret could remain.
             let why = secrets::redact(cluster, &why).await;
             format!("the command \"{name}\" {}", String::from_iter(why.chars().take(250)))
         }

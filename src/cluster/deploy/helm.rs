@@ -18,7 +18,7 @@ use crate::cluster::spec::Helm;
 use crate::cluster::{Cluster, explain, full_name, nothing_in, secrets, unless_gone};
 use crate::model::text::without_logins;
 
-/// How to deploy.
+/// How long a deployment waits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     /// Until its pods are ready and its jobs done.
@@ -43,7 +43,7 @@ pub struct Revision {
 }
 
 impl<'a> Release<'a> {
-    /// One whose chart is not known. It can be looked at, rolled back and uninstalled.
+    /// A release whose chart is unknown. It can only be inspected, rolled back and uninstalled.
     pub fn named(cluster: &'a Cluster, release: &str, namespace: &str) -> Self {
         let (release, namespace) = (release.into(), namespace.into());
         Self { cluster, helm: Helm { release, namespace, timeout: READY * 2, ..Helm::default() } }
@@ -69,7 +69,7 @@ impl<'a> Release<'a> {
         args
     }
 
-    /// Stands for all that goes into a deployment. `None` for a chart whose latest version is meant.
+    /// A hash of the chart and its values. `None` for a remote chart with no pinned version.
     fn fingerprint(&self) -> Result<Option<String>> {
         let chart = Path::new(&self.helm.chart);
         if !chart.is_absolute() && self.helm.version.is_none() {
@@ -119,7 +119,7 @@ impl<'a> Release<'a> {
         Ok(serde_json::from_str(&self.helm(&["get", "values"]).arg("--output=json").run().await?)?)
     }
 
-    /// Installs or upgrades it, unless it is deployed just so.
+    /// Installs or upgrades the release, unless it is already deployed with the same chart and values.
     pub async fn deploy(&self, mode: Mode) -> Result<()> {
         let wanted = self.fingerprint()?;
         let latest = self.latest().await?;
@@ -129,13 +129,13 @@ impl<'a> Release<'a> {
         {
             return Ok(());
         }
-        // On somebody's cluster, a pending release may be a deployment of theirs that is under way.
+        // On a cluster that zonefall did not create, a pending release may be someone's live deployment.
         if self.cluster.kind.is_some() {
             self.unstick(latest).await?;
         }
         progress::say(&format!("deploying the release `{}`", self.helm.release));
         let upgrade = self.with_source(&["upgrade", "--install"])?;
-        // Without it, an upgrade that sets no value would keep those of the scenario before.
+        // Without `--reset-values`, an upgrade that sets no value would keep the previous scenario's.
         let upgrade = upgrade.args(["--reset-values", "--create-namespace"]);
         self.run(upgrade.args(wanted.map(|wanted| format!("--description={wanted}"))), mode).await
     }
@@ -158,9 +158,9 @@ impl<'a> Release<'a> {
         self.run(self.helm(&["rollback"]).arg(revision.to_string()), Mode::Wait).await
     }
 
-    /// What the chart says if it will not render these values.
+    /// The error of `helm template`, if the chart rejects these values.
     pub async fn refusal(&self) -> Result<Option<String>> {
-        // Left alone, Helm renders for the version that it was built against.
+        // By default, Helm renders for the Kubernetes version that it was built against.
         let version = self.cluster.backend.version().await?;
         match self.with_source(&["template"])?.args(["--kube-version", &version]).run().await {
             Ok(_) => Ok(None),
@@ -197,7 +197,7 @@ impl<'a> Release<'a> {
         let gone = || async {
             let mut left = going(namespaces.list(&ListParams::default()).await?.items);
             let pods = cluster.list::<Pod>().await?;
-            // On a cluster of ours nobody is calling them, and their data goes too.
+            // On zonefall's own cluster, skip the grace period: the pods have no clients or data to keep.
             let dawdles = |pod: &&Pod| pod.metadata.deletion_grace_period_seconds > Some(1);
             for pod in pods.iter().filter(dawdles).filter(|_| cluster.kind.is_some()) {
                 cluster.backend.delete_pod(pod, Some(0)).await?;
@@ -209,7 +209,7 @@ impl<'a> Release<'a> {
         cluster.until("the release to be gone", READY, gone).await
     }
 
-    /// Helm refuses every later command on a release whose last one was killed halfway.
+    /// Deletes a pending revision, which a killed Helm leaves behind and which blocks later commands.
     async fn unstick(&self, latest: Option<Revision>) -> Result<()> {
         let Some(stuck) = latest.filter(|latest| latest.status.starts_with("pending")) else {
             return Ok(());

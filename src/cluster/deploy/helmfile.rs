@@ -26,7 +26,7 @@ pub async fn sync(cluster: &Cluster, file: &Helmfile, set: &Values, mode: Mode) 
     Ok(())
 }
 
-/// Its releases by name alone, which is enough to look at them and to undo a change.
+/// The helmfile's releases, without their charts. Names are enough to inspect and roll them back.
 pub async fn releases<'a>(cluster: &'a Cluster, file: &Helmfile) -> Result<Vec<Release<'a>>> {
     let list = program(cluster, file).args(["list", "--skip-charts", "--output=json"]);
     let release = |Listed { name, namespace, .. }| match namespace.as_str() {

@@ -17,12 +17,12 @@ use crate::cluster::spec::Manifests;
 const COLUMNS: &str =
     "--output=custom-columns=A:.apiVersion,K:.kind,S:.metadata.namespace,N:.metadata.name";
 
-/// What applying a file will change, in the form that undoes it.
+/// The state of a file's objects before it is applied, kept so that the apply can be undone.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Before {
     /// The file's objects that did not exist.
     absent: Vec<Value>,
-    /// Those that did, as they were.
+    /// The file's objects that existed, as they were.
     present: Vec<Value>,
 }
 
@@ -37,7 +37,7 @@ pub async fn apply(cluster: &Cluster, file: &Path) -> Result<()> {
     source.expect_jobs().await
 }
 
-/// The same for a layer of the stack, where a Job that has been edited replaces the old one.
+/// Like [`apply`], for a layer of the stack. An edited Job replaces the old Job.
 pub async fn sync(cluster: &Cluster, layer: &Manifests) -> Result<()> {
     if let Some(name) = &layer.namespace {
         let namespaces = Api::<Namespace>::all(cluster.client.clone());
@@ -62,7 +62,7 @@ pub async fn sync(cluster: &Cluster, layer: &Manifests) -> Result<()> {
     Ok(())
 }
 
-/// The flags that give kubectl some objects.
+/// A set of manifests, as the kubectl flags that name it.
 struct Source<'a> {
     cluster: &'a Cluster,
     flags: Vec<OsString>,
@@ -84,9 +84,9 @@ impl Source<'_> {
         Ok(())
     }
 
-    /// Returns whether there were any.
+    /// Deletes the Jobs that kubectl rejected as immutable, and returns whether there were any.
     async fn delete_edited_jobs(&self, complaint: &str) -> Result<bool> {
-        // The complaint says more than a second failure over the same file would.
+        // Ignore a failure here: the original error about the same file says more.
         let table = self.table().await.unwrap_or_default();
         let mut edited = jobs(&table);
         edited.retain(|(_, name)| is_edited(name, complaint));
@@ -99,7 +99,7 @@ impl Source<'_> {
     }
 }
 
-/// kubectl words a lone refusal in one way, and each of several in another.
+/// Whether kubectl rejected this Job as immutable. Its wording differs for one error and for several.
 fn is_edited(job: &str, complaint: &str) -> bool {
     let names = |kind: &&str| complaint.contains(&format!("{kind} \"{job}\" is invalid"));
     complaint.contains("field is immutable") && ["The Job", "Job.batch"].iter().any(names)
@@ -124,7 +124,7 @@ impl Before {
         let mut present = objects(&read("get", "--ignore-not-found").await?)?;
         absent.retain(|object| !present.iter().any(|other| identity(other) == identity(object)));
         for metadata in present.iter_mut().filter_map(|object| object["metadata"].as_object_mut()) {
-            // With a version, putting it back would conflict with our own change.
+            // The old `resourceVersion` would make the restore conflict with the apply.
             metadata.remove("resourceVersion");
         }
         Ok(Self { absent, present })

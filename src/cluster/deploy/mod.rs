@@ -96,7 +96,7 @@ impl<'a> Stack<'a> {
                         self.cluster.until_ready(limit).await?;
                     }
                 }
-                // A deployment that nobody waits for is a fault, or is meant to leave pods pending.
+                // `Mode::Apply` is for a rollout that is a fault or leaves pods pending, so skip commands.
                 Layer::Command(..) if !matches!(mode, Mode::Wait) => {}
                 Layer::Command(words, limit) => command::run(self, words, *limit).await?,
                 Layer::Helmfile(file) => {

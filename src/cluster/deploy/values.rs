@@ -13,7 +13,7 @@ pub fn for_helm(helm: Program, values: &Values) -> io::Result<Program> {
     Ok(helm.args(flags).keeping(files))
 }
 
-/// Gives them to `helmfile sync`, which knows only `--set` and passes other flags on in one string.
+/// Passes values to `helmfile sync`, which knows only `--set` and takes Helm's other flags as one string.
 pub fn for_helmfile(sync: Program, values: &Values) -> io::Result<Program> {
     let (flags, files) = flags(values)?;
     let (own, helms): (Vec<_>, Vec<_>) =
@@ -22,7 +22,7 @@ pub fn for_helmfile(sync: Program, values: &Values) -> io::Result<Program> {
     Ok(sync.args(own).args(passed_on).keeping(files))
 }
 
-/// Any text may be a secret, so it goes by a private file: anybody can read a command line.
+/// Text values go in private files, because they may be secrets and anybody can read a command line.
 fn flags(values: &Values) -> io::Result<(Vec<String>, Vec<TempPath>)> {
     let (mut flags, mut files) = (Vec::new(), Vec::new());
     for (key, value) in values {
@@ -39,7 +39,7 @@ fn flags(values: &Values) -> io::Result<(Vec<String>, Vec<TempPath>)> {
     Ok((flags, files))
 }
 
-/// A file's content is always text, so what Helm would read as anything else must stay a flag.
+/// `--set-file` always yields a string, so a value that Helm would parse as another type must stay a flag.
 fn is_text(value: &str) -> bool {
     let is_typed = ["true", "false", "null"].iter().any(|word| value.eq_ignore_ascii_case(word))
         || value == "0"
@@ -52,7 +52,7 @@ fn is_text(value: &str) -> bool {
 /// Helm's flag for one value, which stays one value whatever commas it holds.
 pub fn flag(key: &str, value: &str) -> String {
     match serde_json::from_str::<serde_json::Value>(value) {
-        // helmfile would split it at a space.
+        // Escape spaces, because helmfile splits its arguments at them.
         Ok(json) if value.starts_with(['[', '{']) => {
             format!("--set-json={key}={}", json.to_string().replace(' ', r"\u0020"))
         }

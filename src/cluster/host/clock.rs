@@ -29,18 +29,17 @@ impl Clock {
     }
 }
 
-/// The present, on the run's one time line.
+/// The current time on the clock that the whole run shares.
 pub fn now() -> Millis {
     static CLOCK: LazyLock<Clock> = LazyLock::new(Clock::system);
     CLOCK.now()
 }
 
-/// A duration in the history's unit.
 pub fn millis(duration: Duration) -> Millis {
     duration.as_millis().try_into().unwrap_or(Millis::MAX)
 }
 
-/// How long it is until `at`; nothing if it has passed.
+/// The time left until `at`, or zero if it has passed.
 pub fn until(at: Millis) -> Duration {
     Duration::from_millis(at.saturating_sub(now()).try_into().unwrap_or(0))
 }

@@ -28,7 +28,7 @@ impl Interrupt {
             }
             progress::say("interrupted: cleaning up; press Ctrl-C again to leave at once");
             stop.cancel();
-            // `timeout` and other wrappers deliver one signal twice.
+            // Ignore repeats for a second, because `timeout` and other wrappers deliver a signal twice.
             let echo = tokio::time::sleep(std::time::Duration::from_secs(1));
             tokio::select! {
                 () = echo => {}
@@ -50,7 +50,6 @@ impl Interrupt {
         }
     }
 
-    /// Fails if the user has asked us to stop.
     pub fn check(&self) -> Result<(), Interrupted> {
         if self.0.is_cancelled() { Err(Interrupted) } else { Ok(()) }
     }

@@ -26,7 +26,7 @@ const OURS: &str = env!("CARGO_CRATE_NAME");
 static KEPT: Mutex<Kept> = Mutex::new(Kept::Early(String::new()));
 
 enum Kept {
-    /// A run has no folder until it is sure to start.
+    /// Lines are buffered, because a run has no folder until it is sure to start.
     Early(String),
     In(File),
 }
@@ -65,7 +65,7 @@ pub fn keep_in(mut file: File) -> io::Result<()> {
     Ok(())
 }
 
-/// A misspelt level would be read as the name of a library, and show nothing without a word.
+/// Parses `RUST_LOG`. Warns of unknown targets, since a misspelt level parses as one and logs nothing.
 fn directives(text: &str) -> Result<Targets, String> {
     let parts: Vec<_> = text.split(',').map(str::trim).filter(|part| !part.is_empty()).collect();
     if parts.is_empty() {
@@ -106,7 +106,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Is given each event whole, and hands it on as one line that is safe to print.
+/// A writer that receives each event whole, and passes it on as one redacted line.
 struct Lines(fn(&str));
 
 impl Write for Lines {

@@ -1,5 +1,5 @@
-//! Writing files whole. A file is written beside its place and then renamed, so that a full disk
-//! or a crash leaves either the old one or the new one.
+//! Atomic file writes. A temporary file is renamed over the destination, so that a full disk or a crash
+//! leaves either the old file or the new file.
 
 use std::fs::{self, Metadata, OpenOptions, Permissions};
 use std::io::{self, Write};
@@ -9,10 +9,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use tempfile::NamedTempFile;
 
-/// Linux's own limit.
+/// Linux's limit on a chain of symbolic links.
 const MOST_LINKS: usize = 40;
 
-/// Creates or replaces a file.
 pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
     write_all(&[(path.to_owned(), bytes)])
 }
@@ -32,7 +31,6 @@ pub fn write_all(files: &[(PathBuf, impl AsRef<[u8]>)]) -> Result<()> {
     Ok(())
 }
 
-/// What to say of a file that could not be written.
 pub fn cannot_write(path: &Path) -> String {
     format!("cannot write {}", path.display())
 }
@@ -42,7 +40,7 @@ pub fn is_same_file(one: &Metadata, other: &Metadata) -> bool {
     one.is_file() && (one.dev(), one.ino()) == (other.dev(), other.ino())
 }
 
-/// A file that is on the disk, but not yet in its place. Dropping it removes it.
+/// A temporary file that is written but not yet renamed. Dropping it deletes it.
 pub struct Draft {
     file: NamedTempFile,
     place: PathBuf,
@@ -61,7 +59,7 @@ impl Draft {
         Ok(Self { file, place })
     }
 
-    /// Puts it in its place, which must be free.
+    /// Renames the file to its destination, which must not exist.
     pub fn create(self) -> io::Result<()> {
         Ok(self.file.persist_noclobber(self.place).map(drop)?)
     }
@@ -79,7 +77,7 @@ fn replacement(path: &Path, bytes: &[u8]) -> io::Result<Option<Draft>> {
     if !old.is_file() && !old.is_dir() {
         return Ok(None);
     }
-    // A rename would replace even a file that is read-only.
+    // Check for write access first, because a rename would replace even a read-only file.
     OpenOptions::new().write(true).open(&place)?;
     let draft = Draft::new(place, bytes, old.mode() & 0o777)?;
     // Only root may give a file away, and some file systems have neither owners nor modes.
@@ -88,8 +86,8 @@ fn replacement(path: &Path, bytes: &[u8]) -> io::Result<Option<Draft>> {
     Ok(Some(draft))
 }
 
-/// Where a chain of links ends, whether or not a file is there. `None` if it leads to a descriptor,
-/// as `/dev/stdout` does: whoever holds that open would not see a file that took its name.
+/// Resolves symbolic links, even to a missing file. `None` if they lead to a file descriptor, as
+/// `/dev/stdout` does: the process that holds it open would not see a replacement file.
 fn follow(path: &Path) -> io::Result<Option<PathBuf>> {
     let mut path = path.to_owned();
     for _ in 0..MOST_LINKS {

@@ -19,11 +19,10 @@ const TAIL: usize = 20;
 /// The programs whose arguments we write, so that we know where in them a secret can be.
 const TOOLS: [&str; 6] = ["docker", "helm", "helmfile", "kind", "kubectl", "podman"];
 
-/// A program and its arguments.
 pub struct Program {
     command: Command,
     input: Vec<u8>,
-    /// Deleted when it has run.
+    /// Temporary files, deleted after the program has run.
     files: Vec<TempPath>,
 }
 
@@ -49,7 +48,7 @@ impl ProgramError {
     }
 }
 
-/// A program may quote the values that it was given.
+/// Redacts a program's output, which may quote the values that the program was given.
 fn shown(said: &str) -> String {
     without_logins(&secret::clear(said)).replace('\n', "\n           ")
 }
@@ -67,7 +66,7 @@ fn where_to_get(program: &str) -> &'static str {
 impl Program {
     pub fn new(program: impl AsRef<OsStr>) -> Self {
         let mut command = Command::new(program);
-        // In a group of its own, Ctrl-C at the terminal cannot cut a heal short.
+        // A separate process group keeps Ctrl-C at the terminal from interrupting a heal.
         command.process_group(0).kill_on_drop(true).stdin(Stdio::piped());
         Self { command, input: Vec::new(), files: Vec::new() }
     }
@@ -94,19 +93,19 @@ impl Program {
         self
     }
 
-    /// What it reads on stdin, where no other user of the machine can see it.
+    /// Sets stdin, which other users of the machine cannot see.
     pub fn input(mut self, input: impl Into<Vec<u8>>) -> Self {
         self.input = input.into();
         self
     }
 
-    /// What it reads on stdin, if that is too large to hold.
+    /// Streams stdin from a file, for input that is too large for memory.
     pub(crate) fn reading(mut self, file: std::fs::File) -> Self {
         self.command.stdin(file);
         self
     }
 
-    /// Temporary files that its arguments name.
+    /// Keeps temporary files that the arguments name until the program has run.
     pub fn keeping(mut self, files: Vec<TempPath>) -> Self {
         self.files.extend(files);
         self
@@ -172,7 +171,7 @@ impl Program {
         let stdin = child.stdin.take();
         let feed = async {
             if let Some(mut stdin) = stdin {
-                // One that exits without reading says why itself.
+                // A program that exits without reading stdin reports its own error.
                 let _ = stdin.write_all(&self.input).await;
             }
         };

@@ -23,7 +23,6 @@ static SPINNERS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 /// The simulation sets this, since it plays thousands of scenarios.
 pub static SILENT: AtomicBool = AtomicBool::new(false);
 
-/// Prints a line of progress.
 pub fn say(text: &str) {
     if SILENT.load(Ordering::Relaxed) {
         return;
@@ -44,7 +43,7 @@ pub async fn during<T>(what: &str, work: impl Future<Output = T>) -> T {
     result
 }
 
-/// A wait, and the latest word on what it still lacks.
+/// A wait in progress, and its latest status.
 pub struct Activity {
     what: String,
     status: Mutex<String>,
@@ -95,7 +94,7 @@ impl Activity {
         }
     }
 
-    /// All that is lacking if it fits, and otherwise the names of the first few things.
+    /// The whole status if it fits on a line, or else the names of the first few pending objects.
     fn short_line(&self, elapsed: Duration) -> String {
         let safe = |part: &str| text::untabbed(&without_logins(part));
         let head = format!("    [{}s] {}", elapsed.as_secs(), safe(&self.what));

@@ -1,8 +1,8 @@
-//! A wait as the log tells it: its start, each change in what it lacks, and its end.
+//! Logs a wait: its start, each change of status, and its end.
 
 use std::time::Instant;
 
-/// Logs the wait's end when it is dropped, so one that is cut short has an end too.
+/// Logs the end on drop, so that a cancelled wait is logged too.
 pub struct WaitLog {
     what: String,
     started: Instant,

@@ -1,4 +1,4 @@
-//! A slow link with no netem: a firewall rule queues the packets, and this lets each go in its time.
+//! Adds latency without netem: a firewall rule queues packets, and this releases each after the delay.
 
 use std::collections::VecDeque;
 use std::io::ErrorKind;
@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use nfq::{Queue, Verdict};
 
-/// The crate can wait for a packet or not wait, but not wait for a while.
+/// The queue's `recv` has no timeout, so it is polled at this interval while packets are held.
 const POLL: Duration = Duration::from_micros(500);
 /// The kernel drops what a queue has no room for, and its default is a thousand packets.
 const ROOM: u32 = 1 << 18;
@@ -24,7 +24,7 @@ pub fn hold(number: u16, delay: Duration) -> Result<()> {
         match queue.recv() {
             Ok(packet) => held.push_back((Instant::now() + delay, packet)),
             Err(error) if error.kind() == ErrorKind::WouldBlock => std::thread::sleep(POLL),
-            // The kernel has dropped a packet that we still held, as when its pod went.
+            // The kernel dropped a packet that was still queued, for example because its pod was deleted.
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Interrupted) => {}
             Err(error) => return Err(error.into()),
         }

@@ -1,4 +1,4 @@
-//! TCP handshakes from the networks of a node's pods, which their servers never see.
+//! TCP handshakes from the network namespaces of a node's pods. The server never accepts them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -37,7 +37,7 @@ enum Outcome {
 }
 
 pub fn all(dials: Vec<Dial>) -> Result<Vec<Answers>> {
-    // It takes a thread of its own, since a thread stays in whatever network it enters.
+    // Use a separate thread, because a thread stays in the network namespace that it enters.
     let work = move || {
         let networks = networks(&dials.iter().map(|dial| dial.from).collect())?;
         let room = Semaphore::new(MOST_SOCKETS);
@@ -61,7 +61,7 @@ async fn one(dial: &Dial, enter: impl Fn() -> Result<()>, room: &Semaphore) -> R
     };
     let paced = stream::iter(0..dial.count).then(async |number| {
         if number % dial.count.div_ceil(ROUNDS) == 0 {
-            // A gap is never made up for, and its random length keeps the dials out of step.
+            // Random gaps keep the dials out of step, and a late round is never caught up in a burst.
             sleep(Duration::from_millis(fastrand::u64(1..LONGEST_GAP_MS))).await;
         }
         number
@@ -89,8 +89,8 @@ async fn one(dial: &Dial, enter: impl Fn() -> Result<()>, room: &Semaphore) -> R
 
 async fn handshake(dial: &Dial, port: u16) -> Result<Outcome> {
     let socket = if dial.to.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    // The last ACK is held back and a reset goes in its place, so the server accepts nothing.
-    // Some servers log each connection that says nothing, and MySQL bans the caller.
+    // Delay the final ACK and send a reset instead, so that the server never accepts the connection. Some
+    // servers log every empty connection, and MySQL bans the caller.
     set_tcp_quickack(&socket, false)?;
     set_socket_linger(&socket, Some(Duration::ZERO))?;
     if socket.bind(SocketAddr::new(dial.from, port)).is_err() {
@@ -110,7 +110,7 @@ fn enter(network: &File) -> Result<()> {
     Ok(move_into_link_name_space(network.as_fd(), None)?)
 }
 
-/// The network that has each of these addresses: the node's own, or a pod's.
+/// Finds the network namespace, the node's or a pod's, that owns each of these addresses.
 fn networks(wanted: &BTreeSet<IpAddr>) -> Result<BTreeMap<IpAddr, File>> {
     let (mut tried, mut found) = (BTreeSet::new(), BTreeMap::new());
     for process in std::fs::read_dir("/proc")? {
@@ -119,7 +119,7 @@ fn networks(wanted: &BTreeSet<IpAddr>) -> Result<BTreeMap<IpAddr, File>> {
             continue;
         }
         enter(&network)?;
-        // Unlike a bind, this tells an address apart from those that a network merely tolerates.
+        // Read the kernel's tables, because a bind can succeed on an address that the namespace lacks.
         let read = |file| std::fs::read_to_string(format!("/proc/thread-self/net/{file}"));
         let (four, six) = (read("fib_trie")?, read("if_inet6").unwrap_or_default());
         for address in wanted.iter().filter(|address| is_listed(**address, &four, &six)) {

@@ -1,4 +1,4 @@
-//! What is done to a node's disk. Every function takes one that has passed the guard.
+//! Operations on a node's disk. Each takes a [`Disk`], which the guard has checked.
 
 use std::os::unix::fs::FileExt;
 use std::process::Command;
@@ -28,8 +28,8 @@ pub fn sync_canary(disk: &Disk, text: &str) -> Result<()> {
     Ok(disk.file().sync_all()?)
 }
 
-/// The links go first, so that no client hears of the disk's errors. Nothing may come between the
-/// two, or a store would get time to sync that a real cut does not give it.
+/// Takes the links down first, so that no client sees disk errors. The disks must shut down right after, or a
+/// store would get time to sync that a real power cut does not give.
 pub fn cut_power(disks: &[Disk], text: &str) -> Result<()> {
     let canaries = disks.iter().map(|disk| disk.create(UNSYNCED)).collect::<Result<Vec<_>>>()?;
     ensure!(Command::new("sh").args(["-euc", UNPLUG]).status()?.success(), "a link stays up");
@@ -50,7 +50,7 @@ fn call<const OPCODE: Opcode>(disk: &Disk, mut argument: u32) -> Result<(), Errn
     unsafe { ioctl(disk.file(), Updater::<OPCODE, u32>::new(&mut argument)) }
 }
 
-/// Goes on as a runaway writer does, so that a store gains nothing by deleting a file.
+/// Keeps taking freed space, as a runaway writer does, so that a store gains nothing by deleting a file.
 pub fn fill(disk: &Disk) -> Result<()> {
     let filler = disk.create(FILLER)?;
     let (mut length, mut piece) = (0, 1 << 30);

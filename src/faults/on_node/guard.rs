@@ -1,4 +1,4 @@
-//! The only way to a disk that may be harmed. On any other, a shutdown or a fill would hit the
+//! Checks that a disk is zonefall's own loop device. On any other disk, a shutdown or a fill would hit the
 //! machine that runs the cluster.
 
 use std::fs::File;

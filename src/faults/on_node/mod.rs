@@ -22,7 +22,7 @@ pub const SYNCED: &str = ".zonefall-synced";
 pub const UNSYNCED: &str = ".zonefall-unsynced";
 pub const FILLER: &str = ".zonefall-filler";
 
-/// One piece of work. None names a path: the disks' places are fixed.
+/// A task to run on a node. No job takes a path, because the disks' locations are fixed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Job {
@@ -31,7 +31,7 @@ pub enum Job {
         queue: u16,
         delay: Duration,
     },
-    /// Tries them all at once, and gives the [`Answers`] of each.
+    /// Runs all dials at once, and returns the [`Answers`] of each.
     Dial(Vec<Dial>),
     /// Writes this text to [`SYNCED`] on each disk, and syncs it.
     Canary(String),
@@ -51,13 +51,13 @@ pub struct Dial {
     pub to: SocketAddr,
     pub is_service: bool,
     pub count: u16,
-    /// How long each answer is waited for.
+    /// The timeout of each handshake.
     pub patience: Duration,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Answers {
-    /// None is sent from a pod that has gone.
+    /// Zero if the source pod is gone.
     pub sent: u16,
     /// A reset is an answer too, unless it comes through a Service.
     pub answered: u16,
@@ -66,7 +66,7 @@ pub struct Answers {
     pub slowest: Duration,
 }
 
-/// Moves into the node's own files, from a container that shares its processes.
+/// Chroots into the node's file system, from a container that shares the node's PID namespace.
 pub fn enter() -> Result<()> {
     std::os::unix::fs::chroot("/proc/1/root")?;
     Ok(std::env::set_current_dir("/")?)

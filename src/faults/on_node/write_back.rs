@@ -29,7 +29,7 @@ pub fn serve(mounts: &[Mount]) -> Result<()> {
     for mount in mounts {
         disks.push((mount.folder, Disk::open(*mount)?.file().metadata()?.dev(), HashMap::new()));
     }
-    // Files that were there before us may be older than the limit already.
+    // Files that predate this service may already be older than the limit.
     let mut old = SystemTime::now().checked_sub(AGE);
     loop {
         for (folder, device, files) in &mut disks {
@@ -40,8 +40,8 @@ pub fn serve(mounts: &[Mount]) -> Result<()> {
     }
 }
 
-/// Writes what is due of each file, and returns the files by inode. One that has not been modified
-/// since `old` is due at once. Pods delete files meanwhile, so one that cannot be read is skipped.
+/// Writes back the due part of each file, and returns the files by inode. A file unmodified since `old` is
+/// due at once. Unreadable files are skipped, because pods delete files meanwhile.
 fn look(
     folder: &Path,
     device: u64,
@@ -68,7 +68,7 @@ fn look(
 /// The changes of one file that have not been written.
 #[derive(Default)]
 struct Changes {
-    /// The inode's time of change, at the latest look.
+    /// The inode's ctime at the latest scan.
     stamp: (i64, i64),
     /// When a change was seen, and how long the file was then.
     waiting: VecDeque<(Duration, u64)>,

@@ -51,7 +51,7 @@ pub async fn inject(injector: &mut Injector<'_>, victims: &Victims) -> Result<La
     Ok(landing)
 }
 
-/// A canary holds the time of its node's boot, which tells it from those of earlier cuts.
+/// A canary's text is its node's boot time, which distinguishes it from the canaries of earlier cuts.
 async fn text(engine: Engine, node: &str) -> Result<String> {
     engine.inspect(node, "{{.State.StartedAt}}").await
 }

@@ -1,4 +1,4 @@
-//! Whose files are on a node's disks. A fault of a disk, or a kill, proves nothing of other files.
+//! Which pods keep files on a node's disks. A disk fault or a kill proves nothing about files elsewhere.
 
 use std::path::Path;
 
@@ -110,7 +110,7 @@ pub async fn prepare(injector: &Injector<'_>, victims: &Victims, disks: &[Mount]
     helper::provide(injector, &victims.nodes).await
 }
 
-/// Fails if harm to these disks of the victims would spare the data that it is meant for.
+/// Fails if a fault on these disks of the victims would miss the data that it is meant to hit.
 pub async fn expect_files(
     injector: &Injector<'_>,
     victims: &Victims,
@@ -173,8 +173,8 @@ fn is_on(disks: &[Mount], folder: Option<&str>) -> bool {
     folder.is_some_and(|folder| disks.iter().any(|disk| Path::new(folder).starts_with(disk.folder)))
 }
 
-/// The volumes in which a pod can keep files past a reboot, each with its folder on the node if it
-/// has one. A kill takes all else that the pod had.
+/// The volumes in which a pod can keep files across a reboot, each with its folder on the node, if any. A
+/// kill destroys the pod's other files.
 fn files<'a>(
     pod: &'a Pod,
     volumes: &'a [PersistentVolume],

@@ -14,14 +14,14 @@ use crate::cluster::{Cluster, full_name, pods};
 
 /// A budget that still says no after this long has refused the drain.
 const REFUSED_AFTER: Duration = Duration::from_secs(60);
-/// Between two tries.
+/// The interval between retries.
 const PAUSE: Duration = Duration::from_secs(1);
 
 /// What became of the pods of a drain.
 #[derive(Default)]
 pub struct Drained {
     pub evicted: Vec<Pod>,
-    /// The last answer for each pod that was not let go.
+    /// The last refusal for each pod that was not evicted.
     pub refusals: Vec<String>,
 }
 
@@ -43,7 +43,7 @@ pub async fn drain(cluster: &Cluster, nodes: &[String]) -> Result<Drained> {
     Ok(drained)
 }
 
-/// Returns the refusal, if one stands.
+/// Evicts a pod, with retries. Returns the budget's reason if the eviction is still refused.
 async fn evict(cluster: &Cluster, pod: &Pod) -> Result<Option<String>> {
     let ask = |may_have_gone| async move {
         // A StatefulSet's new pod has the old name, and must not be evicted in its place.
@@ -60,8 +60,8 @@ async fn evict(cluster: &Cluster, pod: &Pod) -> Result<Option<String>> {
     insist(&full_name(pod), REFUSED_AFTER, PAUSE, ask).await
 }
 
-/// Asks until the pod goes, or a budget has said no for `limit`. An API server that is busy or
-/// broken for as long gives no verdict. `ask` is told if an earlier try may have worked after all.
+/// Retries until the pod is evicted, or a budget has refused for `limit`. An API server that is busy or
+/// failing for that long gives no verdict. `ask` is told whether an earlier try may have succeeded.
 async fn insist<F>(
     pod: &str,
     limit: Duration,
@@ -100,7 +100,7 @@ fn refusal(status: &Status) -> Option<&str> {
     if let Some(cause) = causes.find(|cause| cause.reason == "DisruptionBudget") {
         return Some(&cause.message);
     }
-    // These come with no cause.
+    // These refusals carry no `DisruptionBudget` cause, so match their messages.
     let words = match status.code {
         403 => "pdb disruption allowed is negative",
         429 => "would violate the pod's disruption budget",

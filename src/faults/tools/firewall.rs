@@ -75,7 +75,7 @@ pub fn arguments(chain: &str, packets: &Packets, fate: Fate, open: Option<u16>) 
     vec![chain.into(), four, six]
 }
 
-/// Whether a whole node is cut off from all but its fellows.
+/// Whether a whole node is cut off from everything but the other victims.
 fn is_sealed(packets: &Packets, fate: Fate) -> bool {
     matches!((fate, &packets.to), (Fate::Cut, Ends::AllBut(_)))
         && packets.from.iter().any(|one| one == LOCAL)
@@ -87,11 +87,11 @@ fn spared(packets: &Packets, fate: Fate, open: Option<u16>, is_ipv6: bool) -> Ve
         spared.extend(["s", "d"].map(|end| format!("-p tcp --{end}port {port}")));
     }
     if is_ipv6 {
-        // Neighbour discovery does what ARP does for IPv4, and fellows need it to find each other.
+        // Neighbour discovery is IPv6's ARP, and the victims need it to reach each other.
         spared.extend((133..=136).map(|kind| format!("-p ipv6-icmp --icmpv6-type {kind}")));
     }
     if !matches!(fate, Fate::Cut) {
-        // A packet in a tunnel has been here already, and must not be hit twice.
+        // A tunnelled packet has passed these rules before encapsulation, and must not be hit twice.
         spared.extend(TUNNELS.map(|port| format!("-p udp --dport {port}")));
         spared.push("-p 4".into());
     }
@@ -128,7 +128,7 @@ fn picked(chain: &str, packets: &Packets, fate: Fate, is_ipv6: bool) -> Vec<Stri
             rules.extend(each("-OUT", to, fellows, "-j RETURN"));
             rules.push(format!("{chain}-OUT {hit}"));
             if is_sealed(packets, fate) {
-                // It does not even pass on what others send to each other.
+                // A sealed node does not forward traffic between other nodes either.
                 rules.extend(each("", from, fellows, &out));
                 rules.push(format!("{chain} {hit}"));
             } else if is_cut {

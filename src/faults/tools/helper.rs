@@ -24,7 +24,7 @@ mkdir -p "$tool/proc"
 printf %s "$1" >"$tool/image"
 "#;
 
-/// Runs it among its own libraries, from where it enters the node's files.
+/// Runs zonefall in the unpacked image, for its libraries. It then chroots into the node's file system.
 const RUN: &str =
     "env LD_LIBRARY_PATH=/lib unshare --root=/kind/zonefall-tool --mount-proc /zonefall on-node";
 
@@ -44,7 +44,7 @@ END
 systemctl enable --quiet --now "$1"
 "#;
 
-/// Puts it on these nodes, for a fault.
+/// Installs the helper on these nodes.
 pub async fn provide(injector: &Injector<'_>, nodes: &[String]) -> Result<()> {
     put(injector.cluster, nodes).await
 }
@@ -64,7 +64,7 @@ pub async fn run(engine: Engine, node: &str, job: &Job) -> Result<String> {
 
 /// Starts a job that has no end of its own, as a service with this name.
 pub async fn start(engine: Engine, node: &str, service: &str, job: &Job) -> Result<()> {
-    // On a busy machine it must not wait for a processor, which would add to a delay.
+    // Raise the job's priority, because waiting for a CPU would add to an injected delay.
     let script = format!(r#"systemd-run --quiet --collect --nice=-20 --unit "$1" {RUN} "$2""#);
     engine.script(node, &script, &[service, &serde_json::to_string(job)?]).await.map(drop)
 }

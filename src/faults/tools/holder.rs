@@ -1,5 +1,5 @@
-//! A fault of a network or a kubelet, on a cluster whose nodes we cannot enter. A privileged pod on
-//! the node does the fault, and undoes it by itself once we stop asking it to hold on.
+//! Network and kubelet faults on a cluster whose nodes zonefall cannot exec into. A privileged pod, the
+//! holder, injects the fault and undoes it by itself once keep-alives stop.
 //!
 //! Its kubelet may be stopped or cut off, so we reach it through the API server's pod proxy, on a port
 //! of the node that the fault leaves open.
@@ -26,9 +26,9 @@ use crate::faults::on_node::{self, Dial, Job};
 use crate::faults::victims::Victims;
 use crate::faults::{Injector, Landing};
 
-/// How long a holder goes on without hearing from us.
+/// A holder undoes its fault after this long with no request.
 const DEADLINE: Duration = Duration::from_secs(90);
-/// How often it should hear from us.
+/// The interval between keep-alives.
 pub const REMINDER: Duration = Duration::from_secs(10);
 const HOLDING: &str = "holding";
 /// The verb that a list of [`Dial`]s follows.
@@ -50,7 +50,7 @@ pub struct Task {
     pub fault: String,
     pub undo: String,
     pub args: Vec<String>,
-    /// What runs beside the fault, from the holder's start to its end.
+    /// A job that runs alongside the fault for the holder's whole life.
     pub beside: Option<Job>,
 }
 
@@ -63,7 +63,7 @@ pub async fn provide(injector: &Injector<'_>, nodes: &[String]) -> Result<String
     Ok(image)
 }
 
-/// Has a holder on each of the victims do its task. `entry` is the fault's own for a holder.
+/// Starts a holder on each victim and runs its task. `entry` builds the journal entry for a holder.
 pub async fn inject<E: Serialize>(
     injector: &mut Injector<'_>,
     victims: &Victims,
@@ -123,8 +123,8 @@ impl Holder {
             },
         }))?;
         cluster.api::<Pod>(PRIVILEGED_NAMESPACE).create(&PostParams::default(), &pod).await?;
-        // Once the fault begins its kubelet can report nothing, so `Pending` would stay for good,
-        // and `release` would take it for a holder that never began.
+        // Wait for `Running`. Once the fault starts the kubelet reports nothing, so the pod would stay
+        // `Pending`, and `release` would assume that the fault never started.
         let answers = || async {
             let pod = cluster.api::<Pod>(PRIVILEGED_NAMESPACE).get(&self.pod).await?;
             if pods::phase(&pod) != "Running" {
@@ -144,24 +144,24 @@ impl Holder {
         Ok(())
     }
 
-    /// Puts its deadline off, and tells whether it still holds the fault.
+    /// Extends the holder's deadline, and checks that the fault is still active.
     pub async fn holds(&self, cluster: &Cluster) -> Result<Observation> {
         let holds = self.ask(cluster, "hold").await? == HOLDING;
         Ok(expect(holds, format!("the fault on {} has undone itself", self.node)))
     }
 
-    /// The same, for a fault that must also have made its node unready.
+    /// Like [`Holder::holds`], and also checks that the node is unready.
     pub async fn confirm(&self, cluster: &Cluster) -> Result<Observation> {
         Ok(self.holds(cluster).await?.and(node::expect_unready(cluster, &self.node).await?))
     }
 
-    /// Has it try handshakes, and returns its answer.
+    /// Asks the holder to try these handshakes, and returns its answer.
     pub async fn dial(&self, cluster: &Cluster, dials: &[Dial]) -> Result<String> {
         let dials = BASE64_URL_SAFE_NO_PAD.encode(serde_json::to_vec(dials)?);
         self.ask(cluster, &format!("{DIAL}{dials}")).await
     }
 
-    /// Has it undo the fault, and deletes it. It exits with success only when nothing is left.
+    /// Asks the holder to undo the fault, and deletes its pod. A `Succeeded` holder has nothing left to undo.
     pub async fn release(&self, cluster: &Cluster) -> Result<()> {
         let api = cluster.api::<Pod>(PRIVILEGED_NAMESPACE);
         let Some(pod) = api.get_opt(&self.pod).await? else { return Ok(()) };
@@ -238,7 +238,7 @@ async fn hold(listener: TcpListener, token: &str, task: &Task, patience: Duratio
             "HTTP/1.1 200 OK\r\ncontent-length: {}\r\nconnection: close\r\n\r\n{answer}",
             answer.len()
         );
-        // Whoever asked will ask again.
+        // Ignore a failed write: the caller retries.
         let _ = stream.write_all(response.as_bytes()).await;
         if state == "undone" {
             return Ok(());

@@ -1,4 +1,4 @@
-//! What several faults are done with.
+//! Mechanisms that several faults share.
 
 pub mod cut;
 pub mod disk;

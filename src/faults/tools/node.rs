@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Node;
 use crate::cluster::{Cluster, Engine, Observation, nodes};
 use crate::faults::fault::expect;
 
-/// The only effect that can be seen of a fault on a node that we cannot enter.
+/// Checks that a node is unready, the only visible effect of a fault on a node that zonefall cannot enter.
 pub async fn expect_unready(cluster: &Cluster, node: &str) -> Result<Observation> {
     let found = cluster.get::<Node>(None, node).await?;
     Ok(expect(!found.is_some_and(|node| nodes::is_ready(&node)), format!("{node} is ready")))

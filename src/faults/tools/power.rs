@@ -15,7 +15,7 @@ use crate::faults::fault::expect;
 /// Longer than systemd waits for a process that ignores SIGTERM.
 const SHUTDOWN_SECONDS: &str = "120";
 
-/// Every link, since a node may be on more networks than kind's.
+/// Takes every link down, since a node may be on more networks than kind's.
 pub const UNPLUG: &str =
     r#"for link in /sys/class/net/eth*; do ip link set "${link##*/}" down; done"#;
 
@@ -38,7 +38,6 @@ pub async fn boot_time(cluster: &Cluster, node: &str) -> Option<Time> {
     serde_json::from_str(&time.ok()?).ok()
 }
 
-/// Each node with its address.
 pub async fn addresses(engine: Engine, nodes: &[String]) -> Result<Vec<(String, Ipv4Addr)>> {
     let found = try_join_all(nodes.iter().map(|node| address(engine, node))).await?;
     Ok(nodes.iter().cloned().zip(found).collect())
@@ -88,14 +87,14 @@ pub async fn thaw(engine: Engine, node: &str) -> Result<()> {
 pub async fn start(engine: Engine, node: &str, wanted: Ipv4Addr) -> Result<()> {
     thaw(engine, node).await?;
     if engine.state(node).await? == "running" {
-        // A heal that was cut short may have started it. To cut its power again would be a new fault.
+        // An interrupted heal may have started the node. Cutting its power again would be a new fault.
         if is_up(engine, node, wanted).await {
             return match engine {
                 Engine::Docker => remove_stand_ins(node).await,
                 Engine::Podman => Ok(()),
             };
         }
-        // A fault that was cut short leaves it unplugged, or halfway through a shutdown.
+        // An interrupted fault leaves the node unplugged, or halfway through a shutdown.
         kill(engine, &[node.into()]).await?;
     }
     let network = engine.inspect(node, "{{.HostConfig.NetworkMode}}").await?;
@@ -135,8 +134,8 @@ case $(systemctl is-system-running) in initializing | starting | running | degra
         && engine.script(node, script, &[]).await.is_ok()
 }
 
-/// Docker hands out the lowest free address, and takes no request on a network such as kind's.
-/// So idle containers hold the free ones below `wanted` for a moment.
+/// Docker assigns the lowest free address, and accepts no fixed address on a network such as kind's. So
+/// placeholder containers briefly occupy the free addresses below `wanted`.
 async fn occupy_below(node: &str, network: &str, wanted: Ipv4Addr) -> Result<()> {
     let docker = Engine::Docker;
     remove_stand_ins(node).await?;
@@ -160,7 +159,7 @@ async fn occupy_below(node: &str, network: &str, wanted: Ipv4Addr) -> Result<()>
     Ok(())
 }
 
-/// Counts them from a network's `subnets|addresses in use`.
+/// Counts the free addresses below `wanted`. `network` has the form `subnets|addresses in use`.
 fn free_below(network: &str, wanted: Ipv4Addr) -> Result<usize> {
     let addresses = |list: &str| -> Vec<u32> {
         let bare = list
@@ -174,7 +173,7 @@ fn free_below(network: &str, wanted: Ipv4Addr) -> Result<usize> {
     if used.contains(&wanted.into()) {
         bail!("another container has taken the address {wanted}");
     }
-    // The first is the network's own, and the second the gateway's.
+    // Skip the network address and the gateway.
     Ok((subnet + 2..wanted.into()).filter(|address| !used.contains(address)).count())
 }
 

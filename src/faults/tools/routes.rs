@@ -1,7 +1,7 @@
 //! The routes of a kind node to the other nodes' pods.
 //!
-//! They go when its links go down. kindnet sets them only 10 s after it starts, by when the node's
-//! pods are ready and cannot answer. Those failures would be held against the stack.
+//! A node loses them when its links go down. kindnet restores them only 10 s after it starts, when the node's
+//! pods are already ready but cannot answer. Those failures would be blamed on the stack.
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Node;

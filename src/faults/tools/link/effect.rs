@@ -1,4 +1,4 @@
-//! Handshakes before and after a fault of the network, held against its dose. Pure.
+//! Compares handshakes before and after a network fault with the fault's dose. Does no I/O.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -8,15 +8,15 @@ use crate::cluster::Observation;
 use crate::faults::on_node::{Answers, Dial};
 use crate::plan::sentences::Dose;
 
-/// With this many, the loss of another fault hardly ever spares all of one look and none of the next.
+/// The fewest handshakes per path: enough that another fault's loss rarely passes all, then drops all.
 const FEW: u16 = 10;
-/// The most handshakes that a Service gets in one look.
+/// The most handshakes sent to a Service in one measurement.
 const MOST: f64 = 200.0;
-/// How often chance may keep all of a Service's handshakes from the endpoints that matter.
+/// The accepted probability that all handshakes to a Service miss the relevant endpoints by chance.
 const BAD_LUCK: f64 = 1e-6;
-/// The most by which a measured loss may be milder than its dose, in points.
+/// How far a measured loss may fall below its dose, in percentage points.
 const LOSS_TOLERANCE: f64 = 3.0;
-/// A shorter delay cannot be told from a busy moment on a path that is not measured.
+/// A shorter delay cannot be told from jitter.
 const NOISE: Duration = Duration::from_millis(20);
 /// The kernel sends a lost SYN again after a second, and an answer to that would hide the loss.
 /// Through a Service, it may even go to another endpoint.
@@ -36,13 +36,13 @@ pub fn first_dial(dose: Dose, path: &Path, patience: Duration) -> Option<Dial> {
 
 /// The paths that worked before the fault, each with the handshakes to try after it.
 pub fn second_dials(dose: Dose, looks: Vec<(Path, Answers)>) -> Vec<(Path, Answers, Dial)> {
-    // A pod that finds every closed port open is talking to its own proxy.
+    // A pod that can connect to every closed port is talking to its service mesh proxy.
     let is_meshed = |from| {
         let own = looks.iter().filter(|(path, _)| path.from == from && path.may_be_meshed);
         let mut closed = own.filter(|(path, _)| path.to.port() == CLOSED_PORT).peekable();
         closed.peek().is_some() && closed.all(|(_, before)| before.accepted > 0)
     };
-    // A busy server drops handshakes, so an open port serves only where the closed one is barred.
+    // A busy server drops handshakes, so use an open port only if the closed port does not answer.
     let is_spare = |path: &Path| {
         let closed = (path.from, (path.to.ip(), CLOSED_PORT).into());
         let works = |(other, before): &(Path, Answers)| {
@@ -61,7 +61,7 @@ pub fn second_dials(dose: Dose, looks: Vec<(Path, Answers)>) -> Vec<(Path, Answe
                 if !measured.insert((victim, path.from.is_ipv6())) {
                     continue;
                 }
-                // Chance then misses the tolerance, or loses none, less than once in 50,000 times.
+                // With this many, sampling error fails the check less than once in 50,000 times.
                 count = (2000.0 / percent).max(5000.0) as u16;
             }
             (Expect::Hit(_), _) => count = FEW * 2,
@@ -106,7 +106,7 @@ pub fn judge(
     }
     let mut seen = Vec::new();
     for victim in victims {
-        // A busy moment lengthens some paths, and a delay that is too long lengthens them all.
+        // Use the least added delay: jitter slows some paths, but an excessive delay slows them all.
         let own = proofs.iter().filter(|(one, ..)| *one == victim);
         let Some((_, added, proof)) = own.min_by_key(|(_, added, _)| *added) else {
             return Err(format!(
@@ -140,14 +140,14 @@ fn hit(dose: Dose, before: &Answers, after: &Answers) -> Observation<String> {
         Dose::Loss(percent) => {
             let lost = 100.0 * f64::from(after.sent - after.answered) / f64::from(after.sent);
             let seen = format!("{lost:.1}% of {} round trips are lost", after.sent);
-            // Another fault may add to it, and that is no milder.
+            // There is no upper bound, because another fault may add loss.
             (lost > 0.0 && lost >= percent - LOSS_TOLERANCE, seen)
         }
     };
     if holds { Ok(seen) } else { Err(seen) }
 }
 
-/// Only those of a Service's connections that go across the fault can show it.
+/// Checks that the fault hit a Service. Only connections to endpoints across the fault can show it.
 fn felt(dose: Dose, share: f64, before: &Answers, after: &Answers) -> Observation {
     match dose {
         Dose::Whole if share == 1.0 => hit(dose, before, after).map(drop),

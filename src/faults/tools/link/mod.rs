@@ -31,7 +31,7 @@ iptables --wait -t mangle -C POSTROUTING -j "$1" 2>/dev/null || exit 0
 echo stands
 "#;
 
-/// `$4` is a queue, or nothing. The kernel lists its number, its reader and how much it holds.
+/// Waits for the queue `$4`, if any, to have a reader. The kernel lists each queue's reader and length.
 const AWAIT_READER: &str = r#"
 for _ in $(seq 100); do
   [ -n "$4" ] && ! grep -qs "^ *$4 " /proc/net/netfilter/nfnetlink_queue || break
@@ -39,7 +39,7 @@ for _ in $(seq 100); do
 done
 "#;
 
-/// A reader that ended sooner would take the packets that it holds with it.
+/// Waits for the queue to empty, because stopping its reader would drop the queued packets.
 const DRAIN: &str = r#"
 for _ in $(seq 120); do
   grep -Eqs "^ *${4:-none} +[0-9]+ +[1-9]" /proc/net/netfilter/nfnetlink_queue || break
@@ -51,7 +51,7 @@ done
 #[serde(tag = "do", rename_all = "snake_case")]
 pub enum Entry {
     MendLink(End),
-    /// It looks at a fault from the far side, a partition too, and goes once that has been proven.
+    /// The witness measures a link fault or a partition from the far side, and is removed after the proof.
     DismissWitness(Post),
 }
 
@@ -61,7 +61,7 @@ pub struct End {
     chain: String,
     queue: u16,
     route: Route,
-    /// On a cluster whose nodes we cannot enter.
+    /// Set on a cluster whose nodes zonefall cannot exec into.
     holder: Option<Holder>,
 }
 
@@ -128,7 +128,7 @@ impl Entry {
         if let Self::DismissWitness(post) = self { Some(post) } else { None }
     }
 
-    /// Handshakes have shown the effect. By now, another fault may have taken their far end.
+    /// Checks only that the rules remain. Handshakes proved the effect, and their peer may be down by now.
     pub async fn confirm(&self, cluster: &Cluster) -> Result<Observation> {
         let Self::MendLink(End { chain, route: Route { node, .. }, holder, .. }) = self else {
             return Ok(Ok(()));
@@ -152,7 +152,7 @@ impl Entry {
             return holder.release(cluster).await;
         }
         let engine = power::engine(cluster)?;
-        // Its rules have gone with it.
+        // A stopped node has already lost its firewall rules.
         if engine.state(node).await? == "exited" {
             return Ok(());
         }

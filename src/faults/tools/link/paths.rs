@@ -1,4 +1,4 @@
-//! Between whom to try handshakes, and what a fault should do to each. Pure.
+//! Chooses the paths to test with handshakes, and the fault's expected effect on each. Does no I/O.
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
@@ -18,7 +18,7 @@ pub const CLOSED_PORT: u16 = 7374;
 /// What the cluster holds just before a fault.
 pub struct Survey {
     pub nodes: Nodes,
-    /// These are all of the cluster's, the agents too.
+    /// Every pod in the cluster, including the agents.
     pub pods: Vec<Pod>,
     pub services: Vec<Service>,
     pub slices: Vec<EndpointSlice>,
@@ -46,7 +46,7 @@ pub enum Expect {
     Spared,
     /// This share of a Service's endpoints is across the fault.
     ServiceHit(f64),
-    /// This share of a Service's endpoints is not.
+    /// This share of a Service's endpoints is not across the fault.
     ServiceSpared(f64),
 }
 
@@ -56,7 +56,7 @@ impl Path {
     }
 }
 
-/// With no peers, everyone who is not near is far.
+/// A side of the fault; the victims are `Near`. If the fault has no peers, everything else is `Far`.
 #[derive(Clone, Copy, PartialEq)]
 enum Side {
     Near,
@@ -76,12 +76,12 @@ struct Spot {
     node: String,
     namespace: String,
     addresses: Vec<IpAddr>,
-    /// A NetworkPolicy may let nothing else in.
+    /// The pod's first TCP port, since a NetworkPolicy may block all others.
     port: Option<u16>,
     side: Side,
 }
 
-/// The two ends of a fault, among everything else.
+/// The two sides of a fault, and the pods and nodes that handshakes can use.
 pub struct Scene<'a> {
     survey: &'a Survey,
     near: Vec<String>,
@@ -165,7 +165,7 @@ impl<'a> Scene<'a> {
             for spot in own.take(2) {
                 paths.extend(self.from(spot));
                 paths.extend(far_on(witness).into_iter().flat_map(|far| self.direct(far, spot)));
-                // A pod's neighbours share the node that has the rules.
+                // Test a victim pod's neighbours too, since they share the node that has the rules.
                 paths.extend(far_on(&spot.node).into_iter().flat_map(|far| self.from(far)));
             }
         }
@@ -204,7 +204,7 @@ impl<'a> Scene<'a> {
         ends.filter_map(|end| path(from, &to.name, end, expect.clone())).collect()
     }
 
-    /// For each family, the Service that lies most across the fault, and the one that lies least so.
+    /// For each IP family, paths to the Services with the largest and the smallest share across the fault.
     fn through_services(&self, from: &Spot) -> Vec<Path> {
         let mut paths = Vec::new();
         for family in from.addresses.iter().map(IpAddr::is_ipv6) {

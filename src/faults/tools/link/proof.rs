@@ -24,14 +24,14 @@ use crate::faults::tools::{helper, power};
 use crate::faults::victims::Victims;
 use crate::faults::{Injector, JournalEntry, Undo};
 
-/// How long an answer is waited for before the fault, with no other fault standing and with one.
+/// The handshake timeout before the fault: first with no other fault active, then with one.
 const PATIENCE: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(2)];
 
 /// A node on which handshakes can begin.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Post {
     pub node: String,
-    /// It has one on a cluster whose nodes we cannot enter.
+    /// Set on a cluster whose nodes zonefall cannot exec into.
     pub holder: Option<Holder>,
 }
 
@@ -58,7 +58,7 @@ impl Post {
     }
 }
 
-/// The cluster as a fault of its network finds it.
+/// A snapshot of the cluster for one network fault, with the fault's victims and parameters.
 pub struct Ground<'a> {
     survey: Survey,
     victims: &'a Victims,
@@ -78,7 +78,7 @@ impl<'a> Ground<'a> {
             cluster.list::<Service>(),
             cluster.list::<EndpointSlice>(),
         )?;
-        // The API server's Service lies outside every fault, so it serves where the stack's do not.
+        // Add the API server's Service as a fallback, since no fault touches its endpoints.
         if !services.iter().any(|service| full_name(service) == "default/kubernetes") {
             services.extend(cluster.api("default").get_opt("kubernetes").await?);
             slices.extend(cluster.within("default").list::<EndpointSlice>().await?);
@@ -99,7 +99,7 @@ impl<'a> Ground<'a> {
         Scene::new(&self.survey, self.victims, self.order.peers.as_ref())
     }
 
-    /// Writes a fault's entries, and readies its posts and one more on its far side.
+    /// Journals the fault's entries, and prepares the victims' nodes and a witness node on the far side.
     pub async fn prepare(
         &self,
         injector: &mut Injector<'_>,
@@ -126,7 +126,7 @@ impl<'a> Ground<'a> {
         Ok(())
     }
 
-    /// Does the fault between two looks, and says what they show.
+    /// Measures the paths, injects the fault, measures again, and judges the difference.
     pub async fn prove(
         &self,
         injector: &mut Injector<'_>,

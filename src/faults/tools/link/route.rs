@@ -1,4 +1,4 @@
-//! Which packets of each victim a partition or a fault of a link is about. Pure.
+//! Selects the packets of each victim that a partition or a link fault affects. Does no I/O.
 
 use std::net::IpAddr;
 
