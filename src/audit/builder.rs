@@ -14,8 +14,8 @@ use super::owners::{self, Controllers, Declared};
 use super::priorities;
 use super::report::Unjudged;
 
-/// Takes objects one at a time, so that a large cluster is never held in full. Of two with the
-/// same name the later counts, as it would with `kubectl apply`.
+/// Takes objects one at a time, so that a large cluster is never held in full. If two objects have the same
+/// name, the later one wins, as with `kubectl apply`.
 #[derive(Default)]
 pub struct Builder {
     cluster: Cluster,
@@ -28,7 +28,6 @@ pub struct Builder {
 }
 
 impl Builder {
-    /// Adds an object.
     pub fn add(&mut self, object: Object) {
         let cluster = &mut self.cluster;
         match object {
@@ -60,7 +59,7 @@ impl Builder {
         }
     }
 
-    /// Whether nothing so far comes from a running cluster.
+    /// Whether the input so far is only manifests, with no node or pod.
     pub fn is_manifests(&self) -> bool {
         self.cluster.nodes.is_empty() && self.cluster.pods.is_empty()
     }
@@ -157,7 +156,7 @@ fn scale(cluster: &mut Cluster, Autoscaler { metadata, spec }: Autoscaler) {
     let kind = if target.kind.is_empty() { "Deployment" } else { &target.kind };
     let id = format!("{kind}/{}/{}", metadata.namespace, target.name);
     let Ok(at) = cluster.workloads.binary_search_by(|one| one.id.cmp(&id)) else { return };
-    // At no replicas there is nothing to lose, so the lowest that matters is one.
+    // A workload scaled to zero has nothing to lose, so the floor is at least one.
     let floor = spec.min_replicas.or(spec.min_replica_count).unwrap_or(1).max(1) as usize;
     let workload = &mut cluster.workloads[at];
     workload.floor = Some(floor);
@@ -175,14 +174,14 @@ fn share<T: Eq + Hash>(seen: &mut HashSet<Arc<T>>, value: T) -> Arc<T> {
     shared
 }
 
-/// Sorts by key, keeping the last of equals.
+/// Sorts by key and removes duplicates, keeping the last.
 fn tidy<T>(items: &mut Vec<T>, key: fn(&T) -> (&str, &str)) {
     items.reverse();
     items.sort_by(|a, b| key(a).cmp(&key(b)));
     items.dedup_by(|a, b| key(a) == key(b));
 }
 
-/// A controller adds these taints a moment after the state changes.
+/// Adds the taints for a cordoned or unready node, which Kubernetes adds only after a short delay.
 fn with_state_taints(mut node: Node) -> Node {
     if node.spec.unschedulable {
         node.spec.taints.push(Taint::of_state("unschedulable"));
@@ -209,7 +208,7 @@ fn with_zone_affinity(mut volume: Volume) -> Volume {
     volume
 }
 
-/// A namespace selector can name any namespace by this label, listed in the input or not.
+/// Adds the namespaces that the input omits, and gives each the name label that selectors may use.
 fn complete_namespaces(cluster: &mut Cluster) {
     tidy(&mut cluster.namespaces, |one| one.metadata.key());
     let of_pods = cluster.pods.iter().map(|pod| &pod.namespace);

@@ -21,7 +21,7 @@ pub struct Cluster {
     pub(crate) claims: Vec<Claim>,
     pub(crate) volumes: Vec<Volume>,
     pub(crate) classes: Vec<StorageClass>,
-    /// Each with its kind.
+    /// Each webhook configuration, with its Kubernetes kind.
     pub(crate) webhooks: Vec<(&'static str, Webhooks)>,
     pub(crate) chores: Vec<Chore>,
     pub(crate) unjudged: Vec<Unjudged>,
@@ -33,7 +33,7 @@ pub struct Chore {
     pub id: String,
     pub namespace: String,
     pub labels: Arc<Labels>,
-    /// A pod of it exists now, running or finished.
+    /// The job has a pod now, running or finished.
     pub has_pod: bool,
 }
 
@@ -45,18 +45,18 @@ pub struct Pod {
     pub labels: Arc<Labels>,
     pub spec: Arc<PodSpec>,
     pub owner: Option<Owner>,
-    /// Empty while it is pending.
+    /// Empty while the pod is unscheduled.
     pub node_name: String,
-    /// Its place in [`Cluster::nodes`].
+    /// An index into [`Cluster::nodes`].
     pub node: Option<usize>,
-    /// Its place in [`Cluster::workloads`]. A terminating pod belongs to none.
+    /// An index into [`Cluster::workloads`]. A terminating pod belongs to no workload.
     pub workload: Option<usize>,
     /// Ready, not terminating, and on a node that is ready too.
     pub ready: bool,
     pub terminating: bool,
-    /// What its annotation says.
+    /// The value of the pod's `zonefall/quorum` annotation.
     pub votes: Option<bool>,
-    /// Its priority, if it is not meant to survive and so may be preempted at no cost.
+    /// The pod's priority, if it is a placeholder or in no workload, and so may be preempted at no cost.
     pub gives_way: Option<i32>,
     pub origin: Option<Origin>,
 }
@@ -68,7 +68,7 @@ pub enum Controlled {
     StatefulSet,
     ReplicaSet,
     DaemonSet,
-    /// An operator, which makes each pod itself or has made nothing yet.
+    /// An operator that creates the pods directly, or has not created anything yet.
     Operator,
     /// The kubelet of each pod's node.
     Kubelet,
@@ -85,11 +85,11 @@ pub struct Workload {
     pub replicas: usize,
     /// The labels of its next pod: the template's, and the present revision's.
     pub labels: Labels,
-    /// Places in [`Cluster::pods`].
+    /// Indices into [`Cluster::pods`].
     pub pods: Vec<usize>,
     /// The input has its pods but not the controller, so `spec` is a pod's.
     pub inferred: bool,
-    /// Its pods are each confined to nodes of their own, which `spec` leaves out.
+    /// The pods have differing node selectors or node affinities, which `spec` leaves out.
     pub placed_singly: bool,
     /// Its operator will make a budget.
     pub budgeted: bool,
@@ -98,12 +98,11 @@ pub struct Workload {
     /// Its pods preempt those of a lower priority than this.
     pub preempts_below: i32,
     pub priority: i32,
-    /// Its pods only hold room for others.
+    /// The pods only reserve capacity, and are meant to be preempted.
     pub placeholder: bool,
 }
 
 impl Workload {
-    /// The spec of its pods.
     pub fn pod_spec(&self) -> &PodSpec {
         &self.spec.template.spec
     }
@@ -116,7 +115,7 @@ impl Workload {
         }
     }
 
-    /// Whether it stands for pods that an operator has yet to make, and may add labels to.
+    /// Whether this is predicted from a custom resource. The operator may give the real pods more labels.
     pub fn is_foreseen(&self) -> bool {
         self.kind == Controlled::Operator && !self.inferred
     }
@@ -150,13 +149,13 @@ impl Cluster {
         ids.any(|id| id.split('/').nth(1) == Some(namespace))
     }
 
-    /// The workloads whose replicas are meant to survive, with their places.
+    /// The workloads whose replicas are meant to survive, with their indices.
     pub(crate) fn replicated(&self) -> impl Iterator<Item = (usize, &Workload)> {
         let all = self.workloads.iter().enumerate();
         all.filter(|(_, one)| one.kind != Controlled::DaemonSet && !one.placeholder)
     }
 
-    /// Those of them that the scheduler places.
+    /// The replicated workloads that the scheduler places, which excludes static pods.
     pub(crate) fn scheduled(&self) -> impl Iterator<Item = (usize, &Workload)> {
         self.replicated().filter(|(_, one)| one.kind != Controlled::Kubelet)
     }
@@ -179,7 +178,7 @@ impl Cluster {
         find(&self.volumes, |one| &one.metadata, ("", name)).map(|at| &self.volumes[at])
     }
 
-    /// Where the volumes of a workload's pod of this name can be mounted.
+    /// The node affinities of the volumes that the workload's pod of this name mounts.
     pub(crate) fn ties(&self, workload: &Workload, pod: &str) -> Vec<&NodeSelector> {
         let templates = workload.spec.volume_claim_templates.iter();
         let own = templates.map(|claim| format!("{}-{pod}", claim.metadata.name));
@@ -187,7 +186,7 @@ impl Cluster {
         self.reach(&workload.meta.namespace, claims)
     }
 
-    /// Where the volumes of the pod that replaces this one can be mounted.
+    /// The node affinities of the volumes that this pod's replacement would mount.
     pub(crate) fn ties_of(&self, workload: &Workload, pod: &Pod) -> Vec<&NodeSelector> {
         match workload.kind {
             Controlled::Operator => self.reach(&pod.namespace, pod.spec.claims()),

@@ -1,4 +1,4 @@
-//! Narrows a report to what one team answers for: its namespaces, less what it has accepted.
+//! Narrows a report to one team's namespaces, and waives the findings in its baseline.
 
 use std::collections::HashMap;
 
@@ -26,7 +26,7 @@ fn namespace(object: &str) -> Option<&str> {
 }
 
 impl Focus {
-    /// Whether an object is in one of the namespaces, or in none at all.
+    /// Whether an object is in one of the namespaces, or is cluster-scoped.
     pub fn has(&self, object: &str) -> bool {
         let wanted = |own| self.namespaces.iter().any(|one| one == own);
         self.namespaces.is_empty() || namespace(object).is_none_or(wanted)

@@ -1,7 +1,7 @@
-//! Finds the workloads that are one thing between them, such as the racks of a Cassandra ring.
+//! Groups the workloads that form one system, such as the racks of a Cassandra ring.
 //!
-//! To join two different things would hide that one of them is lost, so it takes both the same
-//! program in the same role, and a sign that they serve as one.
+//! Grouping two unrelated workloads would hide the loss of one. So members must run the same program in the
+//! same role, and also show a sign (a `Bond`) that they serve together.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -13,16 +13,16 @@ use super::{Options, operators};
 
 /// Replicas that stand in for each other. Most groups are a single workload.
 pub struct Group<'a> {
-    /// That of the members' owner if they share one, or else of the first.
+    /// The id of the members' owner if they share one, or else of the first member.
     pub id: String,
-    /// The first member's.
+    /// The first member's metadata.
     pub meta: &'a Meta,
-    /// Places in [`Cluster::workloads`].
+    /// Indices into [`Cluster::workloads`].
     pub members: Vec<usize>,
     pub replicas: usize,
-    /// It has several replicas, and needs most of them.
+    /// The group has several replicas, and needs a majority of them.
     pub quorum: bool,
-    /// What makes it a quorum, if that is a system that the audit knows.
+    /// The voting container, if it runs a system that the audit knows.
     pub voter: Option<Voter<'a>>,
     /// Each member is confined to nodes of its own.
     pub pinned_apart: bool,
@@ -43,16 +43,16 @@ impl Group<'_> {
 /// A sign that workloads serve as one.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Bond<'a> {
-    /// Labels that say so.
+    /// An operator's labels put the workloads in the same ring.
     Ring(Vec<(&'a str, &'a str)>),
-    /// A voter with no data, which a chart names after the rest.
+    /// A voter with no data, which charts name `<workload>-arbiter`.
     Arbiter(&'a str),
     Owner(&'a str, &'a str),
     Service(usize),
     Budget(usize),
 }
 
-/// Every workload that is meant to survive is in one of these.
+/// Puts every workload that is meant to survive into exactly one group.
 pub fn find<'a>(cluster: &'a Cluster, options: &Options, templates: &Index<'a>) -> Vec<Group<'a>> {
     let workloads = &cluster.workloads;
     let votes: Vec<_> = workloads.iter().map(|one| votes(cluster, options, one)).collect();
@@ -147,7 +147,7 @@ fn id(workloads: &[Workload], members: &[usize]) -> String {
     }
 }
 
-/// Whether a workload's pods vote. What the user says comes before what the audit recognises.
+/// Whether a workload's pods vote. The user's options and annotations override detection by image.
 fn votes(cluster: &Cluster, options: &Options, workload: &Workload) -> bool {
     let is_it =
         |one: &crate::cluster::spec::ObjectName| workload.meta.key() == (&one.namespace, &one.name);

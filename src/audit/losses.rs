@@ -22,13 +22,13 @@ struct Standing<'a> {
 struct Prediction<'a, 's> {
     survey: &'s Survey<'a>,
     scheduler: &'s mut Scheduler<'a>,
-    /// By workload.
+    /// Indexed by workload.
     standings: Vec<Standing<'a>>,
-    /// By group, its ready pods.
+    /// The number of ready pods in each group.
     ready: Vec<usize>,
     /// The workloads that some zone's loss leaves short of room.
     cramped: BTreeSet<usize>,
-    /// The zones whose loss does that.
+    /// The zones whose loss leaves a workload short of room.
     needed: BTreeSet<&'a str>,
 }
 

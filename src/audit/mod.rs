@@ -57,7 +57,7 @@ pub enum Departure {
     Removed,
 }
 
-/// What the stores say of themselves, by target, with pods and zones filled in.
+/// The replication state that the stores report, by target, with pods and zones filled in.
 #[derive(Clone, Debug)]
 pub struct Stores {
     /// The rules of every kind of target.
@@ -102,7 +102,7 @@ pub fn run(cluster: &Cluster, options: &Options, stores: Option<&Stores>) -> Rep
     run_on(&Focus::default(), cluster, options, stores)
 }
 
-/// Like [`run`]. What is out of focus still takes room, and counts for other pods' rules.
+/// Like [`run`], but reports only on `focus`. Other pods still use capacity and affect placement.
 pub fn run_on(
     focus: &Focus,
     cluster: &Cluster,

@@ -1,4 +1,4 @@
-//! Reads a custom resource by the table in `operators.yaml`, into the pods that it asks for.
+//! Predicts the pods that a custom resource asks for, using the table in `operators.yaml`.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -24,19 +24,19 @@ struct Table {
 struct Operator {
     group: String,
     kind: String,
-    /// A list with an entry for each set of pods. Without one, the resource is its only part.
+    /// A pointer to a list with an entry for each set of pods. Without one, the resource has one set.
     parts: String,
-    /// A count in the resource is shared out among the parts. It is 1 if it is left out.
+    /// A pointer to the replica count, which defaults to 1. A resource-wide count is split among the parts.
     replicas: Option<String>,
     /// The system that its pods run, if that has voters.
     image: Option<String>,
     /// Whether a part's pods vote, if not all do.
     votes: Option<Test>,
-    /// Labels that all of its pods have, and no others.
+    /// Labels that all of the resource's pods have, and no other pods.
     marks: BTreeMap<String, String>,
     /// Further labels of its pods.
     labels: BTreeMap<String, String>,
-    /// Labels whose values are the same for the sets of pods that serve as one.
+    /// Label keys whose values are equal for the sets of pods that form one ring.
     ring: Vec<String>,
     /// A field of the pod template, and what is merged into it.
     copy: Vec<(String, String)>,
@@ -44,7 +44,7 @@ struct Operator {
     apart: Apart,
     /// Whether it makes a disruption budget.
     budget: Test,
-    /// It moves its primary off a cordoned node, so the primary's budget holds no drain for long.
+    /// The operator moves the primary off a cordoned node, so the primary's budget only delays a drain.
     switches_over: bool,
 }
 
@@ -57,13 +57,13 @@ struct Apart {
     key: Option<String>,
 }
 
-/// Whether the first of some fields that is set is, or lists, one of some values.
+/// A condition: the first field in `at` that is set must equal, or contain, a value in `is`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Test {
     at: Vec<String>,
     is: Vec<Value>,
-    /// The answer if none is set.
+    /// The result if no field in `at` is set.
     absent: bool,
 }
 
@@ -189,7 +189,7 @@ fn like_a_deployment(spec: &Value) -> Option<Value> {
     Some(json!({"spec": {"replicas": replicas, "selector": selector, "template": template}}))
 }
 
-/// The labels that say which ring a pod is in, if it has such.
+/// The labels that say which ring a pod is in, if it has them.
 pub fn ring(labels: &Labels) -> Option<Vec<(&str, &str)>> {
     let rings = TABLE.operators.iter().filter(|one| !one.ring.is_empty());
     rings

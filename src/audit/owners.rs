@@ -75,8 +75,8 @@ pub fn assign(cluster: &mut Cluster, mut controllers: Controllers, digests: Vec<
     }
 }
 
-/// Adds the controllers that custom resources ask for. What an operator has made already tells more
-/// than its resource does, so those resources are returned instead.
+/// Adds the controllers that custom resources ask for. If an operator has already created its objects, they
+/// are more accurate than a prediction, so its resource is returned instead.
 fn declare(
     digests: Vec<Digest>,
     controllers: &mut Controllers,
@@ -172,7 +172,7 @@ fn owner(pod: &Pod, controllers: &Controllers) -> Option<(Key, Controlled)> {
     })
 }
 
-/// Shares out the pods, and drops the ReplicaSets that are only revisions of something else.
+/// Assigns pods to owners, and drops the ReplicaSets that are only revisions of another controller.
 fn members(controllers: &mut Controllers, pods: &[Pod], unjudged: &mut Vec<Unjudged>) -> Members {
     let mut members = Members::new();
     let mut join = |key, kind, pod| members.entry(key).or_insert((kind, Vec::new())).1.push(pod);
@@ -219,7 +219,7 @@ fn members(controllers: &mut Controllers, pods: &[Pod], unjudged: &mut Vec<Unjud
     members
 }
 
-/// One resource may own both a database and its proxies, and neither stands in for the other.
+/// Splits pods by their first container's name: one resource may own both a database and its proxies.
 fn by_role(members: Vec<usize>, pods: &[Pod]) -> BTreeMap<&str, Vec<usize>> {
     let mut roles: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for pod in members {

@@ -4,7 +4,7 @@ use super::cluster::Cluster;
 use super::objects::{PodSpec, PriorityClass};
 use super::report::Unjudged;
 
-/// That of `system-cluster-critical`. The other class that every cluster has is a little higher.
+/// The priority of `system-cluster-critical`. `system-node-critical` is a little higher.
 const CRITICAL: i32 = 2_000_000_000;
 
 /// A pod's priority, and whether it may preempt. Admission writes both into a running pod.
@@ -20,7 +20,6 @@ fn of(spec: &PodSpec, classes: &[PriorityClass]) -> (i32, bool) {
     (spec.priority.or(class.map(|class| class.value)).unwrap_or(unlisted), !never)
 }
 
-/// Fills in the priorities of workloads and pods.
 pub fn resolve(cluster: &mut Cluster, classes: &[PriorityClass]) {
     for workload in &mut cluster.workloads {
         let spec = workload.pods.first().map_or(workload.pod_spec(), |&at| &cluster.pods[at].spec);

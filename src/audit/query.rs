@@ -34,13 +34,13 @@ impl<'a> Requirement<'a> {
 }
 
 impl<'a> Query<'a> {
-    /// Whatever has all these labels.
+    /// Matches the objects that have all these labels.
     pub fn labelled(namespace: &'a str, labels: &'a Labels) -> Self {
         let equal = |(key, value)| Requirement { key, operator: Operator::In, values: vec![value] };
         Self { namespaces: Some(vec![namespace]), requirements: labels.iter().map(equal).collect() }
     }
 
-    /// Whatever a selector matches. A missing selector matches nothing; an empty one, everything.
+    /// Matches what the selector does. A missing selector matches nothing, and an empty one everything.
     pub fn new(namespace: &'a str, selector: Option<&'a Selector>) -> Self {
         let Some(selector) = selector else { return Self::nothing() };
         let mut query = Self::labelled(namespace, &selector.match_labels);
@@ -56,7 +56,7 @@ impl<'a> Query<'a> {
     pub fn spread(spread: &'a Spread, namespace: &'a str, labels: &'a Labels) -> Self {
         let mut query = Self::new(namespace, spread.label_selector.as_ref());
         query.narrow(&spread.match_label_keys, Operator::In, labels);
-        // Here alone, the scheduler counts nothing for an empty selector.
+        // In a spread constraint, unlike elsewhere, an empty selector matches nothing.
         if query.requirements.is_empty() { Self::nothing() } else { query }
     }
 
@@ -119,7 +119,7 @@ impl NodeSelector {
     }
 }
 
-/// Labelled things, numbered in the order given.
+/// An index of objects by namespace and label. Objects are numbered in the order given.
 #[derive(Default)]
 pub struct Index<'a> {
     items: Vec<(&'a str, &'a Labels)>,
@@ -133,7 +133,6 @@ struct Shelf<'a> {
 }
 
 impl<'a> Index<'a> {
-    /// Indexes namespaces and labels.
     pub fn new(items: impl Iterator<Item = (&'a str, &'a Labels)>) -> Self {
         let mut index = Self { items: items.collect(), ..Self::default() };
         for (at, (namespace, labels)) in index.items.iter().enumerate() {
@@ -144,13 +143,13 @@ impl<'a> Index<'a> {
         index
     }
 
-    /// What has this label.
+    /// The numbers of the objects that have this label.
     pub fn having(&self, namespace: &str, key: &'a str, value: &'a str) -> &[usize] {
         let shelf = self.namespaces.get(namespace);
         shelf.and_then(|shelf| shelf.by_label.get(&(key, value))).map_or(&[], Vec::as_slice)
     }
 
-    /// What the query matches, each once.
+    /// The numbers of the objects that the query matches, without duplicates.
     pub fn select(&self, query: &Query<'a>) -> impl Iterator<Item = usize> {
         let mut namespaces = match &query.namespaces {
             Some(named) => named.clone(),

@@ -18,13 +18,13 @@ pub struct Report {
     pub waived: Vec<Waived>,
     /// Rules that the input gave too little to apply.
     pub skipped: Vec<Skipped>,
-    /// What may run pods, and was held against no rule.
+    /// Objects that may run pods, but that no rule was applied to.
     pub unjudged: Vec<Unjudged>,
-    /// What else limits the result.
+    /// Other caveats about the result.
     pub notes: Vec<String>,
     #[serde(skip)]
     pub rows: Vec<Row>,
-    /// By the name of what is lost and then by workload, why that is stuck.
+    /// Why each workload is stuck, keyed by the lost zone or node and then by workload.
     #[serde(skip)]
     pub obstacles: HashMap<String, BTreeMap<String, &'static str>>,
 }
@@ -36,16 +36,16 @@ pub struct Finding {
     pub severity: Severity,
     /// `Kind/namespace/name`, or `Kind/name`.
     pub object: String,
-    /// All that its cause touches, `object` first.
+    /// Every object that the finding affects, `object` first.
     pub objects: Vec<String>,
     pub message: String,
     pub fix: String,
     #[serde(skip)]
     pub origin: Option<Origin>,
-    /// Why its owner accepts it.
+    /// The reason given for waiving the finding.
     #[serde(skip)]
     pub(super) waiver: Option<String>,
-    /// Findings that say the same have one cause, and are shown as one.
+    /// Merge this finding with others that have the same rule, severity and message.
     #[serde(skip)]
     folds: bool,
 }
@@ -72,7 +72,7 @@ pub struct Unjudged {
     pub reason: &'static str,
 }
 
-/// What can be lost.
+/// A failure domain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Domain {
@@ -85,11 +85,11 @@ pub enum Domain {
 pub struct Loss {
     pub domain: Domain,
     pub name: String,
-    /// They lose their last ready pod.
+    /// The workloads that lose their last ready pod.
     pub down: Vec<String>,
-    /// They lose a ready member, and are left without a majority.
+    /// The workloads that lose a ready member, and are left without a majority.
     pub no_quorum: Vec<String>,
-    /// They can't get back to full strength elsewhere.
+    /// The workloads that cannot replace all of their lost pods elsewhere.
     pub stuck: Vec<String>,
 }
 
@@ -110,7 +110,7 @@ impl Unjudged {
 }
 
 impl Finding {
-    /// Makes it a warning where the harm is likely, and not certain.
+    /// Downgrades the finding to a warning, for harm that is likely but not certain.
     pub(super) fn warning_if(&mut self, condition: bool) -> &mut Self {
         if condition {
             self.severity = Severity::Warning;
@@ -118,7 +118,7 @@ impl Finding {
         self
     }
 
-    /// Lets it be shown as one with others that have its message.
+    /// Lets the finding be merged with others that have the same message.
     pub(super) fn folding(&mut self) -> &mut Self {
         self.folds = true;
         self
@@ -216,7 +216,7 @@ pub fn some_of<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
     up_to(3, names)
 }
 
-/// Up to so many names, and how many more there are.
+/// Up to `most` names, and how many more there are.
 pub(super) fn up_to<T: AsRef<str>>(most: usize, names: impl IntoIterator<Item = T>) -> String {
     let mut names = names.into_iter();
     let first: Vec<_> = names.by_ref().take(most).map(|name| name.as_ref().to_owned()).collect();

@@ -21,19 +21,18 @@ pub struct Survey<'a> {
     pub templates: Index<'a>,
     /// Each zone's nodes.
     pub zones: BTreeMap<&'a str, Vec<usize>>,
-    /// By node.
+    /// The zone of each node.
     zone_of: Vec<Option<&'a str>>,
-    /// By node, its pods.
+    /// The pods on each node.
     pub residents: Vec<Vec<usize>>,
     /// The lowest priority of any workload that is meant to survive.
     lowest: i32,
     pub groups: Vec<Group<'a>>,
-    /// By workload, its place in `groups`.
+    /// For each workload, its index in `groups`.
     pub group_of: Vec<Option<usize>>,
 }
 
 impl<'a> Survey<'a> {
-    /// Indexes a cluster.
     pub fn new(cluster: &'a Cluster, options: &'a Options) -> Self {
         let zone_of: Vec<_> =
             cluster.nodes.iter().map(|node| node.label(&options.zone_label)).collect();
@@ -71,12 +70,10 @@ impl<'a> Survey<'a> {
         !self.cluster.pods.is_empty()
     }
 
-    /// Whether the input has nodes.
     pub fn has_nodes(&self) -> bool {
         !self.cluster.nodes.is_empty()
     }
 
-    /// The zone that a pod is in.
     pub fn zone(&self, pod: &Pod) -> Option<&'a str> {
         self.zone_of[pod.node?]
     }
@@ -98,22 +95,19 @@ impl<'a> Survey<'a> {
         pods.iter().all(|pod| self.zone(pod) == Some(first)).then_some(first)
     }
 
-    /// Whether a workload that has no room could take that of another.
+    /// Whether a workload could get room by preempting another workload.
     pub fn may_preempt(&self, workload: &Workload) -> bool {
         workload.preempts_below > self.lowest
     }
 
-    /// A group's workloads.
     pub fn members(&self, group: &Group) -> impl Iterator<Item = &'a Workload> {
         group.members.iter().map(|&at| &self.cluster.workloads[at])
     }
 
-    /// A group's first workload.
     pub fn first(&self, group: &Group) -> &'a Workload {
         &self.cluster.workloads[group.members[0]]
     }
 
-    /// A group's ready pods.
     pub fn ready(&self, group: &Group) -> Vec<&'a Pod> {
         let pods = self.members(group).flat_map(|member| self.cluster.pods_of(member));
         pods.filter(|pod| pod.ready).collect()

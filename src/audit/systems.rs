@@ -9,15 +9,15 @@ pub struct System {
     images: &'static [&'static str],
     /// Whether a member votes if nothing says what its role is.
     usually_votes: bool,
-    /// The ends of the names of settings that list a member's roles.
+    /// Name suffixes of the settings that list a member's roles.
     settings: &'static [&'static str],
     /// Roles, commands and flags of voters.
     voters: &'static [&'static str],
-    /// Those of the rest.
+    /// Roles, commands and flags of members that do not vote.
     others: &'static [&'static str],
     /// Its image also runs as a client, beside an application.
     sidecar: bool,
-    /// Each piece of data has a few copies of its own, so any number of members makes sense.
+    /// The system replicates each piece of data separately, so an even number of members is fine.
     pub ring: bool,
     /// Its usual readiness probe fails while it has no majority.
     pub unready_alone: bool,
@@ -103,7 +103,7 @@ const VOTER_LABELS: [&str; 2] =
 
 /// How a container is started.
 pub struct Settings<'a> {
-    /// Those of its command and arguments.
+    /// The words of the container's command and arguments.
     pub words: Vec<&'a str>,
     pub env: Vec<(&'a str, &'a str)>,
 }
@@ -135,7 +135,7 @@ impl System {
         has(text, self.voters).then_some(true).or(has(text, self.others).then_some(false))
     }
 
-    /// Whether a container that is started so votes, if that can be told.
+    /// Whether a container with these settings votes, or `None` if they do not say.
     pub fn votes_by_settings(&self, given: &Settings) -> Option<bool> {
         let flags = given.words.iter().filter_map(|word| word.split_once('='));
         for (name, value) in given.env.iter().copied().chain(flags) {
@@ -170,7 +170,7 @@ impl System {
 pub struct Voter<'a> {
     pub container: &'a Container,
     pub system: &'static System,
-    /// Its settings, name or labels say so, and not just its image.
+    /// The container's settings, name or labels show that it votes, and not just its image.
     pub by_role: bool,
 }
 

@@ -41,5 +41,4 @@ impl<E: Into<anyhow::Error>> From<E> for CommandError {
     }
 }
 
-/// What a command returns.
 pub type Outcome = Result<Exit, CommandError>;

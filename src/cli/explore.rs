@@ -41,7 +41,7 @@ pub async fn run(args: Args) -> Outcome {
     keep_promises(&mut plan)?;
     let asked =
         |means: Means| means.only(&args.faults).map_err(|why| BadInput(format!("--faults: {why}")));
-    // A misspelt name needs no cluster to be found.
+    // This catches a misspelt fault name before any cluster is contacted.
     keep_those_of(&mut plan, &asked(Means::every(true, usize::MAX))?)?;
     let time = args.time.unwrap_or(if args.trials.is_some() { Duration::MAX } else { USUAL_TIME });
     expect_time(time, plan.scenarios.len())?;
@@ -71,7 +71,7 @@ pub async fn run(args: Args) -> Outcome {
     }
 }
 
-/// The other scenarios are for `zonefall run`.
+/// Drops the scenarios that have no hole, which are for `zonefall run`.
 fn keep_promises(plan: &mut Plan) -> Result<(), BadInput> {
     let all = count(plan.scenarios.len(), "scenario");
     plan.scenarios.retain(|scenario| Promise::of(scenario).is_some());

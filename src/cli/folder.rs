@@ -11,7 +11,7 @@ use super::shard_mark;
 use crate::cluster::host::{log, progress};
 use crate::model::history;
 
-/// What is made from a history.
+/// The reports that are generated from a history.
 pub const REPORTS: [&str; 6] =
     ["explore.json", "result.json", "junit.xml", "cucumber.json", "summary.md", "report.html"];
 /// What else a run writes, besides its folders.
@@ -59,7 +59,7 @@ impl Folder {
     }
 }
 
-/// Two runs may start in the same second.
+/// Creates a folder named after the current time, numbered if another run started in the same second.
 fn dated() -> Result<PathBuf> {
     let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(':', "-");
     let name = |number| if number == 1 { now.clone() } else { format!("{now}-{number}") };
@@ -69,7 +69,7 @@ fn dated() -> Result<PathBuf> {
 /// Moves an earlier run's files, all or none, and returns where to.
 fn set_aside(dir: &Path) -> io::Result<Option<PathBuf>> {
     let is_there = |name: &&str| dir.join(name).symlink_metadata().is_ok();
-    // With neither a history nor a page beside it, a folder of that name is somebody else's.
+    // Without a history or an HTML report beside them, folders with these names are not zonefall's.
     let folders = [history::FILE, "report.html"].iter().any(is_there).then_some(FOLDERS);
     let names: Vec<_> =
         folders.into_iter().flatten().chain(REPORTS).chain(FILES).filter(is_there).collect();

@@ -30,7 +30,7 @@ pub async fn run(place: Place) -> Outcome {
     let found = journal.entries().to_vec();
     let mut results = heal(&mut journal).await;
     results.push(journal.expect_readable());
-    // Tidying up removes the namespace that holds the journal.
+    // Tidying up removes the journal's namespace, so do it only if the journal is empty.
     results.push(lease.release(journal.expect_empty().is_ok()).await);
     for entry in found.iter().rev().filter(|entry| !journal.entries().contains(entry)) {
         print(&format!("done: {}\n", text::line(&entry.undo.to_string())))?;
@@ -42,8 +42,8 @@ pub async fn run(place: Place) -> Outcome {
     Ok(exit)
 }
 
-/// Tells every error. A wait that ran out is the stack's failure, and so is what failed for want of
-/// the stack afterwards.
+/// Reports every error. A timeout means that the stack did not recover, which can also cause the later
+/// errors, so the exit code is then `Failed`.
 fn outcome(results: impl IntoIterator<Item = Result<()>>) -> Outcome {
     let mut errors: Vec<Error> = results.into_iter().filter_map(Result::err).collect();
     if errors.is_empty() {

@@ -1,4 +1,4 @@
-//! Keeps `report --out` from replacing what is not the run's own.
+//! Keeps `report --out` from overwriting another run's files.
 
 use std::path::{Path, PathBuf};
 

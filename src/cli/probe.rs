@@ -74,7 +74,7 @@ pub async fn run(args: Args) -> Outcome {
     };
     let prober = tokio::select! {
         opened = driver.requests(&access) => opened.map_err(|error| {
-            // There is no config here, so its key would be no help.
+            // This command has no config, so the error names the flag instead of the config key.
             CommandError::bad_input(anyhow!(describe(&error).replace("`tls.ca`", "--ca")))
         })?,
         () = stopped() => return Ok(Exit::Interrupted),
@@ -138,7 +138,7 @@ struct Seen {
 struct Outage {
     start_ms: Millis,
     end_ms: Millis,
-    /// Its first probe's.
+    /// The error of the outage's first failed probe.
     error: String,
 }
 

@@ -97,13 +97,13 @@ pub async fn run(args: Args) -> Outcome {
 }
 
 impl Args {
-    /// The one that was given, or a new one at each call.
+    /// The `--seed` value, or else a new random seed at each call.
     pub fn seed(&self) -> u64 {
         self.seed.unwrap_or_else(|| fastrand::u32(..).into())
     }
 }
 
-/// Refuses a plan that its cluster cannot do. Returns the cluster, unless zonefall creates it.
+/// Refuses a plan that its cluster cannot run. Returns `None` if zonefall creates the cluster.
 pub async fn connect(args: &Args, plan: &Plan) -> Result<Option<Cluster>> {
     let elsewhere = plan.scenarios.iter().find(|scenario| scenario.topology.is_some());
     if let (Some(scenario), Some(_)) = (elsewhere, &args.place.context) {
@@ -116,7 +116,7 @@ pub async fn connect(args: &Args, plan: &Plan) -> Result<Option<Cluster>> {
     if context.is_none() && plan.config.cluster.kind.is_none() {
         bail!(no_cluster());
     }
-    // It should not take a cluster and a deployment to find out.
+    // Check the agent's image now, before time is spent on a cluster and a deployment.
     let mut steps = plan.scenarios.iter().flat_map(|scenario| &scenario.steps);
     if !args.dry_run && steps.any(|step| matches!(step, Step::Traffic { .. })) {
         agent_pod::image::expect_image(&plan.config)?;
@@ -146,7 +146,7 @@ pub async fn start(
     match &cluster {
         Some(cluster) if !args.yes => confirm(&plan, cluster, search.is_some())?,
         Some(_) => {}
-        // Without these there is nothing to report on.
+        // Fail before creating the folder if kind or the container engine does not work.
         None => drop(
             crate::cluster::KindCluster::named(&plan.config.cluster.name).await?.existing().await?,
         ),
@@ -189,7 +189,7 @@ pub async fn start(
     Ok(result.ending().into())
 }
 
-/// The command that repeats this run anywhere, so without the flags that are only for watching it.
+/// The command that repeats this run anywhere. It omits `-v` and `--hold`, which only aid watching.
 fn repeat_command(drawn_seed: Option<u64>) -> String {
     let given = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
     let mut flags: Vec<_> = given.collect();
@@ -249,7 +249,7 @@ fn confirm(plan: &Plan, cluster: &Cluster, explores: bool) -> Result<()> {
     Ok(())
 }
 
-/// Victims can be named only on a cluster that is up.
+/// Prints what a run would do. It can name victims only on a cluster that is up.
 async fn dry_run(plan: &Plan, cluster: Option<Cluster>, seed: u64, deploys: bool) -> Outcome {
     let is_foreign = cluster.is_some();
     let cluster = match cluster {

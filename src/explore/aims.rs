@@ -1,4 +1,4 @@
-//! The victims that are worth a trial, and how much is at stake in each.
+//! Chooses the victims that are worth a trial, and scores how much is at stake in each.
 
 use std::cmp::Reverse;
 
@@ -18,8 +18,8 @@ pub struct Aim {
 }
 
 impl Aim {
-    /// A fault of a disk that holds no data is inconclusive. So it is tried there only if no other
-    /// fault was asked for, and the trial then says what is missing.
+    /// Whether to try this fault on this victim. A disk fault on a disk with no data is inconclusive, so it
+    /// is tried only if no other kind of fault was asked for; the trial then says what is missing.
     pub fn suits(
         &self,
         action: &'static FaultType,
@@ -33,12 +33,12 @@ impl Aim {
     }
 }
 
-/// Every aim, and in words the victims that are left out because they are like one of those.
+/// Returns every aim, and a note for each victim that was skipped as equivalent to a chosen one.
 pub fn all(map: &Map, promise: &Promise, rng: &mut Rng) -> (Vec<Aim>, Vec<String>) {
     let (mut aims, mut alike) = (Vec::new(), Vec::new());
     for scope in scopes(map, promise.largest) {
         for (index, workload) in map.workloads.iter().enumerate() {
-            // Kubernetes soon routes around a pod, which helps only if the others can do without it.
+            // Kubernetes soon routes around a lost pod, so the fault is mild unless the workload needs it.
             let is_mild = scope == Scope::Pod
                 && !(workload.is_promised(promise) && workload.hangs_on_a_pod());
             let weight = weight(workload, promise) * if is_mild { 0.5 } else { 1.0 };
@@ -65,7 +65,7 @@ pub fn all(map: &Map, promise: &Promise, rng: &mut Rng) -> (Vec<Aim>, Vec<String
     (aims, alike)
 }
 
-/// Where every zone is one node, a fault of either is the same fault.
+/// The victim sizes to try. If every zone is one node, nodes would only repeat the zone trials.
 fn scopes(map: &Map, largest: Scope) -> Vec<Scope> {
     let [nodes, zones] = [Scope::Node, Scope::Zone].map(|scope| map.places(scope).len());
     let fits = |scope: &Scope| match scope {
@@ -78,7 +78,7 @@ fn scopes(map: &Map, largest: Scope) -> Vec<Scope> {
     [Scope::Zone, Scope::Node, Scope::Pod].into_iter().filter(fits).collect()
 }
 
-/// Where every zone is one node, calling several of them nodes spares the shrinking a long trial.
+/// If every zone is one node, names several zones as nodes, which saves the shrinker a long trial.
 fn smallest_name(map: &Map, victim: Victim) -> Victim {
     let [nodes, zones] = [Scope::Node, Scope::Zone].map(|scope| map.places(scope).len());
     match victim.pick {
@@ -89,8 +89,8 @@ fn smallest_name(map: &Map, victim: Victim) -> Victim {
     }
 }
 
-/// How well a drain of several places suits a workload that lacks a budget, if it can take that
-/// workload down. The widest suits best, since it leaves the pods fewest places to move to.
+/// Ranks a drain of several nodes or zones against `exposed`, a workload with no disruption budget; `None` if
+/// it cannot take it down. The widest ranks first: it leaves the pods fewest places to go.
 pub fn drain_fit(map: &Map, aim: &Aim, exposed: usize) -> Option<impl Ord + use<>> {
     let (Pick::Of { count: count @ 2.., .. }, &[named]) = (&aim.victim.pick, &aim.workloads[..])
     else {
@@ -108,7 +108,7 @@ pub fn drain_fit(map: &Map, aim: &Aim, exposed: usize) -> Option<impl Ord + use<
     ))
 }
 
-/// What the promise does not name may still be something that it depends on.
+/// A workload's priority. One that the promise does not name still counts, as it may be a dependency.
 pub fn weight(workload: &Workload, promise: &Promise) -> f64 {
     let interest = if workload.is_promised(promise) { 1.0 } else { 0.2 };
     interest * if workload.flagged { 3.0 } else { 1.0 }
@@ -135,7 +135,7 @@ fn roles(
         each.dedup();
         let any = Pick::Of { subject: workload.subject.clone(), count: 1 };
         if workload.few_copies && each.len() > 1 {
-            // Data with too few copies is on some members and not on others.
+            // Under-replicated data is on some members only, so each member gets a trial.
             picks.extend(each.into_iter().map(|pick| (pick, alone)));
         } else {
             picks.push((one_of(each, scope, rng, alike).unwrap_or(any), alone));
@@ -148,7 +148,7 @@ fn roles(
     picks.into_iter().chain(several).collect()
 }
 
-/// The words that find this pod, or the node or zone that holds it, in any later run.
+/// A selector that finds this pod, or its node or zone, again in a later run.
 pub fn stand_for(workload: &Workload, pod: &str, scope: Scope) -> Pick {
     let subject = workload.subject.clone();
     let own_name =

@@ -9,7 +9,7 @@ use crate::plan::faults::{FaultType, named};
 use crate::plan::sentences::Scope;
 use crate::run::vocabulary;
 
-/// What the cluster can do and the guards allow.
+/// The faults that the cluster supports and the guards allow.
 #[derive(Clone, Debug)]
 pub struct Means {
     pub faults: Vec<(&'static FaultType, Scope)>,
@@ -18,7 +18,7 @@ pub struct Means {
 }
 
 impl Means {
-    /// Every fault of the list, on each size of victim that its sentence takes.
+    /// Every known fault, at each scope (pod, node, zone) that its sentence accepts.
     pub fn every(has_disk: bool, zones: usize) -> Self {
         let fits = |fault: &&FaultType| {
             (has_disk || !fault.needs_disk()) && (zones > 1 || !fault.has_peer())
@@ -33,7 +33,7 @@ impl Means {
         }
     }
 
-    /// The faults that may fill a hole. With no `cluster`, it is one that zonefall creates.
+    /// The faults that may fill a hole. `None` stands for a cluster that zonefall creates.
     pub async fn on(cluster: Option<&Cluster>, config: &Config) -> anyhow::Result<Self> {
         let Some(cluster) = cluster else {
             return Ok(Self::every(config.disk.is_some(), usize::MAX));
@@ -56,7 +56,7 @@ impl Means {
         self.faults.contains(&(action, scope))
     }
 
-    /// Keeps the faults of these names, or says why one cannot be had. With no name, it keeps all.
+    /// Keeps only the named faults, or says why one is unavailable. An empty list keeps all.
     pub fn only(mut self, names: &[impl AsRef<str>]) -> Result<Self, String> {
         let mut wanted = Vec::new();
         for name in names.iter().map(AsRef::as_ref) {

@@ -1,4 +1,4 @@
-//! Whom a failure may be due to, and when two failures are one.
+//! Finds the pods that may have caused a failure, and tells whether two failures share a cause.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -33,7 +33,7 @@ pub fn suspects(
     all
 }
 
-/// A victim that is named by a workload stands for that workload, whatever else its node holds.
+/// The failed step and the workloads to blame: those that the faults name, or else all that were hit.
 pub fn cause(map: &Map, failed: &str, trial: &[Move], hit: &[Hit]) -> Cause {
     let said = sentences(trial).join(" ");
     let is_named = |hit: &&Hit| {
@@ -51,7 +51,7 @@ pub fn cause(map: &Map, failed: &str, trial: &[Move], hit: &[Hit]) -> Cause {
     Cause { failed: failed.into(), workloads }
 }
 
-/// Whether a failure hit all that a known one needs, and failed at the same step.
+/// Whether `new` failed at the same step as `known`, and hit every workload that `known` blames.
 pub fn explains(known: &Cause, new: &Cause) -> bool {
     known.failed == new.failed
         && known.workloads.is_subset(&new.workloads)

@@ -1,4 +1,4 @@
-//! A trial that failed, as a feature that `zonefall run` can play.
+//! Writes a failed trial as a feature that `zonefall run` can play.
 
 use super::{Move, Promise, moves};
 use crate::cluster::error::BadInput;
@@ -6,7 +6,7 @@ use crate::cluster::spec::Values;
 use crate::model::text::line;
 use crate::plan::sentences::{Disturbance, Requirement, SetUp, Step};
 
-/// Its path in the run's folder. `trial` counts through the whole run.
+/// The feature's path in the run's folder. `trial` is the trial's number within the whole run.
 pub fn file_name(promise: &Promise, trial: usize) -> String {
     let name = promise.scenario.info.name.to_lowercase();
     let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
@@ -14,8 +14,8 @@ pub fn file_name(promise: &Promise, trial: usize) -> String {
     format!("found/trial-{trial}{}.feature", stem.trim_end_matches('-'))
 }
 
-/// It is in English, and needs no file beside it, whatever the promise's own feature is like.
-/// Several trials differ in the member that they hit.
+/// The feature's text: always in English and self-contained, whatever the promise's own feature is like. Each
+/// of `trials` becomes a scenario; they differ only in the member that they hit.
 pub fn feature(promise: &Promise, trials: &[Vec<Move>], failed: &str) -> Result<String, BadInput> {
     let info = &promise.scenario.info;
     let mut text = format!(

@@ -1,4 +1,4 @@
-//! What a search knows of a cluster: where the stack's pods are, and what the audit fears for them.
+//! What a search knows of a cluster: where the stack's pods are, and the risks that the audit found.
 
 use std::collections::BTreeSet;
 
@@ -30,25 +30,25 @@ pub struct Workload {
     /// How a sentence names its pods.
     #[serde(with = "StoredSubject")]
     pub subject: Subject,
-    /// What its pods' names begin with, as `namespace/name`.
+    /// The prefix of the pods' names, as `namespace/name`.
     pub stem: String,
     /// The targets whose Services lead to it.
     pub targets: Vec<String>,
-    /// The one of them that can tell which pod leads.
+    /// The target in `targets` that can report which pod is the leader.
     pub leader: Option<String>,
-    /// A pod that is replaced has the old one's name and data.
+    /// A replacement pod keeps the old pod's name and data, as in a StatefulSet.
     pub keeps_names: bool,
     pub pods: Vec<Pod>,
-    /// The zones and nodes whose loss the audit expects it not to survive.
+    /// The zones and nodes whose loss the audit predicts will take the workload down or cost its quorum.
     pub fatal: BTreeSet<String>,
     /// The audit has found an error in it, or in the data that it holds.
     pub flagged: bool,
-    /// A keyspace or a stream of it has too few copies to spare one.
+    /// One of its keyspaces or streams has too few replicas to survive losing one.
     pub few_copies: bool,
     /// No disruption budget keeps a drain from taking it down.
     #[serde(default)]
     pub lacks_budget: bool,
-    /// It is not known to run where a fault of the disk would hit data.
+    /// Not all of its pods are known to run on nodes where a disk fault would hit data.
     #[serde(default)]
     pub lacks_disk: bool,
 }
@@ -126,7 +126,7 @@ impl Map {
         Self { nodes: None, workloads: workloads.collect() }
     }
 
-    /// The zones, or the workers.
+    /// The names of the zones or of the workers, depending on `scope`.
     pub fn places(&self, scope: Scope) -> BTreeSet<&str> {
         self.nodes.iter().flatten().filter_map(|node| node.place(scope)).collect()
     }
@@ -137,7 +137,7 @@ impl Map {
         inside.map(|node| node.name.as_str()).collect()
     }
 
-    /// The workload that a pod of this name belongs to, even if it is new.
+    /// Finds a pod's workload. A pod created since the map was read is matched by its name's prefix.
     pub fn hit(&self, pod: &str) -> Option<Hit> {
         let fit = |workload: &Workload| match workload.pods.iter().any(|own| own.name == pod) {
             true => Some(usize::MAX),

@@ -1,11 +1,11 @@
-//! The faults of a trial, and the sentences that say them.
+//! The faults of a trial, and their Gherkin steps.
 
 use crate::faults::victims::noun;
 use crate::model::history::Cell;
 use crate::plan::faults::{Data, FaultType};
 use crate::plan::sentences::{Pick, Role, Scope, Victim};
 
-/// One fault on one victim. A trial is a row of these.
+/// One fault on one victim. A trial is a sequence of moves.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Move {
     pub action: &'static FaultType,
@@ -20,7 +20,7 @@ impl Move {
         weight(&self.victim)
     }
 
-    /// It may leave the stack without data that it had, which no heal brings back.
+    /// Whether the fault may destroy data, which no heal brings back.
     pub fn destroys(&self) -> bool {
         self.action.data >= Data::UnsyncedGoes
     }
@@ -44,7 +44,7 @@ pub fn weight(victim: &Victim) -> usize {
     if let Pick::Of { count, .. } = victim.pick { count } else { 1 }
 }
 
-/// The far end of a link: a fellow member, or else somewhere else.
+/// The far end of a link fault: another member of the same store, or else another node or zone.
 fn peer(near: &Victim) -> Victim {
     match &near.pick {
         Pick::Member { target, role } => {
@@ -93,7 +93,7 @@ pub fn sentences(trial: &[Move]) -> Vec<String> {
     steps
 }
 
-/// Its place in the report's grid, which holds the trials of one sentence.
+/// The trial's cell in the report's grid. Only a trial of a single move has one.
 pub fn cell(trial: &[Move]) -> Option<Cell> {
     let [only] = trial else { return None };
     Some(Cell { fault: only.action.to_string(), victim: words(&only.victim) })

@@ -1,5 +1,5 @@
-//! Guesses that order the trials: what a fault tends to break, what it costs, how near it came.
-//! They decide no verdict.
+//! Heuristics that order the trials: how likely a fault is to break a promise, how long it takes, and how
+//! near a trial came to failing. They never affect a verdict.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use crate::plan::sentences::{Scope, Topic};
 /// What the cheapest trial takes: its agents, a baseline, a window and the clean-up.
 pub const QUICKEST: Duration = Duration::from_secs(30);
 
-/// How likely this fault is to break the promise, beside other faults.
+/// How likely this fault is to break the promise, relative to other faults.
 pub fn of(action: &'static FaultType, promise: &Promise) -> f64 {
     let [serving, data, speed] = action.odds;
     let each = promise.claims().map(|claim| match claim.nature.topic {
@@ -46,7 +46,7 @@ pub fn closeness(promise: &Promise, result: &ScenarioResult) -> f64 {
             let seen = result.targets.get(target).and_then(|one| one.latency_ms);
             seen.map_or(0.0, |latency| latency.p90 / (*within_ms).max(1) as f64)
         }
-        // A write whose fate its client never learnt was in flight when something broke.
+        // A write with an unknown outcome was in flight when something broke, which is a near miss.
         _ => {
             let mut writes = result.targets.values().filter_map(|target| target.totals.writes);
             if writes.any(|writes| writes.unknown > 0) { 0.25 } else { 0.0 }
@@ -55,7 +55,7 @@ pub fn closeness(promise: &Promise, result: &ScenarioResult) -> f64 {
     each.fold(0.0, f64::max).min(1.0)
 }
 
-/// The share of its allowance that a target used.
+/// The fraction of the claim's error budget that a target used.
 fn used(claim: Availability, totals: &Totals) -> f64 {
     let share = |used: Millis, allowed: Millis| used as f64 / allowed.max(1) as f64;
     let failed = totals.failed as f64 / totals.probes.max(1) as f64;

@@ -26,7 +26,7 @@ struct Candidate {
     one: Move,
     aim: usize,
     prior: f64,
-    /// Trials that begin with it are this shard's.
+    /// This shard runs the trials that begin with this move.
     is_ours: bool,
     /// The audit expects it to take down a workload that the promise names.
     is_feared: bool,
@@ -35,7 +35,7 @@ struct Candidate {
 /// A trial, as indices of candidates, each with whether a heal comes before it.
 type Path = Vec<(usize, bool)>;
 
-/// What the trials so far say of a fault or a victim, as a factor on its score.
+/// Score multipliers for each fault and each victim, learnt from the trials so far.
 #[derive(Default)]
 struct Lessons {
     faults: BTreeMap<&'static str, f64>,
@@ -48,10 +48,10 @@ pub struct Order {
     alike: Vec<String>,
     candidates: Vec<Candidate>,
     most: usize,
-    /// Whether a heal may, or must, come between two faults.
+    /// The allowed values of `after_heal`: a heal between two faults is either optional or required.
     heals: &'static [bool],
     tried: IndexMap<Path, Option<Outcome>>,
-    /// For single faults, and for the rest: what is harmless alone may not be in company.
+    /// For single faults and for combinations: a fault that is harmless alone may not be with others.
     lessons: [Lessons; 2],
     seconds: BTreeMap<(&'static str, Scope), f64>,
 }
@@ -79,7 +79,7 @@ impl Order {
                     && (weight == 1 || !action.has_peer())
                 {
                     let one = Move { action, victim: victim.clone(), after_heal: false };
-                    // The seed decides between trials that are about as good.
+                    // Seeded jitter breaks ties between trials with similar scores.
                     let prior = stake * odds::of(action, promise) * (0.9 + 0.2 * rng.f64());
                     let is_ours = shard.is_none_or(|(i, n)| lot(&one) % n == i - 1);
                     let is_feared = weight == 1 && *stake >= FATAL;
@@ -101,7 +101,7 @@ impl Order {
         self.candidates.iter().any(|candidate| candidate.is_ours && candidate.is_feared)
     }
 
-    /// What there is to try, for the history.
+    /// The history event that lists the planned trials.
     pub fn planned(&self) -> Explored {
         let ours = || self.candidates.iter().filter(|candidate| candidate.is_ours);
         let singles = |all: &mut dyn Iterator<Item = &Candidate>| {
@@ -135,14 +135,14 @@ impl Order {
         self.open().is_empty()
     }
 
-    /// Takes in how the latest trial went.
+    /// Updates the scores and the time estimates with the latest trial's outcome.
     pub fn learn(&mut self, outcome: Outcome) {
         let Some((path, known)) = self.tried.last_mut() else { return };
         *known = Some(outcome);
         let path = path.clone();
         let (of_fault, of_aim) = match outcome.verdict {
             Verdict::Pass => (0.6 + outcome.closeness, 0.6 + outcome.closeness),
-            // More of the same victim would mostly find the same thing.
+            // More trials of this victim would mostly find the same failure.
             Verdict::Fail => (1.0, 0.2),
             Verdict::Inconclusive => (0.5, 0.8),
         };
@@ -161,7 +161,8 @@ impl Order {
         }
     }
 
-    /// The single or feared faults that are left or, with none, what can grow from the trials that passed.
+    /// The untried trials. Single faults and predicted failures come first; then come moves with several
+    /// victims, and passed trials extended by one more fault.
     fn open(&self) -> Vec<Path> {
         let is_new = |path: &Path| !self.tried.contains_key(path);
         let ours = (0..self.candidates.len()).filter(|index| self.candidates[*index].is_ours);
@@ -191,7 +192,7 @@ impl Order {
         rest
     }
 
-    /// A leader's role may pass to another pod, but a place stays what it is.
+    /// Whether `path` leaves this victim faulted. Only nodes, zones and named pods count: a role may move.
     fn is_under_a_fault(&self, index: usize, path: &Path) -> bool {
         let since_heal = &path[path.iter().rposition(|(_, heal)| *heal).unwrap_or(0)..];
         let Candidate { one, aim, .. } = &self.candidates[index];
@@ -236,7 +237,8 @@ impl Order {
     }
 }
 
-/// No drain of one node shows that a budget is missing, so each such workload gets one of several.
+/// Draining one node cannot expose a missing disruption budget, so this promotes one multi-node drain for
+/// each promised workload that lacks a budget.
 fn fear_drains(candidates: &mut [Candidate], aims: &[Aim], map: &Map, promise: &Promise) {
     let exposed = map.workloads.iter().enumerate();
     for (index, _) in exposed.filter(|(_, one)| one.lacks_budget && one.is_promised(promise)) {
@@ -250,8 +252,8 @@ fn fear_drains(candidates: &mut [Candidate], aims: &[Aim], map: &Map, promise: &
     }
 }
 
-/// Shards run on clusters of their own, where the same name may hold other pods. So the trials of
-/// one fault on every named victim stay together, and no kind of victim falls between two shards.
+/// Hashes a move to choose its shard. Each shard has its own cluster, where a name may hold other pods, so
+/// all trials of one fault on named victims go to one shard and no kind of victim is missed.
 fn lot(Move { action, victim, .. }: &Move) -> usize {
     let role = if is_a_place(victim) { String::new() } else { moves::words(victim) };
     let fault = vocabulary().faults.iter().position(|one| one == action).unwrap_or(0);

@@ -1,8 +1,8 @@
-//! The zones or nodes that are worth a trial: one of each kind. Two are of a kind if they hold as
-//! many pods of the same workloads.
+//! Chooses the zones or nodes to try, one from each class. Two places are in the same class if they hold the
+//! same number of pods of the same workloads.
 //!
-//! Pods move during a search, and a fault on a node that they have left would pass for nothing. So
-//! each workload that the promise names is either followed by a role, or cannot be missed by name.
+//! Pods move during a search, and a fault on a node that they have left would pass and prove nothing. So each
+//! promised workload is targeted by role, unless the named places are sure to include one of its pods.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ use super::moves::words;
 use super::{Map, Promise};
 use crate::plan::sentences::{Pick, Scope, Victim};
 
-/// What a place has of one workload.
+/// The pods of one workload in one zone or node.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Share {
     workload: usize,
@@ -21,7 +21,7 @@ struct Share {
     is_fatal: bool,
 }
 
-/// The places that hold each set of shares.
+/// The zones or nodes, grouped by what they hold.
 type Kinds<'a> = BTreeMap<Vec<Share>, Vec<&'a str>>;
 
 pub fn aims(
@@ -35,7 +35,7 @@ pub fn aims(
     let by_role = |workload: usize| Pick::Fullest(map.workloads[workload].subject.clone());
     let is_promised = |workload: usize| map.workloads[workload].is_promised(promise);
     for (held, places) in &kinds {
-        // It is the place of a leader or of a follower, and those have their own trials.
+        // This place holds only a leader or a follower, and those roles have their own trials.
         if matches!(&held[..], [only] if map.workloads[only.workload].leader.is_some() && !only.is_fatal)
         {
             continue;
@@ -67,7 +67,7 @@ pub fn aims(
         let is_followed =
             workload.leader.is_some() || aims.iter().any(|aim| aim.victim.pick == by_role(index));
         if is_promised(index) && may_escape && !is_followed {
-            // Until the pods move, it repeats another trial.
+            // The stake is low because this repeats another trial until the pods move.
             let stake = 0.3 * weight(workload, promise);
             aims.push(Aim {
                 victim: Victim { scope, pick: by_role(index) },

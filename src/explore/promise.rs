@@ -1,4 +1,4 @@
-//! A scenario with a hole in it, and the scenarios that filling the hole makes.
+//! A promise is a scenario with a hole: a step that stands for any fault. Each trial fills the hole.
 
 use std::time::Duration;
 
@@ -23,10 +23,10 @@ pub struct Promise {
     pub scenario: Scenario,
     /// The hole's index among the steps.
     pub at: usize,
-    /// The largest victim, and the most faults, that the hole takes.
+    /// The largest victim scope that the hole accepts. `most` is its limit on the number of faults.
     pub largest: Scope,
     pub most: usize,
-    /// It speaks of zones, so a cluster without any cannot keep it.
+    /// The hole names a zone, so the promise cannot be tested on a cluster without zones.
     needs_zones: bool,
     /// How long the last fault lasts before the steps after the hole begin.
     wait: Option<Duration>,
@@ -49,8 +49,8 @@ impl Promise {
         Some(Self { scenario: scenario.clone(), at, largest, most, needs_zones, wait })
     }
 
-    /// The same promise with a fault that lasts long enough to decide a bound on an outage, if the
-    /// trial with these results ended too soon for that.
+    /// A copy of the promise that holds the fault longer, if the trial with these results ended too soon to
+    /// decide a limit on an outage.
     pub fn held_longer(&self, results: &[StepResult]) -> Option<Self> {
         let after = &self.scenario.steps[self.at + 1..];
         let (faults, checks) =
@@ -68,7 +68,7 @@ impl Promise {
         Some(Self { wait, ..self.clone() })
     }
 
-    /// What tells it from every other promise.
+    /// The name, file and line, which identify the promise.
     pub fn title(&self) -> String {
         let info = &self.scenario.info;
         format!("{} ({}:{})", info.name, info.file, info.line)
@@ -80,7 +80,7 @@ impl Promise {
         self.scenario.info.steps.iter().any(|step| sentences::words(&step.text).contains(&quoted))
     }
 
-    /// The faults that its tags limit it to. With none, it speaks of every fault.
+    /// The fault names in the promise's `@faults` tags. An empty list allows every fault.
     fn fault_names(&self) -> Vec<&str> {
         self.scenario.info.tags.iter().flat_map(|tag| fault_names(tag)).collect()
     }
@@ -96,7 +96,7 @@ impl Promise {
                 .any(|one| one == action)
     }
 
-    /// A fault that it names must not be left out in silence.
+    /// Fails if the promise's tags name a fault that is unavailable, rather than skip it silently.
     pub fn expect_means(&self, means: &Means) -> Result<(), BadInput> {
         let kept = means.clone().only(&self.fault_names());
         kept.map(drop).map_err(|why| self.problem(&format!("@faults: {why}")))
@@ -107,7 +107,7 @@ impl Promise {
         self.scenario.steps[self.at..].iter().filter_map(Step::claim)
     }
 
-    /// Its choices are the same whichever other promises there are.
+    /// A generator seeded for this promise alone, so other promises do not change its choices.
     pub fn rng(&self, seed: u64) -> Rng {
         let info = &self.scenario.info;
         let hash = fingerprint([&seed.to_string(), &info.feature, &info.name]);
@@ -130,7 +130,7 @@ impl Promise {
         self.problem("none of the faults that may be done fits this hole")
     }
 
-    /// The scenario in which nothing happens at the hole.
+    /// The control scenario, which has no fault in the hole.
     pub fn control(&self) -> Scenario {
         let mut scenario = self.scenario.clone();
         scenario.info.name += " [no fault]";
@@ -163,8 +163,8 @@ impl Promise {
         Ok(scenario)
     }
 
-    /// The one filling that `zonefall run` plays. It is drawn before any cluster is up, so it takes
-    /// zones only where the promise says that there are some.
+    /// Fills the hole at random, for `zonefall run`. No cluster is up yet, so the victim may be a zone only
+    /// if the hole itself names a zone.
     pub fn draw(&self, config: &Config, means: &Means, seed: u64) -> Result<Scenario, BadInput> {
         self.expect_means(means)?;
         let (mut rng, map) = (self.rng(seed), Map::of_config(config, self));
@@ -177,7 +177,7 @@ impl Promise {
                     continue;
                 }
                 let one = Move { action, victim: aim.victim.clone(), after_heal: true };
-                // The least of these keys falls to each move in proportion to its odds.
+                // Weighted sampling: a move draws the smallest key with a chance proportional to its odds.
                 all.push((-rng.f64().ln() / odds::of(action, self), one));
             }
         }
@@ -188,7 +188,7 @@ impl Promise {
     }
 }
 
-/// Of the steps after a hole, those that come before the next fault or heal.
+/// The steps after a hole, up to the next fault or heal.
 fn under_the_fault(after: &[Step]) -> impl Iterator<Item = &Step> {
     after.iter().take_while(|step| !matches!(step, Step::Disturb(_)))
 }

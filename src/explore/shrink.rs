@@ -1,4 +1,4 @@
-//! From a trial that fails to the smallest that fails in the same way.
+//! Shrinks a failing trial to the smallest trial that fails at the same step.
 
 use super::aims::stand_for;
 use super::{Hit, Map, Means, Move, Pod};
@@ -9,9 +9,9 @@ use crate::plan::sentences::{Pick, Scope, Victim};
 pub struct Shrinker<'a> {
     map: &'a Map,
     means: &'a Means,
-    /// The smallest that has failed.
+    /// The smallest trial that has failed so far.
     pub best: Vec<Move>,
-    /// The pods that it hit, the likeliest culprit first.
+    /// The pods that `best` hit, the likeliest culprit first.
     hit: Vec<Hit>,
     offered: Vec<Vec<Move>>,
 }
@@ -21,7 +21,7 @@ impl<'a> Shrinker<'a> {
         Self { map, means, offered: vec![trial.clone()], best: trial, hit }
     }
 
-    /// `None` once no fault can be dropped, and no victim made smaller.
+    /// The next smaller trial, or `None` once no fault can be dropped and no victim made smaller.
     pub fn next(&mut self) -> Option<Vec<Move>> {
         let places = 0..self.best.len();
         let dropped = places.clone().filter(|_| self.best.len() > 1).map(|place| {
@@ -53,8 +53,8 @@ impl<'a> Shrinker<'a> {
         self.hit = hit;
     }
 
-    /// If the audit foresaw that the culprit would lose too many pods at once, then a failure by
-    /// another workload's pod would have another cause, and is left to a trial of its own.
+    /// The pods to shrink towards. If the audit predicted that the likeliest culprit would lose too many pods
+    /// at once, only its pods count: another workload's failure has another cause, and gets its own trial.
     fn suspects(&self) -> impl Iterator<Item = &Hit> {
         let foreseen = self.hit.first().map(|hit| hit.workload).filter(|&culprit| {
             let workload = &self.map.workloads[culprit];
@@ -69,8 +69,8 @@ impl<'a> Shrinker<'a> {
         self.hit.iter().filter(move |hit| foreseen.is_none_or(|culprit| hit.workload == culprit))
     }
 
-    /// The smallest first. A role counts as smaller than the name of a zone or node, since it still
-    /// means the same when the pods have landed elsewhere.
+    /// Smaller victims, the smallest first. A role counts as smaller than a zone's or node's name, because a
+    /// role still finds the pods after they have moved.
     fn smaller(&self, victim: &Victim) -> Vec<Victim> {
         let by_role = |scope, most| {
             let stand_in = move |hit: &Hit| Victim {
@@ -116,7 +116,7 @@ impl<'a> Shrinker<'a> {
             }
             _ => {
                 all.extend(below(Scope::Pod).into_iter().chain(by_role(Scope::Pod, usize::MAX)));
-                // The workload that led to this place need not be the one that breaks.
+                // The workload that selected this node or zone may not be the one that breaks.
                 let is_by_workload = matches!(victim.pick, Pick::Fullest(_) | Pick::Of { .. });
                 let own_role = |scope| by_role(scope, is_by_workload.into());
                 all.extend(
@@ -127,8 +127,8 @@ impl<'a> Shrinker<'a> {
         all
     }
 
-    /// Places that are drawn by another workload hold the culprit only by chance, so a finding that
-    /// named them would not repeat.
+    /// Selects the victim by the culprit's workload instead. Nodes or zones selected by another workload hold
+    /// the culprit only by chance, so a finding that named them would not reproduce.
     fn of_culprit(&self, drawn_by: &Subject, most: usize, scope: Scope) -> Option<Victim> {
         let first = self.hit.first()?;
         let workload = &self.map.workloads[first.workload];

@@ -1,5 +1,5 @@
-//! Measures the order against a random one. A table holds how every trial of one promise went on a
-//! real cluster, so that any number of seeds can be replayed over it.
+//! Benchmarks the trial order against a random order. A table holds the outcome of every trial of one promise
+//! on a real cluster, so that any number of seeds can be replayed over it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -22,7 +22,7 @@ struct Table {
     promise: Vec<String>,
     faults: BTreeSet<String>,
     map: Map,
-    /// Each victim that was left out, and the one that stood for it.
+    /// Maps each skipped victim to the equivalent victim that was tried.
     alike: BTreeMap<String, String>,
     trials: BTreeMap<String, Row>,
 }

@@ -73,7 +73,7 @@ fn order(hole: &str, map: &Map, means: &Means, seed: u64) -> Order {
     Order::new(&promise(hole), map, means, seed, None).unwrap()
 }
 
-/// The first trials, if each passes as narrowly as `near` says.
+/// The first `most` trials, if each passes with the closeness that `near` returns.
 fn trials(mut order: Order, most: usize, near: impl Fn(&[Move]) -> f64) -> Vec<Vec<Move>> {
     let next = |_| {
         let trial = order.next(Duration::MAX)?;
@@ -327,7 +327,7 @@ fn places_that_were_drawn_by_a_bystander_are_named_for_the_culprit() {
         let smallest = shrunk(first, &hit[1..], |_| true);
         assert_eq!(smallest, r#"the node with the most "api" pods is drained"#);
     }
-    // The API may also fail for want of its store.
+    // The API may also fail because its store is down.
     let killed = shrunk(r#"2 nodes of "db" are killed"#, &hit, several);
     assert_eq!(killed, r#"2 pods of "db" are killed"#);
 }

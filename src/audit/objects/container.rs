@@ -1,5 +1,5 @@
-//! A container. Its command and environment may hold secrets, so only what they say of its role
-//! is kept.
+//! A container. Its command and environment may hold secrets, so the audit keeps only whether they make it a
+//! voter.
 
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
@@ -8,7 +8,6 @@ use serde_json::value::RawValue;
 use super::{Port, Present, Requirements, is_default};
 use crate::audit::systems::{Settings, System};
 
-/// A container.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Container {
@@ -36,7 +35,7 @@ shapes! {
     }
 }
 
-/// The settings are left unparsed, as few images make them worth reading.
+/// A container as written. `command`, `args` and `env` stay unparsed, as few images need them read.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "a mapping")]
 struct Given<'a> {

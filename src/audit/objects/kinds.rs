@@ -5,14 +5,12 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::{Count, Labels, Meta, NodeSelector, PodSpec, Resources, Selector, Taint, Webhooks};
 
 shapes! {
-    /// A node.
     struct Node {
         metadata: Meta,
         spec: NodeSpec,
         status: Status,
     }
 
-    /// A node's spec.
     struct NodeSpec {
         unschedulable: bool,
         taints: Vec<Taint>,
@@ -31,7 +29,6 @@ shapes! {
         status: super::Text,
     }
 
-    /// A pod.
     struct PodObject {
         metadata: Meta,
         spec: PodSpec,
@@ -44,7 +41,7 @@ shapes! {
         spec: ControllerSpec,
     }
 
-    /// The specs of all four.
+    /// The spec fields of all four controller kinds.
     struct ControllerSpec {
         replicas: Option<u32>,
         selector: Option<Selector>,
@@ -55,7 +52,6 @@ shapes! {
         pod_management_policy: String,
     }
 
-    /// A pod template.
     struct Template {
         metadata: Meta,
         spec: PodSpec,
@@ -84,7 +80,6 @@ shapes! {
         spec: AutoscalerSpec,
     }
 
-    /// An autoscaler's spec.
     struct AutoscalerSpec {
         scale_target_ref: super::Owner,
         min_replicas: Option<u32>,
@@ -97,7 +92,6 @@ shapes! {
         spec: BudgetSpec,
     }
 
-    /// A budget's spec.
     struct BudgetSpec {
         selector: Option<Selector>,
         min_available: Option<Count>,
@@ -111,7 +105,6 @@ shapes! {
         spec: ClaimSpec,
     }
 
-    /// A claim's spec.
     struct ClaimSpec {
         access_modes: Vec<String>,
         storage_class_name: Option<String>,
@@ -124,7 +117,6 @@ shapes! {
         spec: VolumeSpec,
     }
 
-    /// A volume's spec.
     struct VolumeSpec {
         node_affinity: VolumeAffinity,
     }
@@ -134,7 +126,6 @@ shapes! {
         required: Option<NodeSelector>,
     }
 
-    /// A StorageClass.
     struct StorageClass {
         metadata: Meta,
         volume_binding_mode: String,
@@ -147,13 +138,11 @@ shapes! {
         match_label_expressions: Vec<super::Expression>,
     }
 
-    /// A Service.
     struct Service {
         metadata: Meta,
         spec: ServiceSpec,
     }
 
-    /// A Service's spec.
     struct ServiceSpec {
         selector: Labels,
         #[serde(rename = "clusterIP")]
@@ -161,12 +150,10 @@ shapes! {
         publish_not_ready_addresses: bool,
     }
 
-    /// A namespace.
     struct Namespace {
         metadata: Meta,
     }
 
-    /// A PriorityClass.
     struct PriorityClass {
         metadata: Meta,
         value: i32,
@@ -180,7 +167,7 @@ shapes! {
         spec: JobSpec,
     }
 
-    /// The specs of both.
+    /// The spec fields of both a Job and a CronJob.
     struct JobSpec {
         template: Labelled,
         job_template: Option<Box<Job>>,
@@ -202,7 +189,7 @@ shapes! {
         parts: Vec<Controller>,
         // Its operator makes a disruption budget.
         budgeted: bool,
-        // It stands for a whole kind, which the cluster would not list.
+        // The digest stands for a whole kind, which the API server refused to list.
         unlisted: bool,
     }
 }
@@ -253,14 +240,12 @@ macro_rules! kinds {
         },)*];
 
         impl Object {
-            /// Its metadata.
             pub fn meta(&mut self) -> &mut Meta {
                 match self {
                     $(Self::$kind(object) => &mut object.metadata,)*
                 }
             }
 
-            /// Its `apiVersion`.
             pub fn api_version(&self) -> &'static str {
                 match self {
                     $(Self::$kind(_) => $version,)*
@@ -309,7 +294,6 @@ impl Node {
         self.status.ready().unwrap_or(true)
     }
 
-    /// A label's value.
     pub fn label(&self, key: &str) -> Option<&str> {
         self.metadata.labels.get(key)
     }

@@ -9,11 +9,11 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::cluster::selector::Operator;
 
-/// An annotation named this and a rule waives that rule. Its value is the reason.
+/// The prefix of a waiver annotation. The rule's name follows it, and the value is the reason.
 pub const WAIVER: &str = "waive.zonefall/";
 /// The annotation that says whether a workload needs a majority, whatever its image.
 pub const QUORUM: &str = "zonefall/quorum";
-/// The annotation of what Helm makes only for a moment, such as a test.
+/// The annotation that marks a short-lived Helm hook, such as a test.
 pub const HELM_HOOK: &str = "helm.sh/hook";
 /// The annotation that Helm puts on what it installs.
 pub const HELM_RELEASE: &str = "meta.helm.sh/release-name";
@@ -27,7 +27,6 @@ pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 
 shapes! {
-    /// An object's metadata.
     struct Meta {
         name: String,
         namespace: String,
@@ -40,14 +39,13 @@ shapes! {
         origin: Option<Origin>,
     }
 
-    /// An owner reference.
     struct Owner {
         kind: String,
         name: String,
         controller: Option<bool>,
     }
 
-    /// Who set which fields.
+    /// An entry of `managedFields`.
     struct Manager {
         manager: String,
         fields_v1: ManagedObject,
@@ -130,13 +128,13 @@ impl Meta {
         }
     }
 
-    /// What tells it from others of its kind.
+    /// The namespace and name.
     pub fn key(&self) -> (&str, &str) {
         (&self.namespace, &self.name)
     }
 }
 
-/// A label's value. An unquoted `1` or `true` has one meaning; `1.10` has not, and is refused.
+/// A label's value. An unquoted `1` or `true` is accepted; `1.10` is refused, as it would read as `1.1`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct Text(pub String);
 
@@ -153,12 +151,11 @@ impl<'de> Deserialize<'de> for Text {
     }
 }
 
-/// Labels, sorted by key: far smaller than a map, which counts at 150,000 pods.
+/// Labels, sorted by key. A `Vec` is far smaller than a map, which matters at 150,000 pods.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Labels(Vec<(String, String)>);
 
 impl Labels {
-    /// A label's value.
     pub fn get(&self, key: &str) -> Option<&str> {
         self.iter().find(|(own, _)| *own == key).map(|(_, value)| value)
     }
@@ -172,12 +169,10 @@ impl Labels {
         }
     }
 
-    /// Keys and values.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
-    /// Whether there are none.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -29,13 +29,11 @@ shapes! {
         restart_policy: String,
     }
 
-    /// Requests and limits.
     struct Requirements {
         requests: Resources,
         limits: Resources,
     }
 
-    /// A container's port.
     struct Port {
         container_port: u16,
         host_port: u16,
@@ -68,12 +66,12 @@ shapes! {
         preferred: Vec<NodePreference>,
     }
 
-    /// Terms of which a node must match one.
+    /// A node must match at least one of these terms.
     struct NodeSelector {
         node_selector_terms: Vec<NodeTerm>,
     }
 
-    /// Requirements of which a node must meet all.
+    /// A node must meet all of these requirements.
     struct NodeTerm {
         match_expressions: Vec<Expression>,
         match_fields: Vec<Expression>,
@@ -93,7 +91,7 @@ shapes! {
         preferred: Vec<PodPreference>,
     }
 
-    /// Some pods, and the node label that says what is near them.
+    /// A pod affinity term: a pod selector and a topology key.
     struct PodTerm {
         topology_key: String,
         label_selector: Option<Selector>,
@@ -121,7 +119,6 @@ shapes! {
         node_taints_policy: Option<Policy>,
     }
 
-    /// A toleration.
     struct Toleration {
         key: String,
         operator: String,
@@ -130,7 +127,6 @@ shapes! {
         toleration_seconds: Option<i64>,
     }
 
-    /// A node's taint.
     struct Taint {
         key: String,
         value: Text,
@@ -153,7 +149,7 @@ pub enum Policy {
 }
 
 impl Spread {
-    /// Whether it stops counting a node in some state, such as `unschedulable`.
+    /// Whether the constraint ignores nodes in this state, such as `unschedulable`.
     pub fn skips(&self, state: &str, of: &PodSpec) -> bool {
         self.node_taints_policy == Some(Policy::Honor)
             && Taint::of_state(state).repels(&of.tolerations)
@@ -192,7 +188,7 @@ impl Requirements {
 }
 
 impl PodSpec {
-    /// What the scheduler sets aside for the pod, in thousandths, with its slot under `pods`.
+    /// The pod's effective requests, in thousandths. The `pods` entry is its slot on the node.
     pub fn requests(&self) -> BTreeMap<&str, i128> {
         let mut running = BTreeMap::from([("pods", 1000)]);
         let mut starting = BTreeMap::new();
@@ -238,12 +234,12 @@ impl PodSpec {
         ["Never", "OnFailure"].contains(&self.restart_policy.as_str())
     }
 
-    /// What says which nodes it may use, other pods and taints aside.
+    /// The pod's node selector and required node affinity.
     pub fn pins(&self) -> (&Labels, Option<&NodeSelector>) {
         (&self.node_selector, self.affinity.node_affinity.required.as_ref())
     }
 
-    /// The values of a node label that it is confined to by name, if it is.
+    /// The values of a node label that the pod's selector or affinity restricts it to, if any.
     pub fn confined_to(&self, key: &str) -> Option<BTreeSet<&str>> {
         if let Some(value) = self.node_selector.get(key) {
             return Some([value].into());

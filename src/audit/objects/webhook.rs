@@ -1,4 +1,4 @@
-//! Admission webhooks: whom they call, and about what.
+//! Admission webhooks: the Services that they call, and the requests that they intercept.
 
 use super::{Meta, Present, Selector};
 
@@ -9,7 +9,6 @@ shapes! {
         webhooks: Vec<Webhook>,
     }
 
-    /// One webhook.
     struct Webhook {
         name: String,
         failure_policy: String,
@@ -25,7 +24,6 @@ shapes! {
         service: Option<ServiceName>,
     }
 
-    /// A reference to a Service.
     struct ServiceName {
         namespace: String,
         name: String,

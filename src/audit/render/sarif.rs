@@ -8,7 +8,7 @@ use crate::audit::{Finding, Report, Rule, some_of};
 use crate::model::text::uri_path;
 
 impl Report {
-    /// Code scanning finds a file only by its path from the root of the repository.
+    /// Makes paths relative to the repository's `root`, which code scanning needs to find a file.
     pub fn make_paths_relative(&mut self, root: &Path) {
         let all =
             self.findings.iter_mut().chain(self.waived.iter_mut().map(|one| &mut one.finding));

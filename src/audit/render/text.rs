@@ -6,13 +6,12 @@ use crate::audit::report::up_to;
 use crate::audit::{Domain, Loss, Report, Severity};
 use crate::model::text::{count, line};
 
-/// Harmful node losses beyond this many are left to the JSON.
+/// The text lists at most this many harmful node losses. The JSON has them all.
 const NODES_SHOWN: usize = 20;
-/// So are the names in one list beyond this many.
+/// The text shows at most this many names in one list.
 const NAMES_SHOWN: usize = 20;
 
 impl Report {
-    /// The report as plain text.
     pub fn text(&self) -> String {
         let mut sections = vec![vec![self.answer()], self.harm(), self.table()];
         for one in &self.findings {
@@ -155,7 +154,7 @@ impl Report {
 
 const STUCK: &str = "stuck";
 
-/// A workload that is stuck still serves, with fewer replicas.
+/// Whether a workload goes down or loses quorum. A stuck workload still serves, with fewer replicas.
 fn is_fatal(loss: &Loss) -> bool {
     !loss.down.is_empty() || !loss.no_quorum.is_empty()
 }

@@ -16,11 +16,11 @@ use crate::model::text::count;
 struct Cover<'a, 's> {
     survey: &'s Survey<'a>,
     budget: &'a Budget,
-    /// By workload, once all are healthy.
+    /// How many pods of each workload the budget covers when all are healthy.
     replicas: BTreeMap<usize, usize>,
-    /// Pods of no workload.
+    /// The number of covered pods that belong to no workload.
     loose: usize,
-    /// Places in the cluster's pods.
+    /// The ready pods, as indices into the cluster's pods.
     ready: Vec<usize>,
     /// Some pod is on a node, and is not ready.
     has_unready: bool,
@@ -100,7 +100,7 @@ impl<'a> Cover<'a, '_> {
         self.replicas.iter().map(|(&at, &covered)| (&self.survey.cluster.workloads[at], covered))
     }
 
-    /// How many pods it covers and how many of them it needs, if each workload has this size.
+    /// How many pods the budget covers and how many it requires, if each workload has this size.
     fn sum(&self, size: impl Fn(&Workload) -> usize) -> (usize, usize) {
         let covered =
             self.workloads().map(|(workload, covered)| match covered == workload.replicas {
@@ -108,10 +108,10 @@ impl<'a> Cover<'a, '_> {
                 false => covered,
             });
         let healthy = self.loose + covered.sum::<usize>();
-        // The controller takes shares of its workloads' whole size, even if it covers part of one.
+        // The disruption controller counts a workload's full scale, even if the budget covers only part.
         let expected = self.workloads().map(|(one, _)| size(one)).sum::<usize>();
         let needed = match (self.budget.spec.max_unavailable, self.budget.spec.min_available) {
-            // Pods with no controller give it no size to take a share of.
+            // Pods with no controller have no scale to compute from, so none may be evicted.
             (Some(_), _) | (_, Some(Count::Percent(_))) if self.replicas.is_empty() => healthy,
             (Some(spare), _) => expected.saturating_sub(spare.at_least(expected)),
             (None, Some(least)) => least.at_least(expected),
@@ -120,8 +120,8 @@ impl<'a> Cover<'a, '_> {
         (healthy, needed)
     }
 
-    /// To take a share, the controller asks each pod's owner for its scale. If one has none, it
-    /// allows no eviction.
+    /// For `maxUnavailable` or a percentage, the disruption controller needs the scale of each pod's owner. A
+    /// Job or a DaemonSet has none, so the budget then allows no eviction.
     fn unscaled(&self, chores: &[usize], report: &mut Report) {
         let (spec, meta) = (&self.budget.spec, &self.budget.metadata);
         if spec.max_unavailable.is_none() && !matches!(spec.min_available, Some(Count::Percent(_)))

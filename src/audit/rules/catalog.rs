@@ -29,7 +29,6 @@ macro_rules! rules {
         }
 
         impl Rule {
-            /// Every rule.
             pub const ALL: &[Rule] = &[$(Self::$rule,)*];
 
             /// Its name in reports and waivers.

@@ -9,7 +9,7 @@ use crate::audit::report::{Report, some_of};
 use crate::audit::scheduler::{Obstacle, Requests, Scheduler, Want};
 use crate::audit::survey::Survey;
 
-/// For a budget that covers the `ready` pods, and lets `allowed` of them go.
+/// Reports the drains that stall on a budget which covers the `ready` pods and allows `allowed` evictions.
 pub fn apply<'a>(
     survey: &Survey<'a>,
     scheduler: &mut Scheduler<'a>,

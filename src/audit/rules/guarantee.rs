@@ -11,10 +11,10 @@ use crate::audit::survey::Survey;
 /// How many zones and nodes a cluster is taken to have, where the input has no nodes.
 const ASSUMED_DOMAINS: usize = 3;
 
-/// How the nodes that a pod may use fall into the domains of one key.
+/// How the nodes that a pod may use divide into the domains of one topology key.
 struct Layout<'a> {
     domains: usize,
-    /// By zone, its domains, and whether it has a node that lacks the key.
+    /// For each zone: its number of domains, and whether it has a node that lacks the key.
     zones: BTreeMap<Option<&'a str>, (usize, bool)>,
 }
 
@@ -22,17 +22,17 @@ struct Layout<'a> {
 #[derive(Default)]
 pub struct Guarantees<'a>(HashMap<(Pool, &'a str), Rc<Layout<'a>>>);
 
-/// The most replicas that may share a place.
+/// The most replicas that may share one node or one zone.
 pub struct Most<'a> {
     pub on_node: usize,
-    /// Not known to matter where there is one zone or none to choose from.
+    /// `None` if the pods have fewer than two zones to choose from.
     pub in_zone: Option<usize>,
-    /// The key of an anti-affinity that binds nothing on some nodes, as they lack it.
+    /// The topology key of an anti-affinity that has no effect on some nodes, because they lack the label.
     pub absent_key: Option<&'a str>,
 }
 
-/// The most of `replicas` that a spread lets into `some` of the domains that the pods can use.
-/// If it `counts_more`, a domain that stays empty holds the minimum at none.
+/// The most replicas that a spread constraint lets into `some` of the `all` domains that the pods can use.
+/// With `counts_more` it also counts an unusable domain, which keeps the global minimum at zero.
 fn most_in(some: usize, all: usize, counts_more: bool, spread: &Spread, replicas: usize) -> usize {
     let skew = spread.max_skew.max(1) as usize;
     if counts_more || all < spread.min_domains.unwrap_or(1) as usize {
@@ -69,7 +69,7 @@ impl<'a> Guarantees<'a> {
         layout.clone()
     }
 
-    /// What some rules, all of them hard and about the pods themselves, allow on the input's nodes.
+    /// The most replicas that `rules` let share a node or zone. Each rule must be hard and match these pods.
     pub fn most(
         &mut self,
         survey: &Survey<'a>,
@@ -131,7 +131,7 @@ fn counted_by<'a>(spec: &'a PodSpec, spread: &Spread) -> Filter<'a> {
     }
 }
 
-/// Any key but the host name is taken to be a zone, or something wider.
+/// The estimate for input with no nodes. Any key but the host name is taken to be a zone or wider.
 fn on_any_nodes<'a>(spec: &PodSpec, rules: &[&Separator], replicas: usize) -> Most<'a> {
     let within = |rule: &&Separator| {
         rule.spread.map_or(1, |spread| {

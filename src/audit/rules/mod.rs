@@ -24,7 +24,7 @@ use super::scheduler::Scheduler;
 use super::survey::Survey;
 
 impl Rule {
-    /// Those that ask the stores themselves.
+    /// The rules that need to query the stores.
     pub const OF_STORES: &[Rule] = {
         use Rule::*;
         &[KeyspaceReplication, RackNotZone, StreamReplication, StreamSharesZone, RaftVoters]

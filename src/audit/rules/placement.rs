@@ -21,7 +21,7 @@ pub fn apply(survey: &Survey, report: &mut Report) {
         }
     }
     let label = &survey.options.zone_label;
-    // A label that was asked for by name, and that no node has, makes the whole audit miss its aim.
+    // If no node has the zone label that the user named, the audit checks no zone, so that is an error.
     let misnamed = survey.zones.is_empty() && label != ZONE;
     for node in survey.cluster.nodes.iter().filter(|node| is_schedulable(node)) {
         if node.label(label).is_none() {
@@ -50,7 +50,7 @@ fn single(survey: &Survey, group: &Group, report: &mut Report) {
     }
 }
 
-/// The first toleration that matches a taint says how long the pod stays.
+/// Whether a pod stays on an unreachable node for ever. The first matching toleration decides.
 fn stays(tolerations: &[Toleration]) -> bool {
     let matches = |one: &&Toleration| {
         ["", "NoExecute"].contains(&&*one.effect)
@@ -60,7 +60,7 @@ fn stays(tolerations: &[Toleration]) -> bool {
     tolerations.iter().find(matches).is_some_and(|one| one.toleration_seconds.is_none())
 }
 
-/// A pool that is tainted for some workloads still takes pods. A control plane takes none.
+/// Whether a node takes workloads. A tainted pool does; a control plane or a cordoned node does not.
 fn is_schedulable(node: &Node) -> bool {
     let reserved = [CONTROL_PLANE, "node-role.kubernetes.io/master"];
     let mut taints = node.spec.taints.iter().filter(|taint| taint.repels(&[]));
@@ -73,7 +73,7 @@ fn shared(survey: &Survey, group: &Group, control_planes: &[&Node], report: &mut
         return;
     }
     let node = survey.only_node(&ready);
-    // kubeadm starts CoreDNS there, and such a cluster has staked everything on that node anyway.
+    // kubeadm starts CoreDNS on the control plane, and a sole control plane is a single point anyway.
     let with_control_plane = group.meta.namespace == "kube-system"
         && matches!(control_planes, [only] if node == Some(&only.metadata.name));
     if let ([only], Some(_)) = (&survey.cluster.nodes[..], node) {

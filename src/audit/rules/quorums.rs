@@ -44,7 +44,7 @@ fn starts_alone(group: &Group, member: &Workload) -> bool {
         && probe.is_some_and(|probe| probe.tcp_socket.is_none())
 }
 
-/// The places whose loss leaves too few of these pods.
+/// The zones or nodes whose loss leaves fewer ready pods than a majority.
 fn fatal<'a>(
     group: &Group,
     ready: &[&'a Pod],
@@ -74,7 +74,7 @@ fn present_places(survey: &Survey, group: &Group, report: &mut Report) {
     } else if !zones.is_empty() {
         survey.report(report, Rule::QuorumInOneZone, group, says(&zones));
     }
-    // A node in a zone that is named already, or one with all of the pods, has a finding of its own.
+    // Skip a node that another finding covers: its zone was reported, or it holds all of the pods.
     let unnamed = |pod: &Pod| survey.zone(pod).is_none_or(|zone| !zones.contains(&zone));
     let nodes = fatal(group, &ready, |pod| unnamed(pod).then_some(&pod.node_name));
     if !nodes.is_empty() && (ready.len() < 2 || survey.only_node(&ready).is_none()) {
@@ -82,14 +82,14 @@ fn present_places(survey: &Survey, group: &Group, report: &mut Report) {
     }
 }
 
-/// Nothing in a cluster of one zone is meant to survive that zone.
+/// Only warns, because nothing in a single-zone cluster is meant to survive losing that zone.
 fn one_zone(survey: &Survey, group: &Group, report: &mut Report) {
     let message = "the cluster has one zone, and a majority needs three".into();
     survey.report(report, Rule::QuorumInOneZone, group, message).warning_if(true).folding();
 }
 
-/// With no pod to look at, this much is certain: one of two zones holds half the members, and a
-/// zone holds all that can go nowhere else.
+/// Judges a quorum that has no pods yet by the zones that it may use. With two zones, one must hold half of
+/// the members; and a zone holds every member that is pinned to it.
 fn allowed_zones<'a>(
     survey: &Survey<'a>,
     topology: &mut Topology<'a>,

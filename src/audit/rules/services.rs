@@ -44,8 +44,8 @@ pub fn apply(survey: &Survey, report: &mut Report) {
                 finding.warning_if(harmless).touching([&backend]).folding();
             };
             if let Some(loss) = single_point(survey, service) {
-                // While no pod can be made, nothing else recovers either. The first snapshot format
-                // has no rules, which could have been any.
+                // A webhook that blocks pod creation also blocks every other recovery. Snapshots in the first
+                // format have no rules, so assume the worst.
                 let blocks =
                     closed().filter(calls).any(|one| one.rules.is_empty() || one.admits_pods());
                 let message =
@@ -84,7 +84,7 @@ fn single_point<'a>(survey: &Survey<'a>, service: &'a Service) -> Option<String>
     Some(format!("losing {place} takes its {}", count(ready.len(), "ready backend")))
 }
 
-/// Whether a webhook is asked about a workload's new pods. Its conditions, in CEL, may say not.
+/// Whether a webhook must admit a workload's new pods. One with CEL conditions is assumed not to.
 fn guards(survey: &Survey, hook: &Webhook, workload: &Workload) -> bool {
     let chosen = |selector, labels| Query::new("", Some(selector)).matches("", labels);
     let mut namespaces = survey.cluster.namespaces.iter().map(|one| &one.metadata);

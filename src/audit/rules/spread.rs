@@ -17,7 +17,7 @@ pub struct Separator<'a> {
     pub key: &'a str,
     hard: bool,
     query: Query<'a>,
-    /// It matches the workload's own pods.
+    /// The selector matches the workload's own pods.
     pub works: bool,
 }
 
@@ -55,7 +55,7 @@ pub fn apply<'a>(survey: &Survey<'a>, topology: &mut Topology<'a>, report: &mut 
         for &at in &group.members {
             let workload = &survey.cluster.workloads[at];
             let mut all = separators(survey.cluster, workload);
-            // One rack's rule may name only the others.
+            // A rack's rule may select only the other racks of its group, which also counts.
             for one in &mut all {
                 let mut members = survey.members(group);
                 one.works = members.any(|own| one.query.matches(&own.meta.namespace, &own.labels));
@@ -91,7 +91,7 @@ fn unheld(survey: &Survey, group: &Group, preferred: bool, report: &mut Report) 
 }
 
 fn weak(survey: &Survey, group: &Group, most: &Most, report: &mut Report) {
-    // No rule keeps a quorum of two from having half of its members in one place.
+    // A quorum of two always has half of its members in one place, so one pod is never a finding.
     let fatal = group.fatal().max(2);
     let (pods, place) = match most.in_zone {
         _ if most.on_node >= fatal => (most.on_node, "onto one node"),
@@ -121,7 +121,7 @@ fn selectors<'a>(
         let others = some_of(others.map(|other| &survey.cluster.workloads[other].id));
         let kind = if one.spread.is_none() { "anti-affinity" } else { "spread constraint" };
         let subject = format!("the selector of its {kind} on {}", one.key);
-        // Keeping away from another workload is a fair use, if nothing is left unspread by it.
+        // Anti-affinity to another workload is valid, as long as some rule spreads this one.
         let avoids = one.spread.is_none() && !others.is_empty();
         if !(one.works || alone || (avoids && spread)) {
             let message = format!("{subject} doesn't match its own pods");

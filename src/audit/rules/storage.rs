@@ -11,7 +11,7 @@ use crate::audit::survey::Survey;
 /// Words in the names of provisioners whose volumes are in one zone, or on one node.
 const ZONAL: [&str; 9] =
     ["ebs", "gce-pd", "pd.csi", "disk", "cinder", "dobs", "hetzner", "local", "topolvm"];
-/// Those of provisioners whose volumes any node can mount.
+/// Words in the names of provisioners whose volumes any node can mount.
 const ANYWHERE: [&str; 9] =
     ["nfs", "efs", "file", "smb", "ceph", "rbd", "longhorn", "portworx", "pxd"];
 
@@ -52,7 +52,7 @@ fn exclusive_claims(cluster: &Cluster, workload: &Workload, report: &mut Report)
     }
 }
 
-/// Both pods must then run on that node, where they can share it.
+/// Whether a volume is local to one node. The old and the new pod then both run there, and can share it.
 fn is_on_one_node(volume: &Volume) -> bool {
     let terms = volume.spec.node_affinity.required.iter().flat_map(|one| &one.node_selector_terms);
     let mut wanted = terms.flat_map(|term| term.match_expressions.iter().chain(&term.match_fields));
@@ -104,7 +104,7 @@ fn immediate_binding(survey: &Survey, workload: &Workload, report: &mut Report) 
     }
 }
 
-/// The class that the first of these claims to name one names, if it binds at once.
+/// The first StorageClass that these claims name, or else the default, if its binding mode is Immediate.
 fn immediate_class<'a>(
     cluster: &'a Cluster,
     claims: [Option<&Claim>; 2],

@@ -14,7 +14,7 @@ pub struct StoreFinding {
     pub rule: Rule,
     pub object: String,
     pub message: String,
-    /// If there are copies enough, the zone that holds too many of them.
+    /// The zone that holds too many replicas, if the fault is their placement and not their number.
     pub crowded: Option<String>,
 }
 

@@ -53,7 +53,7 @@ impl Obstacle {
     }
 }
 
-/// Whether a search minds resource requests.
+/// Whether a search respects resource requests.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Requests {
     Mind,
@@ -65,7 +65,7 @@ enum Change {
     Took { workload: usize, node: usize },
 }
 
-/// The cluster's pods in their places, with changes that can be taken back.
+/// The cluster's pod placement, with changes that can be undone.
 pub struct Scheduler<'a> {
     pub topology: Topology<'a>,
     cluster: &'a Cluster,
@@ -83,7 +83,7 @@ pub struct Scheduler<'a> {
     lost: Vec<usize>,
     /// The domains in which a pool has only lost nodes.
     emptied: HashMap<(Pool, Key), Rc<HashSet<Option<Domain>>>>,
-    /// Workloads that no node of a group has room for, which rules out larger ones too.
+    /// The workloads that fit on no node of a domain. Larger workloads can then skip that domain.
     full: HashMap<(Pool, Key, Option<Domain>), Vec<usize>>,
 }
 
@@ -144,12 +144,12 @@ impl<'a> Scheduler<'a> {
         scheduler
     }
 
-    /// Counts an existing pod in, or out of, those of its tallies that `which` picks.
+    /// Adds `by` for an existing pod to each of its tallies that `which` selects.
     fn count_pod(&mut self, at: usize, by: i32, which: impl Fn(&Tally) -> bool) {
         let pod = &self.cluster.pods[at];
         let Some(node) = pod.node else { return };
-        // A terminating pod is soon gone, unless no kubelet is there to end it. Then affinity
-        // still sees it, though spread constraints don't.
+        // A terminating pod is soon gone, unless its kubelet is down. In that case affinity rules still count
+        // the pod, but spread constraints do not.
         let lingers = !self.cluster.nodes[node].is_ready();
         for feed in 0..self.feeds[at].len() {
             let tally = self.feeds[at][feed];
@@ -169,7 +169,7 @@ impl<'a> Scheduler<'a> {
         }
     }
 
-    /// Takes away some nodes, in order, and the pods on them.
+    /// Removes nodes and the pods on them. `nodes` must be sorted.
     pub fn lose(&mut self, nodes: &[usize], pods: &[usize], departure: Departure) {
         self.lost = nodes.to_vec();
         self.departure = departure;
@@ -200,7 +200,7 @@ impl<'a> Scheduler<'a> {
             }
         }
         self.lost.clear();
-        // Clearing would keep a zone's large tables, and sweep them again for every node.
+        // `clear` would keep the capacity from a zone's loss, and sweep it again for every node.
         self.emptied = HashMap::new();
         self.full = HashMap::new();
     }
@@ -219,7 +219,7 @@ impl<'a> Scheduler<'a> {
                 };
                 (want.ties.is_empty(), Reverse((size(0), size(1))))
             }),
-            // Where two workloads exclude each other, the one that made the rule is left over.
+            // If two workloads exclude each other, the one with the anti-affinity rule is left unplaced.
             Requests::Ignore => wants.sort_by_key(|want| {
                 let spec = self.plans[want.workload].spec;
                 (want.ties.is_empty(), spec.affinity.pod_anti_affinity.required.len())
@@ -298,7 +298,7 @@ impl<'a> Scheduler<'a> {
         emptied
     }
 
-    /// The counts that a bound allows in the candidate's domain, as things stand.
+    /// The pod counts that a bound currently allows in a candidate node's domain.
     fn allowed(&mut self, plan: usize, tally: usize, bound: Bound) -> RangeInclusive<u32> {
         match bound {
             Bound::Apart => 0..=0,

@@ -14,12 +14,12 @@ use crate::audit::query::{Index, Query};
 /// Some pods, counted by domain.
 pub struct Tally {
     pub key: Key,
-    /// For a spread constraint, the nodes that it counts on.
+    /// For a spread constraint, the nodes whose pods are counted.
     pub scope: Option<Pool>,
     /// Its spread constraint leaves a cordoned node out, with the pods that are still on it.
     pub skips_cordoned: bool,
     counts: BTreeMap<Domain, u32>,
-    /// How many domains have each count above none.
+    /// How many domains have each nonzero count.
     levels: BTreeMap<u32, usize>,
 }
 
@@ -56,11 +56,11 @@ impl Tally {
 /// What a rule asks of a tally in the candidate's domain.
 #[derive(Clone, Copy)]
 pub enum Bound<'a> {
-    /// None: anti-affinity, the pod's own or another's, and host ports.
+    /// No matching pod: for anti-affinity (the pod's own or another pod's) and for host ports.
     Apart,
-    /// Some: pod affinity. The first pod of a group that attracts itself may go anywhere.
+    /// At least one pod: for pod affinity. The first pod of a group with self-affinity may go anywhere.
     Near { first: bool },
-    /// Not too many more than the emptiest domain.
+    /// At most `maxSkew` more than the emptiest domain: for a spread constraint.
     Even { spread: &'a Spread, counts_itself: bool },
 }
 
@@ -70,7 +70,7 @@ pub struct Plan<'a> {
     /// The nodes that it could use if no other pod existed.
     pub pool: Pool,
     pub bounds: Vec<(usize, Bound<'a>)>,
-    /// The tallies that it counts in once it is placed.
+    /// The tallies that count the pod once it is placed.
     pub feeds: Vec<usize>,
 }
 
@@ -79,16 +79,16 @@ pub struct Plans<'a> {
     pub plans: Vec<Plan<'a>>,
     /// The empty tallies.
     pub tallies: Vec<Tally>,
-    /// By existing pod, the tallies that it counts in.
+    /// For each existing pod, the tallies that count it.
     pub feeds: Vec<Vec<usize>>,
 }
 
 /// Which pods a tally counts.
 #[derive(PartialEq, Eq, Hash)]
 enum Counted<'a> {
-    /// Those that match every query.
+    /// The pods that match every query.
     Matching(Vec<Query<'a>>),
-    /// Those whose anti-affinity repels what the query matches.
+    /// The pods that have an anti-affinity term with this query.
     Repelling(Query<'a>),
     Listening(u16, &'a str),
 }

@@ -18,14 +18,13 @@ pub struct Room {
     /// By resource, then by node.
     free: Vec<Vec<i128>>,
     requests: Vec<Requests>,
-    /// By node, what the pods that give way hold: a priority, a resource and an amount.
+    /// For each node, what its preemptible pods hold, as (priority, resource, amount).
     held: Vec<Vec<(i32, usize, i128)>>,
-    /// By workload.
+    /// For each workload, the priority below which it preempts pods.
     preempts_below: Vec<i32>,
 }
 
 impl Room {
-    /// The room that the cluster's present pods leave.
     pub fn new(cluster: &Cluster) -> Self {
         let mut names = IndexSet::from(ALWAYS_REPORTED);
         let mut known = HashMap::new();
@@ -76,7 +75,7 @@ impl Room {
         &self.requests[workload]
     }
 
-    /// Whether one more pod of a workload fits on a node, once those that give way to it have.
+    /// Whether one more pod of a workload fits on a node, after preempting the pods that it may.
     pub fn fits(&self, workload: usize, node: usize) -> bool {
         self.requests[workload].iter().all(|&(resource, amount)| {
             let lower = self.held[node].iter().filter(|one| one.0 < self.preempts_below[workload]);
@@ -95,7 +94,7 @@ impl Room {
             })
     }
 
-    /// Sets aside the requests of so many pods. A negative number gives them back.
+    /// Reserves the requests of `pods` pods on a node. A negative number releases them.
     pub fn take(&mut self, workload: usize, node: usize, pods: i128) {
         for &(resource, amount) in &self.requests[workload] {
             self.free[resource][node] -= amount * pods;

@@ -44,12 +44,11 @@ impl<'a> Filter<'a> {
         }
     }
 
-    /// The same, less the nodes whose taints repel the pod.
+    /// Like `chosen_by`, without the nodes whose taints the pod does not tolerate.
     pub fn open_to(spec: &'a PodSpec) -> Self {
         Self { tolerations: Some(&spec.tolerations), ..Self::chosen_by(spec) }
     }
 
-    /// Whether a node belongs.
     pub fn admits(&self, node: &Node) -> bool {
         let repelled = |given| node.spec.taints.iter().any(|taint| taint.repels(given));
         self.labels.is_none_or(|labels| node.metadata.labels.include(labels))
@@ -152,8 +151,8 @@ impl<'a> Topology<'a> {
         pool
     }
 
-    /// Nodes among which all that pass are found. Each local volume has a filter of its own, so
-    /// a scan for each would be quadratic.
+    /// A superset of the nodes that pass the filter, found by index. Each local volume has its own filter, so
+    /// scanning all nodes for each would be quadratic.
     fn shortlist(&self, filter: &Filter<'a>) -> Option<Vec<usize>> {
         let by_selector = filter.selectors.iter().find_map(|selector| {
             let terms = selector.node_selector_terms.iter().map(|term| self.named_by(term));
@@ -181,7 +180,6 @@ impl<'a> Topology<'a> {
         &self.pools[pool.0]
     }
 
-    /// Whether a pool has a node.
     pub fn contains(&self, pool: Pool, node: usize) -> bool {
         self.members(pool).binary_search(&node).is_ok()
     }

@@ -14,9 +14,9 @@ const PAGE_SIZE: u32 = 500;
 /// The client has no read timeout of its own.
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// In a running cluster, pods and autoscalers show what these would.
+/// Kinds that are not listed, because a live cluster's pods and autoscalers give the same facts.
 const SHOWN_BY_OTHERS: [&str; 4] = ["Job", "PriorityClass", "ScaledObject", "ZonefallDigest"];
-/// A role that was written for the first release can't list these. They are then unjudged.
+/// An RBAC role from the first release cannot list these kinds. They are then reported as unjudged.
 const OPTIONAL: [&str; 2] = ["CronJob", "HorizontalPodAutoscaler"];
 
 #[derive(Deserialize)]
@@ -31,7 +31,7 @@ struct PageMeta {
     r#continue: Option<String>,
 }
 
-/// Hands over every object of every kind that the audit reads.
+/// Passes `sink` every object of every kind that the audit reads.
 pub async fn list_all(client: &kube::Client, sink: &mut impl Sink) -> anyhow::Result<()> {
     for kind in OBJECT_TYPES.iter().filter(|kind| !SHOWN_BY_OTHERS.contains(&kind.name)) {
         match list(client, kind, sink).await {

@@ -17,7 +17,7 @@ struct Entry {
     reason: Option<String>,
 }
 
-/// Its entries. An empty file has none.
+/// Reads a baseline's entries. An empty file has none.
 pub fn baseline(path: &Path) -> Result<Vec<Accepted>, ReadError> {
     let file = files::name(path);
     let bytes = files::bytes(path).map_err(|error| ReadError::new(&file, None, error))?;

@@ -1,4 +1,4 @@
-//! What kubectl, Helm and helmfile print beside a dump, and which a redirection saves with it.
+//! Strips the messages that kubectl, Helm and helmfile print, which a redirection saves with a dump.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -11,7 +11,7 @@ fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("it is a constant")
 }
 
-/// Lines that take nothing from the dump. None can be part of an object, whose text is indented.
+/// Lines that are safe to drop. None can be part of an object, whose text is indented.
 static HARMLESS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         r"^(?:(?i:warn(?:ing)?)\b[:\[ ]|[IWE]\d{4} \d\d:|\w+\.go:\d+: |(?:time|level)=|Flag --",
@@ -29,7 +29,7 @@ static START: LazyLock<Regex> =
 /// What other YAML may start with.
 static KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^(?:[\s%]|["']?[a-z][\w./-]*["']?:)"#));
 
-/// The text with warnings, and the logs of `kubectl cluster-info dump`, as empty lines.
+/// Replaces warnings, and the logs in `kubectl cluster-info dump`, with empty lines.
 pub fn blank<'a>(file: &str, text: &'a str) -> Result<Cow<'a, str>, ReadError> {
     let (mut kept, mut from, mut end, mut in_log) = (String::new(), 0, 0, false);
     for (at, line) in text.split_inclusive('\n').enumerate() {
@@ -50,7 +50,7 @@ pub fn blank<'a>(file: &str, text: &'a str) -> Result<Cow<'a, str>, ReadError> {
             kept.extend([&text[from..start], "\n"]);
             from = end;
         }
-        // A log that has no last line break runs into the mark.
+        // If a log has no final line break, the END marker is in the middle of a line.
         in_log &= !line.contains("==== END logs for container ");
     }
     if in_log {
@@ -59,7 +59,7 @@ pub fn blank<'a>(file: &str, text: &'a str) -> Result<Cow<'a, str>, ReadError> {
     Ok(if from == 0 { text.into() } else { (kept + &text[from..]).into() })
 }
 
-/// For a text that could not be read: the stray line above its objects, if there is one.
+/// Explains a parse failure by a stray line above the objects, if there is one.
 pub fn blame(file: &str, text: &str) -> Option<ReadError> {
     let said = |(_, line): &(usize, &str)| !line.trim().is_empty() && !line.starts_with('#');
     let mut lines = text.lines().enumerate().filter(said);

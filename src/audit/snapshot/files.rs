@@ -13,14 +13,14 @@ const MOST_JSON: u64 = 4 << 30;
 const MOST_YAML: u64 = 64 << 20;
 const YAML_LIMIT: &str = "64 MiB of YAML; use JSON, which may be larger";
 
-/// Hands over the objects in files and folders. `-` is standard input.
+/// Passes `sink` the objects in files and folders. `-` is standard input.
 pub fn read_all(paths: &[PathBuf], namespace: &str, sink: &mut impl Sink) -> Result<(), ReadError> {
     let files = find(paths)?;
     files.iter().try_for_each(|path| unrendered::refuse(path))?;
     files.iter().try_for_each(|path| read(path, namespace, sink))
 }
 
-/// The files that were named, and those in the folders that were.
+/// The named files, and the YAML and JSON files under the named folders.
 pub fn find(paths: &[PathBuf]) -> Result<Vec<PathBuf>, ReadError> {
     let mut files = Vec::new();
     for path in paths {

@@ -63,7 +63,7 @@ pub fn documents(text: &str) -> serde_json::Result<Vec<Document<'_>>> {
 /// Parses the documents of one text in order, keeping count of the lines.
 pub struct Reader<'a> {
     file: Arc<str>,
-    /// For objects that name none.
+    /// The namespace for objects that name none.
     namespace: &'a str,
     text: &'a str,
     offset: usize,
@@ -93,7 +93,7 @@ impl<'a> Reader<'a> {
         self.line
     }
 
-    /// Places an error that arose in a part of the text.
+    /// Gives an error in `part` its file and line.
     pub fn error(&mut self, part: &str, prefix: &str, error: &serde_json::Error) -> ReadError {
         let line = self.line_of(part) + error.line().saturating_sub(1);
         ReadError::new(&self.file, Some(line), format!("{prefix}{}", cause(error)))
@@ -182,14 +182,14 @@ fn group(api_version: &str) -> &str {
     api_version.rsplit_once('/').map_or("", |(group, _)| group)
 }
 
-/// What is kept of a custom resource. One with no name is some program's config.
+/// Digests a custom resource. One with no name is some program's config file, and is skipped.
 fn digest(group: &str, kind: &str, json: &str) -> serde_json::Result<Option<Object>> {
     let digest = operators::digest(group, kind, &serde_json::from_str(json)?);
     let mut digest = Object::ZonefallDigest(serde_json::from_str(&digest.to_string())?);
     Ok((!digest.meta().name.is_empty()).then_some(digest))
 }
 
-/// Other API groups reuse names such as `Service` and `Node` for things of another shape.
+/// Looks up a kind, checking the API group too: other groups reuse names such as `Service` and `Node`.
 fn known(name: &str, api_version: Option<&str>) -> Option<&'static ObjectType> {
     let kind = OBJECT_TYPES.iter().find(|kind| kind.name.eq_ignore_ascii_case(name))?;
     // A custom group always has a dot in it.

@@ -33,7 +33,7 @@ struct Registration {
     taints: Option<Vec<Taint>>,
 }
 
-/// They have no status, so they count as ready and as having room for anything.
+/// Reads a kind config's nodes. They have no status, so they count as ready, with unlimited capacity.
 pub fn nodes(path: &Path) -> Result<Vec<Object>, ReadError> {
     let file = files::name(path);
     let bytes = files::bytes(path).map_err(|error| ReadError::new(&file, None, error))?;

@@ -47,7 +47,6 @@ impl Snapshot {
         self.items.push(serde_json::to_string(&Item { api_version: object.api_version(), object }));
     }
 
-    /// Whether it has no object.
     pub fn is_empty(&self) -> bool {
         self.items.is_empty()
     }

@@ -1,4 +1,4 @@
-//! Refuses the sources of manifests, whose objects are not those that would be applied.
+//! Refuses unrendered Helm templates and kustomizations, which differ from what would be applied.
 
 use std::path::Path;
 

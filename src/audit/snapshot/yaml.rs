@@ -11,10 +11,10 @@ use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, Spanned};
 
 use super::ReadError;
 
-/// Custom resource definitions nest about half as deep.
+/// The nesting limit: about twice the depth of a custom resource definition.
 const MOST_DEPTH: usize = 100;
 const MOST_ALIASES: usize = 50_000;
-/// How many parser events aliases may expand to grows with the file, so a small bomb ends soon.
+/// The limit on alias expansion grows with the file's size, so that a small YAML bomb fails fast.
 const FEWEST_REPLAYED: usize = 20_000;
 const MOST_REPLAYED: usize = 1_000_000;
 
@@ -97,8 +97,8 @@ impl<'de> Deserialize<'de> for Document {
 }
 
 impl Node {
-    /// The outputs of `kubectl get -o yaml` that were joined with no `---` read as one mapping with
-    /// its keys repeated. Lists can only be such outputs, and are told apart again.
+    /// `kubectl get -o yaml` outputs joined without `---` parse as one mapping with repeated keys. This
+    /// splits them again if they are Lists; otherwise it returns the second object's line as an error.
     fn split(self) -> Result<Vec<Self>, usize> {
         let Content::Mapping(entries) = self.content else { return Ok(vec![self]) };
         let times =

@@ -16,16 +16,16 @@ use crate::targets::{KINDS, Kind};
 /// Some pods that are worth a target.
 pub struct Found {
     pub kind: &'static Kind,
-    /// The Services that may lead to it, best first, each as `namespace/name` and with its keys.
+    /// The Services that may lead to the pods, best first, as `namespace/name` with their config keys.
     pub offers: Vec<(String, Value)>,
     /// The pods' owners, and the pods that have none.
     owners: BTreeSet<String>,
 }
 
-/// One for each set of pods, by way of a Service that balances its clients if there is one.
+/// Finds one target for each set of pods, preferring a load-balanced Service to a headless one.
 pub fn discover(services: &[Service], slices: &[EndpointSlice], pods: &[Pod]) -> Vec<Found> {
     let mut kinds = KINDS.to_vec();
-    // A store's pods have health probes too.
+    // Try the store kinds first, because a store's pods have health probes too.
     kinds.sort_by_key(|kind| kind.plan.can(Ability::Requests));
     let offered = services.iter().filter_map(|service| {
         let pods = behind(service, slices, pods);
@@ -35,8 +35,8 @@ pub fn discover(services: &[Service], slices: &[EndpointSlice], pods: &[Pod]) ->
             kinds.find_map(|(rank, kind)| Some((rank, *kind, (kind.discovery.offer)(&backed)?)))?;
         let headless =
             service.spec.as_ref().and_then(|spec| spec.cluster_ip.as_deref()) == Some("None");
-        // A Service for the leader alone has fewer pods than one for all. Only with standbys is it
-        // the one that takes writes.
+        // Prefer the Service with the most pods. For a store with standbys prefer the fewest, because only
+        // the leader's Service takes writes.
         let size = pods.len() as isize * if kind.plan.can(Ability::Standbys) { 1 } else { -1 };
         let owners: BTreeSet<_> = pods.iter().copied().map(owner).collect();
         Some(((rank, headless, size, full_name(service)), kind, keys, owners))
@@ -61,7 +61,7 @@ fn owner(pod: &Pod) -> String {
     pods::owner(pod).map_or_else(|| full_name(pod), |owner| owner.uid.clone())
 }
 
-/// Its ready pods. Those of a Service with no selector, such as Patroni's, are known by its endpoints.
+/// A Service's ready pods. If it has no selector, as with Patroni, its endpoints identify them.
 fn behind<'a>(service: &Service, slices: &[EndpointSlice], pods: &'a [Pod]) -> Vec<&'a Pod> {
     let labels = service.spec.as_ref().and_then(|spec| spec.selector.clone());
     let selector = labels.filter(|labels| !labels.is_empty());

@@ -39,8 +39,8 @@ pub fn expect_free<'a>(dir: &Path, paths: impl Iterator<Item = &'a Path>) -> Res
     Ok(())
 }
 
-/// Writes all of the files, or none if one would overwrite something. A file that is there already,
-/// byte for byte, is left by an attempt that was cut short, and this one finishes the job.
+/// Writes all of the files, or none if one would overwrite something. A file that already has the right bytes
+/// is taken to be from an interrupted attempt, which this call completes.
 pub fn write(dir: &Path, files: &Files) -> Result<()> {
     let is_there = |path: &Path, bytes: &[u8]| {
         path.is_file() && std::fs::read(path).is_ok_and(|found| found == bytes)

@@ -22,7 +22,7 @@ use crate::targets::agents::Agent;
 const ZONE_LABELS: [&str; 2] =
     ["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"];
 
-/// Each zone's agent probes every Service that we find, and nobody has said what they can take.
+/// Probes a second. It is low because each zone's agent probes every Service, whose capacity is unknown.
 const RATE: u32 = 10;
 
 const HEALTH_ONLY: &str = "\
@@ -130,12 +130,12 @@ fn can(target: &Value, ability: Ability) -> bool {
     keys.filter_map(|key| Kind::named(key)).any(|kind| kind.plan.can(ability))
 }
 
-/// It partitions, because that is the hardest fault which needs nothing but the Kubernetes API.
-/// A promise has a hole in the place of that fault.
+/// The starter feature. It uses a partition, the harshest fault that needs only the Kubernetes API. A promise
+/// has a hole in place of that fault.
 fn feature(domain: &str, targets: &Map<String, Value>, is_promise: bool) -> String {
     let is_store = |target: &Value| can(target, Ability::Members);
     let (mut traffic, mut checks) = (String::new(), String::new());
-    // Which alert a fault should raise is not ours to guess.
+    // Skip alert targets: zonefall cannot guess which alert a fault should raise.
     for (name, target) in targets.iter().filter(|(_, target)| !can(target, Ability::Alerts)) {
         let (takes, claim) = if is_store(target) {
             ("writes", "recovers within 60s")

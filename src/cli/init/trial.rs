@@ -17,7 +17,7 @@ use crate::targets::Kind;
 use crate::targets::agents::{self, Agent};
 use crate::targets::prober::protocol::Request;
 
-/// A Service, and the keys for it.
+/// A Service, and the config keys of its target.
 pub struct Settings {
     pub service: String,
     pub keys: Value,
@@ -25,10 +25,10 @@ pub struct Settings {
     pub to_do: Option<String>,
 }
 
-/// Stands for `like` until a store has told what it holds.
+/// The placeholder for `like` when the store names no keyspace or stream.
 const FILL_IN: &str = "FILL_IN";
 
-/// The keys that work or, for a store that answers and lets nobody in, a form to fill in.
+/// Returns config keys that work or, if no login is found or accepted, a template to fill in.
 pub async fn settings(cluster: &Cluster, agent: &Agent, found: &Found) -> Result<Settings> {
     let (mut failure, mut locked) = (None, None);
     for (service, offer) in &found.offers {
@@ -75,7 +75,7 @@ fn form(kind: &Kind, service: &str, offer: &Value) -> Option<Settings> {
     Some(Settings { service: service.into(), keys, to_do: Some(to_do) })
 }
 
-/// All these keys, and `service`.
+/// Merges `service` and the keys of all `parts` into one mapping.
 pub fn keys(service: &str, parts: &[&Value]) -> Value {
     let parts = parts.iter().filter_map(|part| part.as_object().cloned()).flatten();
     [("service".into(), service.into())]
@@ -85,7 +85,7 @@ pub fn keys(service: &str, parts: &[&Value]) -> Value {
         .into()
 }
 
-/// By way of a config file, so that what we try is what a run will read.
+/// Tries the keys against the target. They go through a config file, so they are read as a run would.
 async fn attempt(cluster: &Cluster, agent: &Agent, kind: &Kind, mut keys: Value) -> Result<Value> {
     let mut file = tempfile::NamedTempFile::new()?;
     write!(file, "{}", json!({"targets": {kind.plan.name: {kind.plan.name: keys}}}))?;

@@ -17,7 +17,7 @@ const MOST_PODS: usize = 40;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Harm {
     None,
-    /// Its only replica goes, which surprises nobody.
+    /// The workload loses its only replica, which is expected.
     Paused,
     Stuck,
     NoQuorum,
@@ -28,9 +28,9 @@ pub enum Harm {
 pub struct Choice<'a> {
     pub loss: &'a Loss,
     pub harm: Harm,
-    /// Those that suffer `harm` come first.
+    /// The workloads to replay. Those that suffer `harm` come first.
     pub workloads: Vec<&'a Workload>,
-    /// How many of them suffer it. At least one.
+    /// How many of `workloads` suffer `harm`. At least one.
     pub sufferers: usize,
     pub left_out: usize,
 }
@@ -45,7 +45,7 @@ pub fn hosts<'a>(cluster: &'a Cluster, workload: &'a Workload) -> impl Iterator<
     cluster.pods_of(workload).filter_map(|pod| pod.node)
 }
 
-/// No stand-in makes pods as an operator does.
+/// The scheduled workloads, except those whose pods an operator creates, which no stand-in can imitate.
 fn replayable(cluster: &Cluster) -> impl Iterator<Item = &Workload> {
     cluster.scheduled().map(|(_, one)| one).filter(|one| one.kind != Controlled::Operator)
 }
@@ -67,7 +67,7 @@ impl<'a> Choice<'a> {
         else {
             bail!("the snapshot has no node to lose");
         };
-        // With no harm to show, show that the largest loss does none. Zones come first.
+        // If no loss does harm, replay the first, which is a zone's if there are zones.
         let loss = if harm == Harm::None { &report.losses[0] } else { loss };
         if sufferers.is_empty() {
             sufferers.push(candidates[0]);
@@ -126,7 +126,6 @@ impl<'a> Choice<'a> {
         )
     }
 
-    /// `zone` or `node`.
     pub fn domain(&self) -> &'static str {
         match self.loss.domain {
             Domain::Zone => "zone",
@@ -179,7 +178,7 @@ fn worst<'a>(loss: &Loss, candidates: &HashMap<&str, &'a Workload>) -> (Harm, Ve
     (harm, all.into_iter().filter(|one| one.0 == harm).map(|one| one.1).collect())
 }
 
-/// The workloads that a new pod of this one must be placed beside.
+/// The workloads that this workload's required pod affinity needs.
 fn companions<'a>(cluster: &'a Cluster, workload: &'a Workload) -> Vec<&'a Workload> {
     let terms = workload.pod_spec().affinity.pod_affinity.required.iter();
     let found = terms.filter_map(|term| {

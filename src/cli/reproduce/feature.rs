@@ -5,11 +5,10 @@ use super::nodes::Nodes;
 use super::stand_in::StandIn;
 use crate::audit::Domain;
 
-/// The feature's text.
 pub fn write(choice: &Choice, stand_ins: &[StandIn], nodes: &Nodes) -> String {
     let (sufferers, first) = (&stand_ins[..choice.sufferers], &stand_ins[0]);
     let (name, domain, members) = (&first.name, choice.domain(), first.pods.len());
-    // Chosen by its pods and not by name, the victim still hurts after a fix has moved them.
+    // Select the victim by its pods and not by name, so the fault still hits them after a fix moves them.
     let kill = format!("When the {domain} with the most \"{name}\" pods is killed");
     let each = |keyword, sentence: &dyn Fn(&StandIn) -> String| {
         let keywords = [keyword].into_iter().chain(std::iter::repeat("And"));
@@ -40,7 +39,7 @@ pub fn write(choice: &Choice, stand_ins: &[StandIn], nodes: &Nodes) -> String {
             };
             steps.push(format!("When {domain} \"{}\" is drained", victim.escape_debug()));
             steps.extend(each("Then", &|one| format!("has {} ready pods", one.pods.len())));
-            // Pods that a budget keeps in place stay ready, which shows nothing.
+            // Pods that a budget keeps in place stay ready, so the drain itself must be checked too.
             steps.push("And the drain finishes".into());
         }
     }

@@ -22,7 +22,7 @@ const CLUSTER: &str = "zonefall-replay";
 
 /// Which part of a snapshot to replay.
 pub struct Scope {
-    /// Workloads that must be in it. With no namespace either, any may be.
+    /// Workloads that the replay must include. If this and `namespaces` are empty, any may be chosen.
     pub workloads: Vec<ObjectName>,
     pub namespaces: Vec<String>,
     /// How many nodes may hold pods.
@@ -38,7 +38,7 @@ pub struct Replay {
     pub notes: Vec<String>,
 }
 
-/// Plans a replay. Every error is the input's.
+/// Plans a replay. Every error is caused by bad input.
 pub fn plan(cluster: &Cluster, options: &Options, scope: &Scope) -> Result<Replay> {
     let report = audit::run(cluster, options, None);
     let choice = Choice::new(cluster, &report, scope)?;

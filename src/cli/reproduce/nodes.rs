@@ -1,4 +1,4 @@
-//! The replay's nodes, and placement rules reworded to fit them.
+//! The replay's nodes, and placement rules rewritten to fit them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,7 +12,7 @@ use crate::audit::cluster::Workload;
 use crate::audit::objects::{HOSTNAME, Labels, Node, NodeTerm, PodSpec, Taint};
 use crate::audit::scheduler::Filter;
 
-/// Nodes with no pod on them, which give a replacement or a fix somewhere to go.
+/// The limit on empty nodes, which give a replacement pod or a fix somewhere to go.
 const MOST_SPARES: usize = 3;
 
 /// The snapshot's nodes that become workers, in order.
@@ -45,7 +45,7 @@ impl<'a> Nodes<'a> {
             let barred: Vec<_> = filters.iter().map(|filter| !filter.admits(node)).collect();
             let zone = node.label(zone_label);
             let (useless, known) = (!barred.contains(&false), zones.contains(&zone));
-            // A node that none can use still shows that its zone exists, and a fix may free it.
+            // A node that no workload can use still shows that its zone exists, and a fix may free it.
             if !useless || (zone.is_some() && !known) {
                 spares.entry((useless, known, zone, barred)).or_insert(at);
             }
@@ -79,14 +79,14 @@ impl<'a> Nodes<'a> {
         })
     }
 
-    /// The new name for a node's name or hostname. One that was not kept stays, and matches nothing.
+    /// The replay's name for a node or hostname. A dropped node keeps its name, which matches nothing.
     pub fn name(&self, old: &str) -> String {
         let mut all = self.kept.iter().zip(self.renamed());
         let found = all.find(|(node, (name, _))| *name == old || node.label(HOSTNAME) == Some(old));
         found.map_or(old.into(), |(_, (_, new))| new)
     }
 
-    /// How many zones they are in.
+    /// How many zones the kept nodes are in.
     pub fn zones(&self) -> usize {
         self.kept
             .iter()
@@ -118,7 +118,7 @@ impl<'a> Nodes<'a> {
         )
     }
 
-    /// Rewords a node term.
+    /// Rewrites a node selector term with the replay's label keys and node names.
     pub fn reword(&self, term: &mut NodeTerm) {
         for one in term.match_expressions.iter_mut().chain(&mut term.match_fields) {
             if [HOSTNAME, "metadata.name"].contains(&one.key.as_str()) {
@@ -128,7 +128,7 @@ impl<'a> Nodes<'a> {
         }
     }
 
-    /// A pod's placement rules, reworded, and nothing else of it.
+    /// A pod spec with only the placement rules, rewritten for the replay's nodes.
     pub fn rules(&self, spec: &PodSpec) -> PodSpec {
         let selector = spec.node_selector.iter().map(|(name, value)| {
             (key(name), if name == HOSTNAME { self.name(value) } else { value.into() })
@@ -154,7 +154,7 @@ impl<'a> Nodes<'a> {
         for spread in &mut rules.topology_spread_constraints {
             spread.topology_key = key(&spread.topology_key);
         }
-        // These say how long a pod waits on a dead node, and the replay's nodes get the real taints.
+        // Keep the dead-node tolerations as they are, because the replay's nodes get those real taints.
         for one in rules.tolerations.iter_mut().filter(|one| !DEAD_NODE.contains(&&*one.key)) {
             one.key = key(&one.key);
         }

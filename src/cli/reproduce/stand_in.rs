@@ -33,7 +33,7 @@ pub struct StandIn<'a> {
     image: &'a str,
 }
 
-/// A stand-in for CoreDNS must not replace the replay's own.
+/// The replay's namespace. System namespaces get a prefix, so a stand-in cannot replace kind's CoreDNS.
 fn namespace(original: &str) -> String {
     if is_system(original) { format!("replay-{original}") } else { original.into() }
 }
@@ -54,7 +54,7 @@ pub fn namespaces(cluster: &Cluster, workloads: &[&Workload]) -> Vec<Value> {
         let metadata = json!({"namespace": name, "name": SHARED});
         [
             json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}),
-            // A pod can't be made before its account, and `default` arrives a moment late.
+            // A pod needs its ServiceAccount first, and Kubernetes creates `default` only after a delay.
             json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}),
             json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"healthz": "ok"}}),
         ]
@@ -111,7 +111,7 @@ impl<'a> StandIn<'a> {
         json!({"http": {"service": service, "port": PORT, "path": "/healthz"}, "rate": 20})
     }
 
-    /// A scenario starts from a healthy stack, so replicas that had no node are left out.
+    /// A note if replicas with no node were left out, because a scenario must start from a healthy stack.
     pub fn shortfall(&self) -> Option<String> {
         let (placed, wanted) = (self.pods.len(), self.original.replicas);
         let id = &self.original.id;
@@ -263,8 +263,8 @@ impl<'a> StandIn<'a> {
         objects
     }
 
-    /// What a pod needs that is on its node already. The API server must find nothing to add, or
-    /// applying it a second time would be a change, which a pod doesn't allow.
+    /// The spec of a pod that is already bound to its node. It must leave the API server nothing to default,
+    /// or a second apply would change the pod, which Kubernetes refuses.
     fn pinned(&self, pod: &Pod) -> PodSpec {
         let rules = self.nodes.rules(self.original.pod_spec());
         let mut spec = PodSpec {

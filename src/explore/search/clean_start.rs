@@ -1,4 +1,4 @@
-//! A clean start for each trial, so that what one broke is never blamed on the next.
+//! Gives each trial a clean stack, so that one trial's damage is never blamed on the next.
 
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -14,23 +14,23 @@ use crate::model::history::{Record, TroubleKind};
 use crate::run::provision::provision;
 use crate::run::{Harness, Runner, Script, begin, brings_its_own_stack, perform};
 
-/// What the earlier trials have left. The order is from best to worst.
+/// The state in which earlier trials left the cluster, ordered from best to worst.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum State {
     Clean,
-    /// The stack is ready, but may have lost something.
+    /// The stack is ready, but may have lost data.
     Doubtful,
     /// The clean-up did not finish.
     Broken,
 }
 
-/// The cluster of a search. Only one that zonefall created is ever deployed again.
+/// The cluster that a search runs on. It is redeployed only if zonefall created it.
 pub struct Ground<'a> {
     pub run: Rc<Runner>,
     harness: &'a mut Rc<Harness>,
     topology: Option<PathBuf>,
     state: State,
-    /// What ended the latest scenario and must end the run, once that scenario has been looked at.
+    /// A fatal error from the latest scenario, held back until that scenario has been judged.
     stop: Result<()>,
 }
 
@@ -39,7 +39,7 @@ impl<'a> Ground<'a> {
         Self { run: harness.run.clone(), harness, topology, state: State::Clean, stop: Ok(()) }
     }
 
-    /// Has the stack deployed anew before the next scenario.
+    /// Marks the stack to be redeployed before the next scenario, if zonefall created the cluster.
     pub fn distrust(&mut self) {
         if self.state == State::Clean && self.harness.cluster().is_own {
             self.state = State::Doubtful;
@@ -51,7 +51,7 @@ impl<'a> Ground<'a> {
         std::mem::replace(&mut self.stop, Ok(()))
     }
 
-    /// The map of the config's stack, unless this promise would first deploy another.
+    /// Maps the config's stack. Returns `None` if this promise deploys a different stack.
     pub async fn survey(&self, promise: &Promise) -> Result<Option<Map>> {
         let (run, harness) = (&self.run, &**self.harness);
         if brings_its_own_stack(&promise.scenario, &run.config) {
@@ -61,7 +61,7 @@ impl<'a> Ground<'a> {
         run.interrupt.or(survey::map(harness.cluster(), &run.config, promise, None)).await.map(Some)
     }
 
-    /// If this succeeds, the recorder's latest scenario is the script's.
+    /// Plays a script on a clean stack. On success, it is the recorder's latest scenario.
     pub async fn play(&mut self, script: Script) -> Result<()> {
         self.go_on()?;
         self.renew().await?;
@@ -119,7 +119,7 @@ impl<'a> Ground<'a> {
     }
 }
 
-/// Whether it was the clean-up that failed, and no step of the harness.
+/// Whether the scenario's clean-up failed, with no harness error in any step.
 fn is_left_broken(record: &Record) -> bool {
     let mut troubles = record.steps.iter().filter_map(|step| step.trouble.as_ref());
     record.ended.as_ref().is_some_and(|ended| ended.trouble.is_some())

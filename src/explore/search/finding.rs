@@ -25,7 +25,7 @@ impl Hunt<'_, '_> {
                 if let Some((_, earlier)) = earlier {
                     progress::say(&format!("this has the cause that {earlier} shows"));
                     self.note(Explored::Again { feature: earlier.clone() });
-                    // It is there only if the cause came to light during the shrinking.
+                    // The file exists only if the duplicate was recognised during shrinking.
                     let _ = std::fs::remove_file(self.ground.run.out.join(&feature));
                     return Ok(());
                 }
@@ -93,13 +93,13 @@ impl Hunt<'_, '_> {
         output::write(&path, explore::feature(promise, trials, failed)?)
     }
 
-    /// Reports the latest scenario as the finding, so that a crash or a Ctrl-C loses none of it.
+    /// Records the latest scenario as the finding and writes the reports, in case of a crash or Ctrl-C.
     async fn keep(&self, feature: &str, cause: &Cause) -> Result<()> {
         self.note(Explored::Found { feature: feature.into(), cause: cause.clone() });
         self.report().await
     }
 
-    /// A night's history takes seconds to judge, in which the lease must go on being renewed.
+    /// Rewrites the reports on another thread: a long history takes seconds, and the lease needs renewing.
     async fn report(&self) -> Result<()> {
         let out = self.ground.run.out.clone();
         tokio::task::spawn_blocking(move || report::rewrite(&out, vocabulary())).await?.map(drop)

@@ -16,7 +16,7 @@ use crate::model::judge::exploration::{self, Attempt};
 use crate::model::judge::{self, Verdict};
 use crate::run::{AtHole, Script, Strategy};
 
-/// A stack that is unhealthy so often in a row, with a new deployment between, will stay so.
+/// The search gives up after this many unhealthy starts in a row, which redeploying has not cured.
 const FALSE_STARTS: usize = 3;
 
 pub struct Hunt<'a, 'g> {
@@ -24,7 +24,7 @@ pub struct Hunt<'a, 'g> {
     pub ground: &'a mut Ground<'g>,
     pub promise: &'a Promise,
     pub map: &'a Map,
-    /// Each finding that has repeated, with its feature.
+    /// The cause and the feature file of each confirmed finding.
     pub known: Vec<(Cause, String)>,
 }
 
@@ -33,7 +33,7 @@ pub struct Played {
     pub attempt: Attempt,
     outcome: Outcome,
     pub hit: Vec<Hit>,
-    /// As it was played, which may have been with a longer fault.
+    /// The promise as it was played, possibly with a longer fault.
     pub promise: Promise,
     /// The promise with a longer fault, if this one ended too soon to decide a bound.
     longer: Option<Promise>,
@@ -98,8 +98,9 @@ impl<'g> Hunt<'_, 'g> {
         }
     }
 
-    /// An inconclusive trial is played once more. An outage that outlasts its window is the nearest
-    /// that a trial can come to failing, so it then gets the time to show its length.
+    /// Plays a trial, and retries once if it is inconclusive (only while searching, or if a longer fault
+    /// would decide it). An outage that outlasted its window is a near miss, so the retry holds the fault
+    /// longer.
     pub async fn play(
         &mut self,
         promise: &Promise,
@@ -140,7 +141,7 @@ impl<'g> Hunt<'_, 'g> {
                 .await?;
             let played = run.recorder.read(|record| self.read(promise, record));
             let is_false_start = played.attempt.is_false_start;
-            // One failed probe may be chance, so the first false start costs no deployment.
+            // One failed probe may be chance, so the first false start does not trigger a redeployment.
             let is_doubtful =
                 if is_false_start { start > 1 } else { trial.iter().any(Move::destroys) };
             if is_doubtful {

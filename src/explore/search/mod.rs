@@ -21,9 +21,9 @@ use hunt::Hunt;
 /// What a search may do.
 pub struct Limits {
     pub means: Means,
-    /// For all promises together.
+    /// The time budget for all promises together.
     pub time: Duration,
-    /// For each promise.
+    /// The most trials for each promise.
     pub trials: usize,
     /// How often a trial is played, unless it fails.
     pub repeat: usize,
@@ -59,7 +59,7 @@ impl Search {
 
 #[async_trait(?Send)]
 impl Strategy for Search {
-    /// A finding has ended it.
+    /// Whether a finding has ended the search.
     fn is_over(&self) -> bool {
         self.is_over.get()
     }
@@ -86,7 +86,7 @@ impl Strategy for Search {
         }
         for promise in promises.into_iter().take_while(|_| !self.is_over()) {
             let left = self.promises_left.replace(self.promises_left.get().saturating_sub(1));
-            // One long shrinking must not leave the later promises untried.
+            // Each promise gets at least an equal share, so one long shrink cannot starve the rest.
             let fair = self.limits.time / u32::try_from(self.titles.len())?;
             let share = fair.max(self.time_left.get() / left.max(1));
             let spent = Hunt::run(self, &mut ground, &promise, share, self.limits.repeat).await?;

@@ -66,7 +66,7 @@ async fn workloads(cluster: &Cluster, config: &Config, promise: &Promise) -> Res
             });
         }
     }
-    // A finding should call its victim what the promise calls it.
+    // Targets that the promise names come first, so that a finding uses the promise's names.
     let mut targets: Vec<_> = config.targets.iter().collect();
     targets.sort_by_key(|(name, _)| !promise.names(name));
     for (name, target) in targets {
@@ -76,7 +76,7 @@ async fn workloads(cluster: &Cluster, config: &Config, promise: &Promise) -> Res
         let has = |workload: &Workload| {
             behind.iter().filter(|pod| workload.pods.iter().any(|own| own.name == pod.name)).count()
         };
-        // An operator may own its pods with no controller of Kubernetes' between.
+        // An operator may own its pods directly, with no Deployment or StatefulSet in between.
         if all.iter().all(|workload| has(workload) == 0) {
             all.push(Workload {
                 pods: behind.clone(),
