@@ -1,4 +1,4 @@
-//! What is true of a kind of fault. Each fault states this once, in its own file in `crate::faults`.
+//! The properties of a fault type. Each fault declares its own in its file in `crate::faults`.
 
 use std::fmt;
 
@@ -15,7 +15,7 @@ pub struct FaultType {
     pub impact: Impact,
     pub reach: Reach,
     pub data: Data,
-    /// How likely it is to break a promise of serving, of data and of speed. It only orders a search.
+    /// The odds that it breaks an availability, a data and a latency check. They only order a search.
     pub odds: [f64; 3],
 }
 
@@ -24,7 +24,7 @@ pub struct FaultType {
 pub enum Reach {
     Nodes,
     NodesOrPods,
-    /// Nodes that have a disk of zonefall's.
+    /// Nodes whose disk zonefall provides.
     Disks,
     /// The link between two victims, which may be nodes or pods.
     Link,
@@ -34,7 +34,7 @@ pub enum Reach {
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Data {
     Kept,
-    /// A node loses what it had not synced, where the cluster can do that.
+    /// A node loses unsynced writes, if the cluster supports that.
     UnsyncedMayGo,
     UnsyncedGoes,
     Erased,
@@ -76,7 +76,7 @@ impl fmt::Debug for FaultType {
     }
 }
 
-/// The faults of this name, or what is wrong with it.
+/// Looks up the faults with this name. The error suggests a valid name.
 pub fn named(faults: &[&'static FaultType], name: &str) -> Result<Vec<&'static FaultType>, String> {
     let name = name.trim().to_lowercase();
     let named = faults.iter().copied().filter(|fault| names_of(fault).contains(&name));
@@ -92,7 +92,7 @@ pub fn named(faults: &[&'static FaultType], name: &str) -> Result<Vec<&'static F
     Err(format!("there is no fault `{name}`; {help}"))
 }
 
-/// The word after `is` in its sentence, if there is one, and its action.
+/// A fault's names: the word after `is` in its sentence (`killed`), if any, and its `name`.
 fn names_of(fault: &FaultType) -> Vec<String> {
     let mut words = fault.sentence.pattern.split(' ');
     let participle = words.find(|word| ["is|are", "is"].contains(word)).and(words.next());

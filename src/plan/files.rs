@@ -50,7 +50,7 @@ fn walk(folder: &Path) -> Result<Vec<PathBuf>, walkdir::Error> {
     {
         let path = match entry {
             Ok(entry) => entry.into_path(),
-            // A link to nothing, or to a folder above. If it is a feature, reading it will say so.
+            // The symlink dangles or loops. If it is named as a feature, reading it reports the error.
             Err(error) => error
                 .path()
                 .filter(|path| !path.exists() || error.loop_ancestor().is_some())

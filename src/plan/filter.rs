@@ -10,15 +10,15 @@ use super::Request;
 use super::feature::{WrittenScenario, tag_flaw};
 use super::input::{Problem, ProblemKind, Problems};
 
-/// The parser recurses on parentheses.
+/// Limits the stack depth, because the parser recurses on parentheses.
 const MAX_EXPRESSION_BYTES: usize = 500;
 
-/// Selects scenarios. A part that was reported as wrong selects them all.
+/// Selects scenarios. An invalid `--tags` or `--name` is reported, and then filters nothing.
 pub struct Filter<'a> {
     request: &'a Request,
     tags: Option<TagOperation>,
     name: Option<Regex>,
-    /// Of the scenarios that were left out.
+    /// The number of scenarios that were filtered out, and their tags.
     refused: usize,
     refused_tags: BTreeSet<String>,
 }

@@ -54,7 +54,7 @@ pub struct Plan {
 /// A scenario whose every step can run, and which checks something.
 #[derive(Clone, Debug)]
 pub struct Scenario {
-    /// For round 1.
+    /// Describes round 1 of the scenario.
     pub info: ScenarioInfo,
     /// One for each of `info.steps`.
     pub steps: Vec<Step>,
@@ -68,7 +68,7 @@ pub struct Scenario {
 #[derive(Default, Serialize)]
 pub(crate) struct Review {
     pub problems: Problems,
-    /// Those that are selected, of every file that parses, whether or not they can run.
+    /// The selected scenarios of every file that parses, whether or not they can run.
     pub scenarios: Vec<Listed>,
     /// What can run, but may not be what was meant.
     pub warnings: Vec<String>,
@@ -98,7 +98,7 @@ pub fn load_config(
     if problems.is_empty() { Ok(known.config) } else { Err(problems) }
 }
 
-/// Finds the problems that [`load`] would, and lists the scenarios all the same.
+/// Finds the same problems as [`load`], but lists the scenarios even if there are problems.
 pub(crate) fn review(request: &Request, vocabulary: &'static Vocabulary) -> Review {
     examine(request, vocabulary).1
 }
@@ -143,7 +143,7 @@ fn examine(request: &Request, vocabulary: &'static Vocabulary) -> (Plan, Review)
             let mut reader =
                 scenario::Reader::new(vocabulary, &source, &feature.name, review.problems.len());
             for written in &feature.scenarios {
-                // What is filtered out must still make sense, but may need another config.
+                // A filtered-out scenario must still parse, but its names may belong to another config.
                 let selected = filter.selects(written);
                 let scenario = reader.read(written, selected.then_some(&known));
                 if selected {

@@ -11,18 +11,18 @@ use crate::cluster::host::clock;
 use crate::cluster::spec::{Layer, Subject};
 use crate::model::history::Millis;
 
-/// The config, and how far to trust what it lacks.
+/// Resolves the names in steps against a config, which may be missing or invalid.
 pub struct Names {
     pub vocabulary: &'static Vocabulary,
     pub config: Config,
     /// There is no config file.
     pub absent: bool,
-    /// The text of a config that has problems. A name in there may only have failed to load.
+    /// The config's text, if it has problems. A name in this text may just have failed to load.
     pub broken: Option<String>,
 }
 
 impl Names {
-    /// Checks a step's names, and gives traffic its target's usual level.
+    /// Checks a step's names, and fills in the target's default consistency level for traffic.
     pub fn resolve(&self, step: &mut Step) -> Result<(), StepProblem> {
         match step {
             Step::Traffic { target, work, writes } => {
@@ -96,7 +96,7 @@ impl Names {
             };
         self.can(name, what, ability)?;
         let Some(kind) = self.target(name)?.map(|target| target.kind) else {
-            // It may have levels, so a later step that needs one is not to blame.
+            // The target failed to load and may have levels, so do not fail a later step that needs one.
             level.get_or_insert_default();
             return Ok(());
         };
@@ -186,7 +186,7 @@ impl Names {
         Ok(())
     }
 
-    /// `None` if the config's own problems hide it.
+    /// Looks up a target. Returns `None` if errors in the config may have kept it from loading.
     fn target(&self, name: &str) -> Result<Option<&Target>, StepProblem> {
         let target = self.config.targets.get(name);
         if target.is_none() {
@@ -208,7 +208,7 @@ impl Names {
         Err(self.explain(problem.pointing_at(quoted(name)).with_help(hint(name, names))))
     }
 
-    /// A probe that is given up sooner could not be seen to answer in that time.
+    /// Rejects a latency bound above the probes' timeout: a probe would give up before the bound.
     fn outlasts(&self, name: &str, within_ms: Millis) -> Result<(), StepProblem> {
         match self.target(name)?.map(|target| target.timeout) {
             Some(timeout) if clock::millis(timeout) < within_ms && self.broken.is_none() => {

@@ -1,4 +1,4 @@
-//! What a step needs of those before it. Without it, a check would have nothing to judge.
+//! Checks the order of steps, so that every check has something to judge.
 
 use std::collections::HashSet;
 
@@ -14,7 +14,7 @@ use crate::model::history::Impact;
 #[derive(Clone, Default)]
 pub struct EarlierSteps {
     each: Option<Scope>,
-    /// A step was reported, so what seems to be missing may be there.
+    /// An earlier step was invalid, so a missing prerequisite is not reported.
     pub unsure: bool,
     pub checked: bool,
     traffic: HashSet<String>,
@@ -34,7 +34,7 @@ impl EarlierSteps {
         Self { each, ..Self::default() }
     }
 
-    /// Takes in the next step, and says if it cannot stand here.
+    /// Records the next step, and fails if it is out of order.
     pub fn admit(&mut self, step: &Step) -> Result<(), StepProblem> {
         match step {
             Step::SetUp(SetUp::Ready) | Step::Wait(_) => Ok(()),

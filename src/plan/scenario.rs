@@ -1,4 +1,4 @@
-//! Gives one file's scenarios their meaning.
+//! Turns one file's Gherkin scenarios into typed steps.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -15,7 +15,6 @@ use crate::cluster::spec::Values;
 use crate::model::history::{ScenarioInfo, StepInfo, unchecked_fault};
 use crate::model::text::LEFT_OUT;
 
-/// Reads the scenarios of one file.
 pub struct Reader<'a> {
     vocabulary: &'a Vocabulary,
     source: &'a Source,
@@ -24,7 +23,7 @@ pub struct Reader<'a> {
     pub problems: Vec<Problem>,
     /// How many problems earlier files had.
     earlier: usize,
-    /// The steps that have no meaning, which a background or an outline would repeat.
+    /// The steps that failed to parse, so that a background or an outline reports each only once.
     meaningless: HashSet<(usize, String)>,
 }
 
@@ -46,7 +45,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The scenario, which is whole only if it adds no problem. Names are looked up in `known`.
+    /// Reads a scenario, which is incomplete if this adds a problem. Names are looked up in `known`.
     pub fn read(&mut self, written: &feature::WrittenScenario, known: Option<&Names>) -> Scenario {
         let mut tags = Tags::default();
         self.check_tags(written, |tag| tags.add(tag, known));
@@ -81,7 +80,7 @@ impl<'a> Reader<'a> {
             let faults = &self.vocabulary.faults;
             self.check_tags(written, |tag| of_a_promise(faults, &tag.name));
         }
-        // With a hole, the step to point at is known.
+        // A hole with no check after it is reported below, at the hole's own line.
         let has_subject = earlier.checked || earlier.has_hole;
         if !has_subject && steps.len() == written.steps.len() {
             let lacks = if steps.is_empty() { "steps" } else { "check" };
@@ -156,12 +155,12 @@ impl<'a> Reader<'a> {
         meaning.ok()
     }
 
-    /// A problem comes with its line, which may be one of the table's.
+    /// Parses a step. An error carries its line, which may be a row of the step's table.
     fn parse(&self, step: &feature::Step) -> Result<Step, (usize, StepProblem)> {
         let cells = step.table.iter().flat_map(|row| row.cells.iter().map(|cell| (row.line, cell)));
         for (line, text) in [(step.line, &step.text)].into_iter().chain(cells) {
             if let Some(name) = placeholder(text) {
-                // Among other text in a cell, it may be a part of a password.
+                // Redact a `<name>` that is only part of a cell: the cell may be a password.
                 let is_part = line != step.line && text.len() > name.len() + 2;
                 let name = if is_part { LEFT_OUT } else { name };
                 let problem = invalid(format!("`<{name}>` is not filled in"))
@@ -221,7 +220,7 @@ fn invalid(message: impl Into<String>) -> StepProblem {
     StepProblem::new(ProblemKind::UndefinedStep, message)
 }
 
-/// The sentence, if Helm values seem to follow it on its own line.
+/// Returns the sentence alone, if Helm values seem to follow it on the same line.
 fn before_values(text: &str) -> Option<&str> {
     let marks = text.match_indices([':', '|']).map(|(at, _)| text.split_at(at + 1));
     let mut unquoted = marks.filter(|(head, _)| head.matches('"').count() % 2 == 0);

@@ -21,7 +21,7 @@ pub struct Tags<'a> {
 }
 
 impl<'a> Tags<'a> {
-    /// Takes in one more tag. A topology is looked for only if there is a config to go by.
+    /// Records a tag. A topology's file is looked up only if there is a config.
     pub fn add(&mut self, tag: &'a Tag, known: Option<&Names>) -> Result<(), StepProblem> {
         let scope = match &*tag.name {
             "each-zone" => Scope::Zone,
@@ -82,7 +82,7 @@ pub fn fault_names(tag: &str) -> impl Iterator<Item = &str> {
     names.into_iter().flat_map(|(_, names)| names.split(','))
 }
 
-/// Checks a tag of a scenario that has a hole. On any other, `@faults:` is the user's own.
+/// Checks `@faults:` on a scenario with a hole. On other scenarios zonefall ignores that tag.
 pub fn of_a_promise(all: &[&'static FaultType], tag: &str) -> Result<(), StepProblem> {
     let problem = |message| StepProblem::new(ProblemKind::Syntax, message);
     match tag.split_once([':', '=', '(']) {
@@ -105,11 +105,11 @@ fn file(folder: &Path, topology: &str) -> PathBuf {
     folder.join(format!("{topology}.yaml"))
 }
 
-/// Any other tag is the user's own, unless it is so close to one of ours that it would mislead.
+/// Rejects a tag that looks like a typo of a built-in tag. Any other tag is allowed.
 fn misspelt(tag: &str, known: Option<&Names>) -> Result<(), StepProblem> {
     let ours = ["each-zone", "each-node", "known-failure"].map(|meant| (typos(tag, meant), meant));
     let (head, name) = tag.split_once([':', '=', '-', '_', '(', '.', '/']).unwrap_or((tag, ""));
-    // `@topology-spread` is a fair name for a group of scenarios, unless there is such a topology.
+    // `@topology-spread` is an ordinary tag, unless there is a topology named `spread`.
     let names_one = tag[head.len()..].starts_with([':', '=', '('])
         || known.and_then(topologies).is_some_and(|folder| file(folder, name).is_file());
     let meant = match ours.into_iter().min() {

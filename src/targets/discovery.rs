@@ -1,4 +1,4 @@
-//! How `init` knows a kind of target when it sees one.
+//! How `init` discovers targets in a cluster.
 
 use k8s_openapi::api::core::v1::{Container, Pod, Probe, Secret, Service};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::Description;
 use crate::cluster::full_name;
 
-/// A kind's part in `init`. Keys are as the config spells them.
+/// How `init` discovers one kind of target. The JSON values hold config keys.
 pub struct Discovery {
-    /// The keys that lead to the target, but for `service`, if this Service is of the kind.
+    /// Returns the target's config keys, except `service`, if the Service is of this kind.
     pub offer: fn(&Backed) -> Option<Value>,
     /// The keys of each login to try, given the Secrets of the Service's namespace.
     pub logins: fn(&[Secret]) -> Vec<Value>,
@@ -44,8 +44,8 @@ impl<'a> Backed<'a> {
         self.pod.spec.iter().flat_map(|spec| &spec.containers)
     }
 
-    /// The first of the pod's own health probes that `aim` gives a port for and that the Service
-    /// leads to, as the Service's port and whatever else `aim` gave.
+    /// Finds the pod's first readiness or liveness probe that `aim` accepts and whose port the Service
+    /// exposes. Returns the Service's port and `aim`'s other value.
     pub fn probed<T>(
         &self,
         aim: impl Fn(&'a Probe) -> Option<(IntOrString, T)>,
@@ -88,8 +88,7 @@ pub fn reference(secret: &Secret, keys: &[&str]) -> Option<Value> {
     Some(json!({"secret": full_name(secret), "key": key}))
 }
 
-/// The logins of the Secrets that have a password under one of these keys. `user` is for a Secret
-/// that names none.
+/// Builds a login from each Secret that has a password under one of `keys`. `user` is the default username.
 pub fn passwords<'a>(
     secrets: &'a [Secret],
     keys: &'a [&str],

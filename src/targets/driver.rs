@@ -14,21 +14,20 @@ use super::prober::traffic::Prober;
 use crate::model::checks::AlertState;
 use crate::plan::targets::Settings;
 
-/// How long a connection may take that goes by way of the API server.
+/// The timeout for a connection that is tunnelled through the API server.
 pub const TUNNEL: Duration = Duration::from_secs(5);
 
-/// The way to reach a target. These methods run in an agent. Each serves some of the kind's
-/// abilities, and refuses unless it is implemented.
+/// The client for a kind of target. These methods run in an agent. Each backs some of the kind's abilities,
+/// and returns an error by default.
 #[async_trait]
 pub trait Driver: Settings {
-    /// Logs in at an address that leads to one member, and fails if the store lacks its `like`. It
-    /// writes nothing, and is the one call that the runner makes by itself.
+    /// Logs in to the member at this address, and fails if the store lacks its `like`. It writes nothing, and
+    /// is the only method that runs in the runner.
     async fn find_like(&self, _: &Access, _: SocketAddr) -> Result<()> {
         Err(bad_input("it copies nothing"))
     }
 
-    /// Gets ready to send requests. A target that is down is no error, but one that rejects the
-    /// config is.
+    /// Prepares to send requests. Fails if the target rejects the config, but not if it is down.
     async fn requests(&self, _: &Access) -> Result<Prober> {
         Err(bad_input("it takes no requests"))
     }
@@ -38,7 +37,7 @@ pub trait Driver: Settings {
         Err(bad_input("it stores nothing"))
     }
 
-    /// Answers a question that only this kind has, in a form of its own.
+    /// Answers a query that is specific to this kind, which defines the JSON of both.
     async fn answer(&self, _: &Access, _question: Value) -> Result<Value> {
         Err(bad_input("it takes no such question"))
     }
@@ -51,6 +50,6 @@ pub trait Driver: Settings {
 /// A connection to something that raises alerts.
 #[async_trait]
 pub trait Pager: Send + Sync {
-    /// The names of the alerts that it could raise, and what it raises now.
+    /// Returns the names of all alerting rules, and the alerts that are active now.
     async fn alerts(&self) -> Result<(Vec<String>, AlertState)>;
 }

@@ -19,7 +19,7 @@ use crate::plan::targets::{Ability, Levels, Read, Settings, Target, TargetKind};
 pub struct Kind {
     pub plan: TargetKind,
     pub discovery: Discovery,
-    /// The audit's rules on what only this kind says of itself.
+    /// The audit rules that are specific to this kind.
     pub audit: StoreRules,
     decode: fn(Value) -> serde_json::Result<Arc<dyn Settings>>,
     driver: fn(&dyn Any) -> Option<&dyn Driver>,
@@ -56,7 +56,7 @@ pub fn driver(target: &Target) -> Result<&dyn Driver> {
         .context("the target has no driver")
 }
 
-/// A target on its way to an agent.
+/// The wire format in which a target is sent to an agent.
 #[derive(Serialize, Deserialize)]
 pub struct Sent {
     /// One kind's name, with the settings.

@@ -13,7 +13,7 @@ use crate::model::checks::{Replication, Ring, Term};
 use crate::model::history::{Peer, Stream, WriteId};
 use crate::plan::targets::Work;
 
-/// Is told who leads, each time that is seen.
+/// A callback that gets the leader's name at each poll.
 pub type OnLeader = Box<dyn Fn(&str) + Send + Sync>;
 
 /// The whole [`Store::upkeep`] of a store that has no `like`.
@@ -22,7 +22,7 @@ where
     F: Future<Output = Result<String>>,
 {
     loop {
-        // Under a fault this fails, which the probes tell of.
+        // This fails under a fault. The probes record the outage.
         if let Ok(leader) = leader().await {
             on_leader(&leader);
         }
@@ -33,19 +33,19 @@ where
 /// One row, message or key in a scratch area.
 #[derive(Clone, Copy)]
 pub struct Key {
-    /// `None` for what is there to be read or to warm up, which no read-back counts.
+    /// `None` for seeds and warm-up writes, which the read-back ignores.
     pub traffic: Option<usize>,
     pub number: u64,
 }
 
 impl Key {
-    /// What the keys of its traffic have in common.
+    /// The key segment that all of a traffic's keys share.
     pub fn folder(self) -> String {
         self.traffic.map_or("seeds".into(), |traffic| traffic.to_string())
     }
 }
 
-/// The write whose key ends in its traffic, `separator` and its number. A seed is none.
+/// Parses a key that ends in a traffic, `separator` and a number. Returns `None` for a seed.
 pub fn write_in(key: &str, separator: char) -> Option<WriteId> {
     let mut parts = key.rsplit(separator);
     let number = parts.next()?.parse().ok()?;
@@ -59,7 +59,7 @@ pub struct Replica {
     pub writes: Result<Vec<WriteId>>,
 }
 
-/// A store in its own words.
+/// A store's topology, as the store reports it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Description {
     Ring(Ring),
@@ -73,7 +73,7 @@ pub enum Description {
 }
 
 impl Description {
-    /// Hands it to the audit's rules on replication.
+    /// Adds the description to the audit's input.
     pub fn add_to(self, all: &mut crate::audit::Stores, target: String) {
         match self {
             Self::Ring(ring) => all.rings.push((target, ring)),
@@ -87,7 +87,7 @@ impl Description {
         if let Self::Ring(ring) = self { Some(ring) } else { None }
     }
 
-    /// The application's.
+    /// The application's streams, without the probes' stream.
     pub fn streams(self) -> Option<Vec<Stream>> {
         if let Self::Streams { streams, .. } = self { Some(streams) } else { None }
     }
@@ -106,15 +106,15 @@ impl Description {
 #[error("{0}")]
 pub struct LeftBehind(pub String);
 
-/// Probes are sent once, and never again by the driver: a retry would hide what is being measured.
+/// A connection to a store. It must never retry a probe: a retry would hide what is being measured.
 #[async_trait]
 pub trait Store: Send + Sync {
-    /// Whether the store has let us in, for a client that sends nothing to connect.
+    /// Whether the store has accepted the login. Override it if `connect` sends no request.
     fn is_in(&self) -> bool {
         true
     }
 
-    /// How many rows read traffic takes turns on.
+    /// How many seeded rows the read traffic cycles through.
     fn seeds(&self) -> u64 {
         16
     }
@@ -122,8 +122,8 @@ pub trait Store: Send + Sync {
     /// One attempt to make the scratch area exist, copy `like`, and be reachable on every member.
     async fn prepare(&self, traffic: usize, work: &Work) -> Result<()>;
 
-    /// One attempt to get ready for a scratch area that another client has prepared. It changes nothing
-    /// in the store, which may have just lost that area.
+    /// One attempt to attach to a scratch area that another client has prepared. It must change nothing,
+    /// because the store may have just lost that area.
     async fn attach(&self, _traffic: usize, _: &Work) -> Result<()> {
         Ok(())
     }
@@ -138,8 +138,7 @@ pub trait Store: Send + Sync {
     /// Whether a seeded row is there.
     async fn read(&self, key: Key, level: Option<&str>) -> Result<bool, ProbeError>;
 
-    /// Follows `like` and the leader, for ever, looking every `pace`, and tells `drift` of each
-    /// comparison.
+    /// Polls `like` and the leader every `pace`, forever, and reports each comparison to `drift`.
     async fn upkeep(&self, on_leader: OnLeader, drift: &Drift, pace: Duration);
 
     /// The number of every write of this traffic, or an error if any could have been missed. A
@@ -157,27 +156,27 @@ pub trait Store: Send + Sync {
         (format!("{scratch}/{traffic}/"), "not among the writes that the store lists".into())
     }
 
-    /// The names of all that could be a scratch area, if the store can list them cheaply.
+    /// Lists the names that could be scratch areas, if the store can do so cheaply.
     async fn names(&self) -> Result<Option<Vec<String>>> {
         Ok(None)
     }
 
-    /// Removes a scratch area. If the store lists no names, it may not exist.
+    /// Removes a scratch area, which may not exist if [`Store::names`] returns `None`.
     async fn remove(&self, scratch: &str) -> Result<()>;
 
-    /// The client settings that shape the figures.
+    /// Describes the client settings that affect the results.
     fn client(&self) -> String;
 
     async fn describe(&self) -> Result<Description> {
         Err(bad_input("it does not tell who its members are"))
     }
 
-    /// Asks every member that it knows of for the writes that it holds by itself.
+    /// Reads the writes in each known member's local copy.
     async fn replicas(&self) -> Result<Vec<Replica>> {
         Err(bad_input("its members cannot be asked alone"))
     }
 
-    /// Who leads what the probes write to. A member that is behind must not answer this.
+    /// The current leader of the probes' data, and its term. A stale member must not answer.
     async fn term(&self) -> Result<Term> {
         Err(bad_input("it has no leader"))
     }

@@ -1,4 +1,4 @@
-//! From the valid tree to the model, with the rules that span several keys.
+//! Builds the config from the validated YAML tree, and checks the rules that span several keys.
 
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -13,7 +13,7 @@ use crate::cluster::spec::{
 use crate::plan::Vocabulary;
 use crate::plan::input::{self, Source, existing, hint};
 
-/// A key that was reported as wrong is null here, and gives an empty value that is never run.
+/// Typed getters. An invalid key is null here and yields an empty value; such a config never runs.
 impl Node {
     pub fn optional(&self, key: &str) -> Option<String> {
         self.at(key).text().map(String::from)
@@ -97,7 +97,7 @@ fn cluster(node: &Node, dir: &Path, report: &mut Report) -> Location {
 
 fn disk(cluster: &Node, report: &mut Report) -> Option<u64> {
     let given = cluster.at("disk").text().and_then(|text| keys::disk(text).ok());
-    // Any cluster may do without disks, but only a cluster of ours can be given them.
+    // Any cluster may have `disk: false`, but only a cluster that zonefall creates can be given disks.
     if given != Some(None) {
         cluster.excludes("context", &["disk"], report);
     }
@@ -194,7 +194,7 @@ fn helm(node: &Node, dir: &Path, report: &mut Report) -> Helm {
     }
 }
 
-/// Spells nested values as `--set` does.
+/// Flattens nested values into the dotted paths of Helm's `--set`.
 fn flatten(path: String, node: &Node, set: &mut Values, report: &mut Report) {
     let at = node.span.start..node.span.start;
     let text = match &node.value {

@@ -1,4 +1,4 @@
-//! From the valid tree to targets.
+//! Builds the targets from the validated YAML tree.
 
 use http::{HeaderName, HeaderValue};
 
@@ -52,7 +52,6 @@ impl Node {
         Endpoint { service: Some(service), host, port: self.get("port"), tls }
     }
 
-    /// A user and a password, which go together.
     pub fn login(&self, report: &mut Report) -> Login {
         self.pairs(["username", "password"], report);
         Login { username: self.text_or_secret("username"), password: self.secret("password") }

@@ -7,7 +7,7 @@ use super::shape::{Key, key};
 use crate::cluster::spec::{LARGE_DISK, ObjectName, is_name};
 use crate::plan::targets::TargetKind;
 
-/// The whole config, with a key for each of these kinds of target. It is made once, and kept.
+/// The config's schema, with a key for each of `kinds`. It leaks its memory, so build it once.
 pub fn root(kinds: &[&'static TargetKind]) -> Shape {
     let kinds = kinds.iter().map(|kind| key(kind.name, Object(kind.keys), OneOf, kind.doc));
     let target = Object(Vec::from_iter(kinds.chain([RATE, TIMEOUT])).leak());
@@ -96,7 +96,7 @@ const CLUSTER: &[Key] = &[
     ),
 ];
 
-/// What `cluster.disk` takes. The schema lets a boolean stand for it.
+/// Describes the value of `cluster.disk`. The JSON Schema matches on this text to allow a boolean.
 pub const SIZE_OR_FALSE: &str = "a size, or false";
 
 /// Reads `cluster.disk`, in bytes. It is `None` if the disks are switched off.

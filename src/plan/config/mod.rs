@@ -20,7 +20,7 @@ use super::input::{Problem, Source};
 /// The config that is read when none is named.
 pub(crate) const DEFAULT_FILE: &str = "zonefall.yaml";
 
-/// Reads a config. If there are problems, it holds what could be read and must not be run.
+/// Reads a config. If there are problems, the config is partial and must not be run.
 pub(crate) fn read(source: &Source, vocabulary: &Vocabulary) -> (Config, Vec<Problem>) {
     let mut report = yaml::Report::new(source);
     let tree = yaml::parse(&mut report);

@@ -19,7 +19,7 @@ pub(crate) fn json_schema(keys: &Shape) -> String {
 fn schema(shape: &Shape) -> Value {
     let secret = json!({"$ref": "#/definitions/secret"});
     match shape {
-        // YAML reads `version: 1.4` as a number, and zonefall reads its spelling.
+        // YAML reads `version: 1.4` as a number, so allow one. zonefall keeps the text as written.
         Shape::Text | Shape::Anything => json!({"type": ["string", "number", "boolean"]}),
         Shape::Checked(SIZE_OR_FALSE, _) => json!({"type": ["string", "boolean"]}),
         Shape::Checked(..) | Shape::Duration | Shape::Path => json!({"type": "string"}),
@@ -64,7 +64,7 @@ fn object(keys: &[Key]) -> Value {
     object
 }
 
-/// A table of keys for each object.
+/// Renders a Markdown table of keys for each object.
 pub(crate) fn markdown(keys: &Shape) -> String {
     let mut objects = Vec::new();
     collect("", keys, &mut objects);

@@ -14,17 +14,17 @@ pub enum Shape {
     Bool,
     Integer(RangeInclusive<u32>),
     Duration,
-    /// Of something that exists, relative to the config.
+    /// A path that exists, relative to the config.
     Path,
-    /// One item may stand for a list of it.
+    /// A list. A single item counts as a list of one.
     List(&'static Shape),
     /// A program and its arguments.
     Command,
-    /// From the user's own names to values.
+    /// A map whose keys the user chooses.
     Map(&'static Shape),
     /// Helm values, dotted or nested.
     Values,
-    /// Where a secret is, never the secret.
+    /// A reference to a secret, never its value.
     Secret,
     TextOrSecret,
     Object(&'static [Key]),
@@ -55,7 +55,7 @@ pub const fn key(name: &'static str, shape: Shape, need: Need, doc: &'static str
 }
 
 impl Shape {
-    /// In words, for messages and the manual.
+    /// Describes the shape for error messages and the manual.
     pub fn describe(&self) -> String {
         match self {
             Shape::Text | Shape::Anything => "text".into(),

@@ -1,4 +1,4 @@
-//! What the settings of every kind of target are made of. Secrets are only references.
+//! The settings that several kinds of target share. Secrets are only references.
 
 use std::collections::BTreeMap;
 
@@ -44,7 +44,6 @@ impl Text {
     }
 }
 
-/// A user and a password.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Login {
     pub username: Option<Text>,

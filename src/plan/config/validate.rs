@@ -1,5 +1,5 @@
-//! Checks the tree against the keys. What comes out is valid, has its defaults,
-//! and is null wherever a problem was reported.
+//! Validates the YAML tree against the keys. The result has its defaults filled in, and is null wherever a
+//! problem was reported.
 
 use super::keys::SECRET;
 use super::shape::{Key, Need, Shape};
@@ -22,7 +22,7 @@ pub fn root(tree: Node, keys: &Shape, report: &mut Report) -> Node {
     }
 }
 
-/// The key above a value. A value of the wrong shape is reported there, and never quoted.
+/// The key of a value. Shape errors point at the key, because the value may be a secret.
 struct Place {
     name: String,
     span: Span,
@@ -124,7 +124,8 @@ impl Validator<'_, '_> {
         let mut has_literal = false;
         for entry in entries {
             match keys.iter().find(|key| key.name == entry.key) {
-                // A section whose lines are all commented out. `tls:` is not one: it would mean no TLS.
+                // Allow a section whose lines are all commented out. An empty `tls:` would silently mean no
+                // TLS.
                 Some(
                     Key { need: Need::Section, .. }
                     | Key {
@@ -138,7 +139,7 @@ impl Validator<'_, '_> {
                         matches!(key.shape, Shape::Secret) && entry.node.text().is_some();
                     valid.extend(self.entry(entry, &key.shape));
                 }
-                // The rest of `{password: one,two}`.
+                // This is the `two` of `{password: one,two}`, which is part of a secret.
                 None if has_literal && entry.node.is_null() => {}
                 None if self.lacks_space(&entry) => {
                     misspelt.extend(names().filter(|name| entry.key.starts_with(name)))
@@ -192,7 +193,7 @@ impl Validator<'_, '_> {
         self.report.add(&entry.span, format!("{} has no key `{}`", place.name, entry.key), help);
     }
 
-    /// Nothing in it is quoted: what is not a reference may be the secret itself.
+    /// Checks a secret's reference. Errors quote none of it, since a malformed one may be the secret.
     fn secret(&mut self, entries: Vec<Pair>, place: &Place) -> Value {
         let mut unseen = Report::new(self.report.source);
         let value =
@@ -213,7 +214,7 @@ impl Validator<'_, '_> {
         if !free && text.trim().is_empty() {
             return self.refuse(place, "is empty", "");
         }
-        // Only a path helps by being quoted. Other text of some length may be a misplaced password.
+        // Errors quote paths, but not other long text, which may be a misplaced password.
         if !matches!(shape, Shape::Path) && text.len() > 6 && !text.contains('/') {
             self.report.never_quote(span, &text);
         }

@@ -12,11 +12,11 @@ use crate::plan::input::{Excerpt, Problem, ProblemKind, SHOWN, Source};
 
 const MAX_EVENTS: usize = 20_000;
 const MAX_DEPTH: usize = 32;
-/// With aliases expanded. A node weighs its text and a fixed amount.
+/// Limits the size with aliases expanded. A node counts as its text's length plus `NODE_WEIGHT`.
 const MAX_WEIGHT: usize = 4 << 20;
 const NODE_WEIGHT: usize = 40;
 
-/// Bytes of the source.
+/// A byte range in the source.
 pub type Span = Range<usize>;
 
 #[derive(Clone, Debug, Default)]
@@ -37,7 +37,7 @@ pub enum Value {
 #[derive(Clone, Debug)]
 pub struct Pair {
     pub key: String,
-    /// Of the key.
+    /// The key's position.
     pub span: Span,
     pub node: Node,
 }
@@ -70,7 +70,7 @@ impl Node {
         self.entry(key).map_or(&NULL, |entry| &entry.node)
     }
 
-    /// Its weight and its depth.
+    /// Returns the node's weight (see `MAX_WEIGHT`) and depth.
     fn size(&self) -> (usize, usize) {
         let entries = self.entries().iter().map(|entry| (entry.key.len(), &entry.node));
         let children = entries.chain(self.items().iter().map(|item| (0, item)));
@@ -81,8 +81,8 @@ impl Node {
     }
 }
 
-/// Collects the config's problems. Any value may be a secret under a misspelt key, so a quoted
-/// line shows no value but the one that is pointed at, and that only if it is spelt as a name is.
+/// Collects the config's problems. Any value may be a secret under a misspelt key, so an excerpt hides every
+/// value except the marked one, which it shows only if that looks like a name.
 pub struct Report<'a> {
     pub source: &'a Source,
     pub problems: Vec<Problem>,
@@ -140,7 +140,7 @@ impl<'a> Report<'a> {
     }
 }
 
-/// Parses the report's source. What is not YAML is reported, and gives null.
+/// Parses the report's source. Invalid YAML is reported, and yields a null node.
 pub fn parse(report: &mut Report) -> Node {
     let mut events = Vec::new();
     for event in Parser::new_from_str(&report.source.text) {

@@ -8,7 +8,7 @@ use super::{Feature, Row, Step, Tag, WrittenScenario};
 use crate::plan::input::{Problem, ProblemKind, Source};
 
 const MAX_SCENARIOS: usize = 10_000;
-/// Of steps, tags and cells, which each count as one piece.
+/// Limits the total number of steps, tags and cells.
 const MAX_PIECES: usize = 200_000;
 const MAX_BYTES: usize = 16 << 20;
 
@@ -57,7 +57,7 @@ pub fn feature(
     Some(feature)
 }
 
-/// What keeps a table of examples from giving the scenarios that it seems to.
+/// Reports an `Examples` table that has no rows, or two columns of one name.
 fn flaw(source: &Source, examples: &Section) -> Option<Problem> {
     let [header, _, ..] = &examples.table[..] else {
         let message = "these examples have no rows, so they would run nothing";
@@ -111,7 +111,7 @@ fn scenario(
 
 type Values<'a> = HashMap<&'a str, &'a str>;
 
-/// What expansion may still make. Its methods give `None` once that is spent.
+/// How much more the expansion may produce. The methods return `None` once the budget is spent.
 struct Budget {
     pieces: usize,
     bytes: usize,

@@ -63,12 +63,12 @@ impl Keywords {
         Some((&line[..line.len() - rest.len()], rest.trim()))
     }
 
-    /// What follows a step keyword that lacks its space.
+    /// Returns the text after a step keyword, even if the space between them is missing.
     pub fn run_on<'a>(&self, line: &'a str) -> Option<&'a str> {
         self.step.iter().find_map(|word| line.strip_prefix(word.trim_end()))
     }
 
-    /// The heading that `line` starts with, but for its spelling or its colon.
+    /// The heading keyword that `line` starts with, allowing for typos and a missing colon.
     pub fn near_heading(&self, line: &str) -> Option<&str> {
         let typed = line.split([':', '：']).next().unwrap_or_default();
         let close = self.headings().filter_map(|(_, word)| {
@@ -80,7 +80,7 @@ impl Keywords {
         best.map(|(_, word)| word)
     }
 
-    /// The step keyword that `word` is, but for its spelling or a colon.
+    /// The step keyword that `word` resembles, allowing for typos and a trailing colon.
     pub fn near_step(&self, word: &str) -> Option<&str> {
         let typed = word.trim_end_matches([':', ',']);
         let scored = self.step.iter().map(|word| (typos(typed, word.trim_end()), word.trim_end()));

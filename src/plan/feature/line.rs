@@ -1,4 +1,4 @@
-//! The small grammars within one line.
+//! Parsers for single lines: the language header, tags and table rows.
 
 use super::{Row, Tag};
 
@@ -12,8 +12,8 @@ pub fn language(text: &str) -> Option<&str> {
 /// People put these between the items of a list, and so between tags.
 const SEPARATORS: [char; 5] = [',', ';', '，', '；', '、'];
 
-/// The tags on a line that starts with `@`, or the one that is wrong and why. Gherkin would take
-/// the comma in `@a, @b` for a part of the first tag, which no filter would then select.
+/// Parses a line of tags, or returns the invalid tag and why. Gherkin would read the comma in `@a, @b` as
+/// part of the first tag, which no filter would then select.
 pub fn tags(text: &str, line: usize) -> Result<Vec<Tag>, (&str, String)> {
     let comment =
         text.match_indices('#').find(|(at, _)| text[..*at].ends_with(char::is_whitespace));
@@ -29,7 +29,7 @@ pub fn tags(text: &str, line: usize) -> Result<Vec<Tag>, (&str, String)> {
         .collect()
 }
 
-/// Why a tag's name is not the one that was meant, if it is not.
+/// Explains why a tag's name looks like a typo, if it does.
 pub fn tag_flaw(name: &str) -> Option<String> {
     // A list may follow a colon, as in `@faults:killed,drained`.
     let head = name.split([':', '=', '(']).next().unwrap_or(name);
@@ -41,7 +41,7 @@ pub fn tag_flaw(name: &str) -> Option<String> {
     } else if let Some(c) = in_head.or(name.chars().find(|&c| c == '＠' || is_invisible(c))) {
         Some(format!("a tag cannot hold `{}`", c.escape_debug()))
     } else {
-        // `@topology:` and its like get a better message once their meaning is known.
+        // `plan::tags` has better messages for an empty `@topology:` or `@faults:`.
         let colon = name.ends_with([':', '：']) && !["faults:", "topology:"].contains(&name);
         let end = at_end.or(name.chars().last().filter(|_| colon));
         end.map(|c| format!("a tag cannot end in `{c}`"))
@@ -57,7 +57,7 @@ pub fn is_like_tags(text: &str) -> bool {
     let is_gap = |c: char| c.is_whitespace() || SEPARATORS.contains(&c);
     let words: Vec<_> = text.split(is_gap).filter(|word| !word.is_empty()).collect();
     let tags = words.iter().filter(|word| word.starts_with(['@', '＠'])).count();
-    // "Owner: @alice" is fair prose.
+    // "Owner: @alice" is ordinary prose.
     tags > 0 && tags + 1 >= words.len() && !words[0].ends_with(':')
 }
 

@@ -26,9 +26,9 @@ pub(crate) struct WrittenScenario {
     pub line: usize,
     /// The line of the outline's row.
     pub row: Option<usize>,
-    /// With those of its feature, rule and examples.
+    /// Includes the tags of its feature, rule and examples.
     pub tags: Vec<Tag>,
-    /// None if the scenario has none of its own, whatever its background has.
+    /// Empty if the scenario has no steps of its own, even if its background has some.
     pub steps: Vec<Step>,
 }
 
@@ -39,7 +39,7 @@ pub(crate) struct Tag {
     pub line: usize,
 }
 
-/// A step and what stands under it.
+/// A step, with its table or doc string.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Step {
     pub keyword: String,

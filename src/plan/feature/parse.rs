@@ -6,13 +6,13 @@ use crate::plan::input::{Problem, ProblemKind, SHOWN, Source, did_you_mean, hint
 
 const MAX_LINE_BYTES: usize = 10_000;
 
-/// A file's sections in order. Each belongs to the nearest larger one above it.
+/// A file's sections in order. Each belongs to the nearest higher-level section above it.
 pub struct Document<'a> {
     pub keywords: &'static Keywords,
     pub sections: Vec<Section<'a>>,
 }
 
-/// A heading and all up to the next one.
+/// A heading and the lines up to the next heading.
 pub struct Section<'a> {
     pub heading: Heading,
     pub name: &'a str,
@@ -21,11 +21,11 @@ pub struct Section<'a> {
     /// Each line with its number.
     pub description: Vec<(usize, &'a str)>,
     pub steps: Vec<Step>,
-    /// Of `Examples`.
+    /// The table of an `Examples` section.
     pub table: Vec<Row>,
 }
 
-/// Parses as much as it can, and says whether that was all.
+/// Parses as much as possible. The flag is true if there was no error.
 pub fn document<'a>(source: &'a Source, problems: &mut Vec<Problem>) -> (Document<'a>, bool) {
     let document = Document { keywords: &LANGUAGES["en"], sections: Vec::new() };
     let mut parser = Parser { source, document, tags: Vec::new(), doc_string: None, lost: false };
@@ -47,11 +47,11 @@ pub fn document<'a>(source: &'a Source, problems: &mut Vec<Problem>) -> (Documen
 struct Parser<'a> {
     source: &'a Source,
     document: Document<'a>,
-    /// Those that wait for their heading.
+    /// The tags that will go to the next heading.
     tags: Vec<Tag>,
     /// Where the doc string that is open began, and the mark that closes it.
     doc_string: Option<(usize, &'static str)>,
-    /// The keywords are unknown, so every later line would be one more error.
+    /// The language is unknown, so parsing stops: every later line would be another error.
     lost: bool,
 }
 
@@ -184,7 +184,7 @@ impl<'a> Parser<'a> {
         Err(self.stray(line, text))
     }
 
-    /// Explains a line that has no place where it stands.
+    /// Builds the error for a line that Gherkin does not allow here.
     fn stray(&mut self, line: usize, text: &str) -> Problem {
         let keywords = self.document.keywords;
         let first = text.split_whitespace().next().unwrap_or_default();
@@ -197,7 +197,7 @@ impl<'a> Parser<'a> {
         let is_keyword =
             keywords.near_heading(text).is_some() || keywords.near_step(first).is_some();
         if (at_table || text.contains('|')) && !is_keyword && !text.starts_with('|') {
-            // It may be a Helm value, or the rest of one.
+            // Do not quote the line: it may be part of a secret Helm value.
             let problem = self.error(line, "", "this line is neither a step nor a table's row");
             let help =
                 "a row is one line such as `| key | value |`, and a step starts with a keyword";

@@ -5,10 +5,10 @@ use super::line::is_like_tags;
 use super::parse::{Document, Section};
 use crate::plan::input::{Problem, ProblemKind, SHOWN, Source, did_you_mean};
 
-/// How much a line must resemble a sentence to be one: after something like a keyword, and alone.
+/// The similarity at which a line counts as a step: after a keyword or its typo, and with no keyword.
 const AFTER_KEYWORD: f64 = 0.7;
 const ALONE: f64 = 0.9;
-/// Each is compared with every sentence.
+/// Limits the lines of description, because each is compared with every sentence.
 const MAX_LINES: usize = 2000;
 
 /// Adds a problem for each line of description that was meant as something else.
@@ -65,7 +65,7 @@ fn lost_heading(
     let lost = if label == Some(meant.split(' ').count()) {
         below.any(|is_body| is_body)
     } else {
-        // Under a scenario's own heading the steps run anyway, and "Example of…" is fair prose.
+        // Under a `Scenario:` heading the steps run anyway, and "Example of…" is ordinary prose.
         below.next() == Some(true) && section.heading != Heading::Scenario
     };
     lost.then(|| match keywords.heading(text) {
@@ -84,7 +84,7 @@ fn lost_step(keywords: &Keywords, text: &str, likeness: &dyn Fn(&str) -> f64) ->
     }
     let (first, rest) = text.split_at(text.find([' ', '\t', '\u{a0}', ':', '"'])?);
     let rest = rest.trim_start_matches(':');
-    // "The" is one slip from "Then", and starts much honest prose.
+    // "The" is one typo from "Then", but often starts ordinary prose.
     let keyword = keywords.near_step(first);
     let enough =
         if keyword.is_none() || first.eq_ignore_ascii_case("the") { ALONE } else { AFTER_KEYWORD };

@@ -19,7 +19,7 @@ pub(crate) fn duration(text: &str) -> Result<Duration, String> {
     }
 }
 
-/// Reads a duration that would mean nothing if it were zero.
+/// Reads a duration of at least 1 ms.
 pub(crate) fn positive_duration(text: &str) -> Result<Duration, String> {
     match duration(text)? {
         duration if duration.as_millis() == 0 => Err(format!("`{text}` must be at least 1ms")),

@@ -32,16 +32,16 @@ pub enum ProblemKind {
 #[derive(Clone, Debug)]
 pub struct Problem {
     kind: ProblemKind,
-    /// A path, or the flag that is at fault.
+    /// A path, or the invalid flag.
     file: Box<str>,
-    /// From 1, or 0 where no line is at fault.
+    /// Counted from 1. It is 0 if the problem has no line.
     line: usize,
     message: String,
     help: Option<String>,
     excerpt: Option<Box<Excerpt>>,
 }
 
-/// The user's own line, cut in three around the mistake.
+/// The user's line, split into the mistake and the text before and after it.
 #[derive(Clone, Debug)]
 pub(crate) struct Excerpt {
     before: String,
@@ -70,7 +70,6 @@ impl Problem {
         Self { kind, file: file.into(), line, message, help: None, excerpt: None }
     }
 
-    /// Adds what to do about it.
     pub(crate) fn with_help(self, help: impl Into<String>) -> Self {
         Self { help: Some(clip(&without_values(&help.into()), 500)), ..self }
     }
@@ -123,7 +122,7 @@ impl fmt::Display for Problem {
 pub struct Problems(Vec<Problem>);
 
 impl Problems {
-    /// Adds one file's problems in line order. A background's or an outline's count once.
+    /// Adds one file's problems in line order, without the repeats that backgrounds and outlines cause.
     pub(crate) fn add(&mut self, problems: impl IntoIterator<Item = Problem>) {
         let mut seen = HashSet::new();
         let mut problems: Vec<_> = problems.into_iter().collect();
@@ -132,7 +131,6 @@ impl Problems {
         self.0.extend(problems);
     }
 
-    /// Whether all is well.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

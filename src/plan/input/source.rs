@@ -1,4 +1,4 @@
-//! A text file of the user's.
+//! A feature or config file, with an index of its lines.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -25,7 +25,7 @@ impl Source {
         Self { name: name.into(), starts: starts.collect(), text }
     }
 
-    /// Reads a file. What keeps it from being read is a problem of this `kind`.
+    /// Reads a file. Any failure becomes a problem of this `kind`.
     pub fn read(path: &Path, kind: ProblemKind) -> Result<Self, Problem> {
         let name = path.display().to_string();
         let mut bytes = Vec::new();
@@ -81,8 +81,8 @@ impl Source {
     }
 }
 
-/// A line without what may be a secret. Of a table's row only the shape is left, because in a
-/// malformed one any cell may be the value.
+/// Redacts what may be secret in a line. Every cell of a table row is redacted, because in a malformed row
+/// any cell may hold the value.
 fn quotable(line: &str) -> String {
     let Some((before, row)) = line.split_once('|') else { return without_values(line) };
     let cell =

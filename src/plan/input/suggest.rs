@@ -1,6 +1,6 @@
-//! The nearest valid word.
+//! Spelling suggestions for error messages.
 
-/// How many slips of the finger lie between two words, whatever their case.
+/// The edit distance between two words, ignoring case.
 pub(crate) fn typos(typed: &str, meant: &str) -> usize {
     // The distance is quadratic, and text this far apart in length is no near miss.
     match typed.len().abs_diff(meant.len()) {
@@ -19,7 +19,6 @@ pub(crate) fn nearest<'a>(
     close.min_by_key(|(typos, _)| *typos).map(|(_, word)| word)
 }
 
-/// Offers a correction.
 pub(crate) fn did_you_mean(meant: &str) -> String {
     format!("did you mean `{meant}`?")
 }

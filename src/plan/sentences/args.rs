@@ -55,12 +55,12 @@ impl Args<'_> {
         input::positive_duration(&self.text("duration")?)
     }
 
-    /// A bound, for which zero is the strictest.
+    /// Reads the duration as an upper bound, which may be zero.
     pub fn millis(&self) -> Parsed<Millis> {
         Ok(input::duration(&self.text("duration")?)?.as_millis() as Millis)
     }
 
-    /// How long a check of state waits.
+    /// The timeout of a check that waits for a state. Default: 60 s.
     pub fn within(&self) -> Parsed<Duration> {
         self.get("duration").map_or(Ok(Duration::from_secs(60)), input::duration)
     }
@@ -120,7 +120,7 @@ impl Args<'_> {
         let far =
             Args { words: &words, slots, values: Values::new(), victim: Some(phrase), ..*self };
         let [near, far] = [self.victim()?, far.victim()?];
-        // Words that leave a choice pick two.
+        // A phrase such as `a random zone` may name both ends, because it picks two different victims.
         let is_choice = matches!(
             near.pick,
             Pick::Random
@@ -166,7 +166,7 @@ impl Args<'_> {
         input::existing(self.dir, &self.text("path")?)
     }
 
-    /// The first of `pod`, `node` and `zone` in the sentence, which is the victim's size.
+    /// The victim's scope: the first of `pod`, `node` and `zone` in the sentence.
     pub fn scope(&self) -> Parsed<Scope> {
         let scope = self.words.iter().find_map(|word| match word.trim_end_matches('s') {
             "pod" => Some(Scope::Pod),

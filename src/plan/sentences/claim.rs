@@ -13,20 +13,20 @@ use crate::plan::targets::Ability;
 #[derive(Clone, Debug)]
 pub struct Claim {
     pub nature: Nature,
-    /// What gathers its evidence. Only the runner knows its type.
+    /// Gathers the evidence. Only the runner knows the concrete type.
     pub checker: Arc<dyn Opaque>,
 }
 
 pub trait Opaque: Any + Debug + Send + Sync {}
 
-/// What is true of a check. No field has a default, so a new check cannot forget one.
+/// The properties of a check. No field has a default, so a new check cannot forget one.
 #[derive(Clone, Debug)]
 pub struct Nature {
     pub topic: Topic,
     pub needs: Vec<Requirement>,
-    /// If it judges a window that closes with its row, the name of the series that the window is in.
+    /// If the check judges a window that ends with its run of consecutive checks, the window's series.
     pub window: Option<String>,
-    /// It passes only if something went wrong for clients.
+    /// The check passes only if clients saw failures.
     pub expects_harm: bool,
 }
 
@@ -34,7 +34,7 @@ pub struct Nature {
 pub enum Topic {
     /// Whether this target serves.
     Serving(String, Availability),
-    /// Whether this target answers within so long.
+    /// Whether this target answers within this latency.
     Speed(String, Millis),
     /// What became of the probes' writes.
     Data,
@@ -46,22 +46,22 @@ pub enum Topic {
 /// What a check needs of the config, or of an earlier step.
 #[derive(Clone, Debug)]
 pub enum Requirement {
-    /// A target with an ability, and what is asked of it, in the plural.
+    /// A target, a plural noun for error messages (`writes`), and the ability that the target needs.
     Able(String, &'static str, Ability),
     AnyAble(Ability),
     Pods(Subject),
-    /// A target whose probes wait at least this long.
+    /// A target whose probe timeout is at least this long.
     Timeout(String, Millis),
     Command(String),
     /// A chart to give these values to.
     Chart(Values),
-    /// A name that is among the known ones. The first text says what would lack it.
+    /// The start of an error message, a name, and the list that must contain the name.
     Known(&'static str, String, Vec<&'static str>),
     Traffic(String),
     /// Writes to this target, or to any.
     Writes(Option<String>),
     WritesAtALevel,
-    /// A `takes writes and reads`.
+    /// An earlier `takes writes and reads` step.
     PairedReads,
     Drain,
     /// A fault that could raise an alert.
@@ -69,7 +69,7 @@ pub enum Requirement {
 }
 
 impl Claim {
-    /// The config's command that it runs.
+    /// The name of the config's command that the check runs, if any.
     pub fn command(&self) -> Option<&String> {
         self.nature.needs.iter().find_map(|need| match need {
             Requirement::Command(name) => Some(name),

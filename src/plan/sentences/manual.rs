@@ -1,4 +1,4 @@
-//! The table of sentences, for people.
+//! Renders the sentences for `zonefall steps` and the docs.
 
 use super::Vocabulary;
 use super::table::Phrase;

@@ -18,14 +18,14 @@ pub use step::*;
 pub use table::{Group, Sentence, VictimPhrase};
 pub use vocabulary::Vocabulary;
 
-/// Why a step has no meaning.
+/// Why a step does not parse.
 #[derive(Debug, PartialEq)]
 pub(crate) enum SentenceError {
     /// No sentence has these words.
     Undefined,
-    /// The words are a sentence's, but something in it is wrong.
+    /// A sentence matches, but one of its values is invalid.
     Invalid(String),
 }
 
-/// The words that a search puts in a promise's hole, to play it with no fault.
+/// The step that a search puts in a hole to run the scenario with no fault.
 pub(crate) const NOTHING_HAPPENS: &str = "nothing happens";

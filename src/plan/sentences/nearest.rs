@@ -1,4 +1,4 @@
-//! The sentence that some words were meant to be.
+//! Suggests the sentence that a mistyped step was meant to be.
 
 use super::Vocabulary;
 use super::pattern::{self, Form, Piece};
@@ -40,7 +40,7 @@ pub(crate) fn likeness(vocabulary: &Vocabulary, text: &str) -> f64 {
     scored(vocabulary, &words, plausible, 5).iter().map(|(score, _)| *score).fold(0.0, f64::max)
 }
 
-/// Some of `forms` spelt out, each with the share of letters that it has in common with `words`.
+/// Fills in the `most` likeliest `forms`, and scores each by Levenshtein similarity to `words`.
 fn scored<'a>(
     vocabulary: &Vocabulary,
     words: &[String],
@@ -73,7 +73,7 @@ fn shared(form: &Form, words: &[String]) -> usize {
     form.pieces.iter().filter(is_there).count()
 }
 
-/// Spells a form out, as close to `words` as it allows.
+/// Writes a form as a sentence, using the names and numbers in `words` where they fit.
 fn fill(vocabulary: &Vocabulary, form: &Form, words: &[String]) -> String {
     let mut spare: Vec<_> = words.iter().map(|word| word.trim_end_matches(['.', ','])).collect();
     let mut sentence: Vec<String> = Vec::new();
@@ -98,7 +98,7 @@ fn fill(vocabulary: &Vocabulary, form: &Form, words: &[String]) -> String {
             Some(at) => spare.remove(at).into(),
             None if matches!(piece, Piece::Bare(_)) => sample(slot).into(),
             None => {
-                // A name whose quotes are missing or wrong stands where the quoted one should.
+                // The name's quotes may be missing or wrong, so take the word at the same position.
                 let word = words.get(index).filter(|_| words.len() == form.pieces.len());
                 let name = word.map(|word| word.trim_matches(['"', '\'', '‘', '’', '`']));
                 format!("\"{}\"", name.unwrap_or(slot))

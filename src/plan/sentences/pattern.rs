@@ -8,7 +8,7 @@ use super::Vocabulary;
 use super::table::{Sentence, VictimPhrase};
 use crate::plan::faults::FaultType;
 
-/// One way to say a sentence: its pattern with every choice of shape made.
+/// One variant of a sentence: its pattern with the optional parts and `{victim}` expanded.
 pub struct Form {
     pub sentence: &'static Sentence,
     pub fault: Option<&'static FaultType>,
@@ -22,7 +22,7 @@ pub enum Piece {
     Either(Vec<&'static str>),
     Quoted(&'static str),
     Bare(&'static str),
-    /// Any victim's words. To spell each pair out would make a thousand forms.
+    /// Any victim phrase. Expanding every pair of victims would make a thousand forms.
     Peer,
 }
 
@@ -45,7 +45,7 @@ impl Form {
 }
 
 impl Piece {
-    /// Whether `word` can stand here. A value's form is checked later, to say what is wrong with it.
+    /// Whether `word` matches. Values match loosely, so that a later check can explain a bad one.
     pub fn admits(&self, word: &str) -> bool {
         match self {
             Piece::Either(words) => words.contains(&word),

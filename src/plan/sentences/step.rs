@@ -1,4 +1,4 @@
-//! A sentence's meaning, which is all that the runner sees of it.
+//! Typed steps, which are all that the runner sees of a sentence.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -50,7 +50,7 @@ impl Step {
         if let Self::Check(claim) = self { Some(claim) } else { None }
     }
 
-    /// The series of windows that it judges one of, if that closes with its row.
+    /// The series of the window that this step judges: see [`super::Nature::window`].
     pub fn window(&self) -> Option<&String> {
         self.claim()?.nature.window.as_ref()
     }
@@ -59,7 +59,7 @@ impl Step {
 /// The place in a promise where a search puts its faults.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Hole {
-    /// One fault, on a victim of at most this size.
+    /// One fault, on a victim of this scope or a smaller one.
     Anything(Scope),
     /// At most this many faults, on any victims.
     UpTo(usize),
@@ -103,11 +103,11 @@ pub enum Disturbance {
     Command(String),
 }
 
-/// How much of a fault there is.
+/// A fault's intensity.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Dose {
     Whole,
-    /// What is added to a round trip.
+    /// The latency added to a round trip.
     Delay(Duration),
     /// The percentage of packets that is lost.
     Loss(f64),
@@ -120,7 +120,6 @@ pub struct Victim {
     pub pick: Pick,
 }
 
-/// The size of a victim.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scope {
     Pod,
@@ -155,14 +154,14 @@ pub enum Pick {
     Labelled { key: String, value: String },
 }
 
-/// What a member of a store does.
+/// A member's role in a store.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Role {
-    /// It leads what the probes write to.
+    /// The leader of the data that the probes write.
     Leader,
     Follower,
-    /// It leads this stream.
+    /// The leader of this stream.
     LeaderOf(String),
-    /// It leads the placement of streams.
+    /// The leader of JetStream's meta group, which places streams.
     MetaLeader,
 }

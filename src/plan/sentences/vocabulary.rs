@@ -1,4 +1,4 @@
-//! Every word that a feature or a config may use. The rooms above hand in their lists.
+//! Every word that a feature or a config may use. Higher layers supply the kinds, faults and checks.
 
 use std::path::Path;
 use std::sync::OnceLock;
@@ -84,7 +84,7 @@ impl Vocabulary {
         (form.sentence.build)(&args).map_err(SentenceError::Invalid)
     }
 
-    /// What a recorded step meant, as far as its words say. A history does not keep its table.
+    /// Parses a step from a history. The history has no tables, so the step's Helm values are empty.
     pub fn meaning(&self, text: &str) -> Option<Step> {
         let with = |values| self.parse(text, values, Path::new("")).ok();
         with(None).or_else(|| with(Some(Values::new())))
@@ -94,7 +94,7 @@ impl Vocabulary {
     pub fn kind_of(&self, text: &str) -> StepKind {
         match self.meaning(text) {
             Some(step) => step.kind(),
-            // The words of a set-up with a file have no meaning once that file has gone.
+            // A set-up step that names a file no longer parses once the file is gone.
             None if text == NOTHING_HAPPENS || self.find(&pattern::words(text)).is_some() => {
                 StepKind::SetUp
             }

@@ -31,12 +31,10 @@ impl Target {
         self.kind.can(ability) && self.settings.lacks(ability).is_none()
     }
 
-    /// Where it listens.
     pub fn endpoint(&self) -> &Endpoint {
         self.settings.endpoint()
     }
 
-    /// Every secret that it needs.
     pub fn secrets(&self) -> Vec<&SecretRef> {
         let tls = self.endpoint().tls.iter().flat_map(|tls| [&tls.ca, &tls.cert, &tls.key]);
         tls.flatten().chain(self.settings.secrets()).collect()
@@ -60,15 +58,15 @@ impl std::fmt::Debug for Target {
 pub trait Settings: ToJson + Any + Send + Sync {
     fn endpoint(&self) -> &Endpoint;
 
-    /// The secrets of its login. Those of TLS are the endpoint's.
+    /// The login's secrets. The endpoint holds the TLS secrets.
     fn secrets(&self) -> Vec<&SecretRef>;
 
-    /// The keys that it lacks for something that others of its kind can do.
+    /// The config keys that this target would need for an ability of its kind, if they are missing.
     fn lacks(&self, _: Ability) -> Option<&'static str> {
         None
     }
 
-    /// The path that its requests ask for. Those with none ask only whether it is healthy.
+    /// The request path. A target with no path is only probed for health.
     fn path(&self) -> Option<&str> {
         None
     }
@@ -79,7 +77,7 @@ pub trait Settings: ToJson + Any + Send + Sync {
         false
     }
 
-    /// The application's data whose replication the probes copy.
+    /// The application's keyspace or stream whose replication the scratch area copies.
     fn like(&self) -> Option<&str> {
         None
     }
@@ -95,11 +93,11 @@ impl<S: Serialize> ToJson for S {
     }
 }
 
-/// Makes the settings from a target's valid keys, and reports those that do not go together.
+/// Builds the settings from a target's validated keys, and reports conflicting keys.
 pub type Read = fn(&Node, &mut Report) -> Arc<dyn Settings>;
 
 pub struct TargetKind {
-    /// Its key in the config, and that key's meaning.
+    /// The kind's key in the config. `doc` documents that key.
     pub name: &'static str,
     pub doc: &'static str,
     pub keys: &'static [Key],
@@ -122,13 +120,13 @@ pub enum Ability {
     Requests,
     Writes,
     Reads,
-    /// It tells who its members are, so a heal can wait for them.
+    /// The store lists its members, so a heal can wait for them.
     Members,
     /// One member leads, and the others follow.
     Leader,
     /// It stops without a majority of its members.
     Quorum,
-    /// Each member can be asked what it holds by itself.
+    /// Each member's local copy can be read.
     Replicas,
     Keyspaces,
     Streams,
@@ -137,10 +135,10 @@ pub enum Ability {
     Alerts,
 }
 
-/// How many members a write or a read may wait for, in the store's own words.
+/// The consistency levels of a store, under the store's own names.
 pub struct Levels {
     pub write: &'static [&'static str],
     pub read: &'static [&'static str],
-    /// The one that a sentence means if it names none.
+    /// The default level.
     pub usual: &'static str,
 }

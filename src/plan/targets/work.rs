@@ -21,7 +21,7 @@ impl Work {
         }
     }
 
-    /// As the history stores it, which is with Cassandra's levels alone.
+    /// Converts to the history's `Operation`, which keeps only Cassandra's levels.
     pub fn operation(&self) -> Operation {
         let level = self.level().and_then(Level::named);
         match self {

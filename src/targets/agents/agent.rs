@@ -15,15 +15,15 @@ use crate::model::history::Millis;
 use crate::targets::prober::protocol::{Access, Fetched, Refusal, Request, Response};
 use crate::targets::prober::refusal::{NoEntry, NotShown};
 
-/// An agent ends every call within a minute.
+/// The timeout of a call. An agent itself ends every call within a minute.
 const CALL: Duration = Duration::from_secs(75);
 
 /// An agent's process.
 #[async_trait]
 pub trait Process: Send + Sync {
-    /// With `past_fault`, the connection goes around a fault on its node, where the cluster allows that.
+    /// With `past_fault`, the connection bypasses a fault on the agent's node, if the cluster allows that.
     async fn connect(&self, past_fault: bool) -> Result<Box<dyn Connection>>;
-    /// Whether it has ended for good, and its record with it.
+    /// Whether the process has ended for good, which loses its unfetched probes.
     async fn is_gone(&self) -> bool;
     async fn remove(&self) -> Result<()>;
 }
@@ -40,7 +40,7 @@ pub struct Agent {
     pub process: Arc<dyn Process>,
     pub node: String,
     pub zone: Option<String>,
-    /// It is a zone's agent, beside the one on the control plane of a cluster of ours.
+    /// True for a zone's agent if there is also an agent on the control plane, as on a created cluster.
     pub is_extra: bool,
 }
 
@@ -48,7 +48,7 @@ pub struct Agent {
 pub struct Link(Box<dyn Connection>);
 
 impl Agent {
-    /// A link that goes around a fault on its node, if it is `faulted`.
+    /// Connects to the agent. A link to an extra agent on a `faulted` node bypasses the fault.
     pub async fn link(&self, faulted: bool) -> Result<Link> {
         Ok(Link(self.process.connect(faulted && self.is_extra).await?))
     }
@@ -79,7 +79,7 @@ impl Link {
         answer(self.0.fetch(request)).await
     }
 
-    /// Ends the traffic. Returns the agent's reason if some of it proves nothing.
+    /// Stops the traffic. Returns the agent's reason if some of the traffic is invalid as evidence.
     pub async fn stop(&mut self, at: Millis) -> Option<String> {
         Some(self.0.ask(&Request::Stop { at }).await.ok()?.err()?.message)
     }

@@ -17,10 +17,10 @@ pub use pods::Pods;
 /// The scratch area to name in a call that creates none.
 pub const NO_SCRATCH: &str = "zonefall_none";
 
-/// Where agents come from. The tests simulate it.
+/// Starts and removes agents. Tests use a simulation.
 #[async_trait(?Send)]
 pub trait Agents {
-    /// Starts one on each node, with its clock set, and returns once all of them answer.
+    /// Starts an agent on each node, sets its clock, and returns once all agents answer.
     async fn start(&self, hosts: &[&Node]) -> Result<Vec<Arc<dyn Process>>>;
     /// Removes every agent, those of earlier runs too. With `wait`, it returns once they have ended.
     async fn remove_all(&self, wait: bool) -> Result<()>;

@@ -19,7 +19,7 @@ use crate::cluster::host::clock;
 use crate::cluster::{Cluster, Timeout, explain, pods};
 use crate::targets::prober::protocol::{self, Fetched, Request, Response};
 
-/// A new agent is tried again and again for this long, since every scenario waits for it.
+/// How long to retry a new agent rapidly, since every scenario waits for its start.
 const USUAL_START: Duration = Duration::from_secs(5);
 
 pub struct Pods(pub Cluster);
@@ -42,7 +42,7 @@ async fn start(cluster: &Cluster, image: &str, node: &Node) -> Result<Arc<dyn Pr
     let pod = agent_pod::create(cluster, image, node).await?;
     let (api, name) = (cluster.api_of(&pod), pod.name_any());
     let answers = || async {
-        // Its status trails its first answer by up to a second, so no watch tells when to try.
+        // Poll, not watch: the pod's status lags the agent's first answer by up to a second.
         let until = Instant::now() + USUAL_START;
         loop {
             match agent_pod::connect(cluster, &pod, false).await {
@@ -65,7 +65,7 @@ async fn start(cluster: &Cluster, image: &str, node: &Node) -> Result<Arc<dyn Pr
     }
 }
 
-/// The first call opens the tunnel, and so the second sets the clock more closely.
+/// Sets the clock twice: the first call is slow because it opens the tunnel, so the second is more exact.
 async fn set_clock(mut tunnel: Tunnel) -> Result<()> {
     for _ in 0..2 {
         answer(tunnel.ask(&Request::SetClock { now: clock::now() })).await?;

@@ -1,5 +1,5 @@
-//! Where a member is. Cassandra 4.0 and older, if told to listen everywhere, give 0.0.0.0 as the
-//! address of whichever member is asked, though that member's peers know better.
+//! Finds members' addresses. Cassandra 4.0 and older, if listening on all interfaces, report 0.0.0.0 for the
+//! queried member, called "hidden" here. Its peers know the real address.
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
@@ -15,7 +15,7 @@ use scylla::value::CqlValue;
 
 use super::session::{member_statement, statement};
 
-/// By host id, which no two members of any ring share.
+/// The known addresses by host id, which is unique across rings.
 fn known() -> MutexGuard<'static, BTreeMap<u128, IpAddr>> {
     static KNOWN: Mutex<BTreeMap<u128, IpAddr>> = Mutex::new(BTreeMap::new());
     KNOWN.lock().unwrap_or_else(PoisonError::into_inner)
@@ -36,14 +36,15 @@ pub fn is_hidden(member: &Node) -> bool {
     member.address.ip().is_unspecified()
 }
 
-/// The hidden member has just answered, so if it cannot be reached, it has moved. Returns whether it had.
+/// Forgets the hidden member's address if it is unreachable: the member just answered, so it has moved.
+/// Returns whether an address was forgotten.
 pub fn forget_stale(session: &Session) -> bool {
     let state = session.get_cluster_state();
     let stale = state.get_nodes_info().iter().find(|one| is_hidden(one) && !one.is_connected());
     stale.is_some_and(|member| known().remove(&member.host_id.as_u128()).is_some())
 }
 
-/// Asks another member where the hidden one is or, with no other, that one itself.
+/// Asks a peer for the hidden member's address, or the member itself if no peer is connected.
 pub async fn learn(session: &Session) -> Result<()> {
     let state = session.get_cluster_state();
     let other = state.get_nodes_info().iter().find(|one| !is_hidden(one) && one.is_connected());
@@ -60,7 +61,7 @@ pub async fn learn(session: &Session) -> Result<()> {
     Ok(())
 }
 
-/// Leads to the members. One whose address is not known yet is looked for at this `host:port`.
+/// Translates members' addresses. An unknown address falls back to this `host:port`.
 pub struct Members(pub String);
 
 #[async_trait]
@@ -79,7 +80,7 @@ impl AddressTranslator for Members {
     }
 }
 
-/// Leads to one address, for a client outside the cluster, to which the members' own mean nothing.
+/// Maps every member to one address, for a client outside the cluster, which cannot reach pod addresses.
 pub struct OneAddress(pub SocketAddr);
 
 #[async_trait]

@@ -31,7 +31,7 @@ pub fn rules(stores: &Stores) -> Vec<StoreFinding> {
     found
 }
 
-/// The message, and the zone that is crowded.
+/// Explains how the keyspace can lose its quorum, and names the zone with too many replicas, if any.
 fn keyspace_weakness(keyspace: &Keyspace, members: &[Member]) -> Option<(String, Option<String>)> {
     let ranges = match replicas_by_range(keyspace, members) {
         Ok(ranges) => ranges,

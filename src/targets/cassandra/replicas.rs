@@ -26,7 +26,7 @@ pub async fn read(session: &Session, scratch: &str) -> Result<Vec<Replica>> {
     Ok(join_all(state.get_nodes_info().iter().map(replica)).await)
 }
 
-/// The rows that the member should hold as it has them, and the others as some replica has them.
+/// Scans through one member: its own rows come from its local copy, the rest from other replicas.
 async fn view(session: &Session, scratch: &str, member: &Arc<Node>) -> Result<Vec<WriteId>> {
     let mut scan =
         member_statement(member, format!("SELECT traffic, number FROM {scratch}.probes"));
@@ -41,7 +41,7 @@ async fn view(session: &Session, scratch: &str, member: &Arc<Node>) -> Result<Ve
         let replicas = state.get_endpoints(scratch, "probes", &(traffic as i64, number as i64));
         replicas.is_ok_and(|all| all.iter().any(|(one, _)| one.host_id == member.host_id))
     };
-    // A member that holds only some rows must ask others, and its trace then tells nothing.
+    // A member that owns only some rows must query others, so its trace proves nothing.
     if writes.iter().all(holds) {
         let mut others = BTreeSet::new();
         for page in rows.tracing_ids().to_vec() {

@@ -28,7 +28,7 @@ const LIMIT: usize = 50;
 /// The tokens that one read found, ascending.
 type View = Vec<i64>;
 
-/// A sample of each chosen keyspace that there is.
+/// Samples each existing keyspace that `which` selects.
 pub async fn keyspaces(session: &Session, which: &Which) -> Result<Vec<Sample>> {
     let is_chosen = |name: &String| match which {
         Which::Named(named) => name == named,
@@ -102,8 +102,8 @@ async fn view(session: &Session, member: &Arc<Node>, text: &str) -> Result<View>
     read.await.with_context(|| format!("reading rows through {}", address::of(member)))
 }
 
-/// How many rows there are, and how many each member lacks. A row counts only if some member had it
-/// in both rounds, and is lacking only in both, since the application may be writing and deleting.
+/// Counts the rows, and the rows missing on each member. The application may be writing and deleting, so a
+/// row counts only if some member had it in both rounds, and is missing only if absent in both.
 fn compare(first: &[View], second: &[View]) -> (u64, Vec<u64>) {
     let members = || first.iter().zip(second);
     let steady = members().flat_map(|(one, two)| one.iter().filter(|token| two.contains(token)));

@@ -20,7 +20,7 @@ use crate::targets::prober::protocol::SCRATCH_PREFIX;
 const KEYSPACES: &str =
     "SELECT keyspace_name, replication, durable_writes FROM system_schema.keyspaces";
 
-/// All that `CREATE KEYSPACE` can say.
+/// The options of `CREATE KEYSPACE`.
 #[derive(Clone, PartialEq)]
 pub struct Settings {
     replication: BTreeMap<String, String>,
@@ -28,7 +28,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// As it goes after `WITH`.
+    /// Renders the CQL that follows `WITH`.
     pub fn cql(&self) -> String {
         let quote = |text: &str| format!("'{}'", text.replace('\'', "''"));
         let pairs = self.replication.iter().map(|(k, v)| format!("{}: {}", quote(k), quote(v)));
@@ -36,7 +36,7 @@ impl Settings {
         format!("replication = {{{pairs}}} AND durable_writes = {}", self.durable_writes)
     }
 
-    /// Of `3/1`, three copies of which one is transient, only two count: those that keep the data.
+    /// The replication factors without transient replicas, which keep no data: `3/1` counts as 2.
     pub fn factors(&self) -> BTreeMap<String, u32> {
         let full = |text: &str| {
             let (all, transient) = text.split_once('/').unwrap_or((text, "0"));
@@ -65,8 +65,8 @@ pub async fn is_gone(session: &Session, name: &str) -> bool {
     try_join_all(asked).await.is_ok_and(|all| all.iter().all(|has| !has.contains_key(name)))
 }
 
-/// Runs a schema change. All agents pick the same member for it, since two members that create
-/// one table at once each make their own.
+/// Runs a schema change. All agents use the same coordinator, because two members that create the same table
+/// at once each make a separate one.
 pub async fn change(session: &Session, text: String) -> Result<()> {
     let state = session.get_cluster_state();
     let connected = state.get_nodes_info().iter().filter(|member| member.is_connected());

@@ -63,7 +63,7 @@ pub async fn connect(builder: &SessionBuilder) -> Result<Session> {
     if !is_lost(&first) {
         return Ok(first);
     }
-    // What it takes for that member may be any, so it serves only to ask.
+    // The first session may have mistaken any member for the hidden one, so use it only to learn addresses.
     address::learn(&first).await?;
     let session = open(builder).await?;
     ensure!(!is_lost(&session), "a member does not tell its address");
@@ -104,14 +104,14 @@ pub fn profile(datacenter: Option<&str>) -> ExecutionProfile {
         .build()
 }
 
-/// A statement that is no probe.
+/// A statement with a 15 s timeout, for calls other than probes.
 pub fn statement(text: impl Into<String>) -> Statement {
     let mut statement = Statement::new(text);
     statement.set_request_timeout(Some(Duration::from_secs(15)));
     statement
 }
 
-/// A statement that this member must do itself.
+/// A statement that this member must coordinate.
 pub fn member_statement(member: &Arc<Node>, text: impl Into<String>) -> Statement {
     let mut statement = statement(text);
     let member = NodeIdentifier::Node(member.clone());

@@ -29,7 +29,7 @@ use crate::targets::prober::refusal::bad_input;
 use crate::targets::prober::traffic::ProbeError;
 use crate::targets::{Description, Key, OnLeader, Replica, Store};
 
-/// How long traffic waits for the last member before it starts without.
+/// How long traffic waits for all members to answer before it starts anyway.
 const STRAGGLER: Duration = Duration::from_secs(15);
 
 pub struct Connection {
@@ -38,7 +38,7 @@ pub struct Connection {
     builder: SessionBuilder,
     session: watch::Sender<Arc<Session>>,
     connected_at: Instant,
-    /// The replication that the driver knows of.
+    /// The replication settings that the driver routes by.
     routed_by: watch::Sender<Option<schema::Settings>>,
     turn: Mutex<Turn<schema::Settings>>,
     insert: OnceLock<PreparedStatement>,
@@ -62,7 +62,7 @@ impl Connection {
         let builder = session::builder(access, config)?;
         let session = session::connect(&builder).await;
         if session.is_err() && config.endpoint.tls.is_some() {
-            // The driver's errors do not lead to those of TLS.
+            // The driver's errors hide their TLS cause, so try a handshake to find it.
             Dialer::new(access).await?.try_tls().await?;
         }
         Ok(Self {
@@ -89,7 +89,7 @@ impl Connection {
         Ok((like, all.remove(&self.scratch)))
     }
 
-    /// Makes the datacenter that holds most of `like`, of those in reach, the local one.
+    /// Sets the local datacenter to the reachable one with the most replicas of `like`.
     fn choose_datacenter(&self, like: &schema::Settings) {
         let (session, factors) = (self.session(), like.factors());
         let state = session.get_cluster_state();
@@ -100,10 +100,10 @@ impl Connection {
         handle.map_to_another_profile(session::profile(local));
     }
 
-    /// Compares the scratch with `like`, and mends it if that is this traffic's to do.
+    /// Compares the scratch keyspace with `like`, and alters it if it is this traffic's turn.
     async fn follow(&self) -> Result<Seen> {
         let mut all = schema::keyspaces(&self.session()).await?;
-        // Without it the probes fail, and so nothing safer than `like` is tested.
+        // If the scratch keyspace is gone the probes fail, so this error cannot cause a false pass.
         let own = all.remove(&self.scratch).context("the probes' keyspace is gone")?;
         let name = &self.config.like;
         let Some(like) = all.remove(name) else {
@@ -116,7 +116,7 @@ impl Connection {
         })
     }
 
-    /// Brings the scratch, and then the driver, to these settings.
+    /// Applies the settings of `like` to the scratch keyspace, then refreshes the driver's routing.
     async fn copy(&self, like: &schema::Settings, own: schema::Settings) -> Result<()> {
         let mut turn = self.turn.lock().await;
         if own != *like {
@@ -125,8 +125,8 @@ impl Connection {
             schema::change(&self.session(), alter).await?;
         }
         turn.rest();
-        // Whoever made the change: a driver that sent to the old replicas only would never meet
-        // a new one that lacks the old rows.
+        // Refresh even if another traffic made the change: a driver that routed only to the old replicas
+        // would never reach a new replica that lacks the old rows.
         if self.routed_by.borrow().as_ref() != Some(like) {
             self.session().refresh_metadata().await?;
             self.routed_by.send_replace(Some(like.clone()));
@@ -139,7 +139,7 @@ impl Connection {
         let state = session.get_cluster_state();
         let members = state.get_nodes_info();
         match members.iter().filter(|member| member.is_connected()).count() {
-            // The driver would back off for up to 10 s, which would pass for the store's down time.
+            // Reconnect now: the driver would back off for up to 10 s, which would look like downtime.
             0 => drop(self.session.send_replace(session::connect(&self.builder).await?.into())),
             // A member may be back at another address.
             count if count < members.len() => {
@@ -184,7 +184,7 @@ fn miss(error: ExecutionError) -> ProbeError {
 
 #[async_trait]
 impl Store for Connection {
-    /// Enough to fall in every member's token ranges.
+    /// Enough rows to fall in every member's token ranges.
     fn seeds(&self) -> u64 {
         256
     }
@@ -252,7 +252,7 @@ impl Store for Connection {
     }
 
     async fn upkeep(&self, _: OnLeader, drift: &Drift, pace: Duration) {
-        // Under a fault either may get no answer, which the probes tell of. The next round tries anew.
+        // Either loop may time out under a fault. The probes record that, and the next round retries.
         let follow = async {
             loop {
                 sleep(pace).await;

@@ -35,14 +35,14 @@ impl Gateway {
     pub async fn log_in(&self, place: Place<'_>) -> Result<(), ProbeError> {
         let Some(login) = &self.login else { return Ok(()) };
         let answer = self.send(place, "auth/authenticate", login, None).await.and_then(outcome);
-        // Whatever became of it, it was no write.
+        // A failed login wrote nothing, so the failure is definite.
         let answer = answer.map_err(|error| ProbeError::Failed(error.into()))?;
         self.token.send_replace(answer["token"].as_str().map(String::from));
         Ok(())
     }
 
-    /// Sends a call once. One whose token has expired has had no effect, and goes again with a new
-    /// one, as it does from etcd's own client.
+    /// Sends a call once. A call with an expired token had no effect, so it is retried with a new token, as
+    /// etcd's own client does.
     pub async fn call(
         &self,
         place: Place<'_>,

@@ -20,7 +20,7 @@ use crate::targets::prober::refusal::promptly;
 use crate::targets::prober::traffic::ProbeError;
 use crate::targets::{Description, Key, OnLeader, Replica, Store, follow_leader, write_in};
 
-/// A key to ask for when any will do, and that the login may read.
+/// A key that the login may read, for calls where the key does not matter.
 const ANY: Key = Key { traffic: None, number: 0 };
 
 pub struct Connection {
@@ -73,7 +73,7 @@ impl Connection {
         encode(&format!("/{}/{}/{}", self.scratch, key.folder(), key.number))
     }
 
-    /// A call that is no probe.
+    /// Makes a call other than a probe, with a 3 s timeout.
     async fn ask(&self, place: Place<'_>, path: &str, body: Value) -> Result<Value> {
         promptly(3, self.gateway.call(place, path, body)).await
     }
@@ -99,7 +99,7 @@ impl Connection {
         Ok(self.ask(place, "maintenance/status", json!({})).await?["leader"] == member["ID"])
     }
 
-    /// Where a member may listen. What it tells clients may be the Service, which leads to any.
+    /// The addresses to try for a member. Its client URL alone may be the Service, which reaches any member.
     fn places(&self, member: &Value) -> Vec<(String, u16)> {
         let told = urls(member, "clientURLs").into_iter();
         let told = told.filter_map(|url| Some((url.host()?.to_owned(), url.port_u16()?)));
@@ -142,7 +142,7 @@ impl Connection {
 
 #[async_trait]
 impl Store for Connection {
-    /// A prefix needs no making.
+    /// A key prefix does not need to be created.
     async fn prepare(&self, _: usize, _: &Work) -> Result<()> {
         Ok(())
     }

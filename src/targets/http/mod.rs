@@ -128,7 +128,7 @@ fn read(node: &Node, report: &mut Report) -> Arc<dyn Settings> {
     })
 }
 
-/// The driver that gets a URL. No error quotes it, as it may hold a login.
+/// Builds a driver that sends GET to a URL. Errors never quote the URL, which may hold a login.
 pub fn of_url(url: &str, keep_alive: bool, ca: Option<SecretRef>) -> Result<Arc<dyn Driver>> {
     let mut endpoint = Endpoint { service: None, host: String::new(), port: 0, tls: None };
     let path = aim(&mut endpoint, url.trim()).map_err(|why| anyhow::anyhow!("the URL {why}"))?;
@@ -176,7 +176,7 @@ fn aim(endpoint: &mut Endpoint, url: &str) -> Result<String, &'static str> {
 
 fn offer(backed: &Backed) -> Option<serde_json::Value> {
     let (port, path) = backed.probed(|probe| {
-        // The kubelet does not verify a certificate, and we would not know whom to trust.
+        // Skip HTTPS probes: the kubelet does not verify certificates, so the CA is unknown.
         let get = probe.http_get.as_ref().filter(|get| get.scheme.as_deref() != Some("HTTPS"))?;
         Some((get.port.clone(), get.path.as_deref().unwrap_or_default()))
     })?;

@@ -7,7 +7,7 @@ use crate::plan::config::shape::Need::{Default, Optional, Required};
 use crate::plan::config::shape::{Key, Shape, key};
 use crate::plan::config::yaml::{Node, Report};
 
-/// What a probe's key takes the place of.
+/// The placeholder for a probe's key.
 const SLOT: &str = "{key}";
 
 const METHODS: Shape = Shape::Choice(&["GET", "POST", "PUT", "PATCH", "DELETE"]);

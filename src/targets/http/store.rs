@@ -1,5 +1,5 @@
-//! An application as a store. It cannot list its keys, so beside its writes a traffic leaves marks
-//! that say how many there may be. A heal finds the marks, and so the keys.
+//! Uses an HTTP application as a store. It cannot list its keys, so each traffic also writes marks that bound
+//! the number of its keys. A heal reads the marks to find the keys to delete.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
@@ -33,9 +33,9 @@ const MOST_TRAFFICS: usize = 256;
 const POWERS: Range<u32> = 6..28;
 /// How far ahead of the writes the mark is.
 const HEADROOM: Duration = Duration::from_secs(15);
-/// How long a start waits for a key to show, before it tells the runner that it has not.
+/// How long a start waits for a written key to become readable before it reports `NotShown`.
 const SHOWS_IN: Duration = Duration::from_secs(4);
-/// How many requests that are no probes are under way at once.
+/// The concurrency limit for requests other than probes.
 const AT_ONCE: usize = 16;
 
 pub struct Connection {
@@ -48,10 +48,10 @@ pub struct Connection {
     shares: OnceLock<Vec<Share>>,
     traffic: OnceLock<usize>,
     is_in: OnceLock<()>,
-    /// The number of the latest write that was sent, and whether the latest to end was acknowledged.
+    /// The highest write number sent. `takes_writes` is whether the last completed write was acknowledged.
     latest: AtomicU64,
     takes_writes: AtomicBool,
-    /// What a read of a missing key was first answered with.
+    /// The first response that reported a missing key, for the report.
     absence: OnceLock<String>,
 }
 
@@ -90,7 +90,7 @@ impl Connection {
         Ok((self.client.send(request, |piece| body.extend(piece)).await?, body))
     }
 
-    /// A request that is no probe.
+    /// Makes a request other than a probe, with a 5 s timeout.
     async fn call(&self, route: &Route, key: &str) -> Result<(StatusCode, bytes::Bytes)> {
         let request = self.api.request(route.method.parse()?, &fill(&route.path, key));
         let body = fill(route.body.as_deref().unwrap_or_default(), key);
@@ -119,7 +119,7 @@ impl Connection {
         Ok(is_there)
     }
 
-    /// Writes a key that is no probe's, unless it has been sent before.
+    /// Writes a mark or a seed, unless it has been sent before.
     async fn send_once(&self, key: &str) -> Result<()> {
         if marks::sent().contains_key(key) {
             return Ok(());
@@ -136,7 +136,7 @@ impl Connection {
         Ok(answer?)
     }
 
-    /// Makes sure that a key for this mark is there or on its way, and tells whether it is there.
+    /// Writes this mark if needed, using a spare key if one was lost. Returns whether it is readable yet.
     async fn keep_mark(&self, traffic: usize, power: Option<u32>) -> Result<bool> {
         for key in (0..SPARES).map(|spare| marks::key(&self.scratch, traffic, power, spare)) {
             let sent = marks::sent().get(&key).copied();
@@ -182,7 +182,7 @@ impl Connection {
         stream::iter(numbers).map(forget).buffer_unordered(AT_ONCE).try_collect().await
     }
 
-    /// Those of `all` whose key is there, in order.
+    /// Returns the items of `all` whose key exists, in order.
     async fn present<T: Copy + Send>(
         &self,
         all: impl Iterator<Item = T> + Send,
@@ -194,19 +194,19 @@ impl Connection {
         Ok(found.into_iter().flatten().collect())
     }
 
-    /// Makes sure of the marks for the writes so far, and for those of the next moments.
+    /// Writes the marks that cover the writes so far and those of the next `HEADROOM`.
     async fn leave_marks(&self, traffic: usize) -> Result<()> {
         let ahead = HEADROOM.as_secs() * u64::from(self.target.rate.max(TOP_RATE));
         let top = ((self.latest.load(Relaxed) + ahead).ilog2() + 1).min(POWERS.end - 1);
         self.keep_mark(traffic, None).await?;
-        // A removal that is cut short goes on from the highest mark that is left.
+        // Write the lower marks too: an interrupted removal resumes from the highest mark that is left.
         for power in POWERS.start..top {
             self.send_once(&marks::key(&self.scratch, traffic, Some(power), 0)).await?;
         }
         self.keep_mark(traffic, Some(top)).await.map(drop)
     }
 
-    /// Those of `all` that have a mark, in order, each with the spare that it is.
+    /// Returns the items of `all` that have a mark, in order, each with the index of its spare key.
     async fn marked<T: Copy + Send>(
         &self,
         all: impl Iterator<Item = T> + Send,
@@ -224,7 +224,7 @@ impl Connection {
         Ok(())
     }
 
-    /// From the top down, so that a removal which is cut short can go on.
+    /// Deletes a traffic's keys from the highest down, so that an interrupted removal can resume.
     async fn remove_traffic(&self, traffic: usize) -> Result<()> {
         let marked = self.marked(POWERS, |power| (traffic, Some(power))).await?;
         for power in (POWERS.start..=marked.last().map_or(0, |(power, _)| *power)).rev() {
@@ -237,7 +237,7 @@ impl Connection {
     }
 }
 
-/// Only a status from 400 to 499 says that nothing was done.
+/// Classifies a response. Only a 4xx status other than 408 proves that the request had no effect.
 fn outcome(route: &str, status: StatusCode) -> Result<(), ProbeError> {
     match status.as_u16() {
         200..300 => Ok(()),
@@ -307,7 +307,7 @@ impl Store for Connection {
         let Some(&traffic) = self.traffic.get() else { return };
         loop {
             sleep(pace).await;
-            // A mark that is sent in vain uses up a spare, so none is sent during an outage.
+            // A failed mark uses up a spare key, so none is sent during an outage.
             if self.takes_writes.swap(false, Relaxed) {
                 let _ = self.leave_marks(traffic).await;
             }
@@ -329,7 +329,7 @@ impl Store for Connection {
         for (traffic, _) in traffics {
             self.remove_traffic(traffic).await?;
         }
-        // A scratch area that an earlier release left has these seeds, whichever traffic wrote them.
+        // Older releases wrote every traffic's seeds in this range.
         self.forget_all(None, own_seeds(self, 0)).await.context("removing the seeds")
     }
 

@@ -16,13 +16,13 @@ pub const STREAM_NOT_FOUND: u32 = 10059;
 pub const SUBJECTS_OVERLAP: u32 = 10065;
 pub const NO_REPLACEMENT: u32 = 10075;
 
-/// Longer than JetStream takes to say that it has no leader.
+/// The request timeout. It exceeds the time that JetStream takes to report that it has no leader.
 const PATIENCE: Duration = Duration::from_secs(4);
 
 /// A server counts a peer as current for a while after its last heartbeat, which is due each second.
 const SILENT: Duration = Duration::from_secs(3);
 
-/// JetStream said no.
+/// An error response from JetStream.
 #[derive(Debug, Deserialize, thiserror::Error)]
 #[error("{description}")]
 struct ApiError {
@@ -69,7 +69,7 @@ pub struct State {
 #[derive(Deserialize)]
 struct Cluster {
     leader: Option<String>,
-    /// From version 2.12.
+    /// Present from NATS 2.12 on.
     leader_since: Option<String>,
     #[serde(default)]
     replicas: Vec<Replica>,
@@ -87,7 +87,8 @@ struct Replica {
 }
 
 impl Info {
-    /// The leader first. A stream outside a cluster lives on the client's own server.
+    /// Lists the peers, leader first. An unclustered stream lives on the server that the client is connected
+    /// to.
     pub fn peers(&self, client: &Client) -> Vec<Peer> {
         let peer = |name, leader, current| Peer { name, leader, current, ..Peer::default() };
         let Some(Cluster { leader, replicas, .. }) = &self.cluster else {
@@ -108,7 +109,7 @@ impl Info {
         Some(Term { leader, mark: since.map(|time| format!("the term since {time}")) })
     }
 
-    /// Newer servers say so. Older ones show it by having more peers than replicas.
+    /// Whether the peers are changing. Newer servers report `desired`; older ones list surplus peers.
     pub fn is_moving(&self) -> bool {
         self.cluster.as_ref().is_some_and(|cluster| {
             cluster.desired.is_some() || cluster.replicas.len() >= self.config.num_replicas
@@ -140,7 +141,7 @@ pub async fn ask<T: DeserializeOwned>(client: &Client, what: &str, body: Value) 
 /// `None` only if the cluster's leader knows no such stream.
 pub async fn info(client: &Client, name: &str) -> Result<Option<Info>> {
     match ask(client, &format!("INFO.{name}"), Value::Null).await {
-        // A server that has yet to open the stream says the same.
+        // A server that has not opened the stream yet returns the same error.
         Err(error) if code(&error) == Some(STREAM_NOT_FOUND) => {
             let is_listed = names(client).await?.iter().any(|known| known == name);
             if is_listed { Err(error) } else { Ok(None) }

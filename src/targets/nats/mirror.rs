@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use super::api::Config;
 use crate::model::history::Peer;
 
-/// JetStream allows no more.
+/// JetStream's limit on replicas.
 const MOST_REPLICAS: usize = 5;
 
 /// A stream's settings, and where it is.
@@ -27,8 +27,8 @@ impl Placed {
         self.peers.iter().any(|peer| peer.name == server)
     }
 
-    /// Whether the two are known to differ. A fault alone never makes it so: a stream with no
-    /// leader does not list all its peers, and a server may not know the name of one that is away.
+    /// Whether the streams are known to differ. A fault alone must not count: a leaderless stream does not
+    /// list all its peers, and a server may not know the name of an offline peer.
     pub fn differs_from(&self, other: &Self) -> bool {
         let renamed = Config { name: other.config.name.clone(), ..self.config.clone() };
         let is_led = |stream: &Self| stream.peers.iter().any(|peer| peer.leader);
@@ -48,7 +48,7 @@ pub enum Step {
     Replace(String),
 }
 
-/// What the steps so far have shown.
+/// Plans the moves, and remembers what earlier moves revealed.
 #[derive(Clone, Default)]
 pub struct Mirror {
     /// The probes' peers, oldest first.
@@ -59,7 +59,7 @@ pub struct Mirror {
 }
 
 impl Mirror {
-    /// What to do next, if anything, or why nothing can be done now.
+    /// Returns the next step, `None` if the streams match, or an error if no step is safe now.
     pub fn next(&mut self, like: &Placed, own: &Placed) -> Result<Option<Step>> {
         let (wanted, config) = (&like.config, &own.config);
         if (&wanted.storage, &wanted.persist_mode) != (&config.storage, &config.persist_mode) {
@@ -100,7 +100,7 @@ impl Mirror {
         };
         Ok(Some(match to_replace {
             Some(_) if self.servers == Some(size) => resize(size - 1),
-            // To replace the leader would cost an election's timeout.
+            // Step down first: replacing the leader would cost an election timeout.
             Some(name) if leads(name) && like.peers.iter().any(|peer| own.is_on(&peer.name)) => {
                 Step::Abdicate
             }
@@ -120,7 +120,7 @@ impl Mirror {
         self.ages.retain(|name| own.is_on(name));
         let names = own.peers.iter().map(|peer| peer.name.clone());
         let mut new: Vec<_> = names.filter(|name| !self.ages.contains(name)).collect();
-        // Of peers that came together, assume the worst.
+        // Among peers that joined together, assume the worst case: the unwanted ones are older.
         new.sort_by_key(|name| like.is_on(name));
         self.ages.extend(new);
     }

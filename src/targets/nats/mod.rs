@@ -76,7 +76,7 @@ const DISCOVERY: Discovery = Discovery {
         let users = passwords(secrets, &["password", "nats-password", "client-password"], "nats");
         logins.extend(users.map(|(_, login)| login));
         let tokens = secrets.iter().filter_map(|secret| {
-            // Any other Secret's `token` is for something else, such as the API server.
+            // In any other Secret, `token` is for something else, such as the API server.
             let is_ours = secret.metadata.name.as_ref().is_some_and(|name| name.contains("nats"));
             reference(secret, if is_ours { &["nats-token", "token"] } else { &["nats-token"] })
         });

@@ -1,4 +1,4 @@
-//! What the servers' monitoring port tells. Over NATS itself, only the system account may ask.
+//! Queries the servers' HTTP monitoring port, because over NATS only the system account may ask.
 
 use std::net::{IpAddr, SocketAddr};
 

@@ -1,7 +1,7 @@
-//! Each server's own copy of a stream.
+//! Reads each server's local copy of a stream.
 //!
-//! No request names a server. But a consumer with one replica is put on one of the stream's servers,
-//! by chance, says which, and reads from that server's own files.
+//! A request cannot choose a server. But a consumer with one replica lands on a random server of the stream,
+//! reports which, and reads from that server's own files.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -14,7 +14,7 @@ use futures::StreamExt;
 use crate::model::history::{Stream, WriteId};
 use crate::targets::Replica;
 
-/// Chance then misses one of five servers less than once in 100,000 times.
+/// With this many tries, the odds of missing one of five servers are below 1 in 100,000.
 const TRIES: usize = 60;
 
 pub async fn read(reader: &stream::Stream<()>, stream: Stream) -> Result<Vec<Replica>> {
@@ -41,7 +41,7 @@ pub async fn read(reader: &stream::Stream<()>, stream: Stream) -> Result<Vec<Rep
         if let std::collections::btree_map::Entry::Vacant(place) = copies.entry(server) {
             place.insert(writes(&consumer).await);
         }
-        // If this fails, it soon goes by itself.
+        // If the delete fails, the consumer expires after `inactive_threshold`.
         let _ = reader.delete_consumer(&info.name).await;
     }
     let replica = |member: String| {

@@ -40,7 +40,7 @@ pub struct Connection {
     seeds: Mutex<BTreeMap<u64, u64>>,
     mirror: Mutex<Mirror>,
     turn: Mutex<Turn<Placed>>,
-    /// The server's last word on a missing permission. The request itself just gets no answer.
+    /// The server's latest permission error. The denied request itself just gets no answer.
     denied: watch::Sender<Option<String>>,
 }
 
@@ -97,7 +97,7 @@ pub async fn find_like(access: &Access, config: &Nats, at: SocketAddr) -> Result
     expect_stream(&connect(options, at.to_string()).await?, &config.like).await
 }
 
-/// The protocol gives this error no code. Reads use the same API, and a denial of theirs fails them.
+/// Matches on text, as the error has no code. Denied reads are left out, because they fail their probes.
 fn is_denial_of_upkeep(error: &str) -> bool {
     let error = error.to_lowercase();
     error.contains("permissions violation")
@@ -157,7 +157,7 @@ impl Connection {
         self.placed(name).await?.context("the application's stream is gone")
     }
 
-    /// Does something to the probes' own stream.
+    /// Sends a JetStream API request for the probes' stream.
     async fn order(&self, verb: &str, body: Value) -> Result<()> {
         let what = format!("{verb}.{}", self.scratch);
         api::ask::<IgnoredAny>(&self.client, &what, body).await.map(drop)
@@ -175,13 +175,13 @@ impl Connection {
         })
     }
 
-    /// Takes a step towards `like`, unless the stream is a true copy already.
+    /// Moves the probes' stream one step towards `like`. Returns false if no step was needed.
     async fn approach(&self, like: &Placed, own: &Placed) -> Result<bool> {
         let (mut mirror, mut turn) = (self.mirror.lock().await, self.turn.lock().await);
-        // A step that is not taken must not count as tried.
+        // Plan on a clone, so that a step that is not taken does not count as tried.
         let needed = mirror.clone().next(like, own);
         if !matches!(needed, Ok(Some(_))) {
-            // A stand-in sees its own move through.
+            // A traffic that took over keeps its turn until the move has finished.
             if !own.is_moving {
                 turn.rest();
             }
@@ -208,11 +208,11 @@ impl Connection {
         Ok(true)
     }
 
-    /// Compares the stream with `like`, and takes a step if that is this traffic's to do.
+    /// Compares the stream with `like`, and takes a step if it is this traffic's turn.
     async fn follow(&self, on_leader: &OnLeader) -> Result<Seen> {
         let name = &self.config.like;
         let look = async {
-            // Without it the probes fail, and so nothing safer than `like` is tested.
+            // If the probes' stream is gone the probes fail, so this error cannot cause a false pass.
             let own = self.own().await?;
             own.peers.iter().filter(|peer| peer.leader).for_each(|peer| on_leader(&peer.name));
             anyhow::Ok((self.placed(name).await?, own))
@@ -297,7 +297,7 @@ impl Store for Connection {
             let seen = match (self.follow(&on_leader).await, self.denied.send_replace(None)) {
                 (Ok(Seen::InStep), _) => Seen::InStep,
                 (_, Some(error)) => Seen::Astray(anyhow!(error)),
-                // Under a fault it fails or hangs, which the probes tell of.
+                // Under a fault the comparison fails or hangs. The probes record the outage.
                 (seen, None) => seen.unwrap_or(Seen::Nothing),
             };
             drift.note(seen, Instant::now());
@@ -307,8 +307,8 @@ impl Store for Connection {
 
     async fn written(&self, traffic: usize, _: &[u64], _: Option<&str>) -> Result<Vec<u64>> {
         let Some(before) = api::info(&self.client, &self.scratch).await? else { return Ok(vec![]) };
-        // Only a leader with a quorum acknowledges, and only after all that went before. So the
-        // mark's sequence is the true end, and a stale replica shows by what it lacks.
+        // Publish a barrier. Only a leader with a quorum acknowledges it, after all earlier writes, so its
+        // sequence is the true end of the stream and exposes a stale replica.
         let mark = json!(["mark", fastrand::u64(..)]).to_string().into_bytes();
         let last = promptly(3, self.publish(mark.clone())).await?;
         let info = api::info(&self.client, &self.scratch).await?.context("the stream has gone")?;
@@ -339,7 +339,7 @@ impl Store for Connection {
         }
     }
 
-    /// Without traffic, it is that of `like`.
+    /// The term of the probes' stream, or of `like` if there is no traffic.
     async fn term(&self) -> Result<Term> {
         let info = match api::info(&self.client, &self.scratch).await? {
             None => api::info(&self.client, &self.config.like).await?,
@@ -359,7 +359,7 @@ impl Store for Connection {
         let mut names = api::names(&self.client).await?;
         names.retain(|name| *name == self.scratch || !name.starts_with(SCRATCH_PREFIX));
         let all: Vec<_> = stream::iter(names).map(one).buffered(64).collect().await;
-        // If it was our own connection that failed, the streams are not to blame.
+        // Fail if the agent's own connection is broken, so that the streams are not reported as offline.
         api::names(&self.client).await?;
         let (mut own, streams): (Vec<_>, _) =
             all.into_iter().flatten().partition(|stream| stream.name == self.scratch);

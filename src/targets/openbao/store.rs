@@ -38,7 +38,7 @@ pub struct Connection {
     is_in: AtomicBool,
 }
 
-/// An answer that is no success.
+/// An error response.
 #[derive(Debug, thiserror::Error)]
 #[error("status {}{}", .0.as_u16(), .1)]
 struct ApiError(StatusCode, String);
@@ -93,7 +93,7 @@ impl Connection {
         data(status, &bytes)
     }
 
-    /// A request that is no probe, with no timeout.
+    /// Sends a request other than a probe, with no timeout.
     async fn send(&self, method: Method, path: &str, body: Value) -> Result<Value, ProbeError> {
         let request = self.api.request(method, &format!("/v1/{path}"));
         let request = if body.is_null() { request } else { request.body(body.to_string()) };
@@ -135,8 +135,7 @@ impl Connection {
         Ok(self.get::<Listing>(&format!("{folder}?list=true")).await?.keys)
     }
 
-    /// Deletes many secrets at once, which Raft commits in batches. An unmount takes one commit
-    /// for each.
+    /// Deletes secrets concurrently, so that Raft batches the commits. An unmount commits once per secret.
     async fn empty(&self, scratch: &str) -> Result<()> {
         for folder in self.list(scratch).await? {
             let keys = self.list(&format!("{scratch}/{folder}")).await?;
@@ -215,7 +214,7 @@ impl Store for Connection {
 
     async fn upkeep(&self, on_leader: OnLeader, _: &Drift, pace: Duration) {
         loop {
-            // Under a fault this fails, which the probes tell of.
+            // This fails under a fault. The probes record the outage.
             let servers = self.servers().await.unwrap_or_default();
             servers.iter().filter(|one| one.leader).for_each(|one| on_leader(&one.node_id));
             sleep(pace).await;
@@ -224,7 +223,7 @@ impl Store for Connection {
 
     async fn written(&self, traffic: usize, _: &[u64], _: Option<&str>) -> Result<Vec<u64>> {
         let folder = format!("{}/{traffic}", self.scratch);
-        // A standby may answer reads itself. One that has this mark has all that went before it.
+        // Write a barrier key: a standby may serve reads, and one that has this key has all earlier writes.
         let mark = format!("mark-{:x}", fastrand::u64(..));
         if let Err(error) = self.put(&format!("{folder}/{mark}"), json!({"mark": true})).await {
             let is_gone = status(&error) == Some(StatusCode::NOT_FOUND)
@@ -264,9 +263,9 @@ impl Store for Connection {
     }
 
     async fn remove(&self, scratch: &str) -> Result<()> {
-        // Whatever this leaves, as under a token that may not list, goes with the mount.
+        // Best effort: the unmount deletes whatever is left, as when the token may not list.
         let _ = self.empty(scratch).await;
-        // With no timeout of its own: it deletes every secret in turn before it answers.
+        // No timeout here, because the unmount deletes every secret in turn before it answers.
         self.send(Method::DELETE, &format!("sys/mounts/{scratch}"), Value::Null).await?;
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Statements that are sent once, and whose fate is told exactly.
+//! Sends each statement once, and tells a definite failure from an unknown outcome.
 
 use std::error::Error as _;
 use std::net::SocketAddr;
@@ -25,7 +25,7 @@ use crate::targets::prober::traffic::ProbeError;
 
 type Tls = <MakeRustlsConnect as MakeTlsConnect<Leased>>::TlsConnect;
 
-/// As many connections as there are statements under way.
+/// A pool with one connection for each statement in flight.
 pub struct Sessions {
     dialer: Dialer,
     config: Config,
@@ -92,7 +92,7 @@ impl Sessions {
         let (warned, mut driver) = (Arc::<AtomicBool>::default(), JoinSet::new());
         let flag = warned.clone();
         driver.spawn(async move {
-            // A notice is handed over before the end of the statement that it is about.
+            // A notice arrives before its statement completes, so the flag is set in time.
             while let Some(Ok(message)) = poll_fn(|task| connection.poll_message(task)).await {
                 if matches!(message, AsyncMessage::Notice(notice) if *notice.code() == SqlState::WARNING) {
                     flag.store(true, SeqCst);
@@ -112,7 +112,7 @@ impl Sessions {
         drop(abandoned);
         let messages = answer.map_err(fate)?;
         if session.warned.load(SeqCst) {
-            // So ends a commit whose wait for a synchronous standby was cancelled.
+            // A commit succeeds with a warning if its wait for a synchronous standby was cancelled.
             return Err(ProbeError::Unknown(anyhow!(
                 "it committed with a warning, so a standby may lack it"
             )));
@@ -136,8 +136,8 @@ fn rows(messages: Vec<SimpleQueryMessage>) -> Vec<SimpleQueryRow> {
     messages.into_iter().filter_map(row).collect()
 }
 
-/// Cancels a statement that is given up on. A commit that waits for a standby does not notice that
-/// its client has gone, and the probes would soon hold every connection that the server allows.
+/// Cancels the statement on drop. A commit that waits for a standby does not notice that its client has gone,
+/// so timed-out probes would soon hold every connection that the server allows.
 struct Abandoned<'a>(Option<(&'a Sessions, &'a Session)>);
 
 impl Drop for Abandoned<'_> {
@@ -173,7 +173,7 @@ fn is_refusal(said: &DbError) -> bool {
     refusals.contains(said.code())
 }
 
-/// An error that leaves the session alive has rolled the transaction back.
+/// Classifies an error. One that leaves the session alive has rolled back, so the failure is definite.
 fn fate(error: tokio_postgres::Error) -> ProbeError {
     let Some(said) = error.as_db_error() else { return ProbeError::Unknown(error.into()) };
     // A pooler reports in class 08 that it has lost the server.

@@ -18,21 +18,21 @@ use crate::targets::prober::refusal::promptly;
 use crate::targets::prober::traffic::ProbeError;
 use crate::targets::{Description, Key, OnLeader, Replica, Store, follow_leader};
 
-/// The first row of whatever only the primary can answer.
+/// Precedes each query that only the primary may answer, to verify the server's role.
 const SELF: &str = "SELECT pg_is_in_recovery(), coalesce(host(inet_server_addr()), ''), \
     current_setting('synchronous_commit'), current_setting('synchronous_standby_names'), \
     inet_server_port()";
 
-/// A promotion begins a new one.
+/// Gets the WAL timeline, which changes at each promotion.
 const TIMELINE: &str = "SELECT ltrim(left(pg_walfile_name(pg_current_wal_lsn()), 8), '0')";
 
-/// Backups, archivers and logical subscribers are listed there too, and could not take over.
+/// Lists the standbys, without backups, archivers and logical subscribers, which could not be promoted.
 const STANDBYS: &str = "SELECT application_name, host(client_addr), state, sync_state \
     FROM pg_stat_replication \
     WHERE (state IS NULL OR replay_lsn IS NOT NULL) AND NOT EXISTS \
     (SELECT FROM pg_replication_slots WHERE active_pid = pid AND slot_type = 'logical')";
 
-/// Its statements hold nothing but numbers and the scratch area's name, which needs no quoting.
+/// Statements interpolate only numbers and the scratch area's name, so nothing needs quoting.
 pub struct Connection {
     sessions: Sessions,
     scratch: String,
@@ -60,7 +60,7 @@ impl Connection {
         Ok((own, rows.collect()))
     }
 
-    /// Fails if the server at a standby's address is none, as when that is a proxy's.
+    /// Reads one member's writes. Fails if the server has the wrong role, as when the address is a proxy's.
     async fn writes_on(&self, address: &str, port: &str, is_standby: bool) -> Result<Vec<WriteId>> {
         let address = address.parse().context("its address is hidden; grant pg_monitor")?;
         let (member, table) =

@@ -25,9 +25,9 @@ use crate::model::history::Millis;
 use crate::plan::targets::{Ability, Work};
 use crate::targets::{Description, Pager, driver};
 
-/// No call takes longer.
+/// The timeout of a call.
 const CALL_LIMIT: Duration = Duration::from_secs(58);
-/// No request is longer, in bytes.
+/// The maximum size of a request, in bytes.
 const LINE_LIMIT: u64 = 8 << 20;
 
 /// Serves calls until none has come for `abandoned`, then removes the scratch areas that it has made.
@@ -63,7 +63,7 @@ pub(crate) async fn serve(listener: TcpListener, abandoned: Duration) {
     agent.state().traffic.clear();
     let scratches = agent.state().scratches.clone();
     if !scratches.is_empty() {
-        // The other agents were last called a moment later, and write until they give up too.
+        // Wait for the other agents: they were last called a moment later, and write until they time out too.
         sleep(Duration::from_secs(2)).await;
     }
     let removals = scratches.iter().map(|access| answer(access, agent.remove(access, false)));
@@ -81,7 +81,7 @@ struct Server {
 
 struct State {
     clock: Clock,
-    /// A cell lets a repeated `Start` wait for the first, instead of starting a twin.
+    /// The cell makes a repeated `Start` wait for the first, instead of starting a duplicate.
     traffic: BTreeMap<usize, Arc<OnceCell<Traffic>>>,
     leaders: Vec<(Millis, String, String)>,
     last_led: Vec<Millis>,
@@ -161,7 +161,7 @@ impl Server {
         }
         let cell = {
             let mut state = self.state();
-            // Stopped traffic belongs to an earlier scenario, whose numbers this one uses again.
+            // Stopped traffic belongs to an earlier scenario, and this scenario reuses its ids.
             state.traffic.retain(|_, cell| !cell.get().is_some_and(Traffic::is_stopped));
             if state.traffic.values().all(|cell| !cell.initialized()) {
                 state.leaders.clear();
@@ -250,7 +250,7 @@ impl Server {
         Ok(warning)
     }
 
-    /// The connection is kept, so that no later look waits for DNS under a fault.
+    /// Polls the alerts. The connection is cached, so that later polls do not wait for DNS under a fault.
     async fn alerts(&self, access: &Access) -> Result<(Vec<String>, AlertState)> {
         let same = |(known, _): &&(Access, _)| same_scratch(known, access);
         let known = self.state().pagers.iter().find(same).map(|(_, pager)| Arc::clone(pager));

@@ -1,4 +1,4 @@
-//! Whether the probes' scratch is still a true copy of `like`, and whose turn it is to mend it.
+//! Tracks whether the scratch area (the "copy") still matches `like`, and which traffic repairs it.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -7,17 +7,17 @@ use anyhow::anyhow;
 
 /// How long the copy may take to follow a change.
 const CATCH_UP: Duration = Duration::from_secs(30);
-/// Traffic that ends sooner than this after a change has hardly tested the wrong thing.
+/// Drift shorter than this at the end of a traffic is too brief to invalidate the traffic.
 const MOMENT: Duration = Duration::from_secs(5);
 /// No round of upkeep takes longer, unless the agent was frozen.
 const LONGEST_ROUND: Duration = Duration::from_secs(25);
-/// How long a copy that could be mended lies untouched before its maker is given up on.
+/// The least time that a repairable copy must stay unchanged before another traffic takes over.
 const ABANDONED: Duration = Duration::from_secs(8);
 
 /// What one comparison with `like` has shown.
 pub enum Seen {
     InStep,
-    /// The store could not be asked, as under a fault. The probes tell of that.
+    /// The store did not answer, as under a fault. The probes record the outage.
     Nothing,
     /// The two differ, or the store refuses to show `like`.
     Astray(anyhow::Error),
@@ -43,7 +43,7 @@ impl Drift {
     pub fn note(&self, seen: Seen, now: Instant) {
         let mut tally = self.tally();
         match seen {
-            // What the probes saw meanwhile does not become true by a late repair.
+            // A late repair does not make the probes of the drift period valid.
             _ if tally.lasted >= CATCH_UP => {}
             Seen::InStep => *tally = Tally::default(),
             Seen::Nothing => tally.seen_at = None,
@@ -55,12 +55,12 @@ impl Drift {
         }
     }
 
-    /// Why no further probe says anything about the application's data.
+    /// Returns an error once the drift has lasted so long that further probes prove nothing.
     pub fn given_up(&self) -> Option<anyhow::Error> {
         self.beyond(CATCH_UP)
     }
 
-    /// Why traffic that ends now has not tested the application's replication.
+    /// Returns an error if traffic that ends now has not tested the application's replication.
     pub fn at_the_end(&self) -> Option<anyhow::Error> {
         self.beyond(MOMENT)
     }
@@ -71,14 +71,14 @@ impl Drift {
     }
 }
 
-/// Several traffics share a scratch, and would undo each other's steps. The one that made it mends
-/// it. Another stands in only if the copy lies untouched, as when its maker is inside a fault.
+/// Decides which traffic repairs a shared scratch area, so that they do not undo each other's steps. The
+/// creator does. Another takes over only if the copy stays unchanged, as when the creator is down.
 pub struct Turn<T> {
     is_maker: bool,
     stands_in: bool,
-    /// The copy as it was last seen, and since when it has been so.
+    /// The copy's last seen state, and when that state was first seen.
     untouched: Option<(T, Instant)>,
-    /// It differs between traffics, so that one stands in before the others.
+    /// The takeover timeout. It is randomized, so that one traffic takes over before the others.
     patience: Duration,
 }
 
@@ -94,7 +94,7 @@ impl<T: PartialEq> Turn<T> {
         self.is_maker = true;
     }
 
-    /// For a copy that needs a step, and could take one now.
+    /// Whether this traffic should repair the copy. Call it only if a step is needed and possible now.
     pub fn is_ours(&mut self, copy: T, now: Instant) -> bool {
         match &self.untouched {
             Some((last, since)) if *last == copy => self.stands_in |= now - *since >= self.patience,
@@ -103,7 +103,7 @@ impl<T: PartialEq> Turn<T> {
         self.is_maker || self.stands_in
     }
 
-    /// For a copy that needs no step, or that nobody could mend now.
+    /// Ends any takeover. Call it if the copy needs no repair, or cannot be repaired now.
     pub fn rest(&mut self) {
         (self.stands_in, self.untouched) = (false, None);
     }

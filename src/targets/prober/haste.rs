@@ -1,28 +1,28 @@
-//! When an agent speeds up. A slow record cannot tell an outage from some probes failing, and a fast
-//! one could overload the target. So an agent is fast only while probes fail or hang, and only where
-//! that is cheap and tells something. Pure.
+//! Decides when an agent raises its probe rate. A low rate cannot tell an outage from sporadic failures, and
+//! a high rate could overload the target. So the rate is high only while probes fail or hang, and only if
+//! that is cheap and informative. Pure.
 
 use std::time::Duration;
 
 /// Times count from the traffic's start.
 #[derive(Default)]
 pub struct Haste {
-    /// It stays fast until then.
+    /// The rate stays high until this time.
     until: Duration,
-    /// How long the slower of the latest successes took.
+    /// A decaying maximum of the latency of recent successes.
     usual: Option<Duration>,
-    /// Some success has been quick. To speed up on a target that is always slow would pile up requests.
+    /// Some success was fast. Speeding up on a target that is always slow would pile up requests.
     is_cheap: bool,
     failures_in_a_row: u32,
 }
 
-/// No probe hangs that has taken less than this.
+/// The least time in flight at which a probe counts as hanging.
 const LEAST_HANG: Duration = Duration::from_millis(150);
-/// Failures that are nearer than this belong to one stretch, all of which must be seen closely.
+/// How long the rate stays high after a failure, so that a burst of failures is sampled throughout.
 const AFTER_A_FAILURE: Duration = Duration::from_secs(5);
-/// A probe that is quicker than this does not cost much.
+/// A probe faster than this counts as cheap for the target.
 const CHEAP: Duration = Duration::from_millis(500);
-/// So many failures in a row have proven an outage, and more would only hinder the recovery.
+/// This many consecutive failures prove an outage, and more load would only slow the recovery.
 const PROOF: u32 = 40;
 
 impl Haste {
@@ -36,7 +36,7 @@ impl Haste {
         self.failures_in_a_row = self.failures_in_a_row.saturating_add(1);
     }
 
-    /// `waiting` is for how long the oldest probe in flight has had no answer.
+    /// Whether to use the high rate. `waiting` is the age of the oldest probe in flight.
     pub fn is_due(&self, now: Duration, waiting: Duration) -> bool {
         let hangs = self.usual.is_some_and(|usual| waiting > LEAST_HANG.max(usual * 3));
         let is_dear = self.usual.is_some() && !self.is_cheap;

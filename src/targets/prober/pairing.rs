@@ -1,4 +1,4 @@
-//! The probes of `takes writes and reads`, which note what a judge of stale reads needs.
+//! The probes of `takes writes and reads`, which record what the stale-read checker needs.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -11,21 +11,21 @@ use crate::cluster::host::clock::Clock;
 use crate::model::history::{Ack, Lookup, Millis, Notes, Timetable, WriteId};
 use crate::targets::{Key, Store};
 
-/// How old the writes are that the reads look for, in turn. A young one shows a short lag, but may
-/// not have been acknowledged yet. After these comes a write of any age.
+/// The ages of the writes that reads look for, in turn, followed by one of random age. A recent write exposes
+/// a short lag, but may not have been acknowledged yet.
 const AGES: [Millis; 4] = [100, 300, 1000, 3000];
 
 /// A traffic's part in a pair.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Pairing {
-    /// It reads each of its writes at this level, the moment that it is acknowledged.
+    /// Reads each of its own writes at this level as soon as the write is acknowledged.
     Writer { read_level: Option<String> },
     /// It reads the other agents' writes to this target.
     Reader { target: String },
 }
 
-/// Another agent's traffic of writes. Its rate changes, so the runner tells of it at every fetch.
+/// Another agent's write traffic. Its rate changes, so the runner resends this with every fetch.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Writer {
     pub target: String,
@@ -33,7 +33,7 @@ pub struct Writer {
     pub timetable: Timetable,
 }
 
-/// An agent's notes that the runner may not have yet.
+/// The acks and lookups that the runner may not have fetched yet.
 #[derive(Clone, Default)]
 pub struct Notebook(Arc<Mutex<Pages>>);
 
@@ -55,7 +55,7 @@ impl Notebook {
         self.pages().writers = writers;
     }
 
-    /// The notes after the first `have`. The last answer is kept until that shows it arrived.
+    /// Returns the notes after the first `have`. Notes are resent until `have` shows that they arrived.
     pub fn fetch(&self, have: usize) -> Notes {
         let Pages { taken, sent, new, .. } = &mut *self.pages();
         if have > *taken {
@@ -77,7 +77,7 @@ pub struct Paired {
 }
 
 impl Paired {
-    /// Notes that its write has just been acknowledged, and looks it up beside the probes.
+    /// Records a write's ack, and reads the write back in the background.
     pub fn acknowledged(self: Arc<Self>, store: Arc<dyn Store>, number: u64) {
         let Pairing::Writer { read_level } = self.pairing.clone() else { return };
         let write = (self.traffic, number);
@@ -88,7 +88,7 @@ impl Paired {
         });
     }
 
-    /// The write that the read with this number looks for, if any has been due.
+    /// Chooses the write that read `number` looks for, if any write has been due yet.
     pub fn wanted(&self, number: u64) -> Option<WriteId> {
         let Pairing::Reader { target } = &self.pairing else { return None };
         let pages = self.notebook.pages();
@@ -96,7 +96,7 @@ impl Paired {
         choose(&writers, number as usize, self.clock.now())
     }
 
-    /// To find nothing is an answer, and no failure: the write may never have been made.
+    /// Reads a write and records the result. A miss is not a failure: the write may never have happened.
     pub async fn look_up(
         &self,
         store: &dyn Store,

@@ -44,12 +44,12 @@ pub enum Request {
         #[serde(default)]
         part: Part,
     },
-    /// Answers [`Fetched`] with the probes numbered from `have[traffic]` (0 past its end) that have
-    /// ended along with all before them, and forgets those below. `notes` is how many of those have
-    /// come. `writers` are the other agents' writes that are there to be read.
+    /// Answers [`Fetched`] with the completed prefix of each traffic's probes from `have[traffic]` (default
+    /// 0), and forgets earlier probes. `notes` counts the notes that the runner already has. `writers` are
+    /// the other agents' write traffics, for paired reads.
     Fetch { have: Vec<u64>, notes: usize, writers: Vec<Writer> },
-    /// Starts no probe that is due at `at` or later, and waits for the others. Answers `()`.
-    /// It stops them too if it refuses, which says that a copy of `like` was not kept in step.
+    /// Starts no probe that is due at `at` or later, and waits for the rest. Answers `()`. A refusal means
+    /// that a copy of `like` drifted; the traffic is still stopped.
     Stop { at: Millis },
     /// Reads what `traffic` wrote, over a new connection. Answers [`Read`]. A store that cannot list
     /// its keys looks only for the `wanted` ones.
@@ -59,7 +59,7 @@ pub enum Request {
     /// Removes `access.scratch`, or with `all` every scratch area with the prefix. Answers a warning
     /// if the store cannot remove it, or else nothing.
     Remove { access: Access, all: bool },
-    /// Asks something that only the target's kind has. Answers as its driver does.
+    /// Sends a query that is specific to the target's kind. Answers with `Driver::answer`.
     Ask { access: Access, question: serde_json::Value },
     /// Asks each member for its own copy of the scratch area. Answers [`Copies`].
     Replicas { access: Access },
@@ -78,9 +78,9 @@ pub struct Part {
     pub pairing: Option<Pairing>,
     /// Its rate while probes fail or hang.
     pub top_rate: u32,
-    /// Another agent follows the store's leader and `like` closely, so this one need not.
+    /// Another agent polls the store's leader and `like` often, so this agent polls less.
     pub is_extra: bool,
-    /// It starts after a heal, and goes on with the scratch area as this earlier traffic prepared it.
+    /// Set for a restart after a heal: the earlier traffic whose scratch area and seeds are reused.
     pub rejoins: Option<usize>,
 }
 
@@ -88,7 +88,7 @@ pub struct Part {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Read {
     pub found: Found,
-    /// A write's key is this, and then its number.
+    /// A write's key is this prefix followed by its number.
     pub key_prefix: String,
     /// What the store answered for a write that it lacks.
     pub answer: String,
@@ -103,7 +103,7 @@ pub type Response<T> = Result<T, Refusal>;
 pub struct Refusal {
     /// The config is at fault: a wrong password, an untrusted certificate, no such `like`.
     pub bad_input: bool,
-    /// The store did not let the agent in, and so was asked for no scratch area.
+    /// The agent could not connect or log in, so it created no scratch area.
     pub no_entry: bool,
     /// What was written is not readable yet, so the same call may succeed later.
     pub not_shown: bool,
@@ -114,7 +114,7 @@ pub struct Refusal {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Started {
     pub schedule: Schedule,
-    /// The client settings that shape the figures.
+    /// Describes the client settings that affect the results.
     pub client: String,
 }
 

@@ -1,4 +1,4 @@
-//! Secrets on their way in, and errors on their way out.
+//! Resolves a target's secrets, redacts them from errors, and retries or times out calls.
 
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ use crate::plan::config::{Headers, Login, Text};
 #[error("cannot get in")]
 pub struct NoEntry;
 
-/// An application has not shown a key that it has acknowledged. It may be slow, or `read` may be wrong.
+/// An acknowledged key is not readable. The application may be slow, or `read` may be wrong.
 #[derive(Debug, thiserror::Error)]
 #[error("`read` does not find what `write` has stored")]
 pub struct NotShown;
@@ -31,7 +31,7 @@ pub fn is_bad_input(error: &anyhow::Error) -> bool {
     error.is::<BadInput>()
 }
 
-/// For a config that has worked before: a login that is refused now tells of a fault.
+/// Turns bad input into an ordinary error. If the config worked before, a refused login means a fault.
 pub fn excuse(error: anyhow::Error) -> anyhow::Error {
     if is_bad_input(&error) { anyhow!("{error}") } else { error }
 }
@@ -71,7 +71,7 @@ impl Access {
         headers.0.iter().map(header).collect()
     }
 
-    /// An error as one short line. Servers quote what they were sent, so secrets are struck out.
+    /// Formats an error as one short line. Secrets are redacted, because servers quote what they were sent.
     pub fn tell(&self, error: &anyhow::Error, limit: usize) -> String {
         let mut text = String::new();
         for cause in error.chain().map(ToString::to_string) {
@@ -95,7 +95,7 @@ impl Access {
     }
 }
 
-/// Repeats `attempt` until it succeeds, blames the config, or `limit` is over. Never for probes.
+/// Retries `attempt` until success, bad input, `NotShown` or `limit`. Never use it for probes.
 pub async fn patiently<T, F>(limit: Duration, attempt: impl Fn() -> F) -> Result<T>
 where
     F: Future<Output = Result<T>>,
@@ -114,7 +114,7 @@ where
     Err(last.context(format!("gave up after {} s", limit.as_secs())))
 }
 
-/// Gives a call that is no probe, and so has no timeout of its own, this many seconds.
+/// Puts a timeout on a call other than a probe.
 pub async fn promptly<T, E: Into<anyhow::Error>>(
     seconds: u64,
     call: impl Future<Output = Result<T, E>>,

@@ -1,5 +1,5 @@
-//! A client that starts again after its node has been healed. It cannot wait for its target to be
-//! well, as a first client does: if it cannot get in, that is what a real one suffers too.
+//! Restarts a client after its node is healed. Unlike the first start, it does not wait for a healthy target:
+//! a failure to connect counts as failed probes, as it would for a real client.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -12,10 +12,10 @@ use tokio::time::sleep;
 use super::refusal::promptly;
 use super::traffic::{ProbeError, Prober};
 
-/// How many seconds one attempt to get in may take.
+/// The timeout of one connection attempt, in seconds.
 const ATTEMPT: u64 = 5;
 
-/// Gives the prober that `open` does or, if that fails, one whose probes fail until it succeeds.
+/// Returns the prober from `open`. If that fails, retries in the background and fails probes meanwhile.
 pub async fn open<F>(open: impl Fn() -> F + Send + 'static) -> Prober
 where
     F: Future<Output = Result<Prober>> + Send,

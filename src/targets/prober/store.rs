@@ -32,7 +32,7 @@ pub fn own_seeds(store: &dyn Store, traffic: usize) -> Range<u64> {
     traffic as u64 * each..(traffic as u64 + 1) * each
 }
 
-/// Only such a name is ever created, written to or removed. It needs no quoting anywhere.
+/// Only a name that passes is ever created, written to or removed. Such a name needs no quoting.
 pub fn is_scratch(name: &str) -> bool {
     let plain = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_');
     name.starts_with(SCRATCH_PREFIX) && name.len() <= 48 && name.bytes().all(plain)
@@ -71,7 +71,7 @@ async fn prepare(access: &Access, traffic: usize, work: &Work) -> Result<Box<dyn
     });
     let is_used = is_used.await;
     let is_used = if store.is_in() { is_used } else { is_used.context(NoEntry) };
-    // An earlier write with the same number would stand in for one that is lost.
+    // An earlier write with the same number would mask a lost write.
     ensure!(!is_used?, "{} holds writes of an earlier traffic {traffic}", access.scratch);
     Ok(store)
 }
@@ -98,7 +98,7 @@ pub async fn open(
     let (level, paired) = (level.map(Arc::<str>::from), paired.map(Arc::new));
     let drift = Arc::<Drift>::default();
     let (watched, noted) = (drift.clone(), drift.clone());
-    // Slow traffic is meant to be light, and its upkeep would cost more than its probes.
+    // Poll less for low-rate traffic, whose upkeep would otherwise cost more than its probes.
     let pace = if part.is_extra || access.target.rate < LOWEST_RATE { 3 * POLL } else { POLL };
     Ok(Prober {
         probe: Box::new(move |number| {
@@ -180,7 +180,7 @@ pub async fn ask<T>(
     patiently(Duration::from_secs(20), || async { question(connect(access).await?).await }).await
 }
 
-/// Returns a warning if the store has no way to remove it.
+/// Removes the scratch area, or `all` of them. Returns a warning if the store has no way to.
 pub async fn remove(access: &Access, all: bool) -> Result<Option<String>> {
     patiently(Duration::from_secs(45), || async {
         let store = connect(access).await?;

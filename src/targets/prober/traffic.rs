@@ -21,21 +21,21 @@ use super::protocol::{Access, Refusal, Started};
 use crate::cluster::host::clock::Clock;
 use crate::model::history::{Failure, Millis, Operation, Probes, RateChange, Schedule, Timetable};
 
-/// A probe that starts later than this would not tell about the time that it is dated by.
+/// A probe that would start later than this is skipped, because it is recorded at its due time.
 const LATE: Duration = Duration::from_millis(500);
 
 /// Why a probe did not succeed.
 pub enum ProbeError {
-    /// It had no effect.
+    /// The operation definitely had no effect (Jepsen's `:fail`).
     Failed(anyhow::Error),
-    /// It may have had an effect, or may yet.
+    /// The operation may have taken effect, or still may (Jepsen's `:info`).
     Unknown(anyhow::Error),
-    /// The prober's own trouble, which says nothing about the target.
+    /// The prober itself failed, which says nothing about the target.
     Skipped(anyhow::Error),
 }
 
 impl ProbeError {
-    /// The same fate, told by another error.
+    /// Replaces the error, and keeps the variant.
     pub fn map(self, change: fn(anyhow::Error) -> anyhow::Error) -> Self {
         match self {
             Self::Failed(error) => Self::Failed(change(error)),
@@ -57,7 +57,7 @@ impl From<ProbeError> for anyhow::Error {
 pub struct Prober {
     /// Makes the probe with this number, once.
     pub probe: Box<dyn Fn(u64) -> BoxFuture<'static, Result<(), ProbeError>> + Send + Sync>,
-    /// Runs beside the probes for as long as they do.
+    /// A background task that runs as long as the probes do.
     pub upkeep: BoxFuture<'static, ()>,
     /// What the upkeep has seen of the copy of `like`, if there is one.
     pub drift: Arc<Drift>,
@@ -89,7 +89,7 @@ impl Prober {
 /// Probes that are running, or have run. Dropping it ends them at once.
 pub(crate) struct Traffic {
     pub(crate) started: Started,
-    /// No probe starts that is due then or later.
+    /// No probe that is due at or after this time starts.
     end: watch::Sender<Millis>,
     record: watch::Sender<Record>,
     access: Access,
@@ -104,7 +104,7 @@ struct Record {
 }
 
 impl Record {
-    /// Goes on from this probe at this rate, and returns whether that is a change.
+    /// Sets the rate from probe `from` on. Returns whether the rate changed.
     fn pace(&mut self, from: u64, schedule: Schedule) -> bool {
         self.timetable.rate_at(from) != schedule.rate
             && self.timetable.change(RateChange { from, schedule }).is_ok()
@@ -166,12 +166,12 @@ impl Traffic {
         let _ = self.record.subscribe().wait_for(|record| record.finished).await;
     }
 
-    /// Why the record, once it has ended, says nothing about the application's data.
+    /// Explains why the finished traffic is invalid as evidence, if its copy of `like` drifted.
     pub fn flaw(&self) -> Option<Refusal> {
         self.drift.at_the_end().map(|why| self.access.refusal(&why))
     }
 
-    /// The probes from number `have` on, in one batch between gaps. Forgets the earlier ones.
+    /// Returns the probes from number `have` on, in batches of consecutive numbers. Forgets earlier probes.
     pub(crate) fn fetch(&self, traffic: usize, have: u64) -> Vec<Probes> {
         let mut batches: Vec<Probes> = Vec::new();
         self.record.send_modify(|Record { ended, timetable, .. }| {
@@ -198,7 +198,7 @@ struct Pacer {
     top_rate: u32,
     access: Access,
     writes: bool,
-    /// Grows whenever the prober itself has stood still.
+    /// Counts the probes that were skipped because the prober itself stalled.
     stalls: AtomicU64,
 }
 
@@ -265,7 +265,7 @@ impl Pacer {
         let miss = match outcome {
             Ok(Ok(())) => None,
             Ok(Err(ProbeError::Skipped(_))) => return None,
-            // It was the prober that let the time run out.
+            // The prober stalled, so the failure may not be the target's.
             Ok(Err(_)) | Err(_) if stalled => return None,
             Ok(Err(ProbeError::Failed(error))) => Some((false, error)),
             Ok(Err(ProbeError::Unknown(error))) => Some((self.writes, error)),

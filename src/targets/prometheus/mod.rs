@@ -1,4 +1,4 @@
-//! Prometheus: would anybody have been paged?
+//! Prometheus: reads the alerts that a fault raises.
 
 mod rules;
 
@@ -60,7 +60,7 @@ fn read(node: &Node, report: &mut Report) -> Arc<dyn Settings> {
     })
 }
 
-/// Many other servers listen on its port.
+/// Also checks the image, because many other servers listen on port 9090.
 fn offer(backed: &Backed) -> Option<serde_json::Value> {
     let mut images = backed.containers().filter_map(|container| container.image.as_deref());
     let is_it = |image: &str| {

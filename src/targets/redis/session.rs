@@ -14,7 +14,7 @@ use crate::targets::prober::protocol::Access;
 use crate::targets::prober::refusal::bad_input;
 use crate::targets::prober::traffic::ProbeError;
 
-/// As many connections as there are commands under way, since `WAIT` blocks its own.
+/// A pool with one connection for each command in flight, because `WAIT` blocks its connection.
 pub struct Sessions {
     dialer: Dialer,
     login: RedisConnectionInfo,
@@ -68,7 +68,7 @@ impl Sessions {
         Ok(Session { host: Some(host), ..session })
     }
 
-    /// Chooses the database itself, because the driver would hide the code of a refusal.
+    /// Sends `SELECT` itself, because the redis crate would hide the error code.
     async fn open(&self, stream: Box<dyn Duplex>) -> Result<Session> {
         let mut session = Session::open(stream, &self.login).await?;
         if self.database == 0 {
@@ -91,7 +91,7 @@ impl Sessions {
 
 impl Session {
     async fn open(stream: Box<dyn Duplex>, login: &RedisConnectionInfo) -> Result<Self> {
-        // The driver's own timeout of 500 ms would pass for the store's.
+        // The crate's default timeout of 500 ms would look like a failure of the store.
         let config =
             AsyncConnectionConfig::new().set_response_timeout(None).set_connection_timeout(None);
         let opened = MultiplexedConnection::new_with_config(login, stream, config).await;
@@ -108,7 +108,7 @@ impl Session {
 fn login(access: &Access, Login { username, password }: &Login) -> Result<RedisConnectionInfo> {
     let mut login = RedisConnectionInfo::default().set_skip_set_lib_name();
     if let Some(username) = username {
-        // The driver logs in only with a password, which a user that has none ignores.
+        // The crate logs in only if it has a password. A `nopass` user accepts any.
         login = login.set_username(access.text(username)?).set_password("none");
     }
     if let Some(password) = password {

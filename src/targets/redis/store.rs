@@ -90,7 +90,7 @@ impl Connection {
         Ok(fields.iter().filter_map(|field| write_in(field, ':')).collect())
     }
 
-    /// Fails if the server at a replica's address is none, as when that is a proxy's.
+    /// Reads one replica's writes. Fails if the server is not a replica, as when the address is a proxy's.
     async fn writes_on(&self, replica: &str) -> Result<Vec<WriteId>> {
         let (host, port) = (value(replica, "ip=").into(), value(replica, "port=").parse()?);
         let mut session = promptly(3, self.sessions.at(host, port)).await?;
@@ -136,7 +136,7 @@ fn name(key: Key) -> String {
 #[async_trait]
 impl Store for Connection {
     async fn prepare(&self, _: usize, _: &Work) -> Result<()> {
-        // A replica may be set to take writes, which go nowhere.
+        // Require the primary: a writable replica would accept writes and never replicate them.
         self.sessions.give_back(self.primary().await?.0);
         Ok(())
     }
@@ -145,7 +145,7 @@ impl Store for Connection {
         let mut session = self.sessions.take().await?;
         session.ask::<()>(cmd("HSET").arg(&self.scratch).arg(name(key)).arg(1)).await?;
         if self.wait > 0 {
-            // The primary has it by now, whatever becomes of the wait.
+            // The primary already has the write, so a failed `WAIT` leaves the outcome unknown.
             let wait = cmd("WAIT").arg(self.wait).arg(self.timeout.as_millis() as u64).take();
             let copies: usize =
                 session.ask(&wait).await.map_err(|error| ProbeError::Unknown(error.into()))?;
@@ -187,7 +187,7 @@ impl Store for Connection {
         Ok(all)
     }
 
-    /// A replica that is promoted takes a new id for its stream of changes.
+    /// Uses the replication id as the term, because a promoted replica takes a new id.
     async fn term(&self) -> Result<Term> {
         let (_, info) = self.primary().await?;
         let mark = field(&info, "master_replid").map(|id| format!("replication id {id:.8}"));

@@ -141,7 +141,7 @@ pub const FAULTS: Group = Group {
     ]],
 };
 
-/// The trials grow as a power of this, and a longer story is better written by hand.
+/// The number of trials grows exponentially with this, and longer scenarios are better written by hand.
 const MOST_FAULTS: usize = 5;
 
 pub const HOLES: Group = Group {

@@ -1,4 +1,4 @@
-//! The sentences that are no checks, and the ways to name a victim.
+//! The sentences other than checks, and the phrases that name a victim.
 
 mod actions;
 
@@ -8,7 +8,7 @@ use super::args::{Args, Parsed};
 use super::{Pick, Role, Scope, Step};
 use crate::cluster::spec::ObjectName;
 
-/// Some words, in the notation of [`super::pattern`], and what they mean.
+/// A pattern, in the notation of [`super::pattern`], with its documentation and its parser.
 pub struct Phrase<T> {
     pub pattern: &'static str,
     pub example: &'static str,

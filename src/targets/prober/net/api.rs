@@ -13,7 +13,7 @@ use super::{Dialer, authority, resolve, tls};
 use crate::plan::config::Endpoint;
 use crate::targets::prober::traffic::ProbeError;
 
-/// It keeps its connections, and leaves timeouts to its caller.
+/// Reuses connections, and leaves timeouts to the caller.
 pub struct Api {
     client: reqwest::Client,
     endpoint: Endpoint,
@@ -26,7 +26,7 @@ impl Api {
         let client = reqwest::Client::builder()
             .user_agent("zonefall")
             .default_headers(headers)
-            // Either would take the login to a server that the config does not name.
+            // A redirect or a proxy would send the login to a server that the config does not name.
             .redirect(redirect::Policy::none())
             .no_proxy()
             .retry(retry::never())

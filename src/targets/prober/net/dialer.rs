@@ -25,7 +25,7 @@ use crate::targets::prober::protocol::Access;
 use crate::targets::prober::refusal::{bad_input, is_bad_input, patiently};
 use crate::targets::prober::traffic::ProbeError;
 
-/// The way to one endpoint. It opens no connection to a name that has stopped resolving.
+/// Connects to one endpoint. It refuses to connect once the name has stopped resolving.
 pub struct Dialer {
     pub endpoint: Endpoint,
     name: Arc<Name>,
@@ -62,7 +62,7 @@ impl Dialer {
         self
     }
 
-    /// For a library that does the handshake itself. Without TLS, it trusts nobody.
+    /// The TLS config for a library that does its own handshake. Without TLS, it has no trusted roots.
     pub fn tls_config(&self) -> Result<ClientConfig> {
         self.tls.as_ref().map_or_else(tls::trusting_nobody, |(config, _)| Ok((**config).clone()))
     }
@@ -90,7 +90,7 @@ impl Dialer {
         Ok(Box::new(secured.map_err(|error| ProbeError::Failed(error.into()))?))
     }
 
-    /// Fails if the server and the TLS settings do not get on. A server that is down is no error.
+    /// Fails if the TLS settings do not work with the server. A server that is down is not an error.
     pub async fn try_tls(&self) -> Result<()> {
         if self.tls.is_none() {
             return Ok(());
@@ -127,7 +127,7 @@ async fn keep_one_family(sorted: &mut Vec<SocketAddr>) {
     }
 }
 
-/// Opens a plain connection, from a source port that has rested.
+/// Opens a TCP connection from a source port that conntrack has forgotten.
 pub async fn connect(to: SocketAddr) -> Result<Leased, ProbeError> {
     let own = |error: std::io::Error| ProbeError::Skipped(error.into());
     for _ in 0..100 {
@@ -141,7 +141,7 @@ pub async fn connect(to: SocketAddr) -> Result<Leased, ProbeError> {
             SocketAddr::V6(_) => (TcpSocket::new_v6(), (Ipv6Addr::UNSPECIFIED, lease.port).into()),
         };
         let socket = socket.map_err(own)?;
-        // The port may serve towards another address at the same time.
+        // The same port may be in use for a connection to another address.
         socket.set_reuseaddr(true).map_err(own)?;
         socket.set_nodelay(true).map_err(own)?;
         if socket.bind(from).is_err() {
@@ -159,7 +159,7 @@ pub async fn connect(to: SocketAddr) -> Result<Leased, ProbeError> {
     Err(ProbeError::Skipped(anyhow!("no source port is free")))
 }
 
-/// A connection whose source port begins its rest when it is dropped.
+/// A connection whose source port starts its cooldown on drop.
 pub struct Leased {
     stream: TcpStream,
     _lease: Lease,

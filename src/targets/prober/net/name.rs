@@ -1,4 +1,4 @@
-//! Follows a name in DNS beside the probes, so that none of them waits for a lookup.
+//! Re-resolves a name in the background, so that no probe waits for DNS.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::atomic::AtomicUsize;
@@ -18,9 +18,9 @@ use crate::plan::config::Endpoint;
 const TICK: Duration = Duration::from_millis(250);
 /// The ticks between lookups while all is well.
 const ROUTINE: u32 = 8;
-/// The ticks for which clients are taken to live on their caches.
+/// How many ticks a real client's DNS cache is assumed to last.
 const CACHED: u32 = 40;
-/// A lookup holds a thread until the resolver gives up.
+/// Limits concurrent lookups, because each holds a thread until the resolver gives up.
 const MOST_LOOKUPS: usize = 64;
 
 /// A host, and what it last resolved to.
@@ -33,7 +33,7 @@ pub struct Name {
 struct Resolved {
     /// Never empty.
     addresses: Vec<SocketAddr>,
-    /// It has gone unanswered for longer than a cache lasts.
+    /// Lookups have failed for longer than `CACHED`.
     is_lost: bool,
 }
 
@@ -57,15 +57,15 @@ impl Name {
         Ok(addresses[self.turn.fetch_add(1, Relaxed) % addresses.len()])
     }
 
-    /// Keeps the addresses up to date, for a headless Service's change with its pods.
+    /// Keeps the addresses up to date, because those of a headless Service change with its pods.
     pub async fn follow(&self) {
         let resolver = tokio::fs::read_to_string("/etc/resolv.conf").await.unwrap_or_default();
         let (port, full) = (self.endpoint.port, in_full(&self.endpoint, &resolver));
         self.follow_by(TICK, full, move |host| async move { resolve(&host, port).await }).await;
     }
 
-    /// While a lookup is unanswered, another starts at each tick: a lost packet holds one up for
-    /// 5 s, and a dead DNS pod swallows its share of them.
+    /// Retries an unanswered lookup at each tick: a lost packet delays a lookup by 5 s, and a dead DNS pod
+    /// drops its share of the queries.
     async fn follow_by<F>(
         &self,
         tick: Duration,

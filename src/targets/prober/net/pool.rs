@@ -1,9 +1,9 @@
-//! Idle connections. One is put back only after a probe that ended well.
+//! A pool of idle connections. A connection is returned only after a successful probe.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-/// A connection that lay unused through a fault would fail a probe long after it.
+/// Idle connections expire, because one that sat through a fault would fail a probe long after the heal.
 pub const LONGEST_IDLE: Duration = Duration::from_secs(5);
 
 /// The connections that no probe is using, each with when it was last used.
@@ -20,7 +20,7 @@ impl<T> Pool<T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The one that was used last.
+    /// Takes the most recently used connection.
     pub fn take(&self) -> Option<T> {
         let mut idle = self.idle();
         idle.retain(|(used, _)| used.elapsed() < LONGEST_IDLE);

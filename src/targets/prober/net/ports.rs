@@ -15,7 +15,7 @@ use crate::targets::prober::refusal::bad_input;
 
 const PORTS: RangeInclusive<u16> = 4096..=u16::MAX;
 const REST: Duration = Duration::from_secs(120);
-/// How many ports traffic may plan with. The others make up for those that are taken.
+/// How many ports traffic may reserve. The rest are slack for ports that other sockets hold.
 const BUDGET: f64 = 60_000.0;
 
 /// For the whole process, as conntrack does not care which traffic a connection belonged to.
@@ -36,8 +36,8 @@ struct Ring {
 
 impl Ring {
     fn new() -> Self {
-        // A random start keeps a new process off its predecessor's ports, and a high one keeps
-        // a short run off the ports that servers like.
+        // A random start avoids the previous process's ports, and a high start keeps a short run away from
+        // common server ports.
         let next = fastrand::usize(PORTS.len() / 2..PORTS.len() * 7 / 8);
         Self { free_at: vec![0; PORTS.len()], next, reserved: 0.0 }
     }
@@ -56,7 +56,7 @@ impl Ring {
     }
 }
 
-/// A source port, which begins its rest when this is dropped.
+/// A source port, which starts its cooldown on drop.
 pub struct Lease {
     to: SocketAddr,
     pub port: u16,

@@ -85,7 +85,7 @@ pub fn blame(error: anyhow::Error) -> anyhow::Error {
     bad_input(format!("{meaning} ({cause})"))
 }
 
-/// An I/O error does not give the error that it wraps as its source.
+/// Finds a rustls error, also inside an `io::Error`, whose `source` skips the error that it wraps.
 fn of_rustls<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a rustls::Error> {
     error.downcast_ref().or_else(|| of_rustls(error.downcast_ref::<std::io::Error>()?.get_ref()?))
 }
