@@ -19,7 +19,7 @@ pub fn render(run: &RunResult) -> Result<String, SerializeError> {
     for (scenario, case) in cases {
         suites.entry(line(&scenario.feature)).or_default().push(case);
     }
-    // A run can fall short with every scenario green, and CI servers look only at cases.
+    // A run can be incomplete while every scenario passes, and CI servers look only at test cases.
     if !run.problems.is_empty() {
         let why = run.problems.join("\n");
         let mut case =
@@ -42,7 +42,7 @@ pub fn render(run: &RunResult) -> Result<String, SerializeError> {
     Ok(report.to_string()?.replacen(&format!(r#" skipped="{}""#, report.skipped), "", 1))
 }
 
-/// A search is expected to have trials that show nothing, so those are skipped and no errors.
+/// A search is expected to have inconclusive trials, so they are reported as skipped, not as errors.
 fn trials<'a>(all: &Exploration, run: &'a RunResult) -> Vec<(&'a ScenarioResult, TestCase)> {
     let each = all.trials.iter().zip(1..).filter_map(|(trial, number)| {
         let scenario = run.scenarios.get(trial.scenario)?;

@@ -114,7 +114,7 @@ fn table<'a>(head: impl IntoIterator<Item = &'a str>, rows: Vec<Vec<String>>) ->
     text + "\n"
 }
 
-/// Users' text, for anywhere but the start of a line.
+/// Escapes user text for Markdown. The result is not safe at the start of a line.
 fn escape(text: &str) -> String {
     let mut safe = String::new();
     for c in console::truncate_str(&line(text), LONGEST_TEXT, "…").chars() {
@@ -122,7 +122,7 @@ fn escape(text: &str) -> String {
             '<' => safe += "&lt;",
             '>' => safe += "&gt;",
             '&' => safe += "&amp;",
-            // A word joiner keeps a forge from taking a tag for a person, or a number for a ticket.
+            // A word joiner stops GitHub or GitLab from linking `@tag` to a user or `#1` to an issue.
             '@' | '#' => safe.extend(['\\', c, '\u{2060}']),
             '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '$' => safe.extend(['\\', c]),
             _ => safe.push(c),
@@ -131,7 +131,7 @@ fn escape(text: &str) -> String {
     safe
 }
 
-/// Text to be copied as it is. Only a longer run of backticks than any in it can hold it.
+/// Wraps text in a code span, whose fence must be longer than any run of backticks in the text.
 fn code(text: &str) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let (fence, pad) = ("`".repeat(longest + 1), if longest > 0 { " " } else { "" });

@@ -151,7 +151,7 @@ pub fn worst_stretches(
         let mut own: Vec<_> =
             outside.flat_map(|client| client.stretches.iter().map(move |s| (client, s))).collect();
         own.sort_by_key(|(_, stretch)| stretch.start_ms);
-        // The agents of several zones mostly see the same thing, and the longest tells it.
+        // Agents in different zones mostly see the same outage, so keep only the longest stretch.
         own.dedup_by(|next, kept| {
             let length = |stretch: &Stretch| stretch.end_ms - stretch.start_ms;
             let alike = next.0.node != kept.0.node
@@ -171,7 +171,6 @@ pub fn worst_stretches(
     (all, left_out)
 }
 
-/// Every client of every target.
 pub fn clients(scenario: &ScenarioResult) -> impl Iterator<Item = &ClientResult> {
     scenario.targets.values().flat_map(|target| &target.clients)
 }
@@ -181,15 +180,15 @@ pub fn witnesses(scenario: &ScenarioResult) -> impl Iterator<Item = &ClientResul
     clients(scenario).filter(|client| !client.inside_fault)
 }
 
-/// The others, whose failures are not held against the stack until their heal has ended.
+/// The clients that a fault hit. Their failures are not held against the stack until the heal has ended.
 pub fn insiders(scenario: &ScenarioResult) -> impl Iterator<Item = &ClientResult> {
     clients(scenario).filter(|client| client.inside_fault)
 }
 
-/// What heads the [`insiders`], or follows the name of one.
+/// The heading for the [`insiders`], also shown after an insider's name.
 pub const INSIDE: &str = "inside the fault";
 
-/// What stands under a scenario's verdict, beside its reason.
+/// The notes printed under a scenario's verdict, beside its reason.
 pub fn remarks(scenario: &ScenarioResult) -> impl Iterator<Item = String> {
     let unexpected = scenario.unexpected.iter().map(|more| {
         format!("@known-failure covers one failed check after a fault, and not this: {more}")
@@ -238,7 +237,7 @@ fn unjudged(scenario: &ScenarioResult) -> Option<String> {
     Some(format!("not judged, being outside every window: {all}"))
 }
 
-/// Stands under a stretch of failures in which nothing was seen to change.
+/// The note printed under a stretch of failures in which no cluster change was seen.
 pub fn no_cause(scenario: &ScenarioResult, stretch: &Stretch) -> String {
     let standing = stretch.faults.iter().map(|index| &scenario.faults[*index]);
     let but = match list(standing.map(|fault| format!("{} {}", fault.action, fault.victim)), ", ") {

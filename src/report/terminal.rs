@@ -70,7 +70,7 @@ pub fn scenario(scenario: &ScenarioResult) -> String {
     for problem in reason.into_iter().chain(problems.map(String::as_str)) {
         text += &indent(&block(problem), 4);
     }
-    // These steps had their tick when they were shown.
+    // These steps were printed as passed before they broke.
     for step in scenario.steps.iter().filter(|step| step.broke_later) {
         let said = format!("{}: {}", step.text, step.detail);
         if Some(&said) != scenario.reason.as_ref() {

@@ -19,7 +19,7 @@ use crate::model::text;
 use crate::plan::targets::Ability;
 use crate::targets::{Description, no_stores};
 
-/// The traffic is running, and the fault waits for this.
+/// The timeout is short, because traffic is running and the fault waits for these queries.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 async fn in_time<T>(work: impl Future<Output = Result<T>>) -> Result<T> {

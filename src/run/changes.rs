@@ -53,7 +53,7 @@ impl Changes {
         self.journal.lost()
     }
 
-    /// Fails if somebody, or the engine's restart policy, has undone a fault behind our back.
+    /// Fails if a person, or the container engine's restart policy, has undone a fault.
     pub async fn expect_faults_to_hold(&self) -> Result<()> {
         let answered =
             || async { in_effect(&self.harness.bed, self.journal.entries()).await.map(Ok) };
@@ -66,12 +66,12 @@ impl Changes {
         Ok(look.map_err(|why| NoEvidence(format!("a fault did not last: {why}")))?)
     }
 
-    /// Whether it has installed a release, which goes when it ends.
+    /// Whether the scenario installed a release, which is uninstalled when it ends.
     pub fn owns_the_install(&self) -> bool {
         self.journal.entries().iter().any(|entry| matches!(entry.undo, Undo::Uninstall { .. }))
     }
 
-    /// Makes sure that the releases go back to what they are now.
+    /// Journals the undos that restore the releases to their current state.
     pub async fn guard_releases(&mut self) -> Result<()> {
         let mut undos = Vec::new();
         for release in self.harness.stack().every_release().await? {
@@ -164,7 +164,7 @@ impl Changes {
     }
 }
 
-/// A stack that does not deploy has not been tested, but the next scenario may well run.
+/// A failed deploy makes this scenario inconclusive, but the next scenario can still run.
 pub fn not_deployed(error: anyhow::Error) -> anyhow::Error {
     let missing =
         matches!(error.downcast_ref(), Some(crate::cluster::host::ProgramError::Missing { .. }));

@@ -28,7 +28,7 @@ use crate::targets::prober::refusal::{NoEntry, NotShown};
 /// How long every target must have served without a failure before the first fault.
 const BASELINE: Millis = 3_000;
 
-/// All of a scenario that runs in agents.
+/// The part of a scenario that runs in agents.
 pub struct Clients {
     harness: Rc<Harness>,
     /// Started by the first step that needs an agent.
@@ -45,7 +45,7 @@ pub struct Clients {
 
 impl Clients {
     pub fn for_steps(harness: Rc<Harness>, steps: &[Step]) -> Self {
-        // Without traffic, the control plane's agent can do all the asking.
+        // Without traffic, the control plane's agent alone can query the stores.
         let probes = steps.iter().any(|step| matches!(step, Step::Traffic { .. }));
         let wanted = if probes || !harness.cluster().is_own { usize::MAX } else { 1 };
         Self {
@@ -139,7 +139,7 @@ impl Clients {
         let start = async {
             let (first, rest) = (outside.split_at_checked(1))
                 .context(NoEvidence("no agent is outside the fault".into()))?;
-            // The first one makes the scratch area that the others find.
+            // The first agent creates the scratch area, so it starts before the others.
             start_patiently(fleet, first, &load, patience).await?;
             start_patiently(fleet, rest, &load, patience).await
         };
@@ -157,8 +157,7 @@ impl Clients {
         Ok(())
     }
 
-    /// Gives the zones of these healed nodes their clients back. The agents on the `dead` ones are
-    /// started anew.
+    /// Restarts traffic on these healed nodes. Agents on the `dead` nodes are replaced first.
     pub async fn rejoin(&mut self, nodes: &[String], dead: &[String]) -> Result<()> {
         let Some(fleet) = &mut self.fleet else { return Ok(()) };
         let ended = fleet.agents.iter().filter(|agent| dead.contains(&agent.node));
@@ -168,8 +167,8 @@ impl Clients {
         fleet.rejoin(nodes).await
     }
 
-    /// Whether a store is out of reach, or refuses us outright. Then it has no scratch area of ours,
-    /// and no heal could ever get in to look for one.
+    /// Whether the store is unreachable or rejects the login. It then has no scratch area, and a later
+    /// clean-up could never connect to look for one.
     async fn was_never_let_in(
         &self,
         access: Access,
@@ -179,7 +178,7 @@ impl Clients {
         if refusal.is::<NoEntry>() {
             return true;
         }
-        // A login may be good for connecting, and for nothing else.
+        // A login may be allowed to connect and nothing more, so try a removal to find out.
         let Some(agent) = self.agent(damage).ok().filter(|_| refusal.is::<BadInput>()) else {
             return false;
         };
@@ -199,7 +198,7 @@ impl Clients {
         Ok(StoreClient { bed, agent, nonce: Some(self.nonce), lost: damage.lost.clone() })
     }
 
-    /// If any traffic is new, makes sure that all is healthy. If it is not, no fault is done.
+    /// If any traffic is new, checks that all traffic is healthy. An error here prevents the fault.
     pub async fn take_baseline(&mut self, damage: &Damage) -> Result<()> {
         let begun = self.traffic().iter().filter(|traffic| !traffic.rejoined).count();
         let is_new = std::mem::replace(&mut self.baselined, begun) < begun;
@@ -230,15 +229,15 @@ impl Clients {
                 .await
         };
         let reachable = fleet.agents.iter().filter(|agent| !unheard.contains(&agent.node));
-        // One that does not answer leaves a gap, which the judges report.
+        // An agent that does not answer leaves a gap in the history, which the judges report.
         let limit = Duration::from_secs(15);
         let answers = join_all(reachable.map(|agent| timeout(limit, stop(agent)))).await;
         fleet.catch_up(at, |traffic| !unheard.contains(&traffic.node)).await;
         answers.into_iter().flatten().flatten().next().map_or(Ok(()), |why| bail!(NoEvidence(why)))
     }
 
-    /// After the last heal: lets go of agents that have ended, and stops those that were frozen,
-    /// which have missed the end of the traffic and would write on.
+    /// After the last heal, drops the fleet if its agent has exited, and stops thawed agents, which missed
+    /// the stop request and would keep writing.
     pub async fn round_up(&mut self, damage: &Damage) {
         if let Ok(agent) = self.agent(damage)
             && agent.process.is_gone().await
@@ -250,7 +249,7 @@ impl Clients {
         join_all(woken.map(|agent| timeout(Duration::from_secs(5), stop(agent)))).await;
     }
 
-    /// What these agents cannot remove stays in the journal, whose undo starts a new one.
+    /// Removes the scratch areas. Any that fail stay in the journal, whose undo starts a new agent.
     pub async fn remove_scratch(&self, journal: &mut Journal, damage: &Damage) -> Result<()> {
         let areas = journal.entries().iter().filter_map(|entry| match &entry.undo {
             Undo::RemoveScratch { target, .. } => Some((target, entry)),
@@ -269,7 +268,7 @@ impl Clients {
     }
 }
 
-/// An application may take a while to show a write. One that never does has a wrong `read`.
+/// Retries the start while an application has not shown a write. A timeout means that its `read` is wrong.
 async fn start_patiently(
     fleet: &mut Fleet,
     agents: &[Agent],

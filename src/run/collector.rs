@@ -22,10 +22,10 @@ use crate::targets::prober::pairing::Writer;
 use crate::targets::prober::protocol::{Fetched, Request};
 
 const FETCH_EVERY: Duration = Duration::from_millis(400);
-/// A node that is off or frozen stays so for a while, and each try runs a program.
+/// The retry interval for a dead or frozen node. It is long, because each attempt spawns a process.
 const RETRY_INSIDE: Duration = Duration::from_secs(3);
 
-/// How far each record has come.
+/// The collection progress of every traffic.
 #[derive(Default)]
 pub struct Ledger {
     /// By traffic id.
@@ -43,7 +43,7 @@ pub struct Ledger {
 type Sighting = (Millis, String);
 
 impl Ledger {
-    /// Enters an election, unless another agent has told of it or of a later one.
+    /// Records an election and returns true, unless another agent has reported it or a later one.
     fn is_news(&mut self, target: &str, seen: &Sighting) -> bool {
         let is_new =
             self.elections.get(target).is_none_or(|last| last.0 < seen.0 && last.1 != seen.1);
@@ -54,20 +54,20 @@ impl Ledger {
     }
 }
 
-/// One traffic.
+/// The collection progress of one traffic.
 pub struct Line {
     pub traffic: Traffic,
     pub timetable: Timetable,
     pub work: Work,
-    /// It is half of a `takes writes and reads`.
+    /// The traffic is half of a `takes writes and reads`.
     pub is_paired: bool,
     /// The number of the next probe to come in.
     pub next: u64,
-    /// When it was last served or, if that is later, when its node was healed.
+    /// When a probe last succeeded or, if that is later, when the agent's node was healed.
     pub served: Millis,
-    /// Its agent will say no more.
+    /// The agent has exited, so no more probes will arrive.
     pub is_gone: bool,
-    /// Its agent ended with its node, and took its last moments along.
+    /// The agent died with its node, and its last probes were lost.
     pub has_died: bool,
 }
 
@@ -148,7 +148,7 @@ impl Collector {
         let Fetched { probes, leaders, notes, last_led, now } =
             timeout(Duration::from_secs(10), link.fetch(&request)).await??;
         self.offset.read(now, asked..clock::now(), notes.count() > 0);
-        // Before the probes, so that whoever waits for those has these too.
+        // Record the notes first, so that a check that waits for the probes has the notes too.
         if let Some(bounds) = self.offset.ever.clone().filter(|_| notes.count() > 0) {
             self.notes += notes.count();
             self.recorder.record(Event::Noted(notes));
@@ -163,8 +163,8 @@ impl Collector {
             if known.is_some_and(|(seen, _)| *seen >= at) {
                 continue;
             }
-            // The first leader is no news. Nor is what an agent hands over after a fault, since an
-            // event has the time at which it is recorded.
+            // The first leader seen is not an election. Elections reported late after a fault are skipped
+            // too, because an event is stamped with the time at which it is recorded.
             let is_change = known.is_some_and(|(_, old)| *old != leader)
                 && now - at < clock::millis(2 * RETRY_INSIDE);
             let seen = (at, leader.clone());
@@ -190,7 +190,7 @@ impl Collector {
         else {
             return;
         };
-        // The record takes the same changes, and is flawed if one makes no sense.
+        // The error can be ignored: the record applies the same changes and reports an invalid one.
         let _ = batch.rates.iter().try_for_each(|change| line.timetable.change(*change));
         line.next = batch.first + batch.latency_us.len() as u64;
         let failed_last = batch.failures.iter().rev().zip((batch.first..line.next).rev());
@@ -221,7 +221,7 @@ impl Collector {
     }
 }
 
-/// A store is polled, so all that is known is that the election came since it last named the old leader.
+/// Describes an election. The store is polled, so its time is known only to within `lag`.
 fn election(leader: &str, target: &str, lag: Option<Millis>) -> String {
     let doubt = lag.map(|lag| format!(" (seen up to {} late)", span(lag)));
     format!("{leader} was elected leader of {target}{}", doubt.unwrap_or_default())

@@ -1,4 +1,4 @@
-//! The close of a scenario that has clients: they go on probing while it is healed, until all are served.
+//! Ends a scenario that has traffic: clients keep probing through the final heal until all are served.
 
 use std::time::Duration;
 
@@ -16,13 +16,13 @@ use crate::model::judge::comeback::{self, SERVED};
 
 const PAUSE: Duration = Duration::from_millis(500);
 
-/// Whether there is anything to watch, and any time to.
+/// Whether the scenario had faults and traffic, and was not ended by an error or an abort.
 pub fn is_due(play: &Play) -> bool {
     let goes_on = play.trouble.is_none() && !play.harness.is_halted();
     goes_on && !play.disturbances.faults.is_empty() && !play.clients.traffic().is_empty()
 }
 
-/// Heals all that stands, waits for the stack, and returns the time at which traffic may stop.
+/// Heals all active faults, waits for the stack, and returns the time at which traffic may stop.
 pub async fn watch(play: &mut Play) -> Result<Millis> {
     if !play.changes.faulted().is_empty() {
         heal::closing(play).await?;

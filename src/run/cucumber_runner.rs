@@ -22,7 +22,7 @@ use super::hold;
 use super::play::Play;
 use crate::model::history::ScenarioInfo;
 
-/// cucumber makes its own world, so the hooks lend it the scenario and take it back.
+/// cucumber constructs the `World` itself, so hooks move the scenario in and out of it.
 struct World(Option<Play>);
 
 impl cucumber::World for World {
@@ -33,7 +33,7 @@ impl cucumber::World for World {
     }
 }
 
-/// What a step unwinds with to end its scenario, as opposed to a panic.
+/// The unwind payload with which a step ends its scenario on purpose, as opposed to a panic.
 struct Ended;
 
 /// Runs the scenario's steps, and hands it back to be finished.
@@ -66,7 +66,7 @@ fn step(world: &mut World, context: step::Context) -> LocalBoxFuture<'_, ()> {
         let Some(scenario) = &mut world.0 else { return };
         let index = context.step.span.start;
         let goes_on = scenario.step(index).await;
-        // Later steps would judge the time that was held, and whatever the person did in it.
+        // End the scenario after a hold: later steps would judge the pause and any manual changes.
         if hold::after_step(scenario, index).await || !goes_on {
             std::panic::resume_unwind(Box::new(Ended));
         }

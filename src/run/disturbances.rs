@@ -1,4 +1,4 @@
-//! The faults that a scenario has done, and Kubernetes' reaction to them.
+//! The faults that a scenario has injected, and Kubernetes' reaction to them.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -19,7 +19,7 @@ use crate::model::judge::inside;
 use crate::plan::faults::Data;
 use crate::plan::sentences::Victim;
 
-/// A rollout that has not moved for this long has done what it can for now.
+/// A rollout that makes no progress for this long counts as stalled.
 const STALLED: Duration = Duration::from_secs(5);
 
 /// A scenario's faults, in order.
@@ -28,29 +28,29 @@ pub struct Disturbances {
     pub faults: Vec<Injected>,
     /// Every workload had rolled out before the first fault.
     pub was_ready: bool,
-    /// A store may have lost a member that we have not yet seen back.
+    /// A store may have lost a member that has not yet been seen to rejoin.
     pub unsettled: bool,
     /// When Kubernetes last reacted to a fault, or a heal returned.
     pub reacted_at: Option<Millis>,
-    /// Says that Kubernetes never reacted, once the checks that waited for it have been judged.
+    /// The error that Kubernetes never reacted. It is raised after the waiting checks have been judged.
     pub unnoticed: Option<anyhow::Error>,
 }
 
-/// A fault that the scenario has done.
+/// An injected fault.
 pub struct Injected {
     pub fault: Fault,
     pub at: Millis,
     /// How the feature named its victim, and the far end of its link.
     pub victim: Option<Victim>,
     pub peer: Option<Victim>,
-    /// What it wrote in the journal.
+    /// The undo entries that the fault wrote to the journal.
     pub entries: Vec<JournalEntry>,
     /// For a drain, the budgets that said no.
     pub refusals: Vec<String>,
-    /// Ends with the time at which Kubernetes reacted. Empty once that no longer matters.
+    /// The task that yields the time of Kubernetes' reaction. Empty once that no longer matters.
     pub reaction: JoinSet<Result<Millis>>,
     pub reacted: Option<Millis>,
-    /// When it landed, until a wait or a window has given it time to bite.
+    /// When the fault was confirmed. Cleared once a wait or a window has given it time to take effect.
     pub unwatched: Option<Millis>,
     pub data: Data,
     /// For a node's kill, why it could not lose the data that was not synced.
@@ -72,7 +72,7 @@ impl Injected {
         self.is_rollout() && self.reaction_so_far().is_none() && !self.reaction.is_empty()
     }
 
-    /// Whether any of it is yet to be undone.
+    /// Whether any part of the fault is still to be undone.
     pub fn stands(&self, journal: &Journal) -> bool {
         self.entries.iter().any(|entry| journal.entries().contains(entry))
     }
@@ -90,7 +90,7 @@ pub struct Damage {
     pub inside: BTreeSet<String>,
     /// Those of them that are frozen, or were until a moment ago.
     pub frozen: BTreeSet<String>,
-    /// The nodes whose agents cannot be heard now. On a cluster of ours, one that is cut off can.
+    /// The nodes whose agents are unreachable. On zonefall's own cluster, a partitioned agent is reachable.
     pub unheard: BTreeSet<String>,
 }
 
@@ -115,12 +115,12 @@ impl Disturbances {
         Damage { inside: nodes(|_| true), lost, frozen, unheard }
     }
 
-    /// A wait or a window has given every fault so far the time to bite.
+    /// Notes that a wait or a window has given every fault so far time to take effect.
     pub fn have_had_time(&mut self) {
         self.faults.iter_mut().for_each(|done| done.unwatched = None);
     }
 
-    /// The faults of which something is yet to be undone.
+    /// The faults that are not yet fully undone.
     pub fn standing<'a>(&'a self, journal: &'a Journal) -> impl Iterator<Item = &'a Fault> {
         self.faults.iter().filter(|done| done.stands(journal)).map(|done| &done.fault)
     }
@@ -186,8 +186,8 @@ impl Disturbances {
         self.reacted_to(Injected::is_rollout).await.map(drop)
     }
 
-    /// As [`Self::reacted`], but a rollout may also stand still, since a check of state may be about one that is
-    /// stuck.
+    /// Like [`Self::reacted`], but also returns if a rollout stalls, because a state check may be about a
+    /// stuck rollout.
     pub async fn reacted_to_faults(&mut self) -> Result<()> {
         self.reacted_to(|done| !done.is_rollout()).await?;
         let mut seen = None;

@@ -1,4 +1,4 @@
-//! The end of a scenario: its evidence, and a cluster that is as it was.
+//! Ends a scenario: saves its evidence and restores the cluster.
 
 use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1::Node;
@@ -14,18 +14,18 @@ use crate::model::history::{Event, Moment, Record, Trouble, TroubleKind};
 use crate::model::judge::{self, Verdict};
 use crate::plan::targets::Ability;
 
-/// Keeps the evidence, watches the heal, ends the traffic and undoes everything. Ctrl-C ends only the
-/// watching. Fails if the run cannot go on.
+/// Saves the evidence, watches the heal, stops the traffic and undoes everything. Ctrl-C skips the watching,
+/// but not the undo. Fails if the run cannot go on.
 pub async fn finish(mut play: Play) -> Result<()> {
     let (run, harness) = (play.harness.run.clone(), play.harness.clone());
     let mut traffic_until = clock::now();
     play.monitors = Default::default();
-    // On a stack that people use, an abort must not wait for our paperwork.
+    // After an abort, heal before saving evidence: the stack may have real users.
     let early = if harness.is_halted() { play.heal_quietly().await } else { Ok(()) };
     let (mut evidence, mut watched) = (None, Ok(()));
     if comeback::is_due(&play) {
-        // The heal replaces the pods whose state explains a failed step. The logs of an outage that
-        // was allowed can wait, and saving them would take time from the stack that is being watched.
+        // After a failed step, save evidence first, because the heal replaces the pods that explain it.
+        // Otherwise save it later, so as not to load the stack while it is being measured.
         if !play.harness.read(has_passed) {
             evidence = run.recorder.overhead(keep_evidence(&play)).await;
         } else if !play.changes.lost().is_empty() {
@@ -78,7 +78,7 @@ pub async fn finish(mut play: Play) -> Result<()> {
     Ok(run.interrupt.check()?)
 }
 
-/// That the stack stays broken need be said only once.
+/// Drops a `StaysBroken` error, because the caller already reports one.
 fn unless_broken(error: anyhow::Error) -> Result<()> {
     if error.is::<StaysBroken>() { Ok(()) } else { Err(error) }
 }
@@ -116,8 +116,8 @@ async fn save_evidence(play: &Play) -> Option<String> {
     }
 }
 
-/// Turns an error after a heal into the stack's own failure, if the cluster is sound and a wait
-/// for the stack runs out. Any other error may be ours, and the stack gets its time to show that.
+/// Turns an error after a heal into a failure of the stack, if the nodes are healthy and a wait for the stack
+/// times out. Any other error may be zonefall's, so the stack first gets `back_within` to recover.
 pub async fn blame_the_stack(play: &Play, result: Result<()>) -> Result<()> {
     let Err(error) = result else { return Ok(()) };
     if play.disturbances.faults.is_empty() || error.is::<Interrupted>() || error.is::<StaysBroken>()
@@ -146,12 +146,12 @@ async fn clean_up(play: &mut Play) -> Result<()> {
     let (run, harness) = (play.harness.run.clone(), play.harness.clone());
     let healed = play.heal_quietly().await;
     let uninstalls = play.changes.owns_the_install();
-    // A fresh install need not be whole to be removed, so the probes' data waits until it has gone.
+    // A fresh install can be removed while unhealthy, so remove the probes' data after the uninstall.
     let whole = if uninstalls { Ok(()) } else { remove_scratch(play).await };
     let whole = blame_the_stack(play, whole).await;
     play.clients.fleet = None;
-    // A cluster of ours is deployed again from the config, which also runs the chart's hooks.
-    // There, a rollback is only for the heal after a crash.
+    // zonefall's own cluster is redeployed from the config, which also runs the chart's hooks. Its rollback
+    // entries are only for the heal after a crash.
     let redeploys = |entry: &JournalEntry| {
         harness.cluster().is_own && matches!(entry.undo, Undo::RollBack { .. })
     };
@@ -168,7 +168,7 @@ async fn clean_up(play: &mut Play) -> Result<()> {
         blame_the_stack(play, harness.settle().await).await?;
     }
     play.changes.journal.strike(redeploys).await?;
-    // On anybody else's cluster, pods that are left bunched may be just what they need to see.
+    // Rebalance pods only on zonefall's own cluster. Elsewhere, the owner may need to see the skew.
     if harness.cluster().is_own && harness.is_deployed() && run.interrupt.check().is_ok() {
         let layout = std::mem::take(&mut play.changes.layout);
         play.changes.injector().restore(&layout).await?;
@@ -176,7 +176,7 @@ async fn clean_up(play: &mut Play) -> Result<()> {
     Ok(())
 }
 
-/// A stack that has been waited for in vain is not waited for a second time.
+/// Whether a wait for the stack has already timed out, so that clean-up need not wait again.
 fn is_given_up(play: &Play) -> bool {
     play.trouble.as_ref().is_some_and(|trouble| trouble.kind == TroubleKind::Stack)
 }
@@ -191,8 +191,8 @@ async fn remove_scratch(play: &mut Play) -> Result<()> {
     play.clients.remove_scratch(&mut play.changes.journal, &damage).await
 }
 
-/// After a release has been removed: a store that was part of it has taken its scratch area along,
-/// and any other still has one.
+/// After an uninstall, removes the scratch areas of the stores that remain. Stores that were part of the
+/// release lost theirs with it.
 async fn remove_surviving_scratch(play: &mut Play) -> Result<()> {
     let stores = play.harness.members().deployed(Ability::Writes).await?;
     let went = |entry: &JournalEntry| matches!(&entry.undo, Undo::RemoveScratch { target, .. } if !stores.contains(target));

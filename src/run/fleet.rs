@@ -23,9 +23,9 @@ use crate::targets::agents::Agent;
 use crate::targets::prober::pairing::Pairing;
 use crate::targets::prober::protocol::{Access, Part, Request, Started, TOP_RATE};
 
-/// How long a record may be late, on top of a probe's timeout: an API server can restart in it.
+/// How long to wait for an agent's probes beyond their timeout. It allows for an API server restart.
 const CATCH_UP: Duration = Duration::from_secs(90);
-/// While probes fail or hang, an agent speeds up to at most so many times its rate.
+/// While probes fail or hang, an agent multiplies its rate by at most this factor.
 const MOST_HASTE: u32 = 4;
 
 /// The agents of one scenario.
@@ -36,7 +36,7 @@ pub struct Fleet {
     ledger: watch::Sender<Ledger>,
     /// Makes the collectors fetch now.
     hurry: watch::Sender<()>,
-    /// By node. Dropping one ends it.
+    /// One task for each node. Dropping a `JoinSet` aborts its task.
     collectors: BTreeMap<String, JoinSet<()>>,
     /// What has been started, each with the id of its first traffic.
     loads: Vec<(usize, Load)>,
@@ -75,7 +75,7 @@ impl Fleet {
         self.collectors.insert(node, task);
     }
 
-    /// Takes an agent in the place of the one that its node had.
+    /// Replaces the agent on the same node.
     pub async fn enlist(&mut self, agent: Agent) {
         if let Some(mut old) = self.collectors.remove(&agent.node) {
             old.shutdown().await;
@@ -112,9 +112,9 @@ impl Fleet {
         self.ledger.borrow().lines.get(traffic)?.work.level().map(String::from)
     }
 
-    /// Waits for the probes before `at`, and returns each traffic with how many of them a judge must have.
-    /// An agent that has stopped took its last moments with it. One that is only cut off may be getting
-    /// answers, so its whole record is needed.
+    /// Waits for the probes due before `at`, and returns each traffic with the probe count that a judge
+    /// requires. A dead or frozen agent cannot deliver its last probes. A partitioned agent may still get
+    /// answers, so its whole record is required.
     pub async fn owed(&self, at: Millis, damage: &Damage) -> Vec<(Traffic, u64)> {
         self.catch_up(at, |traffic| !damage.unheard.contains(&traffic.node)).await;
         let count = |line: &Line| match line.has_died || damage.frozen.contains(&line.traffic.node)
@@ -131,7 +131,7 @@ impl Fleet {
         all
     }
 
-    /// The agents on these nodes end with them.
+    /// Marks the traffic on these nodes as having died with them.
     pub fn note_deaths(&self, nodes: &[String]) {
         self.ledger.send_modify(|ledger| {
             for node in nodes {
@@ -140,7 +140,7 @@ impl Fleet {
         });
     }
 
-    /// These nodes have been healed.
+    /// Restarts the abort condition's down timer for the traffic on these healed nodes.
     pub fn note_healed(&self, nodes: &[String]) {
         self.ledger.send_modify(|ledger| {
             for node in nodes {
@@ -212,7 +212,7 @@ impl Fleet {
         if is_own {
             access.target.rate = share(access.target.rate, self.agents.len(), operation);
         }
-        // On anybody else's cluster, a reader that is cut off could not learn of a writer's new rate.
+        // On an external cluster, a partitioned reader could not learn of a writer's new rate.
         let is_steady = !is_own && matches!(pairing, Some(Pairing::Writer { .. }));
         let top_rate = if is_steady { 0 } else { TOP_RATE.min(access.target.rate * MOST_HASTE) };
         let (timeout_ms, level) =
@@ -282,9 +282,9 @@ impl Line {
     }
 }
 
-/// One agent's share of a rate on a cluster of ours, where all nodes live on one machine. Requests
-/// are cheap, so each agent makes enough to see a brief failure. A store's probes are dear, and each
-/// makes only so many that it notices an outage in time to speed up.
+/// One agent's share of a rate on zonefall's own cluster, where all nodes share one machine. Requests are
+/// cheap, so each agent sends enough to see a brief failure. Store probes are expensive, so each agent sends
+/// just enough to notice an outage and speed up.
 fn share(rate: u32, agents: usize, operation: Operation) -> u32 {
     let least = if operation == Operation::Request { SURE_RATE } else { LOWEST_RATE };
     (rate / agents as u32).max(least).min(rate)

@@ -27,14 +27,14 @@ pub struct Harness {
 
 #[derive(Clone, Copy, PartialEq)]
 enum StackState {
-    /// It may be absent, or as some earlier config had it.
+    /// The stack may be absent, or deployed from an earlier config.
     Unknown,
     /// A scenario has deployed other values.
     Drifted,
     Deployed,
 }
 
-/// Gives a cluster of ours what a real one has and kind lacks.
+/// Adds what kind lacks compared with a real cluster: spread DNS and write-back disks.
 async fn furnish(cluster: &Cluster, config: &Config) -> Result<()> {
     tokio::try_join!(dns::spread(&cluster,), disk::ensure_write_back(cluster, config)).map(drop)
 }
@@ -44,7 +44,7 @@ fn unhealthy(error: Error) -> NoEvidence {
 }
 
 impl Harness {
-    /// One that holds no lease and watches nothing.
+    /// Creates a harness with no lease and no watch.
     pub fn new(run: &Rc<Runner>, bed: Rc<Testbed>, name: String) -> Self {
         let (stack, halted) = (Cell::new(StackState::Unknown), Cell::new(false));
         Self { run: run.clone(), bed, name, stack, halted, held: None }
@@ -71,7 +71,6 @@ impl Harness {
         Ok(Self { held: Some((lease, watch)), ..Self::new(run, bed, name) })
     }
 
-    /// Gives the lease up.
     pub async fn close(self) -> Result<()> {
         let is_healed = Journal::open(&self.bed).await.is_ok_and(|one| one.entries().is_empty());
         let Some((lease, _)) = self.held else { return Ok(()) };
@@ -151,7 +150,7 @@ impl Harness {
             StackState::Drifted => self.deploy().await?,
             _ => self.cluster().until_ready(limit).await?,
         }
-        // It was healthy when the scenario began, so the scenario fails even if it did no fault.
+        // The stack was healthy when the scenario began, so a timeout fails it even with no fault.
         match until_healthy(self.cluster(), limit).await {
             Err(error) if error.is::<Timeout>() => {
                 Err(StaysBroken(format!("the stack did not come back: {error}")).into())

@@ -1,4 +1,4 @@
-//! Undoing what a run that died has left in the journal.
+//! Undoes what a crashed run left in the journal.
 
 use anyhow::{Context, Result};
 
@@ -6,17 +6,17 @@ use super::stores::{Members, StoreClient};
 use crate::cluster::deploy::until_healthy;
 use crate::faults::{Journal, JournalEntry, Undo, recovery};
 
-/// Goes through every stage whatever became of the earlier ones, and returns how each ended.
+/// Runs the stages of the heal, continuing after errors, and returns each stage's result.
 pub async fn heal(journal: &mut Journal) -> Vec<Result<()>> {
     let is_fault = |entry: &JournalEntry| entry.victim.is_some();
     let is_probes = |entry: &JournalEntry| entry.is_scratch() || entry.undo == Undo::RemoveAgents;
     let had_faults = journal.entries().iter().any(is_fault);
-    // A release that is removed leaves no stack to ask.
+    // After an uninstall, there is no stack whose health could be checked.
     let uninstalls =
         journal.entries().iter().any(|entry| matches!(entry.undo, Undo::Uninstall { .. }));
     let mut results = vec![recovery::heal(journal, |_| true).await];
-    // A scenario's values or manifests may be what keeps a store from being whole. If there are
-    // none, the probes' data waits for the stores, so that every member drops it.
+    // A scenario's values or manifests may keep a store from recovering, so undo them first. Otherwise the
+    // probes' data is removed after the stores recover, so that every member drops it.
     let changed_stack = journal.entries().iter().any(|entry| !is_fault(entry) && !is_probes(entry));
     if changed_stack {
         results.push(journal.undo(|entry| !is_fault(entry)).await);
@@ -27,7 +27,7 @@ pub async fn heal(journal: &mut Journal) -> Vec<Result<()>> {
         .filter(|entry| changed_stack || is_fault(entry))
         .cloned()
         .collect();
-    // While something may still be in effect, the wait would only put off saying so.
+    // Skip the wait if an undo failed: it would only delay the error.
     if had_faults && results.iter().all(Result::is_ok) && journal.expect_readable().is_ok() {
         let whole = until_stores_are_whole(journal).await;
         results

@@ -1,8 +1,8 @@
-//! Whether a target's requests ask only for its health. Those may be answered while real work fails.
+//! Detects traffic that only probes a health check, which may succeed while real requests fail.
 
 use k8s_openapi::api::core::v1::Pod;
 
-/// What the path of a health check has in it, by custom.
+/// Words that conventionally appear in the path of a health check.
 const WORDS: [&str; 12] = [
     "health",
     "healthz",

@@ -1,4 +1,4 @@
-//! `run --hold`: a scenario stands still at a step that did not pass, so that a person can look.
+//! `run --hold` pauses a scenario at a step that did not pass, so that a person can inspect the cluster.
 
 use std::io::{self, BufRead};
 use std::time::{Duration, Instant};
@@ -93,8 +93,8 @@ async fn first_release(
     }
 }
 
-/// Ends at the next line of the input, or at its end. A read cannot be cancelled, and the runtime
-/// would wait for one of its own threads before it lets the process exit.
+/// Returns at the next line of input, or at EOF. It uses a plain thread, because a read cannot be cancelled
+/// and would block the runtime's shutdown.
 async fn enter<R: BufRead>(open: impl FnOnce() -> R + Send + 'static) {
     let (pressed, heard) = oneshot::channel();
     std::thread::spawn(move || {

@@ -38,7 +38,7 @@ pub use recorder::Recorder;
 pub use runner::*;
 pub use script::{AtHole, Script};
 
-/// The lists of targets, faults and checks, for the rooms below them.
+/// The registry of targets, faults and checks, for the lower modules that cannot import them.
 pub fn vocabulary() -> &'static Vocabulary {
     static ALL: LazyLock<Vocabulary> = LazyLock::new(|| {
         let kinds = KINDS.iter().map(|kind| &kind.plan).collect();

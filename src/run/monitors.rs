@@ -1,4 +1,4 @@
-//! Tasks that look at pods or alerts all through a scenario, for checks that judge a whole window.
+//! Tasks that poll pods or alerts throughout a scenario, for checks that judge a whole window.
 
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -40,18 +40,18 @@ pub struct Monitor<T> {
     _task: JoinSet<()>,
 }
 
-/// Where a task writes down its looks.
+/// The log to which a monitor's task writes its polls.
 #[derive(Clone)]
 pub struct Log<T>(watch::Sender<Vec<Span<T>>>);
 
 impl<T: PartialEq> Log<T> {
-    /// A look that has just ended.
+    /// Records the result of a poll that has just ended.
     pub fn note(&self, state: T) {
         self.0.send_modify(|spans| add(spans, clock::now(), state));
     }
 }
 
-/// A look that saw nothing new extends the last span, unless that would hide a gap.
+/// A poll that saw no change extends the last span, unless that would hide a gap.
 fn add<T: PartialEq>(spans: &mut Vec<Span<T>>, now: Millis, state: T) {
     match spans.last_mut() {
         Some(last) if last.state == state && now - last.during.end <= LONGEST_GAP => {
@@ -62,7 +62,7 @@ fn add<T: PartialEq>(spans: &mut Vec<Span<T>>, now: Millis, state: T) {
 }
 
 impl<T: Clone + PartialEq> Monitor<T> {
-    /// `first` has just been seen, and `task` takes the further looks.
+    /// Logs `first` as the current state, and spawns `task` to keep polling.
     pub fn start<F>(first: T, task: impl FnOnce(Log<T>) -> F) -> Self
     where
         F: Future<Output = ()> + Send + 'static,
@@ -87,7 +87,7 @@ impl<T: Clone + PartialEq> Monitor<T> {
     }
 }
 
-/// A look that takes longer is given up for the next.
+/// The timeout of one poll.
 pub const LOOK: Duration = Duration::from_secs(4);
 
 #[cfg(test)]

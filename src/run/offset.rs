@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::model::history::Millis;
 
-/// Two clocks part by at most a millisecond in this many: NTP's limit on slewing each.
+/// Two clocks drift apart by at most 1 ms in this many, given NTP's limit on slewing each.
 const DRIFT: Millis = 1000;
 
 /// Bounds on how far the agent's clock is ahead. Both ends are included.
@@ -12,15 +12,15 @@ const DRIFT: Millis = 1000;
 pub struct Offset {
     /// When it was last read, and the bounds at that time.
     latest: Option<(Millis, Range<Millis>)>,
-    /// The bounds that have held at every moment that matters.
+    /// Bounds that cover every period in which the agent recorded timestamps.
     pub ever: Option<Range<Millis>>,
 }
 
 impl Offset {
-    /// The agent's clock showed this at some moment of a call. `matters` says that the agent has
-    /// noted times since the last call.
+    /// Updates the bounds: the agent's clock read `shown` at some moment of `call`. `matters` means that the
+    /// agent has recorded timestamps since the last call.
     pub fn read(&mut self, shown: Millis, call: Range<Millis>, matters: bool) {
-        // Each of the times has been rounded down.
+        // Widen by 1 ms, because the timestamps were rounded down.
         let seen = shown - call.end - 1..shown - call.start + 1;
         let meanwhile = self.latest.take().map_or(seen.clone(), |(at, bounds)| {
             let drift = (call.end - at) / DRIFT + 1;

@@ -30,7 +30,7 @@ pub struct Play {
     pub disturbances: Disturbances,
     pub windows: Windows,
     pub monitors: Monitors,
-    /// What ended it early.
+    /// The error that ended the scenario early.
     pub trouble: Option<Trouble>,
 }
 
@@ -112,13 +112,13 @@ impl Play {
         self.harness.record(Event::StepEnded { trouble: self.trouble.clone() });
         let result = run.recorder.read(|record| judge::step(record, index));
         (run.listener)(Update::Step(&self.script.plan.info.steps[index], &result));
-        // A fault on a stack that is known to be wrong proves nothing. Once one has landed, though,
-        // every further check is worth having.
+        // Stop at a step that does not pass before any fault, since a fault on a broken stack proves nothing.
+        // After a fault, the remaining checks still run.
         self.trouble.is_none()
             && (result.verdict == Verdict::Pass || !self.windows.is_undisturbed())
     }
 
-    /// An error may quote a pod's log or a program's output.
+    /// Converts an error and redacts it, since it may quote a pod's log or a program's output.
     pub async fn trouble_of(&self, error: &anyhow::Error) -> Trouble {
         let Trouble { kind, message } = trouble(error);
         Trouble { kind, message: secrets::redact(self.harness.cluster(), &message).await }
@@ -136,7 +136,7 @@ impl Play {
     /// Records where the pods are.
     pub async fn record_placement(&self, moment: Moment) {
         let cluster = self.harness.cluster();
-        // It only illustrates the report, and must not stand in the way of a heal.
+        // Errors are ignored: a placement only illustrates the report, and must not block a heal.
         if let Ok((nodes, all)) = tokio::try_join!(cluster.nodes(), cluster.list()) {
             let of_stack =
                 |pod: &&_| matches!(pods::owner_kind(pod), Some("ReplicaSet" | "StatefulSet"));

@@ -132,7 +132,7 @@ pub fn needs(plan: &plan::Plan) -> BTreeSet<Need> {
     steps.flat_map(needs).copied().chain([Need::Observe, Need::Agents]).collect()
 }
 
-/// Refuses to start if we lack a right that these scenarios will need.
+/// Fails if the context lacks an RBAC permission that these scenarios need.
 pub async fn expect_rights(cluster: &Cluster, plan: &plan::Plan) -> Result<()> {
     let missing = rights::missing_rights(&cluster, &needs(plan)).await?;
     if !missing.is_empty() {

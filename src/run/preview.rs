@@ -1,4 +1,4 @@
-//! What a run would do, told without changing anything.
+//! Describes what a run would do, without changing anything.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -9,7 +9,7 @@ use crate::cluster::host::{Interrupt, Program};
 use crate::cluster::{Cluster, KindCluster, Lease};
 use crate::plan::config::Config;
 
-/// Connects to our kind cluster, after creating it if it is not up. Tells whether it did.
+/// Connects to zonefall's kind cluster, creating it if it is not up. Also returns whether it was created.
 pub async fn provision(
     config: &Config,
     topology: &Path,
@@ -21,8 +21,8 @@ pub async fn provision(
         expect_tools(config).await?;
         expect_unused(&kind, config).await?;
         if let Err(error) = interrupt.or(kind.create(topology, config.disk)).await {
-            // Nothing marks half a cluster as ours, so the next run would refuse to touch it.
-            // After a failure of its own, kind cleans up by itself.
+            // A half-created cluster lacks zonefall's marker, so the next run would refuse to touch it. kind
+            // cleans up after its own failures, but not after an interrupt.
             if error.is::<Interrupted>() {
                 kind.delete().await?;
             }
@@ -54,7 +54,7 @@ pub fn tools(config: &Config) -> std::collections::BTreeSet<&'static str> {
     config.stack.iter().flat_map(needs).copied().collect()
 }
 
-/// A missing one should not cost the minute that a cluster takes.
+/// Checks for missing tools before spending a minute on creating a cluster.
 async fn expect_tools(config: &Config) -> Result<()> {
     for tool in tools(config) {
         Program::new(tool).arg("--help").run().await?;

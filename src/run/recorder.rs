@@ -47,7 +47,7 @@ impl Recorder {
         }
         match &entry.event {
             Event::ScenarioStarted(info) => state.begin(entry.at, info.clone()),
-            // The reports read the history anew, while aborted tasks may still hold a handle.
+            // Free the record now: reports reread the history, and aborted tasks may still hold a handle.
             Event::RunEnded { .. } => state.begin(entry.at, ScenarioInfo::default()),
             _ => state.record.apply(&entry),
         }

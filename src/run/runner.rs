@@ -40,7 +40,7 @@ pub struct Options {
     pub hold: bool,
 }
 
-/// News for whoever watches the run.
+/// Progress updates for the run's listener.
 pub enum Update<'a> {
     Started(&'a ScenarioInfo),
     Step(&'a StepInfo, &'a StepResult),
@@ -63,7 +63,7 @@ pub struct Runner {
 /// Decides what is played on each cluster.
 #[async_trait(?Send)]
 pub trait Strategy {
-    /// It may replace the cluster. With `restore`, it leaves nothing on it that a scenario broke.
+    /// Plays the scenarios, and may replace the cluster. With `restore`, it leaves nothing broken behind.
     async fn play(
         &self,
         harness: &mut Rc<Harness>,
@@ -77,7 +77,7 @@ pub trait Strategy {
     }
 }
 
-/// Plays every scenario in turn, for so many rounds.
+/// Plays every scenario in order, for the given number of rounds.
 pub struct InOrder(pub usize);
 
 #[async_trait(?Send)]
@@ -123,7 +123,7 @@ pub async fn run(
         hold,
     });
     run.recorder.record(Event::RunStarted(info));
-    // If we crash, the folder must say "inconclusive", and not what its last run said.
+    // Write reports now, so that a crash leaves "inconclusive" and not the previous run's verdict.
     report::rewrite(&run.out, vocabulary())?;
     let result = match cluster {
         Some(cluster) => {
@@ -147,7 +147,7 @@ impl Runner {
         for scenario in &mut scenarios {
             scenario.topology.take_if(|topology| topology == default);
         }
-        // Each return from a fresh install to the config's stack would cost one more install.
+        // Group the fresh installs, because each switch back to the config's stack costs an install.
         scenarios.sort_by_key(|scenario| {
             (scenario.topology.clone(), brings_its_own_stack(scenario, &self.config))
         });
@@ -205,7 +205,7 @@ pub async fn begin(harness: &Rc<Harness>, script: Script) -> Result<Play> {
     if harness.is_deployed() || !brings_its_own_stack(&script.plan, harness.config()) {
         interrupt.or(harness.prepare()).await?;
     }
-    // The log hides only the secrets that are known.
+    // Load the secrets first, because the log can redact only known ones.
     interrupt.or(secrets::learn_all(harness.cluster()).map(Ok)).await?;
     Play::begin(harness.clone(), script).await
 }
@@ -223,8 +223,8 @@ pub async fn perform(play: Play) -> Result<()> {
     Ok(())
 }
 
-/// On another topology the config's values may never become ready, and a fresh install would only
-/// throw them away.
+/// Whether to skip deploying the config's stack first. On another topology it may never become ready, and a
+/// fresh install would discard it.
 pub fn brings_its_own_stack(scenario: &plan::Scenario, config: &Config) -> bool {
     match scenario.steps.first() {
         Some(Step::SetUp(SetUp::FreshInstall { .. })) => config.stack.len() == 1,

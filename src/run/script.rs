@@ -1,4 +1,4 @@
-//! What is to be played. It is plain data, which need not have come from a file.
+//! A scenario that is ready to play. It is plain data, and need not have come from a file.
 
 use std::rc::Rc;
 
@@ -21,14 +21,14 @@ pub struct Script {
     /// What `this zone` or `this node` means.
     pub this: Option<String>,
     pub rng: Rng,
-    /// What it is to a search.
+    /// The scenario's role in a search.
     pub note: Option<Explored>,
-    /// What a search does at a hole that it has left empty, with what the stores say of themselves.
+    /// The callback that a search runs at an unfilled hole. It receives the stores' descriptions.
     pub at_hole: Option<AtHole>,
 }
 
 impl Script {
-    /// Its choices are the same whichever other scenarios run, so `--seed` repeats it under any filter.
+    /// Seeds the RNG per scenario, so `--seed` repeats its choices whichever other scenarios run.
     pub fn new(plan: Scenario, this: Option<String>, seed: u64) -> Self {
         let info = &plan.info;
         let hash =

@@ -1,5 +1,5 @@
-//! Which stretch of time a check judges. Each target has windows of its own, so
-//! that a check of one never uses up what happened to another.
+//! Decides which time range a check judges. Each target has its own windows, so that checking one target
+//! never consumes a fault that another has yet to be checked for.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use crate::plan::sentences::{Claim, Step, Topic};
 
 /// How long a window stays open after Kubernetes has reacted.
 const AFTERMATH: Millis = 15_000;
-/// How long `recovers within D` looks on after D.
+/// How long `recovers within D` keeps watching after D.
 const CONFIRMATION: Millis = 10_000;
 
 /// Follows a scenario's disturbances and checks.
@@ -45,7 +45,7 @@ impl Windows {
         self.targets.get(series).map_or(0, |progress| progress.seen) < self.disturbances.len()
     }
 
-    /// A target takes traffic. What came before its first probe is in none of its windows.
+    /// Notes that traffic to `target` has started. Earlier faults are in none of its windows.
     pub fn probed(&mut self, target: &str) {
         let progress = Progress { seen: self.disturbances.len(), closed: None };
         self.targets.entry(target.into()).or_insert(progress);
@@ -92,7 +92,7 @@ impl Windows {
         end
     }
 
-    /// The window of a check that waits for something by itself, and so closes whenever it has seen it.
+    /// The window of a check that does its own waiting, and closes the window when it is done.
     pub fn open_ended(&mut self, series: &str, now: Millis) -> Window {
         let start = self.start(series).unwrap_or(now);
         // With no new fault, a second check looks back to the same one.
@@ -102,8 +102,8 @@ impl Windows {
         Window { during: start..now, disturbed }
     }
 
-    /// At the first disturbance since the target's last check or else where its last window closed.
-    /// Traffic that began after the latest one has missed it, and the judge will say so.
+    /// A window starts at the first disturbance since the target's last check, or else where its last window
+    /// closed. Traffic that began after the latest disturbance missed it, which the judge reports.
     fn start(&self, target: &str) -> Option<Millis> {
         let Progress { seen, closed } = self.targets.get(target).copied().unwrap_or_default();
         self.disturbances.get(seen).copied().or(closed).or(self.disturbances.last().copied())

@@ -1,4 +1,4 @@
-//! The alerts that were raised in a window, held against a claim.
+//! Judges the alerts that fired in a window.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -21,19 +21,19 @@ pub enum AlertClaim {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct AlertState {
     pub firing: BTreeSet<Alert>,
-    /// Their condition holds, but has not for long enough.
+    /// Alerts whose condition holds, but not yet for long enough to fire.
     pub pending: BTreeSet<Alert>,
     /// The rules that could not be evaluated.
     pub broken: BTreeSet<String>,
-    /// From the rule that was evaluated longest ago to the latest, by the target's own clock.
-    /// `None` if there is no rule.
+    /// The oldest and newest of the rules' last evaluation times, by the target's clock. `None` if there is
+    /// no rule.
     pub evaluated: Option<Range<Millis>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Alert {
     pub name: String,
-    /// What tells it from the others of its rule, such as `job=web`.
+    /// The labels that distinguish this alert from others of the same rule, such as `job=web`.
     pub labels: String,
 }
 
@@ -70,7 +70,7 @@ fn raises(name: &str, limit: Millis, window: &Window, spans: &Spans) -> Judgemen
         None => format!("{name} did not fire"),
     };
     if still && after.is_some_and(|after| after <= limit) {
-        // It must still fire at the window's end, and not only when somebody last looked.
+        // The alert must still be firing at the window's end, so the last poll must be recent.
         let end = window.during.end;
         return gap(&spans[spans.len() - 1..], &(end..end)).unwrap_or(Judgement::of(true, detail));
     }
@@ -113,8 +113,8 @@ mod tests {
     use crate::model::judge::Verdict;
     use crate::model::judge::Verdict::*;
 
-    /// A look every 5 s. In each, `Down` is firing (`f`), pending (`p`), broken (`b`), neither
-    /// (`-`) or not seen (`?`). `Watchdog` always fires.
+    /// One poll every 5 s. In each, `Down` is firing (`f`), pending (`p`), broken (`b`), inactive (`-`) or
+    /// not observed (`?`). `Watchdog` always fires.
     fn looks(looks: &str) -> Vec<Span<AlertState>> {
         let alert = |name: &str| Alert { name: name.into(), labels: String::new() };
         let span = |(at, look): (Millis, char)| {
@@ -128,7 +128,7 @@ mod tests {
         (0..).step_by(5000).zip(looks.chars()).filter_map(span).collect()
     }
 
-    /// Of `raises the alert "Down" within 20s`, and of `raises no alert`.
+    /// The verdicts of `raises the alert "Down" within 20s` and of `raises no alert`.
     fn verdicts(seen: &Spans) -> [Verdict; 2] {
         let raises = AlertClaim::Raises { alert: "Down".into(), within_ms: 20_000 };
         let window = Window { during: 0..30_000, disturbed: 0 };

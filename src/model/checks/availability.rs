@@ -1,4 +1,4 @@
-//! What clients saw in a window, held against a claim.
+//! Judges availability from the probes in a window.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -45,8 +45,8 @@ impl Availability {
 /// A target has recovered only once it has served for this long.
 pub(crate) const SETTLED: Millis = 10_000;
 
-/// Judges whether the stack was healthy before the fault: each traffic that had begun has probes in
-/// this time, and every one of them succeeded. An agent that is inside an earlier fault has no say.
+/// Judges whether the stack was healthy before the fault: all traffic that had started must have probes in
+/// `during`, and all must have succeeded. Agents inside an earlier fault are ignored.
 pub fn baseline(record: &Record, during: &Range<Millis>) -> Judgement {
     let begun = record.traffic.values().filter(|series| series.traffic.schedule.start < during.end);
     let outside = |series: &&Series| inside::is_outside(record, series, during);
@@ -84,7 +84,7 @@ pub(super) fn check(
     if !claim.expects_harm() {
         return Judgement::worst(all.iter().map(judge).zip(&all).filter_map(telling));
     }
-    // One agent is enough to show harm. One that saw only a part of the window cannot deny it.
+    // One agent is enough to prove harm. An agent that saw only part of the window cannot disprove it.
     let shown = Vec::from_iter(all.iter().map(judge).filter(|one| one.verdict == Verdict::Pass));
     match shown.is_empty() {
         true => Judgement::worst(all.iter().filter(|one| one.is_whole).map(judge)),
@@ -92,12 +92,12 @@ pub(super) fn check(
     }
 }
 
-/// Leaves out the figures of an agent that saw only a part of the window, and nothing wrong in it.
+/// Drops a passing judgement if its agent saw only part of the window.
 pub(crate) fn telling((found, watched): (Judgement, &Watched)) -> Option<Judgement> {
     (watched.is_whole || found.verdict != Verdict::Pass).then_some(found)
 }
 
-/// Says so if none of these probes was due, or if some were not recorded.
+/// Returns an inconclusive judgement if `due` is empty or some of its probes were not recorded.
 pub(crate) fn gap(name: &str, series: &Series, due: &Range<u64>, when: &str) -> Option<Judgement> {
     let detail = match (series.missing(due), due.end - due.start) {
         (_, 0) => format!("{name} had no probe {when}"),
@@ -111,7 +111,7 @@ pub(crate) fn gap(name: &str, series: &Series, due: &Range<u64>, when: &str) -> 
 
 /// Judges one traffic. With `down_is_bounded`, another check of the row limits the down time.
 ///
-/// A time that is no whole window may end at any moment, so only what it shows can break a claim.
+/// A partial window can end at any moment, so only the failures that it contains can break a claim.
 pub(crate) fn one(watched: &Watched, claim: Availability, down_is_bounded: bool) -> Judgement {
     let Watched { name, series, during, disturbed, due, is_whole, .. } = watched;
     let (probes, failed) = (watched.count(), watched.failures().count());
@@ -142,7 +142,7 @@ pub(crate) fn one(watched: &Watched, claim: Availability, down_is_bounded: bool)
         let overlaps = outage.during.start < during.end && outage.during.end > during.start;
         overlaps && outages.class(outage) == Class::Unclear
     });
-    // Each may have begun just after the probe before it.
+    // An unclear outage may have begun just after the previous probe.
     let unclear = Vec::from_iter(unclear.map(|outage| {
         let before = series.timetable.due(outage.probes.start.saturating_sub(1));
         (series.timetable.rate_at(outage.probes.start), outage.during.end - before)
@@ -216,7 +216,7 @@ pub(crate) fn one(watched: &Watched, claim: Availability, down_is_bounded: bool)
     }
 }
 
-/// The error that most of these failures had.
+/// The most common error among these failures.
 pub(crate) fn commonest_error<'a>(series: &'a Series, failures: &[Failed]) -> Option<&'a str> {
     let mut counts = BTreeMap::<_, u64>::new();
     for failed in failures {

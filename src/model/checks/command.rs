@@ -1,4 +1,4 @@
-//! A command's exit code, held against a claim.
+//! Judges a command check by its exit code.
 
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +19,7 @@ pub struct CommandRun {
 pub enum CommandEnd {
     Exited(i32),
     Signalled,
-    /// zonefall ended it after this long.
+    /// zonefall killed the command after this timeout.
     TimedOut(Millis),
 }
 
@@ -28,7 +28,7 @@ pub(super) fn check(expect_success: bool, ran: &CommandRun) -> Judgement {
     let kept = ran.output.as_ref().map(|file| format!(" (see {file})"));
     let tell = |end: String| end + &said.unwrap_or_default() + &kept.unwrap_or_default();
     match ran.end {
-        // A shell's codes for a program that it could not run, which has tested nothing.
+        // A shell returns these codes when it cannot run the program, so nothing was tested.
         CommandEnd::Exited(code @ (126 | 127)) => Judgement::inconclusive(tell(format!(
             "exit code {code}, so a program could not be run"
         ))),

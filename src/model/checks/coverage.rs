@@ -1,4 +1,4 @@
-//! Whether looks at something covered a window.
+//! Decides whether polling covered a window without gaps.
 
 use std::ops::Range;
 
@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 use crate::model::history::Millis;
 use crate::model::judge::{Judgement, words};
 
-/// What some looks in a row all saw, from the first of them to the last.
+/// A state that consecutive polls all saw, and the time from the first poll to the last.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Span<T> {
     pub during: Range<Millis>,
     pub state: T,
 }
 
-/// For so long at most nobody may have looked, in a window that is to pass.
+/// The longest gap between polls that a passing window may have.
 pub const LONGEST_GAP: Millis = 10_000;
 
 /// The spans that bear on a window: the last that began by its start, and those that began in it.
@@ -24,7 +24,7 @@ pub(crate) fn within<'a, T>(seen: &'a [Span<T>], window: &Range<Millis>) -> &'a 
     &seen[first..begun(window.end).max(first)]
 }
 
-/// Why these spans do not show all that happened in the window, if they do not.
+/// Returns an inconclusive judgement if polling began late or had a gap in the window.
 pub(crate) fn gap<T>(spans: &[Span<T>], window: &Range<Millis>) -> Option<Judgement> {
     if spans.first().is_none_or(|first| first.during.start > window.start) {
         return Some(Judgement::inconclusive("nothing had looked when the window opened"));
@@ -36,7 +36,7 @@ pub(crate) fn gap<T>(spans: &[Span<T>], window: &Range<Millis>) -> Option<Judgem
     Some(Judgement::inconclusive(format!("no look got an answer for {}", words::span(longest))))
 }
 
-/// When something was seen, for a detail.
+/// Formats a span's start as an offset into the window.
 pub(crate) fn moment<T>(span: &Span<T>, window: &Range<Millis>) -> String {
     format!("{} into the window", words::span(span.during.start.saturating_sub(window.start)))
 }

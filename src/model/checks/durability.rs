@@ -1,4 +1,4 @@
-//! Acknowledged writes, held against what was read back.
+//! Judges durability by comparing acknowledged writes with what was read back.
 
 use std::ops::Range;
 
@@ -24,22 +24,22 @@ pub struct ReadBack {
     pub missing: Option<Missing>,
 }
 
-/// How writes went on missing while they were looked for again and again.
+/// What the retries of a read-back showed about the missing writes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Missing {
-    /// For so long, up to the last look, the number that the target lacked had not fallen.
+    /// How long the target's count of missing writes had not fallen, as of the last attempt.
     pub steady_ms: Millis,
-    /// The target may show a write long after it has acknowledged it, as one with a queue does.
+    /// The target may show a write long after acknowledging it, for example because it has a queue.
     pub may_lag: bool,
-    /// A write's key is this, and then its number.
+    /// A write's key is this prefix followed by the write's number.
     pub key_prefix: String,
     /// What the reads answered.
     pub answer: String,
 }
 
-/// For how long the number of missing writes must not have fallen, at a store and at an application.
-/// A store hands over its hints within seconds of a member's return. A queue may first have to notice
-/// that a consumer is dead.
+/// How long the count of missing writes must stay level, for a store and for an application. A store hands
+/// off its hints within seconds of a member's return. A queue may first have to notice that a consumer is
+/// dead.
 const STEADY: [Millis; 2] = [10_000, 30_000];
 /// How many lost keys a failure names for each target.
 const NAMED: usize = 3;
@@ -49,11 +49,11 @@ const NAMED: usize = 3;
 pub(crate) struct Tally {
     pub acknowledged: u64,
     pub lost: u64,
-    /// The numbers of the first few that were lost.
+    /// The numbers of the first few lost writes.
     examples: Vec<u64>,
-    /// When the first and the last of the lost ones were acknowledged.
+    /// When the first and the last lost write were acknowledged.
     pub lost_during: Option<(Millis, Millis)>,
-    /// Those that are missing, but may yet show.
+    /// Writes that are missing but may still appear.
     pending: u64,
 }
 
@@ -62,7 +62,7 @@ pub(crate) struct Tally {
 pub(crate) enum LossClaim {
     None,
     Some,
-    /// Each target's were all acknowledged within so long a span.
+    /// Each target's lost writes were all acknowledged within a span of this length.
     Within(Millis),
 }
 
@@ -70,7 +70,7 @@ pub(crate) fn writes(series: &Series) -> bool {
     matches!(series.traffic.operation, Operation::Write(_))
 }
 
-/// `traffics` is how many had started by the time of the read-backs.
+/// `traffics` is the number of traffics that had started before the read-backs.
 pub(super) fn check(
     record: &Record,
     claim: LossClaim,
@@ -93,11 +93,11 @@ pub(super) fn check(
     if doubts.is_empty() {
         return Judgement::of((found.verdict == Verdict::Fail) == expect_loss, found.detail);
     }
-    // A loss that one read-back proves stands, whatever became of the others.
+    // A loss that one read-back proves counts even if other read-backs were inconclusive.
     Judgement::worst(doubts.into_iter().chain(Some(found).filter(|_| !expect_loss)))
 }
 
-/// Why a read-back does not settle what became of its traffic's writes.
+/// Returns an inconclusive judgement if a read-back cannot tell whether writes were lost.
 fn doubt(record: &Record, read_back: &ReadBack, all: &[ReadBack]) -> Option<Judgement> {
     let tally = match counted(record, read_back, all) {
         Ok(tally) => tally,
@@ -119,15 +119,15 @@ pub(crate) fn is_steady(missing: &Missing) -> bool {
     missing.steady_ms >= STEADY[usize::from(missing.may_lag)]
 }
 
-/// Whether any write is missing that may yet show.
+/// Whether any missing write may still appear.
 pub(crate) fn any_pending(record: &Record, read_backs: &[ReadBack]) -> bool {
     read_backs
         .iter()
         .any(|one| counted(record, one, read_backs).is_ok_and(|tally| tally.pending > 0))
 }
 
-/// Whether a check has shown a loss that this traffic cannot outlive: that of the rows which it reads,
-/// or of its whole scratch area, which goes with the very first write.
+/// Whether a proven data loss explains why this traffic keeps failing: either the rows that it reads are
+/// gone, or the very first write is, which means that the whole scratch area was lost.
 pub(crate) fn explains_failures(record: &Record, series: &Series) -> bool {
     let lacks_rows =
         series.failures(&Series::ALL).last().is_some_and(|last| series.error(last) == MISSING_ROW);
@@ -207,7 +207,7 @@ pub(crate) fn counted(
     }
 }
 
-/// When the newest write to this target was due that any of these read-backs has found.
+/// The due time of the newest write to `target` that any read-back found.
 fn newest_found(record: &Record, target: &str, all: &[ReadBack]) -> Option<Millis> {
     let each = all.iter().filter_map(|one| {
         let series = record.traffic.get(&one.traffic).filter(|it| it.traffic.target == target)?;
@@ -225,7 +225,7 @@ fn newest_found(record: &Record, target: &str, all: &[ReadBack]) -> Option<Milli
     each.max()
 }
 
-/// Counts the losses, or says why they cannot be counted. `all` are the read-backs of its check.
+/// Counts lost writes, or says why that is impossible. `all` holds every read-back of the same check.
 fn tally(
     record: &Record,
     series: &Series,
@@ -240,8 +240,8 @@ fn tally(
     found.retain(|range| !range.is_empty());
     found.sort_by_key(|range| range.start);
     let mut found = found.into_iter().peekable();
-    // A missing write is lost if it was acknowledged before this. A store answers for all of them at
-    // once, while an application may still be working its way towards one.
+    // A missing write is lost if it was acknowledged before this time. A store answers for all writes at
+    // once, but an application may still be working through a backlog.
     let overtaken = match &read_back.missing {
         Some(missing) if !is_steady(missing) => None,
         Some(Missing { may_lag: true, .. }) => newest_found(record, &series.traffic.target, all),
@@ -270,7 +270,7 @@ fn tally(
     Ok(tally)
 }
 
-/// Says so if the record lacks a probe numbered `below` this that the agent may have made.
+/// Returns an inconclusive judgement if a probe numbered under `below` may have been sent but is unrecorded.
 pub(crate) fn unrecorded(
     record: &Record,
     series: &Series,
@@ -332,7 +332,7 @@ mod tests {
     proptest! {
         #![proptest_config(seeded())]
 
-        /// Write 199 always fails, and nobody has it.
+        /// Write 199 always fails, and no read-back finds it.
         #[test]
         fn the_span_is_that_of_all_clients_together(first in 0..100u64, last in 100..199u64) {
             let record = record(2, Operation::Write(None), |_, number| (number < 199).then_some(5));

@@ -1,4 +1,4 @@
-//! A store's leader at a window's end, held against the one at its start.
+//! Detects elections by comparing a store's leader at the start and end of a window.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,7 +8,7 @@ use crate::model::judge::Judgement;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Term {
     pub leader: String,
-    /// What changes with every election, if the store tells of any such thing.
+    /// A value that changes with every election, such as a Raft term, if the store reports one.
     pub mark: Option<String>,
 }
 

@@ -1,4 +1,4 @@
-//! Keyspaces, held against a claim. Pure.
+//! Judges the replication of Cassandra keyspaces.
 
 use serde::{Deserialize, Serialize};
 
@@ -29,7 +29,7 @@ pub enum KeyspaceClaim {
     Zones(usize),
 }
 
-/// Named one by one, because an application may call a keyspace `system_of_record`.
+/// These are listed in full, because a prefix would also match an application's `system_of_record`.
 const SYSTEM_KEYSPACES: [&str; 10] = [
     "system",
     "system_accord",
@@ -88,7 +88,7 @@ pub fn keyspaces(which: &Which, claim: &KeyspaceClaim, ring: &Ring) -> Judgement
     })
 }
 
-/// Rows that were read through each member, held against the claim that every replica has them.
+/// Judges whether every sampled row could be read through every member.
 pub fn rows(samples: &Samples) -> Judgement {
     let samples = match samples {
         Ok(samples) => samples,

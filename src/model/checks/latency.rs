@@ -1,4 +1,4 @@
-//! How fast probes were answered: in a window against a claim, and over a whole scenario.
+//! Judges probe latency in a window, and computes percentiles for a whole scenario.
 
 use std::ops::Range;
 
@@ -10,7 +10,7 @@ use crate::model::history::{Millis, Record, Series};
 use crate::model::judge::watched::{self, Watched};
 use crate::model::judge::{Judgement, target};
 
-/// Of the probes that succeeded, in milliseconds.
+/// Latency percentiles of the successful probes, in milliseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Percentiles {
     pub p50: f64,
@@ -20,7 +20,7 @@ pub struct Percentiles {
 }
 
 impl Percentiles {
-    /// Each is a latency that some probe had.
+    /// Uses the nearest rank, so each percentile is a latency that a probe really had.
     pub(crate) fn of(mut latencies_us: Vec<u32>) -> Option<Self> {
         latencies_us.first()?;
         let [p50, p90, p99, max] = [50, 90, 99, 100].map(|percent| {
@@ -103,7 +103,7 @@ mod tests {
     proptest! {
         #![proptest_config(seeded())]
 
-        /// Two of an agent's 200 probes may be slow. One that fails at once is slow too.
+        /// Two of an agent's 200 probes may be slow. A failed probe counts as slow, however fast it failed.
         #[test]
         fn one_slow_probe_too_many_in_any_zone_is_found(
             slow in prop::collection::btree_set(0..PROBES, 0..5),

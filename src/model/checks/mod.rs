@@ -48,7 +48,7 @@ pub enum Check {
     Durability {
         /// True for `acknowledged writes are lost`.
         expect_loss: bool,
-        /// One for each traffic that writes.
+        /// One read-back for each traffic that writes.
         read_backs: Vec<ReadBack>,
     },
     Keyspaces {
@@ -113,7 +113,7 @@ pub enum Check {
         window: Window,
         seen: Vec<Span<AlertState>>,
     },
-    /// `traffic` is that of the target's agents outside every fault.
+    /// `traffic` lists the target's traffic from agents outside every fault.
     Latency {
         percent: f64,
         within_ms: Millis,
@@ -133,19 +133,19 @@ pub enum Check {
         before: Result<Term, String>,
         after: Result<Term, String>,
     },
-    /// It goes with a check of durability after a kill that could not lose unsynced data.
+    /// Accompanies a durability check after a kill that could not lose unsynced data.
     UnsyncedKept {
-        /// Why a node's kill could not, unless the config asked for that.
+        /// Why a node kill kept unsynced data. `None` if that was expected.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         unintended: Option<String>,
     },
 }
 
-/// The stretch of time that a row of availability checks judges.
+/// The time range that a row of consecutive availability checks judges.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Window {
     pub during: Range<Millis>,
-    /// When the last fault or heal began; with none, when the window opened.
+    /// When the last fault or heal began or, if there was none, when the window opened.
     pub disturbed: Millis,
 }
 
@@ -154,8 +154,8 @@ pub fn judge(record: &Record, check: &Check) -> Judgement {
     check_among(record, check, record.traffic.len(), false)
 }
 
-/// `traffics` is how many had started when the evidence was gathered. With `down_is_bounded`,
-/// another check of the same row puts a limit on the target's down time.
+/// `traffics` is the number of traffics that had started when the evidence was gathered. With
+/// `down_is_bounded`, another check of the same row limits the target's down time.
 pub(super) fn check_among(
     record: &Record,
     check: &Check,
@@ -222,7 +222,7 @@ pub(super) fn check_among(
     }
 }
 
-/// What is wrong with a claim in the waits and heals after its window, if it is one that lasts.
+/// Judges an availability or latency claim again over the later waits and heals. `None` if it held.
 pub(super) fn later(record: &Record, check: &Check, down_is_bounded: bool) -> Option<Judgement> {
     match check {
         Check::Availability { claim, traffic, window } if !claim.expects_harm() => {

@@ -1,4 +1,4 @@
-//! What some pods did throughout a window, held against a claim.
+//! Judges pod readiness and restarts throughout a window.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -27,7 +27,7 @@ pub struct PodSighting {
     pub node: Option<String>,
     /// When it turned ready, by the cluster's clock, if it is ready.
     pub ready_since: Option<String>,
-    /// Of all its containers.
+    /// The sum over all the pod's containers.
     pub restarts: i32,
 }
 
@@ -57,7 +57,7 @@ fn hits(record: &FaultRecord, pod: &PodSighting) -> bool {
 fn is_out(faults: &[FaultRecord], pod: &PodSighting, during: &Range<Millis>) -> bool {
     faults.iter().any(|one| {
         let stands = one.started <= during.end && one.healed.is_none_or(|at| at > during.start);
-        // A pod that was deleted is seen to go.
+        // Polling sees a deleted pod disappear, so deletions need no correction.
         one.fault.impact().is_outage() && !one.fault.deletes_pods() && stands && hits(one, pod)
     })
 }
@@ -67,7 +67,7 @@ fn floor(faults: &[FaultRecord], least: usize, window: &Range<Millis>, spans: &S
         let until = spans.get(index + 1).map_or(window.end, |next| next.during.start);
         let during = span.during.start.max(window.start)..until;
         let next = spans.get(index + 1).map_or(&[][..], |next| &next.state);
-        // It was unready for a moment between two looks.
+        // A changed `ready_since` means that the pod was briefly unready between two polls.
         let blinked = |pod: &PodSighting| {
             let same = next.iter().find(|later| later.uid == pod.uid);
             same.is_some_and(|later| {
@@ -94,7 +94,7 @@ fn restarts(faults: &[FaultRecord], window: &Range<Millis>, spans: &Spans) -> Ju
     let is_spared = |pod: &&PodSighting| {
         !faults.iter().any(|one| {
             let stands = one.started <= window.end && one.healed.is_none_or(|at| at > window.start);
-            // Neither end of a link is its victim.
+            // A link fault does not excuse a restart at either end of the link.
             let has_victims = one.fault.impact() != Impact::Cordons && one.fault.peers.is_empty();
             let before = spans.iter().rfind(|span| span.during.start <= one.started);
             let was_there =

@@ -1,4 +1,4 @@
-//! What each member of a store had by itself, held against the acknowledged writes and the others.
+//! Compares each replica's own data with the acknowledged writes and with the other replicas.
 
 use std::collections::BTreeMap;
 
@@ -45,9 +45,9 @@ pub(super) fn check(record: &Record, members: &[Holding]) -> Judgement {
     }
 }
 
-/// How many writes some members have and others lack. A later write may be on its way.
+/// Counts the writes that only some members have. Later writes are ignored, as they may be in flight.
 fn disputed(members: &[Holding]) -> u64 {
-    // For each traffic: how many members answered, and where the number that have a write changes.
+    // For each traffic: how many members answered, and at which writes the count of holders changes.
     let mut traffics = BTreeMap::<_, (i64, BTreeMap<u64, i64>)>::new();
     for read_back in members.iter().flat_map(|member| &member.read_backs) {
         let Ok(found) = &read_back.found else { continue };
@@ -79,7 +79,7 @@ mod tests {
     use crate::model::history::Operation;
     use crate::model::judge::made_up::{PROBES, record, seeded};
 
-    /// Every seventh write timed out, and yet landed. The members have unequally many later ones.
+    /// Every seventh write timed out but was applied. Each member has a different number of later writes.
     fn sound() -> (Record, Vec<Holding>) {
         let member = |index| {
             let all = 0..PROBES + index;

@@ -6,8 +6,8 @@ use crate::model::history::{Keyspace, Member};
 
 pub const BY_TOPOLOGY: &str = "NetworkTopologyStrategy";
 
-/// The replicas of the token range that reaches the fewest zones. Of several, one whose zones are
-/// all known, since that settles the figure.
+/// The replicas of the token range that spans the fewest zones. A tie goes to a range whose zones are all
+/// known, because its count is certain.
 pub fn worst_placed<'a>(
     keyspace: &Keyspace,
     members: &'a [Member],
@@ -20,7 +20,7 @@ pub fn worst_placed<'a>(
     Ok(replicas_by_range(keyspace, members)?.into_iter().min_by_key(zones).unwrap_or_default())
 }
 
-/// The replicas of each token range, of which there is at least one.
+/// The replicas of each token range. The list of ranges is never empty.
 pub fn replicas_by_range<'a>(
     keyspace: &Keyspace,
     members: &'a [Member],
@@ -59,7 +59,7 @@ pub fn replicas_by_range<'a>(
 struct Quota<'a> {
     datacenter: Option<&'a String>,
     replicas: usize,
-    /// Cassandra takes a second member of a rack only as often as it has too few racks.
+    /// Cassandra reuses a rack only as many times as the replication factor exceeds the number of racks.
     rack_repeats: usize,
 }
 

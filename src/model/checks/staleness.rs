@@ -1,4 +1,4 @@
-//! Reads, held against the writes that had surely been acknowledged when they began.
+//! Finds stale reads: reads that missed a write which was certainly acknowledged before they began.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -17,13 +17,13 @@ pub struct StalenessCheck {
     /// The reads that began before this were judged by an earlier check.
     pub since: Millis,
     pub window: Window,
-    /// Each traffic of a pair, and how many of its probes must be on record.
+    /// Each traffic of a `takes writes and reads`, and how many of its probes must be recorded.
     pub traffic: Vec<(usize, u64)>,
-    /// By node, the least and the most by which its agent's clock was ever ahead of the runner's.
+    /// For each node, the lower and upper bound on how far its agent's clock was ahead of the runner's.
     pub clocks: BTreeMap<String, Range<Millis>>,
 }
 
-/// A pass takes so many reads under the fault, in at least one of every so many of its seconds.
+/// A pass needs this many reads during the fault, and reads in at least one of every 10 seconds.
 const FEWEST_READS: usize = 10;
 
 /// A read that had to find its write.
@@ -32,7 +32,7 @@ struct Owed<'a> {
     reader: &'a Traffic,
     writer: &'a Traffic,
     acknowledged: Millis,
-    /// How long the write had been acknowledged, at the least.
+    /// A lower bound on the time from the acknowledgement to the read.
     age: Millis,
 }
 
@@ -80,7 +80,7 @@ fn owed<'a>(
     let (reader, writer) = (traffic(lookup.by)?, traffic(lookup.write.0)?);
     let error = match reader.node == writer.node {
         true => 0,
-        // Each of the two times has also been rounded down.
+        // Add 1 ms, because both timestamps were rounded down.
         false => (clocks.get(&reader.node)?.end.saturating_sub(clocks.get(&writer.node)?.start))
             .saturating_add(1),
     };
@@ -88,7 +88,7 @@ fn owed<'a>(
     (age >= 0).then_some(Owed { lookup, reader, writer, acknowledged, age })
 }
 
-/// The part of a window before the heal of its faults. One that opens with a heal, or has none, is whole.
+/// The part of a window before its faults are healed. A window with no fault or no heal is returned whole.
 fn under_the_fault(record: &Record, window: &Range<Millis>) -> Range<Millis> {
     let latest = record.faults.iter().map(|one| one.started).rfind(|at| window.contains(at));
     let mut heals =
@@ -97,7 +97,7 @@ fn under_the_fault(record: &Record, window: &Range<Millis>) -> Range<Millis> {
     window.start..healed.unwrap_or(window.end)
 }
 
-/// Why a stale read could have gone unseen.
+/// The reasons why a stale read could have gone undetected.
 fn doubts(record: &Record, check: &StalenessCheck, owed: &[Owed]) -> Vec<Judgement> {
     let (mut doubts, mut nodes) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
     for (id, below) in &check.traffic {
@@ -142,8 +142,8 @@ mod tests {
     use crate::model::judge::Verdict::*;
     use crate::model::judge::made_up::{PROBES, WINDOW, record, seeded};
 
-    /// Three agents on a store that shows a write at the very moment it is acknowledged. Their
-    /// clocks are `ahead` by so much, of which the runner knows only that it is within a second.
+    /// Three agents on a store that shows a write as soon as it is acknowledged. Their clocks are skewed by
+    /// `ahead`, and the runner knows only that the skew is within a second.
     fn sound(ahead: [Millis; 3], seed: u64) -> (Record, StalenessCheck) {
         let mut record = record(3, Operation::Write(None), |_, _| Some(5));
         let mut chance = fastrand::Rng::with_seed(seed);
@@ -196,7 +196,7 @@ mod tests {
             prop_assert_eq!(check(&record, &claim).verdict, Pass);
         }
 
-        /// A client's own write must be there at once, and another's when no clock can explain it.
+        /// A client must see its own write at once, and another's once clock skew cannot explain a miss.
         #[test]
         fn one_missed_write_is_always_found(
             ahead in [-1000..=1000i64, -1000..=1000i64, -1000..=1000i64],

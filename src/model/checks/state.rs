@@ -1,4 +1,4 @@
-//! Replication and placement, held against a claim. Counts are exact.
+//! Judges replication and placement. Counts must match exactly.
 
 use std::collections::BTreeSet;
 
@@ -25,7 +25,7 @@ pub enum WorkloadClaim {
     PendingPods(usize),
     Nodes(usize),
     Zones(usize),
-    /// Exactly one budget covers it, and allows this many evictions now.
+    /// Exactly one disruption budget covers the workload, and allows this many evictions now.
     MayLose(usize),
     NoBudget,
     /// A Deployment's `maxSurge` and `maxUnavailable`, in pods.
@@ -33,7 +33,7 @@ pub enum WorkloadClaim {
         surge: usize,
         unavailable: usize,
     },
-    /// It has ready pods, and all of them are on nodes with this label.
+    /// The workload has ready pods, and all of them are on nodes with this label.
     OnNodesLabelled {
         key: String,
         value: String,
@@ -62,7 +62,7 @@ pub(crate) fn voters(expected: usize, peers: &[Peer]) -> Judgement {
         return Judgement::inconclusive("the store names no member");
     }
     let voters = peers.iter().filter(|peer| peer.current).count();
-    // Their health is the leader's word, which is stale once it has gone.
+    // Peer health comes from the leader, so it is stale once the leader is gone.
     let led = voters == 0 || is_led(peers);
     let has =
         format!("{}{}", if led { "" } else { "no leader, and " }, count(voters, "healthy voter"));
@@ -75,7 +75,7 @@ pub(crate) fn standbys(claim: StandbyClaim, seen: &Replication) -> Judgement {
         return Judgement::inconclusive(why);
     }
     let standbys = members.iter().filter(|member| member.current && !member.leader).count();
-    // The primary goes on counting on a standby that a fault has taken, for a while.
+    // For a while, the primary still counts a standby that a fault has taken down.
     let synchronous = standbys.min(*synchronous);
     let holds = match claim {
         StandbyClaim::All(expected) => standbys == expected,
@@ -90,7 +90,7 @@ pub(crate) fn standbys(claim: StandbyClaim, seen: &Replication) -> Judgement {
     Judgement::of(led && holds, naming(has, members.iter().map(peer)))
 }
 
-/// A leader that is not current is one whose pod is under a fault.
+/// Whether the group has a working leader. A leader whose pod is under a fault is not `current`.
 pub(crate) fn is_led(peers: &[Peer]) -> bool {
     peers.iter().any(|peer| peer.leader && peer.current)
 }
@@ -172,12 +172,12 @@ pub(crate) fn each<T>(
     }
 }
 
-/// An unknown place never counts as one.
+/// Counts distinct places, and ignores unknown ones.
 pub(crate) fn distinct<'a>(places: impl Iterator<Item = &'a Option<String>>) -> usize {
     places.flatten().collect::<BTreeSet<_>>().len()
 }
 
-/// An exact count of zones is not proven while something may be in one more.
+/// Turns a pass into inconclusive if any zone is unknown, because the true count could be higher.
 pub(crate) fn if_all_placed<'a>(
     judged: Judgement,
     mut zones: impl Iterator<Item = &'a Option<String>>,

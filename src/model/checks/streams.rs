@@ -1,4 +1,4 @@
-//! Streams, held against a claim. Pure.
+//! Judges the replication of NATS streams.
 
 use serde::{Deserialize, Serialize};
 
@@ -21,7 +21,7 @@ pub fn streams(which: &Which, claim: &StreamClaim, streams: &[Stream]) -> Judgem
     each(which, "stream", &named, |stream| {
         let Stream { name, replicas, storage, peers } = stream;
         match claim {
-            // That is how a stream which does not answer is described.
+            // A stream that does not answer is reported with 0 replicas.
             StreamClaim::Replicas(0) if *replicas == 0 => {
                 Judgement::inconclusive(format!("{name} does not answer"))
             }

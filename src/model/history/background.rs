@@ -1,4 +1,4 @@
-//! What helps a reader to find the cause of a failure. No judge looks at it.
+//! Context that helps a reader find the cause of a failure. It never affects a verdict.
 
 use std::collections::BTreeMap;
 
@@ -31,8 +31,8 @@ impl Background {
         self.lacks_logs |= more.lacks_logs;
     }
 
-    /// The members of a target's store, by pod. A store with several streams has each member once
-    /// for each, and the first stands.
+    /// The members of a target's store, by pod. A store with several streams lists a member once per stream,
+    /// and the first entry wins.
     pub fn members_of(&self, target: &str) -> BTreeMap<&String, &Peer> {
         let groups = self.groups.iter().filter(|group| group.is_of(target));
         let members = groups.flat_map(|group| &group.members).rev();
@@ -62,7 +62,7 @@ impl Group {
     }
 }
 
-/// A finding of the audit, in words, so that a rule may change and its history still be read.
+/// An audit finding, stored as text so that old histories stay readable when rules change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Weakness {
     pub is_error: bool,

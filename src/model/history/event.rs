@@ -38,7 +38,7 @@ pub enum Event {
     StepStarted {
         step: usize,
     },
-    /// The step did what it says, unless `trouble` tells why not.
+    /// The step succeeded, unless `trouble` says why it did not.
     StepEnded {
         trouble: Option<Trouble>,
     },
@@ -145,14 +145,14 @@ pub struct ScenarioInfo {
     pub steps: Vec<StepInfo>,
 }
 
-/// Why a step, a scenario or a run stopped short.
+/// An error that ended a step, a scenario or a run early.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Trouble {
     pub kind: TroubleKind,
     pub message: String,
 }
 
-/// Whose trouble it is, which decides the exit code.
+/// What caused the error, which decides the exit code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TroubleKind {
@@ -175,7 +175,7 @@ pub struct Traffic {
     pub id: usize,
     pub target: String,
     pub operation: Operation,
-    /// Its level, unless `operation` holds that as one of Cassandra's.
+    /// The consistency level, unless it is a Cassandra level, which `operation` holds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub level: Option<String>,
     /// The node that the agent runs on, and its zone.
@@ -185,10 +185,10 @@ pub struct Traffic {
     pub timeout_ms: u32,
     /// Client settings that shape the figures, such as `keepalive 1s`.
     pub client: String,
-    /// It began during a heal, in the place of traffic that a fault had ended or kept from starting.
+    /// The traffic began during a heal, to replace traffic that a fault had ended or prevented.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub rejoined: bool,
-    /// Its probes ask only whether the target is healthy.
+    /// The probes only call the target's health check.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub health_check: bool,
 }
@@ -211,10 +211,10 @@ pub struct Probes {
     pub first: u64,
     /// How long each probe took, in microseconds.
     pub latency_us: Vec<u32>,
-    /// Those that did not succeed, in order.
+    /// The probes that failed, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failures: Vec<Failure>,
-    /// The changes of rate up to the last of these probes, since the batch before.
+    /// The rate changes since the previous batch.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rates: Vec<RateChange>,
 }
@@ -223,7 +223,7 @@ pub struct Probes {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
     pub number: u64,
-    /// A write that may still land.
+    /// The write's outcome is indeterminate: it may still be applied.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unknown: bool,
     pub error: String,
@@ -239,7 +239,6 @@ pub struct Change {
     pub text: String,
 }
 
-/// The kinds of [`Change`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ChangeKind {

@@ -5,16 +5,16 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "note", rename_all = "snake_case")]
 pub enum Explored {
-    /// The scenario is `promise` with no fault. `promises` are all that the run means to explore.
+    /// The scenario is a control: `promise` with no fault. `promises` lists all that the run will explore.
     Control { promise: String, promises: Vec<String> },
-    /// What the search knew of the cluster. With it, other seeds can be replayed over the same trials.
+    /// The search's map of the cluster, which lets other seeds be replayed over the same trials.
     Mapped { map: serde_json::Value },
-    /// What there is to try for that promise. `trials` counts rows of faults that may never be offered.
+    /// The promise's search space. `trials` includes fault sequences that may never be offered.
     Planned { cells: Vec<Cell>, trials: u64, alike: Vec<String> },
     /// The scenario is that promise with `steps` in its hole, which is step `hole`.
     Trying { purpose: Purpose, hole: usize, steps: Vec<String>, cell: Option<Cell> },
-    /// The scenario was inconclusive, and is played once more. If it ended during an outage of unknown
-    /// length, its fault then lasts longer.
+    /// The scenario was inconclusive and will be retried. If it ended during an outage of unknown length, the
+    /// retry keeps the fault for longer.
     CutShort,
     /// The scenario is the smallest so far that breaks the promise as the latest trial did.
     Found { feature: String, cause: Cause },
@@ -39,7 +39,7 @@ pub struct Cell {
     pub victim: String,
 }
 
-/// Two findings are one if the same step fails after the same workloads were hit.
+/// Two findings are duplicates if the same step fails after the same workloads were hit.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Cause {
     pub failed: String,

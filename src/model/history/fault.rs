@@ -11,15 +11,15 @@ pub enum Impact {
     /// No new pod is scheduled there, and no running pod is touched.
     Cordons,
     Evicts,
-    /// Their processes end. A pod is deleted, and a node boots anew when it is healed.
+    /// The victims' processes end. A pod is deleted, and a node reboots when it is healed.
     Ends,
-    /// Their processes stand still.
+    /// The victims' processes are frozen.
     Pauses,
-    /// They go on running, but are out of service.
+    /// The victims keep running, but are out of service.
     Isolates,
-    /// They work badly, and so does every client that runs on them.
+    /// The victims are degraded, and so is every client that runs on them.
     Hampers,
-    /// A disk or one link works badly. The clients there are the ones that it hurts, so they count.
+    /// A disk or one link is degraded. Clients on the victim are still judged, as the fault is aimed at them.
     Impairs,
     Restart,
     Upgrade,
@@ -73,7 +73,7 @@ impl TryFrom<StoredAction> for Action {
 impl std::str::FromStr for Action {
     type Err = String;
 
-    /// Earlier histories have only the name. This list does not grow, since later ones have the impact.
+    /// Old histories record only the name. Newer ones record the impact, so this list never grows.
     fn from_str(name: &str) -> Result<Self, String> {
         let impact = match name {
             "cordon" => Impact::Cordons,
@@ -122,18 +122,17 @@ impl Fault {
         self.action.impact
     }
 
-    /// Whether it deletes pods, whose successors may have their names.
+    /// Whether the fault deletes pods. Their replacements may reuse their names.
     pub fn deletes_pods(&self) -> bool {
         self.impact() == Impact::Ends && !self.pods.is_empty()
     }
 
-    /// Whether it stands until it is healed. Any other fault is over when its step ends.
+    /// Whether the fault stays active until it is healed. Any other fault is over when its step ends.
     pub fn lasts(&self) -> bool {
         !(self.deletes_pods() || self.impact().is_rollout() || self.impact() == Impact::Command)
     }
 }
 
-/// A fault and what became of it.
 #[derive(Clone, Debug)]
 pub struct FaultRecord {
     pub fault: Fault,

@@ -19,8 +19,8 @@ const LONGEST_LINE: u64 = 64 << 20;
 /// 1970 to 9999: what a report can print, and far from where sums of times overflow.
 const TIMES: Range<Millis> = 0..253_402_300_800_000;
 
-/// An [`Entry`] as it is stored. Its number `n`, from 1, shows up a line that has gone missing. The
-/// first release wrote none.
+/// An [`Entry`] as it is stored. The sequence number `n` counts from 1 and reveals missing lines. The first
+/// release did not write it.
 #[derive(Serialize, Deserialize)]
 struct Line<E> {
     at: Millis,
@@ -46,7 +46,7 @@ impl Writer {
         Self { file: Box::new(file), line: Vec::new(), written: 0 }
     }
 
-    /// Writes the whole line at once and holds nothing back, so a crash costs at most that line.
+    /// Writes the whole line at once, unbuffered, so a crash loses at most that line.
     pub fn append(&mut self, entry: &Entry) -> io::Result<()> {
         self.line.clear();
         self.written += 1;
@@ -79,14 +79,14 @@ pub struct Run {
     /// The run's last event was recorded.
     pub ended: bool,
     pub trouble: Option<Trouble>,
-    /// The line in the middle of which the file stops.
+    /// The number of the last line, if that line is truncated.
     pub cut: Option<usize>,
 }
 
 impl Run {
-    /// Reads a history. One that stops in the middle of a line is read up to there.
+    /// Reads a history, up to a truncated last line if there is one.
     ///
-    /// `kind_of` says what a step's words mean to this version. Earlier ones recorded only the words.
+    /// `kind_of` classifies a step by its text, because earlier versions recorded only the text.
     pub fn read(path: &Path, kind_of: impl Fn(&str) -> StepKind) -> Result<Self, ReadError> {
         let file =
             File::open(path).map_err(|source| ReadError::Io { path: path.into(), source })?;
@@ -190,7 +190,7 @@ impl Run {
         match entry.event {
             Event::RunStarted(info) => self.info = info,
             Event::Environment(environment) => {
-                // A scenario that installs a stack of its own describes it once it is there.
+                // A scenario that installs its own stack records the environment after the install.
                 if let Some((Record { ended: None, .. }, index)) = self.scenarios.last_mut() {
                     *index = Some(self.environments.len());
                 }
@@ -207,7 +207,7 @@ impl Run {
                 Some((record, _)) if matches!(entry.event, Event::Explored(_)) => {
                     record.apply(&entry)
                 }
-                // Passing over these would hide a whole scenario whose first line is gone.
+                // Ignoring these events would hide a whole scenario whose first line is missing.
                 _ if matches!(
                     entry.event,
                     Event::StepStarted { .. } | Event::Checked(_) | Event::Explored(_)
@@ -222,7 +222,7 @@ impl Run {
     }
 }
 
-/// Looks at the format alone, since a later one may spell everything else differently.
+/// Parses only the format number, since a later format may change every other field.
 fn check_format(first_line: &[u8]) -> Result<(), String> {
     #[derive(Deserialize)]
     struct Head {
@@ -237,7 +237,7 @@ fn check_format(first_line: &[u8]) -> Result<(), String> {
     }
 }
 
-/// serde counts lines within the one line that it was given, which would mislead.
+/// Drops serde's position, which counts within the single line that it parsed and would mislead.
 fn describe(error: &serde_json::Error) -> String {
     let text = error.to_string();
     let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);

@@ -1,5 +1,5 @@
-//! What traffic of `takes writes and reads` notes beside its probes. The times are by the agent's
-//! own clock, and are exact, which those of a schedule are not.
+//! The acknowledgements and reads that `takes writes and reads` records beside its probes. The times are
+//! measured on the agent's clock, not derived from the schedule.
 
 use serde::{Deserialize, Serialize};
 

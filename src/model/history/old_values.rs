@@ -10,7 +10,7 @@ use crate::model::text::{LEFT_OUT, Redactor, is_harmless};
 /// The fields that quote a program.
 const QUOTES: [&str; 4] = ["message", "detail", "refusal", "last_line"];
 
-/// The values in a recorded command, if it has the text of any.
+/// Redacts the `--set` values of a recorded command, if it contains any.
 #[derive(Default)]
 pub struct OldValues(Option<Redactor>);
 
@@ -28,7 +28,7 @@ impl OldValues {
         Self(redactor)
     }
 
-    /// A line of the history without them. One that is not JSON stays as it is.
+    /// Redacts the values in one history line. A line that is not JSON is returned unchanged.
     pub fn clear<'a>(&self, line: &'a [u8]) -> Cow<'a, [u8]> {
         let Some(redactor) = &self.0 else { return line.into() };
         let Ok(mut event) = serde_json::from_slice(line) else { return line.into() };

@@ -19,7 +19,7 @@ pub struct Record {
     pub steps: Vec<StepRecord>,
     /// By [`Traffic::id`](super::Traffic::id).
     pub traffic: BTreeMap<usize, Series>,
-    /// Each with the step that recorded it.
+    /// Each baseline, with the step that recorded it.
     pub baselines: Vec<(Option<usize>, Range<Millis>)>,
     pub faults: Vec<FaultRecord>,
     pub heals: Vec<Heal>,
@@ -27,11 +27,11 @@ pub struct Record {
     pub changes: Vec<(Millis, Change)>,
     pub placements: Vec<(Moment, Vec<PodState>)>,
     pub ended: Option<Ended>,
-    /// The first event that made no sense where it stood. Such a record cannot pass.
+    /// Describes the first inconsistent event. A record with a flaw cannot pass.
     pub flaw: Option<String>,
     /// When each fault was first seen to have landed, by its id.
     pub(crate) landings: BTreeMap<usize, Millis>,
-    /// How long the runner would have waited for every client to be served again, if it did wait.
+    /// The timeout of the wait for every client to be served again, if the runner waited.
     pub(crate) awaited_ms: Option<Millis>,
     pub notes: Notes,
     /// Empty unless the scenario is part of a search.
@@ -46,7 +46,7 @@ pub struct StepRecord {
     pub started: Option<Millis>,
     pub ended: Option<Millis>,
     pub trouble: Option<Trouble>,
-    /// Each with the number of traffics that had started by then.
+    /// Each check, with the number of traffics that had started by then.
     pub checks: Vec<(Check, usize)>,
 }
 
@@ -88,8 +88,8 @@ impl Record {
         own.filter_map(|one| one.healed).max()
     }
 
-    /// The pods that were on these faults' nodes before the first fault, and then the victims that
-    /// are pods. A link hurts the pods at both its ends.
+    /// The pods that ran on these faults' nodes before the first fault, followed by the victim pods. Both
+    /// ends of a link count.
     pub(crate) fn pods_under<'a>(&'a self, faults: &'a [Fault]) -> Vec<&'a String> {
         let victims = faults.iter().flat_map(|one| [&one.nodes, &one.pods, &one.peers]).flatten();
         let (pods, nodes): (Vec<_>, Vec<_>) = victims.partition(|name| name.contains('/'));
@@ -178,7 +178,7 @@ impl Record {
             }),
             Event::FaultConfirmed { fault, landed, detail } => {
                 let confirmed = &mut self.fault(*fault)?.confirmed;
-                // A fault that was once seen to miss stays missed.
+                // A later confirmation does not override an earlier failed one.
                 if !matches!(confirmed, Some((false, _))) {
                     *confirmed = Some((*landed, detail.clone()));
                 }

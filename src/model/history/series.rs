@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 
 use super::{Failure, Millis, Probes, Timetable, Traffic};
 
-/// Errors may hold a port or an id, which would make every one of them a new string to keep.
+/// Caps the distinct errors kept in memory, since a port or an id can make every message unique.
 const DISTINCT_ERRORS: usize = 1000;
 const OTHER_ERRORS: &str = "various errors, which the history lists";
 
@@ -27,7 +27,7 @@ pub struct Series {
 #[derive(Clone, Copy, Debug)]
 pub struct Failed {
     pub number: u64,
-    /// A write that may still land.
+    /// The write's outcome is indeterminate: it may still be applied.
     pub unknown: bool,
     error: u32,
 }
@@ -78,8 +78,8 @@ impl Series {
         self.failures.insert(place, Failed { number, unknown, error: error as u32 });
     }
 
-    /// Frees it. Once glibc has seen a large block freed, it grows vectors up to that size by
-    /// copying, and the next series would cost twice as much. So the blocks shrink first.
+    /// Frees the series, shrinking its vectors first. Once glibc has freed a large block, it grows vectors up
+    /// to that size by copying, and the next series would cost twice as much.
     pub(crate) fn release(mut self) {
         fn shrink<T>(vector: &mut Vec<T>) {
             vector.truncate(1);
@@ -110,7 +110,7 @@ impl Series {
         self.timetable.due(number).saturating_add(Millis::from(latency_us / 1000))
     }
 
-    /// The number after that of the last probe that was recorded.
+    /// One past the number of the last recorded probe.
     pub fn end(&self) -> u64 {
         self.runs.last_key_value().map_or(0, |(first, run)| first + run.len() as u64)
     }

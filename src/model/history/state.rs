@@ -54,7 +54,7 @@ pub struct Member {
     pub datacenter: String,
     pub rack: String,
     pub tokens: Vec<i64>,
-    /// It answered a query of its own just now.
+    /// The member answered a direct query just now.
     pub up: bool,
     pub pod: Option<String>,
     pub zone: Option<String>,
@@ -67,7 +67,7 @@ pub struct Stream {
     pub replicas: usize,
     /// `file` or `memory`.
     pub storage: String,
-    /// The leader too.
+    /// Includes the leader.
     pub peers: Vec<Peer>,
 }
 

@@ -1,4 +1,4 @@
-//! A step as the history has it: its words, and what kind of step it is.
+//! A step as the history records it: its text and its kind.
 
 use serde::{Deserialize, Serialize};
 
@@ -16,20 +16,20 @@ pub struct StepInfo {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum StepKind {
-    /// It changes the stack before the first fault.
+    /// The step changes the stack before the first fault.
     SetUp,
-    /// It starts traffic, or waits.
+    /// The step starts traffic, or waits.
     Passive,
     Fault,
-    /// It runs one of the config's commands, which may be a fault or a clean-up.
+    /// The step runs one of the config's commands, which may be a fault or a clean-up.
     Command,
     Heal,
     Check,
-    /// It is a check that limits the down time of this target.
+    /// A check that limits the down time of this target.
     BoundsDownTime(String),
-    /// It is a check of the chart, and says nothing of the cluster.
+    /// A check of the chart, which says nothing about the cluster.
     ChecksChart,
-    /// This version does not know its words.
+    /// This version does not recognize the step's text.
     #[default]
     Unknown,
 }

@@ -1,4 +1,4 @@
-//! When each probe of a traffic is due. A probe's number gives its time, so none can slip.
+//! When each probe of a traffic is due. The time follows from the probe's number, so it cannot drift.
 
 use std::ops::Range;
 
@@ -66,7 +66,7 @@ impl Timetable {
         Ok(())
     }
 
-    /// What holds after so many changes.
+    /// The schedule in effect after the first `changes` rate changes.
     fn after(&self, changes: usize) -> RateChange {
         let first = RateChange { from: 0, schedule: self.first };
         changes.checked_sub(1).map_or(first, |last| self.changes[last])
@@ -97,14 +97,14 @@ impl Timetable {
         self.after(self.changes_up_to(number)).schedule.rate.max(1)
     }
 
-    /// The changes at these probes.
+    /// The rate changes that take effect within `numbers`.
     pub fn changes(&self, numbers: &Range<u64>) -> &[RateChange] {
         let from = &self.changes[self.changes.partition_point(|one| one.from < numbers.start)..];
         &from[..from.partition_point(|one| one.from < numbers.end)]
     }
 
-    /// The time that a probe stands for, in nanoseconds. A share of probes is weighed by this, since
-    /// an agent makes more of them while they fail.
+    /// The time that a probe represents, in nanoseconds. Percentages are weighted by it, because an agent
+    /// probes faster during failures.
     pub fn weight(&self, number: u64) -> u64 {
         1_000_000_000 / u64::from(self.rate_at(number))
     }

@@ -1,4 +1,4 @@
-//! Whether every client is served again once everything is healed, checked or not.
+//! Judges whether every client is served again after the final heal, even if no step checks that.
 
 use std::ops::Range;
 
@@ -32,7 +32,7 @@ pub(crate) fn unserved(record: &Record, until: Millis) -> Vec<String> {
     lacking.map(|series| client(record, &series.traffic)).collect()
 }
 
-/// What is wrong with how the scenario's clients were left.
+/// Reports the clients that were still failing when traffic stopped.
 pub(super) fn problems(record: &Record, until: Millis) -> Option<Judgement> {
     let is_healed = record.faults.iter().all(|one| !one.fault.lasts() || one.healed.is_some());
     let since = last_disturbance(record).filter(|_| is_healed)?;
@@ -48,7 +48,7 @@ pub(super) fn problems(record: &Record, until: Millis) -> Option<Judgement> {
             Some(limit) => {
                 Judgement::of(false, format!("{name} did not come back within {limit}; {seen}"))
             }
-            // Nobody waited, so a target that has only just been served again gets the benefit.
+            // The runner did not wait, so a recent recovery or a brief failure is tolerated.
             None if until.saturating_sub(to) >= 1000 || to - from <= 1000 => return None,
             None if to - from >= SETTLED => {
                 Judgement::of(false, format!("{name} did not come back; {seen}"))
@@ -66,9 +66,9 @@ fn last_disturbance(record: &Record) -> Option<Millis> {
     faults.chain(record.heals.iter().map(|heal| heal.started)).max()
 }
 
-/// Whether a check has said that this traffic stays broken.
+/// Whether a check already accounts for this traffic staying broken.
 ///
-/// `goes down` says so only if nobody waits for the outage to end, or if no heal could end it.
+/// `goes down` does so only if the runner did not wait for recovery, or if no heal could end the outage.
 fn is_expected(record: &Record, series: &Series, is_awaited: bool) -> bool {
     let stays = |impact| impact == Impact::Upgrade || impact == Impact::Command;
     let is_unhealed = record.faults.iter().any(|one| stays(one.fault.impact()));

@@ -1,13 +1,13 @@
-//! One run against an earlier one.
+//! Compares a run with an earlier one to find regressions.
 
 use super::ranks::{self, median};
 use super::words::span;
 use super::{Rounds, RunResult, ScenarioResult, Totals, Verdict};
 use crate::model::history::Millis;
 
-/// Times that moved by less than this are the same from night to night.
+/// Times that differ by less than this count as equal.
 const SAME: Millis = 1000;
-/// What one more election in NATS, or Kubernetes' look at its nodes every 5 s, can add by chance.
+/// The time that an extra NATS election, or Kubernetes' 5 s node monitor period, can add by chance.
 const NOISE: Millis = 9000;
 
 type Figure = fn(&Totals) -> Option<i64>;
@@ -27,15 +27,15 @@ pub struct Difference {
     pub regression: bool,
 }
 
-/// Each target that saw failures is one more chance of a false alarm. However many there are, five
-/// rounds a side must still be able to show a regression.
+/// The significance level, divided among the targets that saw failures, as each could raise a false alarm.
+/// The floor lets five rounds per run still show a regression.
 fn chance_for(targets: usize) -> f64 {
     (0.025 / targets.max(1) as f64).max(0.004)
 }
 
-/// What changed from `old` to `new`. A median time has regressed when it has grown by more than
-/// `tolerance` and by more than a quarter and, given enough rounds, when their ranks say so too.
-/// With no `tolerance`, it follows from how many rounds there are.
+/// What changed from `old` to `new`. A median time has regressed if it grew by more than `tolerance` and by
+/// more than a quarter and, given enough rounds, the rank test agrees. The default `tolerance` depends on the
+/// number of rounds.
 pub fn compare(old: &RunResult, new: &RunResult, tolerance: Option<Millis>) -> Vec<Difference> {
     let mut found = Vec::new();
     let mut note = |subject: &str, (change, regression)| {
@@ -76,7 +76,7 @@ pub fn compare(old: &RunResult, new: &RunResult, tolerance: Option<Millis>) -> V
         }
     }
     for (was, _) in before {
-        // A complete run that lacks a scenario was told to; one that stopped short has lost it.
+        // A complete run omits a scenario on purpose. In an incomplete run, that is a regression.
         note(&was.name, (format!("{} → not run", standing(&was)), !new.problems.is_empty()));
     }
     found
@@ -96,11 +96,11 @@ fn totals(rounds: &[&ScenarioResult], target: &str) -> Vec<Totals> {
     conclusive.filter_map(|one| Some(one.targets.get(target)?.totals)).collect()
 }
 
-/// What tells a regression from noise.
+/// The thresholds that separate a regression from noise.
 #[derive(Clone, Copy)]
 struct Bar {
     tolerance: Option<Millis>,
-    /// How unlikely the ranks must be.
+    /// The significance level of the rank test.
     chance: f64,
 }
 
@@ -133,8 +133,8 @@ impl Bar {
         let regression = match self.outranks(old, new) {
             _ if most_was == 0 => true,
             Some(outranks) => outranks && is > was.saturating_mul(2),
-            // One round may have come just after a sync. With three members that sync on their own,
-            // the next then loses k times as much in 3 of 4k pairs, which for 30 is the ranks' 2.5%.
+            // A lone round may have come just after a sync. With three members that sync independently, the
+            // next run loses k times as much in 3 of 4k pairs: 2.5% for k = 30, as in the rank test.
             None if old.len() == 1 => is > most_was.saturating_mul(30),
             None => is > most_was.saturating_mul(10),
         };

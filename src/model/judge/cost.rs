@@ -1,4 +1,4 @@
-//! What clients lost under a check that passed all the same.
+//! Summarizes the failures that clients saw under a check that still passed.
 
 use super::outage::Outages;
 use super::watched::{self, Watched};
@@ -22,7 +22,7 @@ pub(super) fn of(record: &Record, check: &Check) -> Option<String> {
     })
 }
 
-/// How long its stretches of failures lasted, how many probes failed, and how many were made in them.
+/// Returns the total length of the failure stretches, and their failed and total probe counts.
 fn lost(watched: &Watched) -> Option<(Millis, u64, u64)> {
     let numbers = watched.failures().next()?.number..watched.due.end;
     let outages = Outages::among(watched.series, &numbers);

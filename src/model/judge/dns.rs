@@ -1,4 +1,4 @@
-//! Where the cluster's DNS ran, which decides whether a fault could have taken some of it along.
+//! Reports where the cluster's DNS pods ran, which decides whether a fault could have hit them.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +11,7 @@ pub(crate) fn is_dns(pod: &str) -> bool {
     name.is_some_and(|name| name.starts_with("coredns-") || name.starts_with("kube-dns-"))
 }
 
-/// Says where it was when the scenario first looked.
+/// Describes where the DNS pods ran in the scenario's first placement.
 pub(super) fn place(record: &Record, environment: &Environment) -> Option<String> {
     let (_, pods) = record.placements.first()?;
     let serving = pods.iter().filter(|pod| pod.ready && is_dns(&pod.name));

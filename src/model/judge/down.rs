@@ -1,8 +1,8 @@
-//! Which runs of failed probes are down time.
+//! Decides which runs of failed probes count as down time.
 //!
-//! Where half of the probes fail at random, a retry gets through. Where three in four do, it hardly
-//! does, though a lucky answer cuts every run short. An agent speeds up while probes fail or hang, so
-//! that its record can tell these from each other and from an outage. A thinner record may be unclear.
+//! If half of the probes fail at random, a retry gets through. If three in four fail, it rarely does,
+//! although lucky successes keep each run short. An agent speeds up while probes fail or hang, so that these
+//! cases and an outage can be told apart. With too few probes, the result is unclear.
 
 use std::ops::Range;
 
@@ -11,25 +11,25 @@ use crate::model::history::{Millis, Timetable};
 
 /// A run that is longer than this is down time.
 const DOWN_AFTER: Millis = 1000;
-/// Among other failures, a record is too thin if it could hide an outage this long.
+/// Amid other failures, a run is unclear if sparse probes could hide an outage this long.
 const SURELY_DOWN: Millis = 1500;
 /// The lowest rate that tells half of the probes failing from most of them.
 pub(crate) const LOWEST_RATE: u32 = 5;
-/// So many failures in a row do not come by chance where half of the probes fail.
+/// This many consecutive failures do not occur by chance at a 50% failure rate.
 pub(crate) const SURE_RATE: u32 = 17;
 /// Chance may explain a shorter run that is at least this likely to follow a success.
 const LIKELY: f64 = 1e-5;
 /// A few stray failures beside an outage must not look like a target that fails half of the time.
 const FEWEST_SUCCESSES: u64 = 20;
-/// What a failure and a success say for three in four failing, against half: the logarithms of 3/2 and 1/2.
+/// The log-likelihood ratios of a failure and a success, for 75% failing against 50%: ln(3/2), -ln(1/2).
 const FOR: f64 = 0.405;
 const AGAINST: f64 = 0.693;
-/// Where half fail, their sum gets this high once in millions of probes. It takes a hundred where three
-/// in four do.
+/// The threshold for the sum of those ratios. At a 50% failure rate it is reached once in millions of probes,
+/// and at 75% after about a hundred.
 const PROVEN: f64 = 13.0;
-/// How many probes away the failures may be that bear on a run's class.
+/// Failures up to this many probes away can affect a run's class.
 pub(crate) const REACH: u64 = 200;
-/// One probe's time at the default rate, which is as finely as anybody asks.
+/// The probe interval at the default rate, which is the finest resolution needed.
 const GRAIN: Millis = 20;
 
 /// What a run of failures was.
@@ -82,16 +82,16 @@ fn by_length(runs: &[Outage], index: usize, timetable: &Timetable) -> Class {
             true => Class::Unclear,
             false => Class::Brief,
         },
-        // At the lowest rate it takes as many to fill a second. Fewer may be bad luck.
+        // At the lowest rate, this many probes fill a second. Fewer failures may be bad luck.
         true if size(run) > LOWEST_RATE.into() => Class::Down,
         _ => Class::Unclear,
     }
 }
 
-/// Whether the failures around a run come often enough to make one of its length by chance.
+/// Whether nearby failures are frequent enough to produce a run of this length by chance.
 ///
-/// It counts how often a success is followed by a short run, and not the share of failures, so that
-/// a target that goes down again and again does not excuse itself.
+/// The estimate uses how often a short run follows a success, not the share of failures, so that repeated
+/// outages are not mistaken for random failures.
 fn may_be_chance(runs: &[Outage], index: usize, rate: u64) -> bool {
     let (run, reach) = (&runs[index], (10 * rate).max(50));
     let from =
@@ -107,8 +107,8 @@ fn may_be_chance(runs: &[Outage], index: usize, rate: u64) -> bool {
     failing.powf(size(run) as f64) >= LIKELY
 }
 
-/// The runs from `first` on that say most for three in four failing, and how much. This is Page's
-/// cumulative sum.
+/// The runs from `first` on that best support a 75% failure rate, and the strength of that evidence. This is
+/// Page's cumulative sum (CUSUM).
 fn crowd(runs: &[Outage], first: usize) -> (Range<usize>, f64) {
     let (mut sum, mut most, mut last) = (0.0, 0.0, first);
     for (index, run) in runs.iter().enumerate().skip(first) {

@@ -4,7 +4,7 @@ use super::Verdict;
 use crate::model::checks::Check;
 use crate::model::history::{FaultRecord, Impact, Record, StepKind};
 
-/// Whether a fault landed, and what was seen. A refused drain is doubted once the steps have ended.
+/// Whether a fault took effect, and what was seen. A refused drain is judged only after the last step.
 pub(super) fn confirmation(record: &Record, fault: &FaultRecord) -> Option<(bool, String)> {
     let (landed, seen) = fault.confirmed.clone()?;
     let is_over =
@@ -19,8 +19,8 @@ pub(super) fn confirmation(record: &Record, fault: &FaultRecord) -> Option<(bool
     Some((landed, seen))
 }
 
-/// Whether the steps after a drain say what became of it, or show that the pods which it did evict
-/// were missed. One budget may refuse a drain while the lack of another lets it do harm.
+/// Whether later steps check the drain's outcome, or show that its evictions did harm. One disruption budget
+/// may refuse a drain while pods with no budget are still evicted.
 fn counts(record: &Record, drain: usize) -> bool {
     let (mut is_last_drain, mut is_last_fault) = (true, true);
     record.steps.iter().zip(&record.info.steps).enumerate().skip(drain + 1).any(
@@ -32,7 +32,7 @@ fn counts(record: &Record, drain: usize) -> bool {
             let is = |verdict| super::step(record, step).verdict == verdict;
             ran.checks.iter().any(|(check, _)| match check {
                 Check::Drain { .. } => is_last_drain,
-                // Stale reads are left out, because a store that copies late has them with no pod missing.
+                // Stale reads do not count, because replication lag causes them with no pod missing.
                 Check::Availability { claim, .. } if claim.expects_harm() => {
                     is_last_fault && is(Verdict::Pass)
                 }

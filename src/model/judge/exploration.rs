@@ -8,7 +8,7 @@ use crate::model::checks::baseline;
 use crate::model::history::{Cause, Cell, Explored, Millis, Purpose, Record};
 
 const FORMAT: u32 = 1;
-/// Stands for the step that failed, where no check did.
+/// The name reported as the failed step when no check failed.
 const COMES_BACK: &str = "the stack comes back after the heal";
 
 /// A search, or the shards of one.
@@ -19,7 +19,7 @@ pub struct Exploration {
     pub untried: u64,
     /// In order, before shrinking.
     pub trials: Vec<Trial>,
-    /// Those that shrinking played.
+    /// The trials that ran during shrinking.
     #[serde(skip)]
     pub smaller: Vec<Trial>,
     pub findings: Vec<Finding>,
@@ -40,7 +40,7 @@ pub struct Exploration {
 pub struct Coverage {
     pub promise: String,
     pub untried: u64,
-    /// The victims that were left out, each with the one that stood for it.
+    /// The victims that were skipped as equivalent, each with the victim tried in its place.
     pub alike: Vec<String>,
     #[serde(skip)]
     pub cells: Vec<Cell>,
@@ -84,7 +84,7 @@ pub struct Finding {
     pub also: Vec<usize>,
 }
 
-/// What one scenario of a search says of the faults in its hole.
+/// The outcome of one scenario of a search, as far as its injected faults are concerned.
 pub struct Attempt {
     pub verdict: Verdict,
     /// The steps that failed, in order.
@@ -112,14 +112,14 @@ pub fn attempt(record: &Record, result: &ScenarioResult, hole: usize) -> Attempt
     Attempt { verdict, failed, is_false_start }
 }
 
-/// How far the reading of the notes has got.
+/// The state kept while reading a search's notes in order.
 #[derive(Default)]
 struct Reader {
     all: Exploration,
     promise: String,
     /// What the shard that is being read has yet to try for the promise.
     left: u64,
-    /// Whether the latest trial has a finding yet, which is then the last one.
+    /// Whether the latest trial has a finding yet. If so, it is the last of `all.findings`.
     is_found: bool,
     false_starts_in_a_row: usize,
     /// The steps of a trial that was to be played again, and has not been yet.
@@ -268,7 +268,7 @@ impl Exploration {
         self.trials.iter().filter(move |trial| trial.promise == promise)
     }
 
-    /// A trial that failed counts, even if it never failed again.
+    /// A failed trial fails the search, even if the failure was never reproduced.
     pub(super) fn verdict(&self) -> Verdict {
         let is_broken = self.trials.iter().any(|trial| trial.verdict == Verdict::Fail);
         if is_broken { Verdict::Fail } else { Verdict::Pass }

@@ -1,5 +1,5 @@
-//! Agents on a node that a fault takes out or hampers. They judge no availability until the end of
-//! its heal, but what was acknowledged to them must not be lost.
+//! Tracks agents on a node that a fault takes down or degrades. Their probes do not count for availability
+//! until the heal ends, but their acknowledged writes must not be lost.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -16,7 +16,7 @@ pub(crate) fn nodes(record: &Record, chosen: fn(Impact) -> bool) -> BTreeSet<Str
     faults.flat_map(|fault| fault.nodes.clone()).collect()
 }
 
-/// The faults that had its agent inside at some time after it began.
+/// The faults that hit this traffic's node and were not yet healed when the traffic began.
 fn faults_on<'a>(record: &'a Record, traffic: &Traffic) -> impl Iterator<Item = &'a FaultRecord> {
     record.faults.iter().filter(|one| {
         one.fault.impact().has_inside()
@@ -25,7 +25,7 @@ fn faults_on<'a>(record: &'a Record, traffic: &Traffic) -> impl Iterator<Item = 
     })
 }
 
-/// When a fault first took its node out. Traffic that rejoined has only seen the end of an earlier one.
+/// When a fault first hit this traffic's node. For rejoined traffic, earlier faults are ignored.
 pub(crate) fn since(record: &Record, traffic: &Traffic) -> Option<Millis> {
     let mut starts = faults_on(record, traffic).map(|fault| fault.started);
     starts.find(|at| !traffic.rejoined || *at >= traffic.schedule.start)
@@ -53,12 +53,12 @@ pub(crate) fn is_outside(record: &Record, series: &Series, during: &Range<Millis
     outside(record, series).iter().any(|time| time.start <= during.start && during.end <= time.end)
 }
 
-/// From when its record may lack probes, if a fault takes its node at this time.
+/// The time from which probes may be unrecorded, if a fault takes the agent's node down at `fault`.
 pub(crate) fn unsure_from(fault: Millis, traffic: &Traffic) -> Millis {
     fault.saturating_sub(Millis::from(traffic.timeout_ms) + HANDOVER)
 }
 
-/// The probes that fell due while its node was frozen, which it may never have made. Ascending.
+/// The probes that were due while the agent's node was frozen, and may never have been sent. Ascending.
 pub(crate) fn slept_through(record: &Record, series: &Series) -> Vec<Range<u64>> {
     let freezes =
         faults_on(record, &series.traffic).filter(|one| one.fault.impact() == Impact::Pauses);

@@ -7,7 +7,7 @@ use crate::model::history::{
     Entry, Event, Failure, Operation, Probes, Record, ScenarioInfo, Schedule, Traffic,
 };
 
-/// Each traffic has ten probes a second from the time 0, all through this.
+/// Each traffic makes ten probes a second throughout this window.
 pub const WINDOW: Window = Window { during: 0..20_000, disturbed: 0 };
 pub const PROBES: u64 = 200;
 
@@ -15,8 +15,8 @@ pub fn seeded() -> Config {
     Config { rng_seed: RngSeed::Fixed(15), failure_persistence: None, ..Config::with_cases(64) }
 }
 
-/// So many traffics on `kv`, each from the node `n<id>` in the zone `z<id>`. `latency_ms` takes a
-/// traffic and a probe's number, and gives nothing for a failure.
+/// Builds `traffics` traffics on `kv`, each from node `n<id>` in zone `z<id>`. `latency_ms` maps a traffic
+/// and a probe number to a latency, or to `None` for a failure.
 pub fn record(
     traffics: usize,
     operation: Operation,

@@ -73,7 +73,7 @@ impl Judgement {
         Self { verdict: Verdict::Inconclusive, detail: detail.into(), undecided_bound: None }
     }
 
-    /// The worst verdict, with the details of all that share it. Of none, an empty pass.
+    /// The worst verdict, with the details of all judgements that share it. An empty input passes.
     pub(crate) fn worst(all: impl IntoIterator<Item = Self>) -> Self {
         let all: Vec<_> = all.into_iter().collect();
         let verdict = all.iter().map(|one| one.verdict).max().unwrap_or(Verdict::Pass);

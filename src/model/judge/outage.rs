@@ -49,15 +49,15 @@ pub(crate) struct Times {
 }
 
 impl<'a> Outages<'a> {
-    /// Those that bear on this time. Failures far from it cannot change how it is classed, and
-    /// leaving them out keeps a long scenario with many windows from taking quadratic time.
+    /// The outages near `during`. Distant failures cannot change their class, and skipping those keeps a long
+    /// scenario with many windows from taking quadratic time.
     pub fn around(series: &'a Series, during: &Range<Millis>) -> Self {
         let wider = during.start.saturating_sub(3 * NEAR)..during.end.saturating_add(3 * NEAR);
         let due = series.due_in(&wider);
         Self::among(series, &(due.start.saturating_sub(REACH)..due.end.saturating_add(REACH)))
     }
 
-    /// Those of these probes alone.
+    /// The outages among the probes in `numbers` only.
     pub fn among(series: &'a Series, numbers: &Range<u64>) -> Self {
         let timetable = &series.timetable;
         let all = outages(timetable, series.failures(numbers).iter().map(|failed| failed.number));
@@ -73,7 +73,7 @@ impl<'a> Outages<'a> {
         self.class(outage) == Class::Down
     }
 
-    /// The outages, in groups whose failures are near each other. No group is empty.
+    /// Groups outages whose failures are less than [`NEAR`] apart. No group is empty.
     pub fn stretches(&self) -> impl Iterator<Item = &[Outage]> {
         self.all.chunk_by(|one, next| next.during.start - self.last_failure(one) < NEAR)
     }

@@ -1,13 +1,13 @@
 //! Mann and Whitney's rank test, which assumes nothing of how times are distributed.
 
-/// The exact count takes time as the fourth power of this. Further rounds are left out.
+/// Rounds beyond this many are ignored, because the exact test takes O(n⁴) time.
 const MOST: usize = 30;
 
 /// The chance that `new` would rank at least this high if both came from one distribution.
 pub fn chance(old: &[i64], new: &[i64]) -> f64 {
     let (old, new) = (&old[..old.len().min(MOST)], &new[..new.len().min(MOST)]);
     let all = || old.iter().chain(new);
-    // Twice the number of values below it, where a tie counts as half.
+    // A value's rank is twice the number of values below it, where a tie counts as half.
     let rank =
         |value: &i64| all().map(|other| (value.cmp(other) as i8 + 1) as usize).sum::<usize>();
     // `ways[k][sum]` counts the choices of k values whose ranks add up to `sum`.
@@ -24,7 +24,7 @@ pub fn chance(old: &[i64], new: &[i64]) -> f64 {
     ways[seen..].iter().sum::<f64>() / ways.iter().sum::<f64>()
 }
 
-/// The least [`chance`] that so many rounds can give.
+/// The smallest p-value that [`chance`] can return for these sample sizes.
 pub fn least_chance(old: usize, new: usize) -> f64 {
     (1..=new.min(MOST)).map(|taken| taken as f64 / (old.min(MOST) + taken) as f64).product()
 }

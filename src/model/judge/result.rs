@@ -34,7 +34,7 @@ impl From<Verdict> for Ending {
 }
 
 impl Ending {
-    /// What a trouble demands beyond its verdict.
+    /// The ending that an error of this kind forces, whatever the verdict.
     pub(super) fn forced_by(kind: TroubleKind) -> Self {
         match kind {
             TroubleKind::Stack | TroubleKind::Evidence => Self::Pass,
@@ -75,7 +75,6 @@ pub struct RunResult {
 }
 
 impl RunResult {
-    /// How the run ends.
     pub fn ending(&self) -> Ending {
         self.ending
     }
@@ -94,12 +93,12 @@ pub struct ScenarioResult {
     pub verdict: Verdict,
     /// Why it did not pass.
     pub reason: Option<String>,
-    /// What keeps it from passing that no step shows.
+    /// Reasons for not passing that belong to no step.
     pub problems: Vec<String>,
     pub known_failure: bool,
     /// What has failed beyond the one check that `@known-failure` covers.
     pub unexpected: Option<String>,
-    /// It has traffic, and all of that asks only whether a target is healthy.
+    /// The scenario has traffic, but only to health checks.
     pub health_checks_only: bool,
     pub feature: String,
     pub file: String,
@@ -120,7 +119,7 @@ pub struct ScenarioResult {
 }
 
 impl ScenarioResult {
-    /// What it does to the run's verdict, which differs from its own for a known failure.
+    /// The scenario's contribution to the run's verdict, which is inverted for a known failure.
     pub fn counts_as(&self) -> Verdict {
         match (self.known_failure, self.verdict) {
             (true, Verdict::Fail) if self.unexpected.is_none() => Verdict::Pass,
@@ -130,7 +129,6 @@ impl ScenarioResult {
     }
 }
 
-/// One step.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct StepResult {
@@ -139,19 +137,18 @@ pub struct StepResult {
     pub line: usize,
     pub verdict: Verdict,
     pub detail: String,
-    /// Absent if it never ran to its end.
+    /// Absent if the step never finished.
     pub duration_ms: Option<Millis>,
-    /// What clients lost under a check that passed.
+    /// The failures that clients saw although the check passed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<String>,
-    /// It held when its step ended, and not through the waits and heals after that.
+    /// The check held when its step ended, but not through the later waits and heals.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub broke_later: bool,
     #[serde(skip)]
     pub undecided_bound: Option<Millis>,
 }
 
-/// One fault.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FaultResult {
     pub action: String,
@@ -165,8 +162,8 @@ pub struct FaultResult {
     pub healed_ms: Option<Millis>,
 }
 
-/// What a target's clients saw over a whole scenario: their counts added up, and their worst times.
-/// A client inside a fault adds its writes, and otherwise only what a check had from it before.
+/// What a target's clients saw over a whole scenario: their summed counts and their worst times. A client
+/// inside a fault contributes its writes, but only those probes that a check judged before the fault.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TargetResult {
     #[serde(flatten)]
@@ -174,7 +171,7 @@ pub struct TargetResult {
     /// The failed probes that lie in none of its windows.
     #[serde(default)]
     pub unjudged: u64,
-    /// No check of availability or latency looked at it.
+    /// No availability or latency check judged this target.
     #[serde(default)]
     pub unchecked: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -224,7 +221,7 @@ pub struct ClientResult {
     #[serde(flatten)]
     pub totals: Totals,
     pub stretches: Vec<Stretch>,
-    /// A fault took its node out.
+    /// A fault hit this client's node.
     #[serde(default)]
     pub inside_fault: bool,
     /// When the first and the last of its lost writes were acknowledged.
@@ -243,15 +240,15 @@ pub struct Stretch {
     pub failed: u64,
     pub down_ms: Millis,
     pub degraded_ms: Millis,
-    /// The commonest.
+    /// The most common error.
     pub error: String,
     /// The change that came as the failures stopped.
     pub until: Option<String>,
     /// The most telling changes in that time, in order.
     pub changes: Vec<Happening>,
-    /// How many others the history has.
+    /// How many more changes the history has for that time.
     pub other_changes: usize,
-    /// The faults that stood in that time, as indices of the scenario's.
+    /// The faults active during the stretch, as indices into the scenario's faults.
     #[serde(skip)]
     pub faults: Vec<usize>,
 }
@@ -271,12 +268,12 @@ pub struct Rounds {
     /// Tells apart scenarios that share a feature and a name, from 0.
     pub namesake: usize,
     pub known_failure: bool,
-    /// The worst.
+    /// The worst verdict of any round.
     pub verdict: Verdict,
     pub rounds: usize,
     pub passed: usize,
     pub targets: IndexMap<String, TargetRounds>,
-    /// If every round passed, the share of runs that could still fail, with 95% confidence.
+    /// If every round passed, the 95% upper confidence bound on the failure rate.
     #[serde(default)]
     pub failure_rate_below: Option<f64>,
 }
@@ -287,13 +284,12 @@ pub struct TargetRounds {
     pub down_ms: Spread,
     pub degraded_ms: Spread,
     pub recovery_ms: Option<Spread>,
-    /// In any round.
+    /// True if any round ended in failures.
     pub still_failing: bool,
     /// The most that a round lost.
     pub lost: Option<u64>,
 }
 
-/// The middle and the top of some times.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Spread {
     pub median: Millis,

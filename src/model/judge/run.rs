@@ -41,7 +41,7 @@ fn judge(runs: &[Run], mut problems: Vec<Judgement>) -> RunResult {
     for run in runs {
         let first = result.scenarios.len();
         add(&mut result, run);
-        // The scenarios of a search are its evidence, and many are expected not to pass.
+        // A search is not judged by its scenarios' verdicts, since many are expected to fail.
         let is_search = run.scenarios.iter().any(|(record, _)| !record.explored.is_empty());
         let scenarios = if is_search { &[] } else { &result.scenarios[first..] };
         let mut own: Vec<_> = run.trouble.iter().map(troubled).collect();
@@ -122,7 +122,7 @@ impl RunResult {
         self.rounds_in_full().into_iter().map(|(rounds, _)| rounds).collect()
     }
 
-    /// The same, each with the rounds that it sums up.
+    /// Like [`Self::rounds`], with the results of the individual rounds.
     pub(super) fn rounds_in_full(&self) -> Vec<(Rounds, Vec<&ScenarioResult>)> {
         let mut seen = BTreeMap::<_, usize>::new();
         let mut groups = IndexMap::<_, Vec<_>>::new();

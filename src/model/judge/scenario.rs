@@ -33,7 +33,7 @@ pub fn step(record: &Record, step: usize) -> StepResult {
                 let doubts = lack.into_iter().chain(too_early(record, step));
                 Judgement::worst(checks.chain(trouble).chain(doubts).chain([premises]))
             } else {
-                // The runner's own words may repeat the judge's, or add to them.
+                // The runner's error may repeat the judge's detail, so it is added only if it is new.
                 let more = trouble.filter(|more| !premises.detail.contains(&more.detail));
                 let details = [premises.detail.clone()].into_iter().chain(more.map(|m| m.detail));
                 Judgement::inconclusive(words::list(details, "; "))
@@ -54,7 +54,7 @@ pub fn step(record: &Record, step: usize) -> StepResult {
     }
 }
 
-/// A check or a fault that recorded nothing is inconclusive, and so is a step with unknown words.
+/// A check or fault that recorded nothing is inconclusive, and so is an unrecognized step.
 fn lack(record: &Record, step: usize) -> Option<Judgement> {
     let faulted = record.faults.iter().any(|fault| fault.step == Some(step));
     let why = match record.info.steps.get(step)?.kind {
@@ -102,7 +102,7 @@ fn down_is_bounded(record: &Record, step: usize, check: &Check) -> bool {
         matches!(other, Check::Availability { claim, traffic: its, window: same }
             if claim.bounds_down_time() && its == traffic && same == window)
     });
-    // A step is shown as it ends, when the rest of its row has no evidence yet.
+    // A step is printed as it ends, before the rest of its row has evidence, so look ahead at their kinds.
     let own = traffic.first().and_then(|id| record.traffic.get(id)).map(|one| &one.traffic.target);
     let later = record.steps.iter().zip(&record.info.steps).skip(step + 1);
     let mut coming = later.take_while(|(ran, info)| ran.started.is_none() && info.kind.is_check());
@@ -171,7 +171,7 @@ fn unexpected(record: &Record, steps: &[StepResult], problems: &[Judgement]) -> 
     steps.chain(problems.map(|problem| problem.detail.clone())).next()
 }
 
-/// The first of the worst findings. Steps that did not run come last, as they explain the least.
+/// The first result with the worst verdict. Steps that did not run come last, as they explain least.
 fn decide(steps: &[StepResult], problems: &[Judgement]) -> Judgement {
     let of = |ran: bool| {
         steps.iter().filter(move |step| step.duration_ms.is_some() == ran).map(|step| Judgement {
@@ -237,7 +237,7 @@ fn problems(record: &Record, steps: &[StepResult]) -> Vec<Judgement> {
                     gap(&name, series, &due, "in the scenario").filter(|_| !due.is_empty())
                 })
             }));
-            // A step that gave up on the stack has said all of this, and a run that was cut short says nothing.
+            // Skip this after an error: a step has reported the broken stack, or the run was cut short.
             let has_trouble = record.steps.iter().any(|step| step.trouble.is_some());
             if ended.trouble.is_none() && !has_trouble {
                 all.extend(comeback::problems(record, ended.traffic_until));

@@ -13,9 +13,9 @@ pub struct ShardError {
     pub cause: String,
 }
 
-/// The flags with a value that may differ between shards. The seed is compared by itself.
+/// Flags with a value that may differ between shards. The seed is compared separately.
 const OWN_VALUES: [&str; 4] = ["--shard", "--out", "--context", "--seed"];
-/// The same for those without one.
+/// Flags without a value that may differ between shards.
 const OWN_SWITCHES: [&str; 6] = ["--keep", "--logs", "--hold", "--verbose", "-v", "-vv"];
 
 /// The shards that are missing, as `(I, N)`.
@@ -65,7 +65,7 @@ fn difference(own: &RunInfo, first: &RunInfo) -> Option<(&'static str, String, S
     let mut pairs = traits(own).into_iter().zip(traits(first));
     let shown = pairs.find(|(own, first)| own != first);
     shown.map(|((what, own), (_, first))| (what, own, first)).or_else(|| {
-        // An earlier version's history holds the text of its values, which is not to be quoted.
+        // Old histories hold `--set` values in clear, so the error must not quote them.
         (shared_part(&own.command) != shared_part(&first.command))
             .then(|| ("command's `--set` value", "one text".into(), "another".into()))
     })

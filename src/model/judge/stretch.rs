@@ -10,9 +10,9 @@ use crate::model::history::{Change, ChangeKind, FaultRecord, Millis, Record, Ser
 
 /// A change reaches clients a moment after the watch has seen it.
 const TAKES_EFFECT: Millis = 3000;
-/// The watch can also be the later of the two.
+/// The watch can also see a change after the clients do.
 const SEEN_LATE: Millis = 1000;
-/// A store is asked for its leader every 1 to 3 s, and then the agent is asked. Stretches lie further apart.
+/// The delay in seeing an election: a poll every 1 to 3 s, then a fetch. Stretches are further apart.
 const POLLED_LATE: Millis = 4000;
 /// A zone's loss makes dozens of changes, which would bury the few that explain a stretch.
 const TELLING: usize = 6;
@@ -69,7 +69,7 @@ pub(super) fn stretch(
     }
 }
 
-/// Whether a fault stood at any time in these failures. One that does not last takes effect for a moment.
+/// Whether a fault was active during these failures. A one-off fault counts until just after it ends.
 fn stood(record: &Record, one: &FaultRecord, during: Range<Millis>) -> bool {
     let ended = one.step.and_then(|step| record.steps.get(step)?.ended).max(one.reacted);
     let over = if one.fault.lasts() {
@@ -119,7 +119,7 @@ fn weight(change: &Change, target: &str) -> u8 {
     }
 }
 
-/// The target's own change, of a kind that can end failures, that came nearest to their end.
+/// The change to the target that most likely ended the failures: the one closest to their end.
 fn cure<'a>(
     changes: &[&'a (Millis, Change)],
     target: &str,
@@ -129,7 +129,7 @@ fn cure<'a>(
     let cures = changes.iter().copied().filter(|(at, change)| {
         let can_cure = match change.kind {
             ChangeKind::EndpointAdded | ChangeKind::LeaderElected => true,
-            // It stops some clients from reaching a dead pod, and brings no dead target back.
+            // Removing an endpoint steers clients away from a dead pod, but cannot revive a dead target.
             ChangeKind::EndpointRemoved => !ended_down,
             _ => false,
         };

@@ -23,7 +23,7 @@ pub(crate) fn targets(record: &Record) -> IndexMap<String, TargetResult> {
     }
     for series in record.traffic.values() {
         let parts = heard(record, series);
-        // What a client saw before the end of the heal in which it rejoined is of no account.
+        // Ignore what a rejoined client saw before its heal ended.
         let first = parts.first().filter(|_| series.traffic.rejoined).map_or(0, |part| part.start);
         let whole = client(record, series, &(first..u64::MAX));
         let counted = if parts.first() == Some(&(first..u64::MAX)) {
@@ -46,7 +46,7 @@ pub(crate) fn targets(record: &Record) -> IndexMap<String, TargetResult> {
     targets
 }
 
-/// How many failures lie in these parts of a traffic, and in nothing that a check `judged`.
+/// Counts the failures in `parts` that no check `judged`.
 fn unjudged(series: &Series, parts: &[Range<u64>], mut judged: Vec<Range<u64>>) -> u64 {
     judged.sort_by_key(|due| due.start);
     let mut judged = judged.into_iter().peekable();
@@ -57,8 +57,8 @@ fn unjudged(series: &Series, parts: &[Range<u64>], mut judged: Vec<Range<u64>>) 
     outside.count() as u64
 }
 
-/// The probes that count towards the target's figures: those from outside every fault. Before a fault
-/// takes an agent out, they end with the last window that it was a witness of.
+/// The probes that count towards the target's figures: those made outside every fault. If a fault later hits
+/// the agent, they end with the last window in which the agent was judged.
 pub(crate) fn heard(record: &Record, series: &Series) -> Vec<Range<u64>> {
     let part = |time: Range<Millis>| {
         let first = series.timetable.count_before(time.start);
@@ -78,7 +78,7 @@ fn add(a: Totals, b: Totals) -> Totals {
         checked: a.checked + b.checked,
         lost: match (a.lost, b.lost) {
             (Some(a), Some(b)) => Some(a + b),
-            // Half a read-back can show a loss, but not that there was none.
+            // A partial read-back can prove a loss, but cannot prove that nothing was lost.
             (a, b) => a.or(b).filter(|lost| *lost > 0),
         },
     });
@@ -143,7 +143,7 @@ fn writes(record: &Record, series: &Series) -> Writes {
     }
 }
 
-/// Failures that outlast a later heal are still laid to the fault that began them.
+/// Failures that outlast a later heal are still attributed to the fault that began them.
 fn recovery(record: &Record, stretches: &[Stretch]) -> Option<Millis> {
     let faults = record.faults.iter().map(|fault| fault.started);
     let mut starts: Vec<_> = faults.chain(record.heals.iter().map(|heal| heal.started)).collect();

@@ -1,5 +1,5 @@
-//! Which probes a check of availability or latency answers for: those of its window, and those of
-//! the waits and heals through which its claim goes on holding.
+//! Selects the probes that an availability or latency check judges: those in its window, and those in the
+//! later waits and heals through which its claim must still hold.
 
 use std::ops::Range;
 
@@ -9,22 +9,22 @@ use crate::model::checks::availability::gap;
 use crate::model::checks::{Check, Window};
 use crate::model::history::{Failed, Millis, Record, Series, StepKind};
 
-/// A share is taken of at least as much time as the shortest window has.
+/// A percentage over a partial window is taken of at least this time, the length of the shortest window.
 const SHORTEST_NS: u64 = 15_000_000_000;
 
 /// One traffic's probes in some time.
 pub(crate) struct Watched<'a> {
     pub name: String,
     pub series: &'a Series,
-    /// It begins before the window if a probe that was in flight as that opened has failed.
+    /// Starts before the window if a probe that was in flight at the window's start failed.
     pub during: Range<Millis>,
     /// When the last fault or heal began.
     pub disturbed: Millis,
     /// The probes that were due in the time.
     pub due: Range<u64>,
-    /// Those that were in flight as it began.
+    /// The probes that were in flight at the start.
     carried: Vec<(u64, u32)>,
-    /// It is the whole of a check's own window, which closes only when the target should have settled.
+    /// True for a check's complete window, which closes only once the target should have settled.
     pub is_whole: bool,
 }
 
@@ -34,7 +34,7 @@ impl<'a> Watched<'a> {
         Self { name, series, during, disturbed, due, carried: Vec::new(), is_whole: false }
     }
 
-    /// Takes in the probes that had begun and not ended when it began.
+    /// Adds the probes that were in flight at the start.
     fn carry(mut self) -> Self {
         let (series, opened) = (self.series, self.during.start);
         let earlier = series.due_in(&(inside::unsure_from(opened, &series.traffic)..opened));
@@ -45,7 +45,7 @@ impl<'a> Watched<'a> {
         self
     }
 
-    /// Leaves out the probes that were in flight at its end, and belong to what began there.
+    /// Drops the probes that were in flight at the end, since they belong to whatever began then.
     fn cut(mut self) -> Self {
         let (series, end) = (self.series, self.during.end);
         let last = series.due_in(&(inside::unsure_from(end, &series.traffic)..end));
@@ -57,18 +57,18 @@ impl<'a> Watched<'a> {
         self
     }
 
-    /// The number and the latency of each.
+    /// The number and latency of each probe.
     pub fn probes(&self) -> impl Iterator<Item = (u64, u32)> {
         self.carried.iter().copied().chain(self.series.latencies(self.due.clone()))
     }
 
-    /// How many a report speaks of. Those in flight matter to it only if one has failed.
+    /// The probe count for reports. Probes in flight at the start are included only if one of them failed.
     pub fn count(&self) -> u64 {
         let any_failed = self.carried.iter().any(|(number, _)| self.series.has_failed(*number));
         (self.due.end - self.due.start) + if any_failed { self.carried.len() as u64 } else { 0 }
     }
 
-    /// Ascending.
+    /// The failed probes, in ascending order.
     pub fn failures(&self) -> impl DoubleEndedIterator<Item = &'a Failed> {
         let carried = self.carried.iter().map(|(number, _)| *number..number + 1);
         carried.chain([self.due.clone()]).flat_map(|numbers| self.series.failures(&numbers))
@@ -122,14 +122,14 @@ pub(crate) fn in_window<'a>(
     Ok(all)
 }
 
-/// All traffic on the target of these.
+/// All traffic that has the same target as `traffic`.
 fn of_target<'a>(record: &'a Record, traffic: &[usize]) -> impl Iterator<Item = &'a Series> {
     let first = traffic.first().and_then(|id| record.traffic.get(id));
     let target = first.map(|series| &series.traffic.target);
     record.traffic.values().filter(move |series| Some(&series.traffic.target) == target)
 }
 
-/// A gap in these parts is not looked for, since it makes the whole scenario inconclusive.
+/// The parts of `window` in which the agent was outside every fault. The scenario's judge checks for gaps.
 fn outside_faults<'a>(record: &'a Record, series: &'a Series, window: &Window) -> Vec<Watched<'a>> {
     let Window { during, disturbed } = window;
     let stopped = record.ended.as_ref().map(|ended| ended.traffic_until);
@@ -146,7 +146,7 @@ fn outside_faults<'a>(record: &'a Record, series: &'a Series, window: &Window) -
 /// A time after its window in which a claim must still hold.
 pub(crate) struct Period {
     pub window: Window,
-    /// It begins with a heal. Otherwise it is the check's window, drawn out through the steps after it.
+    /// True if the period begins with a heal. Otherwise it is the check's window, extended over later steps.
     pub is_heal: bool,
 }
 
@@ -189,7 +189,7 @@ pub(crate) fn in_period<'a>(
     each.flat_map(|series| outside_faults(record, series, &period.window)).collect()
 }
 
-/// What is wrong with a claim after its window, if anything is.
+/// Judges a claim in the periods after its window. Returns `None` if it held.
 pub(crate) fn later(
     record: &Record,
     traffic: &[usize],
@@ -210,7 +210,7 @@ pub(crate) fn later(
     Some(Judgement::worst(each)).filter(|found| found.verdict != Verdict::Pass)
 }
 
-/// All the probes that a check of any kind answers for.
+/// All the probes that a check judges. Empty unless it checks availability or latency.
 pub(crate) fn by<'a>(record: &'a Record, check: &Check) -> Vec<Watched<'a>> {
     let (traffic, window, lasts) = match check {
         Check::Availability { claim, traffic, window } => (traffic, window, !claim.expects_harm()),

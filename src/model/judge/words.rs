@@ -22,7 +22,7 @@ pub fn offset(origin: Millis, at: Millis) -> String {
     format!("{}{}", if since < 0 { '-' } else { '+' }, span(since.saturating_abs()))
 }
 
-/// The same, from a scenario's first fault or else from its start.
+/// Like [`offset`], counted from the scenario's first fault or else from its start.
 pub fn moment(record: &Record, at: Millis) -> String {
     offset(record.faults.first().map_or(record.during.start, |fault| fault.started), at)
 }
@@ -64,8 +64,8 @@ pub fn probes(record: &Record, traffic: &Traffic) -> String {
     }
 }
 
-/// The same, with what tells this traffic's agent from the others. The one agent that is in no zone
-/// needs nothing.
+/// Like [`probes`], plus the zone or node if that is needed to tell agents apart. The only agent with no zone
+/// gets no suffix.
 pub fn client(record: &Record, traffic: &Traffic) -> String {
     let others = || siblings(record, traffic).filter(|other| other.node != traffic.node);
     let name = probes(record, traffic);

@@ -13,7 +13,7 @@ pub use quote::{
 };
 pub use redactor::Redactor;
 
-/// Text on one line. What could steer a terminal, reorder a page, break XML or not show is spelt out.
+/// Makes text one line. Escapes characters that control a terminal, reorder text, break XML or are invisible.
 pub fn line(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {

@@ -1,4 +1,4 @@
-//! Quoting the user's own words without the parts in which a secret can stand.
+//! Quotes the user's input without the parts that could hold a secret.
 
 use std::sync::LazyLock;
 

@@ -12,11 +12,11 @@ use serde_json::Value;
 use super::is_harmless;
 
 const MARK: &str = "[secret]";
-/// Shorter text is in every log by chance.
+/// Shorter secrets are not redacted, because they occur in every log by chance.
 const SHORTEST: usize = 3;
 /// Shorter text is hidden only where it is a whole word.
 const SHORTEST_WITHIN_A_WORD: usize = 6;
-/// A longer value is a file, and is known by its lines.
+/// A longer value is taken to be a file, and is redacted line by line.
 const LONGEST_ENCODED: usize = 16 << 10;
 
 /// The secrets that are known, in each spelling in which a program may print them.
@@ -24,7 +24,7 @@ const LONGEST_ENCODED: usize = 16 << 10;
 pub struct Redactor {
     spellings: BTreeSet<String>,
     names: BTreeSet<String>,
-    /// This is built at the first use after a change. It finds all spellings in one pass.
+    /// Finds all spellings in one pass. It is rebuilt on the first use after a change.
     finder: OnceLock<Option<AhoCorasick>>,
 }
 
@@ -75,8 +75,8 @@ impl Redactor {
         }
     }
 
-    /// Leaves a name as it is. Where a password is `postgres`, hiding it would garble the names of
-    /// the pods, and so give it away.
+    /// Exempts a name from redaction. If a password is `postgres`, redacting it would garble pod names and so
+    /// reveal it.
     pub fn spare(&mut self, name: &str) {
         if self.names.insert(name.into()) {
             self.finder.take();

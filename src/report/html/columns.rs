@@ -15,9 +15,9 @@ pub struct Axis {
 pub struct Column {
     pub failed: u64,
     pub succeeded: u64,
-    /// Some were due and not recorded.
+    /// Some probes were due but not recorded.
     pub gap: bool,
-    /// Among those that succeeded.
+    /// The latency of the slowest successful probe.
     pub slowest_us: u32,
 }
 

@@ -36,7 +36,7 @@ fn is_hurt(target: &TargetResult) -> bool {
     })
 }
 
-/// The last placement is taken as the logs are, so it has no pod that had gone by then.
+/// The target's pods in the last placement, which is recorded with the logs and so omits deleted pods.
 fn pods_of<'a>(record: &'a Record, target: &str) -> Vec<&'a String> {
     let members = record.background.members_of(target);
     let last = record.placements.last().into_iter().flat_map(|(_, pods)| pods);

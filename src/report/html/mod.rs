@@ -18,8 +18,8 @@ use crate::model::history::{Environment, Record};
 use crate::model::judge::{ClientResult, RunResult, ScenarioResult, Totals, Verdict};
 use crate::model::text::{block, count, line};
 
-/// How much each scenario may show. A long run's scenarios share out what a short run's get each,
-/// which keeps the page small. No failure goes undrawn for it: columns only get wider.
+/// Display limits for each scenario. They shrink as a run grows, to keep the page small. Every failure is
+/// still drawn: the columns only get wider.
 #[derive(Clone, Copy)]
 struct Room {
     columns: usize,
@@ -94,7 +94,7 @@ fn badge(scenario: &ScenarioResult) -> Markup {
     html! { span.badge.(tone) { (mark(scenario.verdict)) " " (phrases::standing(scenario)) } }
 }
 
-/// Faults against targets.
+/// The overview table: a row for each scenario and a column for each target.
 fn overview(run: &RunResult) -> Markup {
     let targets: IndexSet<_> = run.scenarios.iter().flat_map(|one| one.targets.keys()).collect();
     html! {

@@ -13,7 +13,7 @@ const NAMED: usize = 16;
 pub fn render(record: &Record, nodes: &[NodeState]) -> Markup {
     let placed =
         record.placements.iter().flat_map(|(_, pods)| pods).filter(|pod| pod.node.is_some());
-    // An empty zone may be just what is wrong.
+    // Show zones with no pods too, since an empty zone may be the problem.
     let workers = nodes.iter().filter(|node| !node.control_plane);
     let all = workers.filter_map(|node| node.zone.as_ref()).map(Some);
     let zones: BTreeSet<_> = placed.map(place).chain(all).collect();

@@ -70,7 +70,7 @@ fn steps(result: &ScenarioResult) -> Markup {
 }
 
 fn changes(result: &ScenarioResult, record: &Record, limit: usize) -> Markup {
-    // What the set-up did matters least, so it is the first to go where there is no room.
+    // If space is short, drop the changes from the set-up first, as they matter least.
     let before = record.changes.partition_point(|(at, _)| *at < phrases::origin(result));
     let left_out = record.changes.len().saturating_sub(limit);
     html! {

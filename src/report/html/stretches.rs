@@ -48,7 +48,7 @@ fn events(
     all
 }
 
-/// Times count from the step, though a fault may take seconds to bite and longer to be confirmed.
+/// Describes a fault's start. Times count from the step, though the effect and its confirmation come later.
 fn beginning(result: &ScenarioResult, record: &Record, one: &FaultRecord) -> Markup {
     let FaultRecord { fault, started, .. } = one;
     let confirmed = record.landings.get(&fault.id).copied().unwrap_or(*started);
@@ -62,7 +62,7 @@ fn beginning(result: &ScenarioResult, record: &Record, one: &FaultRecord) -> Mar
     }
 }
 
-/// A client that waits for a silent pod fails, and nothing in the cluster changes.
+/// Names the target's pods that a fault hit. A hung pod fails clients with no visible cluster change.
 fn under_the_fault(
     record: &Record,
     standing: &[&FaultRecord],

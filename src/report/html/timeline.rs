@@ -125,7 +125,7 @@ fn lane(
 /// The outline of a bar chart, in which neighbours of one height share a stroke.
 fn bars(columns: &[Column], height: impl Fn(&Column) -> u64) -> String {
     let mut heights: Vec<_> = columns.iter().map(height).collect();
-    // A slow traffic leaves columns with no probe due, which are no break in it.
+    // Slow traffic leaves columns with no probe due. Fill them so that they do not look like gaps.
     let idle = |column: &Column| column.failed + column.succeeded == 0 && !column.gap;
     for x in 1..columns.iter().rposition(|column| !idle(column)).unwrap_or(0) {
         if idle(&columns[x]) {

@@ -40,7 +40,7 @@ fn alerts(args: &Args, claim: AlertClaim) -> Parsed<Step> {
     Alerts { target: args.text("target")?, claim }.step()
 }
 
-/// The names of the alerts that could be raised, and those that are.
+/// The names of all alerting rules, and the current alert state.
 type Answer = (Vec<String>, AlertState);
 
 #[derive(Debug)]
@@ -115,7 +115,7 @@ impl Checker for Alerts {
     }
 }
 
-/// Stays with one agent for as long as it gets answers.
+/// Polls the alerts through one agent, and fails over to the next when that agent stops answering.
 async fn follow(agents: Vec<Agent>, request: Request, log: Log<AlertState>) {
     for agent in agents.iter().cycle() {
         if let Ok(Ok(mut link)) = timeout(LOOK, agent.link(false)).await {

@@ -53,7 +53,7 @@ impl Checker for Audit {
 }
 
 async fn finding(play: &mut Play, rule: &str, object: &str) -> Result<Check> {
-    // A store that the flaw keeps from starting has nothing to say, and need not be asked.
+    // Ask the stores only if the rule needs them: the flaw may keep a store from starting.
     let of_stores = audit::Rule::OF_STORES.iter().any(|one| one.name() == rule);
     let findings = evidence(audit(play, of_stores).await)?.map(|report| {
         let all = report.findings.into_iter();
@@ -65,7 +65,7 @@ async fn finding(play: &mut Play, rule: &str, object: &str) -> Result<Check> {
     Ok(Check::AuditFinds { findings })
 }
 
-/// An error is one whatever else could be asked, but a store that was skipped is not clean.
+/// Returns the audit's errors. If there are none but a store was skipped, the check is inconclusive.
 async fn audit_errors(play: &mut Play) -> Result<Vec<String>> {
     let skipped = play.harness.members().out_of_reach().await?;
     let errors = audit(play, true).await?.errors();

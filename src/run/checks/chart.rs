@@ -32,7 +32,7 @@ impl Checker for Refuses {
     }
 
     async fn gather(&self, play: &mut Play, _: usize) -> Result<Vec<Check>> {
-        // A chart that renders nothing at all refuses these values too, so it must first take its own.
+        // A broken chart refuses any values, so first check that it renders with the config's own.
         let stack = play.harness.stack();
         let mut refusal = None;
         for (plain, changed) in stack.releases(&Values::new()).iter().zip(stack.releases(&self.0)) {

@@ -43,7 +43,7 @@ fn command(args: &Args, expect_success: bool) -> Parsed<Step> {
 pub struct Command {
     pub name: String,
     pub expect_success: bool,
-    /// With this, it is run again until it succeeds.
+    /// If set, the command is retried until it succeeds or this time is up.
     pub within: Option<Duration>,
 }
 
@@ -63,7 +63,7 @@ impl Checker for Command {
         let (Self { name, expect_success, within }, cluster) = (self, play.harness.cluster());
         let limit = within.unwrap_or(LONGEST);
         let deadline = Instant::now() + limit;
-        // A run that the deadline cuts short tells less than the one before it.
+        // If the deadline interrupts a retry, keep the previous attempt's result, which says more.
         let (mut end, mut said) = (CommandEnd::TimedOut(clock::millis(limit)), String::new());
         let attempts = async {
             loop {

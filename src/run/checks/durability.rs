@@ -36,7 +36,7 @@ pub const SENTENCES: &[Sentence] = &[
 ];
 
 fn durability(args: &Args, expect_loss: bool) -> Parsed<Step> {
-    // It replaces the level of a write, so it is only for stores whose writes have one.
+    // The read-back level replaces the write's level, so it applies only to stores with write levels.
     let level =
         args.level("read", |levels| if levels.write.is_empty() { &[] } else { levels.read })?;
     let within = args.optional("duration")?.map(|_| args.duration()).transpose()?;
@@ -71,7 +71,7 @@ impl Checker for Durability {
     }
 
     async fn gather(&self, play: &mut Play, index: usize) -> Result<Vec<Check>> {
-        // Until Kubernetes has reacted, the pods that a fault is to take may still be there to be read.
+        // Until Kubernetes has reacted, pods that the fault will remove may still serve reads.
         window::await_reaction(play, index).await?;
         let (stores, fleet) = (play.stores().await?, play.clients.fleet()?);
         let owed = fleet.owed_writes(&play.damage()).await;
@@ -94,7 +94,7 @@ impl Checker for Durability {
     }
 }
 
-/// Says so if a kill has spared unsynced data. The kill of a pod always does.
+/// Returns a note if a kill kept unsynced data, as killing a pod always does.
 fn unsynced_kept(faults: &[Injected], keeps_cache: bool) -> Option<Check> {
     let unintended = faults.iter().find_map(|done| done.spared.clone());
     let is_kill = |done: &Injected| done.data == Data::UnsyncedMayGo;

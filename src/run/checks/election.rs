@@ -1,4 +1,4 @@
-//! `holds no election`: a look at the term wherever a window could open, and one when it closes.
+//! `holds no election` reads the leader's term wherever a window could open, and again when it closes.
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;

@@ -100,12 +100,12 @@ pub static CHECKS: &[Group] = &[
 pub trait Checker: Any + Debug + Send + Sync {
     fn nature(&self) -> Nature;
 
-    /// Starts what must look all through the scenario, before its first fault. Returns whether it did.
+    /// Starts any background polling that the check needs, before the first fault. Returns whether it did.
     async fn monitor(&self, _: &mut Play) -> Result<bool> {
         Ok(false)
     }
 
-    /// Takes a look at each moment from which its next window could open. Returns whether it did.
+    /// Samples state wherever the check's next window could open. Returns whether it did.
     async fn before_window(&self, _: &mut Play) -> Result<bool> {
         Ok(false)
     }
@@ -166,7 +166,7 @@ pub(super) async fn look_while_calm(play: &mut Play) -> Result<()> {
     Ok(())
 }
 
-/// Lets the checks look whose window the next fault or heal would open. Returns whether any did.
+/// Calls `before_window` on each check whose window is not open yet. Returns whether any took a sample.
 pub(super) async fn before_window(play: &mut Play) -> Result<bool> {
     let mut has_looked = false;
     for claim in claims(&play.script.plan.steps) {

@@ -1,4 +1,4 @@
-//! Reads the probes' writes back, again and again for as long as missing ones may still show.
+//! Reads the probes' writes back, and retries while missing writes may still appear.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -19,10 +19,10 @@ use crate::targets::prober::store::ranges;
 const PAUSE: Duration = Duration::from_secs(2);
 /// How many keys an application is asked for in one call, which has less than a minute.
 const AT_ONCE: usize = 500;
-/// How many of the first and of the latest writes since the check began are looked for too.
+/// The read-back also looks for this many of the first and of the latest writes since the check began.
 const NEWER: usize = 8;
 
-/// One traffic's writes, as far as they have been found.
+/// The read-back progress of one traffic's writes.
 struct Search {
     traffic: Traffic,
     level: Option<String>,
@@ -32,8 +32,8 @@ struct Search {
     lacking: Vec<u64>,
 }
 
-/// Reads at this level, where writes have one. A missing write has until `within` to show if that is
-/// given, and otherwise for as long as others go on turning up.
+/// Reads back at `level`, for writes that have a level. Missing writes are retried until `within` if that is
+/// given, and otherwise for as long as more of them keep appearing.
 pub async fn all(
     stores: &StoreClient,
     recorder: &Recorder,
@@ -90,7 +90,7 @@ pub async fn all(
                     within.is_none()
                         && !recorder.read(|record| checks::any_pending(record, &read_backs))
                 }
-                // Past the deadline it looks on only to see whether the number has stopped falling.
+                // After the deadline, retry only to learn whether the count has stopped falling.
                 true => has_fallen || lacks.all(checks::is_steady),
             };
             if is_over {
@@ -119,8 +119,8 @@ impl Search {
         }
     }
 
-    /// A store lists all its writes anew, so that each look stands by itself. An application is asked
-    /// for those that it has not shown yet.
+    /// A store lists all its writes on each attempt, so attempts are independent. An application is asked
+    /// only for the writes that are still missing.
     async fn try_to_look(&mut self, stores: &StoreClient, recorder: &Recorder) -> Result<()> {
         let (id, writes) = (self.traffic.id, self.read_back.writes);
         let acknowledged = recorder.read(|record| {

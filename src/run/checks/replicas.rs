@@ -80,7 +80,7 @@ async fn holdings(
     owed: &[(Traffic, u64)],
 ) -> Result<Vec<Holding>> {
     let access = stores.access(target).await?;
-    // A primary does not know of a standby that is not connected. One under a fault is a member too.
+    // A primary does not list disconnected standbys, so count the pods too, even those under a fault.
     let unaware = StoreClient { lost: Lost::new(), ..stores.clone() };
     let standbys = match access.target.can(Ability::Standbys) {
         true => unaware.describe(target).await?.standbys(),

@@ -35,7 +35,7 @@ pub const SENTENCES: &[Sentence] = &[
 #[derive(Debug)]
 pub struct Rollout {
     pub expect_finish: bool,
-    /// It counts from the restart or the upgrade, not from this step.
+    /// Counts from the restart or the upgrade, not from this step.
     pub within: Duration,
 }
 
@@ -63,7 +63,7 @@ impl Checker for Rollout {
         }
         let mut unfinished = last.into_inner();
         let mut waited_ms = clock::now() - began;
-        // Earlier steps may have outlasted the limit, and then only the watcher knows when it ended.
+        // Earlier steps may have outlasted the limit, so take the rollout's end time from its watcher.
         if let Some(latest) = latest
             && unfinished.as_ref().is_ok_and(Vec::is_empty)
         {
@@ -75,7 +75,7 @@ impl Checker for Rollout {
                 waited_ms = clock::millis(within);
             }
         }
-        // Kubernetes has now done all that it is going to, or all that it had time for.
+        // The rollout has finished or timed out, so later checks need not wait for it.
         for done in play.disturbances.faults.iter_mut().filter(|done| done.is_rollout()) {
             done.reaction = JoinSet::new();
             done.reacted =

@@ -1,4 +1,4 @@
-//! The checks of placement and replication, which look at the cluster until they come true.
+//! The placement and replication checks, which poll the cluster until their claim holds.
 
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
@@ -26,10 +26,10 @@ use crate::targets::prober::protocol::Request;
 /// How long a claim must stay true after a fault, whose effects go on spreading for a moment.
 const STEADY: Millis = 5_000;
 
-/// Decides, look by look, when a claim has held for long enough or has run out of time.
+/// Decides after each poll whether a claim has held for long enough or has timed out.
 #[derive(Clone, Copy)]
 struct Steadiness {
-    /// It must have begun to hold by then.
+    /// The claim must start to hold by this time.
     deadline: Millis,
     /// How long it must then hold.
     needed: Millis,
@@ -37,7 +37,7 @@ struct Steadiness {
 }
 
 impl Steadiness {
-    /// Whether this look is the last. The claim is then as true as this look says.
+    /// Whether this poll is the last. If so, its result is the claim's result.
     fn ends_with(&mut self, holds: bool, now: Millis) -> bool {
         self.holds_since = holds.then(|| self.holds_since.unwrap_or(now));
         self.holds_since.map_or(now >= self.deadline, |since| now - since >= self.needed)
@@ -124,7 +124,7 @@ impl Checker for State {
             steadiness.set(now);
             Ok(if ends { Ok(()) } else { objection.and(Err("it is true so far".into())) })
         };
-        // The deadline comes first, unless a look hangs.
+        // This timeout is a backstop for a poll that hangs. Normally `deadline` ends the wait.
         let limit = clock::until(deadline).saturating_add(Duration::from_secs(120));
         play.harness
             .cluster()
@@ -138,7 +138,7 @@ impl Checker for State {
     }
 }
 
-/// Tokens say where rows belong. After a raised factor or a lost disk, they may not be there.
+/// Samples real rows: after a raised replication factor or a lost disk, replicas may lack their rows.
 async fn sample(stores: Option<&StoreClient>, which: &Which) -> Result<Vec<Sample>> {
     let stores = stores.context("no agent runs")?;
     let mut samples = Vec::new();
@@ -202,7 +202,7 @@ async fn observe(
             checks.push(Check::Workload { claim: claim.clone(), seen });
         }
     }
-    // With several stores of a kind, a name speaks of those that have it, if any does.
+    // If several stores are of this kind and some have the named keyspace or stream, judge only those.
     if checks.iter().any(|check| !lacks_the_name(check)) {
         checks.retain(|check| !lacks_the_name(check));
     }
@@ -226,7 +226,7 @@ fn lacks_the_name(check: &Check) -> bool {
 mod tests {
     use super::*;
 
-    /// The look, a second after the one before, that ends a wait with a deadline of 3 s.
+    /// Polls once a second with a 3 s deadline, and returns the poll that ends the wait.
     fn last_look(needed: Millis, looks: &str) -> Option<(usize, bool)> {
         let mut steadiness = Steadiness { deadline: 3_000, needed, holds_since: None };
         let mut looks = looks.chars().map(|look| look == 'y').enumerate();

@@ -29,8 +29,8 @@ pub async fn close(play: &mut Play, index: usize) -> Result<Window> {
     play.windows.current(&series).cloned().context("the row has no such check")
 }
 
-/// Waits for Kubernetes to react, for the checks from step `index` on. If it never does, they still
-/// judge what clients have suffered by then. That can fail the scenario, but cannot let it pass.
+/// Waits for Kubernetes to react before the checks from step `index` on. After a timeout, the checks still
+/// judge what clients saw: the scenario can then fail, but cannot pass.
 pub async fn await_reaction(play: &mut Play, index: usize) -> Result<Option<Millis>> {
     match play.disturbances.reacted().await {
         Err(error) if error.is::<NoEvidence>() && can_judge(&play.script.plan.steps[index..]) => {
@@ -41,7 +41,7 @@ pub async fn await_reaction(play: &mut Play, index: usize) -> Result<Option<Mill
     }
 }
 
-/// Harm that is expected might have come with the reaction, so its absence is no failure.
+/// A check that expects harm cannot be judged without the reaction, which might have caused the harm.
 fn can_judge(steps: &[Step]) -> bool {
     let row = steps.iter().take_while(|step| step.window().is_some());
     !row.filter_map(Step::claim).any(|claim| claim.nature.expects_harm)

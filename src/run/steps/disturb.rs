@@ -1,4 +1,4 @@
-//! The steps that disturb: what comes before any of them, and those that have no victim.
+//! Dispatches fault and heal steps, and runs those with no victim: restart, upgrade and command.
 
 use anyhow::Result;
 use history::StepKind;

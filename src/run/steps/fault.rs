@@ -1,4 +1,4 @@
-//! The step that does a fault to its victims.
+//! The step that injects a fault.
 
 use anyhow::Result;
 
@@ -13,8 +13,8 @@ use crate::plan::sentences::{Dose, Pick, Victim};
 use crate::run::play::Play;
 use crate::run::{FAULTS, preflight, stores};
 
-/// `near` is the other end, if this is the far end of a link. For a member of a store, it also says
-/// what that member did.
+/// Chooses the victims. For the far end of a link, `near` is the other end. For a member of a store, it also
+/// returns the member's role.
 pub async fn choose(
     play: &mut Play,
     victim: &Victim,

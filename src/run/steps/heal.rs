@@ -18,14 +18,14 @@ use crate::run::disturbances::Injected;
 use crate::run::ending::blame_the_stack;
 use crate::run::play::Play;
 
-/// How long a fault lasts if the scenario gives it no time of its own.
+/// The minimum duration of a fault that no wait or window follows.
 const UNWATCHED: Millis = 30_000;
 
 pub async fn everything(play: &mut Play) -> Result<()> {
     heal(play, play.changes.faulted(), |_| false).await
 }
 
-/// Heals what the steps have left standing, while the traffic goes on.
+/// Heals the faults that are still active after the last step, while traffic continues.
 pub async fn closing(play: &mut Play) -> Result<()> {
     let names = play.changes.faulted();
     let (faults, _) = chosen(play, &names, |_| false);
@@ -83,7 +83,7 @@ async fn heal(
     undo(play, &names, (faults, of_links)).await
 }
 
-/// The faults that such a heal ends, and the entries of those that are of a link.
+/// The ids of the faults that this heal ends, and the journal entries of the link faults among them.
 fn chosen(
     play: &Play,
     names: &BTreeSet<String>,
@@ -95,7 +95,7 @@ fn chosen(
         if is_link {
             of_links.extend(done.entries.clone());
         }
-        // One that an earlier step has healed keeps the time of that heal.
+        // A fault that an earlier step healed keeps the time of that heal.
         let is_over = !done.entries.is_empty() && !done.stands(&play.changes.journal);
         if is_link || (!is_over && done.names().any(|name| names.contains(name))) {
             faults.push(done.fault.id);
@@ -130,7 +130,7 @@ async fn undo(
         until_they_can_serve(play.harness.cluster(), &rebooted).await?;
         play.clients.rejoin(&back, &rebooted).await?;
     }
-    // If it fails here, waiting again when the scenario ends would only double the wait.
+    // If this wait fails, waiting again when the scenario ends would only double the delay.
     play.disturbances.unsettled = false;
     let whole = play.until_stores_are_whole().await;
     blame_the_stack(play, whole).await?;

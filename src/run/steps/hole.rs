@@ -1,5 +1,5 @@
-//! A hole that is left empty. A search plays its promise so first, and reads its map there, where
-//! the set-up is done and the traffic runs.
+//! Runs an unfilled hole. A search first plays its promise with no fault, and maps the cluster at this step,
+//! when the set-up is done and traffic is running.
 
 use anyhow::{Context, Result};
 
@@ -10,7 +10,7 @@ use crate::run::play::Play;
 pub async fn nothing_happens(play: &mut Play) -> Result<()> {
     let mut stores = None;
     if !play.harness.members().stores().await?.is_empty() {
-        // They only help to order the trials.
+        // The stores' descriptions only help to order the trials, so an error is ignored.
         stores = play.stores().await?.for_audit().await.ok();
     }
     let survey = play.script.at_hole.take().context("the hole has not been filled")?;

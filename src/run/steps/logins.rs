@@ -13,7 +13,7 @@ use crate::plan::targets::{Ability, Work};
 use crate::run::play::Play;
 use crate::targets::prober::protocol::Request;
 
-/// A store refuses a login at once. One that is merely away is left to the step that needs it.
+/// A store rejects a bad login at once. A timeout is ignored, and left to the step that uses the store.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// `index` is the fault's step.
@@ -46,7 +46,7 @@ fn first_used_in(later: &[Step], earlier: &[Step]) -> BTreeSet<String> {
         }),
         _ => None,
     };
-    // Either may be what creates the store or its user.
+    // A command or an upgrade may create the store or its user.
     let may_change_it = |step: &Step| {
         matches!(step, Step::Disturb(Disturbance::Command(_) | Disturbance::Upgrade(_)))
     };

@@ -11,7 +11,7 @@ use crate::run::play::Play;
 pub async fn set_up(play: &mut Play, set_up: SetUp) -> Result<()> {
     let is_change = set_up != SetUp::Ready;
     let deploys = matches!(set_up, SetUp::Deployed { .. } | SetUp::FreshInstall { .. });
-    // The others leave pods pending on purpose, or do not wait for any.
+    // Manifests may leave pods pending on purpose, and a deploy may be told not to wait.
     let waits = !matches!(set_up, SetUp::Deployed { wait: false, .. } | SetUp::Manifests(_));
     let limit = if deploys { READY } else { play.harness.config().back_within() };
     let mut result = match set_up {

@@ -25,7 +25,7 @@ impl<'a> Members<'a> {
         Self { cluster: &bed.cluster, config: &bed.config }
     }
 
-    /// The pods behind its Service; none if it is reached by URL.
+    /// The pods behind the target's Service, or none if the target is reached by URL.
     pub async fn pods(&self, target: &str) -> Result<Vec<Pod>> {
         if self.config.targets.get(target).is_none_or(|target| target.endpoint().service.is_none())
         {
@@ -34,7 +34,7 @@ impl<'a> Members<'a> {
         Ok(self.cluster.group(&Subject::Target(target.into())).await?.pods)
     }
 
-    /// The pods in the namespace of its Service.
+    /// The pods in the namespace of the target's Service.
     pub async fn neighbours(&self, target: &str) -> Result<Vec<Pod>> {
         let service =
             self.config.targets.get(target).and_then(|one| one.endpoint().service.as_ref());
@@ -78,8 +78,8 @@ impl<'a> Members<'a> {
     }
 }
 
-/// A primary lists only the standbys that are connected. Any other pod of its owner is one that is
-/// missing. A standby under a fault is left out, listed or not.
+/// Adds missing standbys: a primary lists only connected ones, so any other pod with the same owner is
+/// missing. Standbys under a fault are left out, listed or not.
 pub(super) fn complete(seen: &mut Replication, neighbours: &[Pod], lost: &Lost) {
     let pod_of = |peer: &Peer| neighbours.iter().find(|pod| Some(full_name(*pod)) == peer.pod);
     let is_lost = |pod: &Pod| {
@@ -91,7 +91,7 @@ pub(super) fn complete(seen: &mut Replication, neighbours: &[Pod], lost: &Lost) 
     let is_listed = |pod: &Pod| seen.members.iter().any(|peer| peer.pod == Some(full_name(pod)));
     let siblings = neighbours.iter().filter(|pod| pods::owner(pod) == Some(owner));
     let missing = siblings.filter(|pod| !is_lost(pod) && !is_listed(pod));
-    // Behind a proxy, a standby's address and name may be no pod's.
+    // Behind a proxy, a standby's address and name may match no pod.
     let unplaced = seen.members.iter().filter(|peer| peer.pod.is_none()).count();
     let peer =
         |pod: &Pod| Peer { name: pod.name_any(), pod: Some(full_name(pod)), ..Peer::default() };

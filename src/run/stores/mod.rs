@@ -46,14 +46,14 @@ impl StoreClient {
 
     pub async fn access(&self, target: &str) -> Result<Access> {
         let Testbed { cluster, config, .. } = &*self.bed;
-        // Two targets may be one store.
+        // Two targets may point at the same store, so the scratch name includes the target's index.
         let index = config.targets.get_index_of(target).unwrap_or_default();
         let scratch = self.nonce.map(|nonce| format!("{SCRATCH_PREFIX}{nonce:08x}_{index}"));
         agents::access(cluster, config, target, scratch.as_deref().unwrap_or(agents::NO_SCRATCH))
             .await
     }
 
-    /// A store in its own words, with each member's pod and zone.
+    /// The store's own description of its members, with each member's pod and zone added.
     pub async fn describe(&self, target: &str) -> Result<Description> {
         let (Self { agent, lost, .. }, members) = (self, self.members());
         let access = self.access(target).await?;
@@ -68,7 +68,7 @@ impl StoreClient {
             let found = find(&pods, name, address).or_else(|| find(&neighbours, name, address));
             found.map(|pod| pods::state(pod, &nodes, lost))
         };
-        // A leader goes on calling a dead peer current for a while.
+        // A leader keeps reporting a dead peer as current for a while.
         let alive = |pod: &Option<PodState>| {
             pod.as_ref().is_none_or(|pod| {
                 !lost.contains(&pod.name)
@@ -110,7 +110,7 @@ impl StoreClient {
     }
 }
 
-/// Lends a client to `work`, outside any run, and leaves nothing behind.
+/// Runs `work` with a temporary client, outside any run, and cleans up afterwards.
 pub async fn with_client<T>(
     bed: &Rc<Testbed>,
     work: impl AsyncFnOnce(&StoreClient) -> Result<T>,

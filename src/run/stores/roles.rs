@@ -72,7 +72,7 @@ fn group(
     Ok((format!("the stream {name} in \"{target}\""), stream.peers.clone()))
 }
 
-/// Only its leader is listed.
+/// The NATS meta group, of which only the leader is returned.
 async fn meta_group(stores: &StoreClient, target: &str) -> Result<(String, Vec<Peer>)> {
     let members = stores.members().pods(target).await?;
     let pods: Vec<IpAddr> =

@@ -15,7 +15,7 @@ use crate::faults::JournalEntry;
 use crate::model::history::Peer;
 use crate::targets::Description;
 
-/// How long a lack is waited for before it is put down to a fault that still stands. It covers the
+/// How long to wait for a missing member before blaming a fault that is still active. It covers the
 /// scheduler's longest back-off, and an election.
 const DOUBT: Duration = Duration::from_secs(20);
 
@@ -49,15 +49,15 @@ impl StoreClient {
     }
 }
 
-/// What keeps a store from being whole.
+/// The reasons why a store has not fully recovered.
 #[derive(Default)]
 struct Lacks {
     certain: Vec<String>,
-    /// What a fault that still stands may explain.
+    /// Reasons that an active fault may explain.
     doubtful: Vec<String>,
 }
 
-/// Looks at a store's pods, if it has a Service, and once they are ready at its own account.
+/// Checks a store's pods, if it has a Service. Once they are ready, checks the store's own member list.
 async fn lacks(
     group: Option<Group>,
     entries: &[JournalEntry],
@@ -76,7 +76,7 @@ async fn lacks(
             if lost.contains(&name.as_str()) || node.is_some_and(|node| lost.contains(&node)) {
                 away.push(name);
             } else if node.is_none() && faults_stand {
-                // A cordon may keep it out, or the scheduler may not have tried again yet.
+                // A cordon may keep the pod pending, or the scheduler may not have retried yet.
                 lacks.doubtful.push(hindrance());
                 away.push(name);
             } else if !pods::is_ready(pod) {
@@ -109,8 +109,8 @@ async fn lacks(
     Ok(lacks)
 }
 
-/// The members that a store misses, other than the pods that are `away`. Only a member whose pod is
-/// known is certain not to be one of those.
+/// The store's missing members, other than the pods that are `away`. A member with no known pod is only
+/// doubtful, because it may be one of those pods.
 fn missing_members(description: &Description, away: &[String]) -> Lacks {
     let mut lacks = Lacks::default();
     let is_away = |pod: &Option<String>| pod.as_ref().is_some_and(|pod| away.contains(pod));
