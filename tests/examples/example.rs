@@ -57,9 +57,12 @@ impl Example {
 
     /// Runs a scenario of these steps.
     pub fn play(&self, steps: &[&str]) -> Run {
-        let feature = feature_of(steps);
-        std::fs::write(self.folder.join("own.feature"), feature).unwrap();
+        self.write("own.feature", &feature_of(steps));
         self.run(&["own.feature"])
+    }
+
+    pub fn write(&self, file: &str, text: &str) {
+        std::fs::write(self.folder.join(file), text).unwrap();
     }
 
     pub fn kubectl(&self, args: &str) -> String {

@@ -1,6 +1,7 @@
 //! The stacks in `examples/`, and their targets' drivers, on the real servers. All but the first
 //! test are ignored by plain `cargo test`; `scripts/test --full` runs them.
 
+mod core;
 mod cuts;
 mod drivers;
 mod example;

@@ -4,6 +4,7 @@ mod availability;
 mod cause;
 mod command;
 mod compare;
+mod drains;
 mod durability;
 mod earned;
 mod lasting;

@@ -212,6 +212,8 @@ impl<'a> Draft<'a> {
                 );
             }
             draft.add(Place::Check, rng);
+            // The planner refuses this, but a stored history may have it.
+            draft.maybe(Place::Fault, 8, rng);
         }
         draft
     }

@@ -63,20 +63,22 @@ fn verdict_is_true(draft: &Draft, played: &Played, shown: &ScenarioResult) -> Re
         .iter()
         .zip(&answers)
         .any(|(step, answer)| step.verdict == Verdict::Fail && answer.is_some());
-    let troubles =
-        || played.record.steps.iter().filter_map(|step| step.trouble.as_ref()).map(|it| it.kind);
+    let closing = played.record.ended.iter().map(|ended| &ended.trouble);
+    let troubles = played.record.steps.iter().map(|step| &step.trouble).chain(closing);
+    let mut troubles = troubles.flatten().map(|trouble| trouble.kind);
     let is_sound = world.setup.flaws.is_empty()
         && draft.is_tidy
         && answers.iter().flatten().all(|answer| *answer == Answer::Holds)
         && oracle.objection().is_none()
-        && troubles().all(|kind| kind != TroubleKind::Input);
+        && troubles.all(|kind| ![TroubleKind::Input, TroubleKind::Interrupted].contains(&kind));
     match (shown.verdict, oracle.objection()) {
         (Verdict::Pass, Some(why)) => Err(format!("false pass: {why}")),
         (Verdict::Fail, _) if !has_failed_check && !oracle.may_blame_the_stack() => {
             Err("false failure: the stack came back".into())
         }
         (Verdict::Inconclusive, _) if is_sound && oracle.is_observable() => {
-            Err("a sound world did not pass".into())
+            let why = shown.reason.iter().flat_map(|why| why.chars()).filter(|it| !it.is_numeric());
+            Err(format!("a sound world did not pass: {}", String::from_iter(why.take(120))))
         }
         _ => Ok(()),
     }
@@ -186,10 +188,11 @@ fn try_all(seeds: Range<u64>) -> Tally {
     let (next, tally, started) = (AtomicU64::new(seeds.start), Mutex::default(), Instant::now());
     std::thread::scope(|scope| {
         for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
-            scope.spawn(|| {
-                let own = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
-                own.take_while(|seed| *seed < seeds.end).for_each(|seed| try_seed(seed, &tally));
-            });
+            // A debug build keeps the runner's futures on the stack several times over.
+            let thread = std::thread::Builder::new().stack_size(16 << 20);
+            let own = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
+            let own = own.take_while(|seed| *seed < seeds.end);
+            thread.spawn_scoped(scope, || own.for_each(|seed| try_seed(seed, &tally))).unwrap();
         }
     });
     let tally: Tally = tally.into_inner().unwrap();

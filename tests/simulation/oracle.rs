@@ -2,6 +2,7 @@
 //! heals began and ended, and never a probe or a piece of evidence.
 
 use std::any::Any;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use zonefall::cluster::spec::Subject;
@@ -425,7 +426,17 @@ impl Oracle<'_> {
             .and_then(|step| self.ran(step));
         let is_healed_by =
             |at: Millis| self.record.heals.iter().any(|heal| heal.started <= at + 8_000);
+        let last_check = self.steps.iter().rposition(|step| step.claim().is_some());
+        let mut unchecked = self.steps.iter().skip(last_check.map_or(0, |last| last + 1));
+        let zones = self.world.agents.iter().filter(|agent| !agent.traffic.is_empty());
+        let zones =
+            BTreeSet::from_iter(zones.filter_map(|it| self.world.nodes[it.node].zone.as_ref()));
         [
+            (
+                unchecked.any(|step| step.kind() == StepKind::Fault),
+                "no check follows the last fault",
+            ),
+            (zones.len() < 3 && truth.probed != [None; 2], "a zone had no client"),
             (!truth.missed.is_empty(), "a fault had no effect"),
             (
                 truth.reverts.iter().any(|(_, at)| {

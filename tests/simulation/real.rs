@@ -1,1 +1,62 @@
-//! Holds the world against real runs.
+//! Plays the same scenarios on a real cluster and in a sound world, and compares what happened.
+
+use std::path::Path;
+use std::process::Command;
+
+use fastrand::Rng;
+use zonefall::model::history::Millis;
+use zonefall::model::judge::{RunResult, ScenarioResult};
+
+use crate::generate::Draft;
+use crate::play::{CONFIGS, play};
+use crate::setup::{Setup, Store};
+
+/// Kubernetes notices a silent node 40 to 55 s after its last heartbeat, so times differ by as much.
+const TOLERANCE: Millis = 15_000;
+
+fn simulated(real: &ScenarioResult) -> ScenarioResult {
+    let setup = Setup {
+        is_own: true,
+        nodes_in_a_zone: 1,
+        api_pods: 3,
+        store: Store::Etcd,
+        flaws: Vec::new(),
+        grace: 48_000,
+        election: 2_000,
+        balances_at_random: true,
+        failures_hang: true,
+        handover: 0,
+    };
+    let mut draft = Draft::new(&CONFIGS[&setup.store].0, None);
+    real.steps.iter().for_each(|step| assert!(draft.say(&step.text), "{}", step.text));
+    crate::simulate(play(&setup, &draft.scenario, None, &mut Rng::with_seed(1))).shown.unwrap()
+}
+
+/// How long Kubernetes took to react, and for how long the clients of `api` saw failures.
+fn times(result: &ScenarioResult) -> [Millis; 2] {
+    let (fault, api) = (&result.faults[0], result.targets.get("api"));
+    let failing = api.map_or(0, |api| api.totals.down_ms + api.totals.degraded_ms);
+    [fault.reacted_ms.unwrap() - fault.started_ms, failing]
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn the_world_agrees_with_five_real_runs_on_etcd() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let out = root.join("reports/tests/simulation");
+    let mut zonefall = Command::new(env!("CARGO_BIN_EXE_zonefall"));
+    zonefall.current_dir(root.join("tests/simulation/real"));
+    let status = zonefall.args(["run", "five.feature", "--out"]).arg(&out).status().unwrap();
+    assert_eq!(status.code(), Some(1));
+    let result = std::fs::read(out.join("result.json")).unwrap();
+    let RunResult { scenarios, .. } = serde_json::from_slice(&result).unwrap();
+    assert_eq!(scenarios.len(), 5);
+    let verdicts = |of: &ScenarioResult| Vec::from_iter(of.steps.iter().map(|step| step.verdict));
+    let differing = scenarios.iter().filter(|real| {
+        let world = simulated(real);
+        println!("{}: {:?} real, {:?} simulated", real.name, times(real), times(&world));
+        let is_far = times(real).iter().zip(times(&world)).any(|(a, b)| (a - b).abs() > TOLERANCE);
+        is_far || (real.verdict, verdicts(real)) != (world.verdict, verdicts(&world))
+    });
+    assert_eq!(Vec::from_iter(differing.map(|real| &*real.name)), [""; 0]);
+}
