@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
 use std::sync::Arc;
 
-use super::cluster::{Chore, Cluster, Controlled, Pod, find};
+use super::cluster::{BatchJob, Cluster, Controlled, Pod, find};
 use super::objects::{
     Autoscaler, Controller, Digest, Expression, HELM_HOOK, Job, Labels, Meta, Namespace, Node,
     NodeSelector, NodeTerm, Object, Operator, PodObject, PodSpec, PriorityClass, Taint, Text,
@@ -72,7 +72,7 @@ impl Builder {
     fn add_job(&mut self, kind: &str, Job { metadata, spec }: Job) {
         let template = spec.job_template.map_or(spec.template, |job| job.spec.template);
         let (id, labels) = (metadata.id(kind), Arc::new(template.metadata.labels));
-        self.cluster.chores.push(Chore {
+        self.cluster.chores.push(BatchJob {
             id,
             namespace: metadata.namespace,
             labels,
@@ -84,7 +84,7 @@ impl Builder {
         let owner = metadata.controller().cloned();
         // A budget counts a Job's pod even when it has finished.
         if let Some(job) = owner.as_ref().filter(|owner| owner.kind == "Job") {
-            self.cluster.chores.push(Chore {
+            self.cluster.chores.push(BatchJob {
                 id: format!("Job/{}/{}", metadata.namespace, job.name),
                 namespace: metadata.namespace.clone(),
                 labels: share(&mut self.labels, metadata.labels.clone()),

@@ -23,13 +23,13 @@ pub struct Cluster {
     pub(crate) classes: Vec<StorageClass>,
     /// Each webhook configuration, with its Kubernetes kind.
     pub(crate) webhooks: Vec<(&'static str, Webhooks)>,
-    pub(crate) chores: Vec<Chore>,
+    pub(crate) chores: Vec<BatchJob>,
     pub(crate) unjudged: Vec<Unjudged>,
 }
 
 /// A Job or a CronJob, whose pods a budget may cover by mistake.
 #[derive(Debug)]
-pub struct Chore {
+pub struct BatchJob {
     pub id: String,
     pub namespace: String,
     pub labels: Arc<Labels>,

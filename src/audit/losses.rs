@@ -98,7 +98,7 @@ impl<'a> Prediction<'a, '_> {
             }
         }
         self.scheduler.lose(nodes, &pods, survey.options.departure);
-        for (at, (_, obstacle)) in self.scheduler.settle(wants, Requests::Mind) {
+        for (at, (_, obstacle)) in self.scheduler.settle(wants, Requests::Respect) {
             stuck.insert(cluster.workloads[at].id.clone(), obstacle.cause());
             if domain == Domain::Zone && obstacle == Obstacle::Room {
                 self.cramped.insert(at);

@@ -8,7 +8,7 @@ use crate::cluster::Cluster;
 use crate::cluster::error::BadInput;
 use crate::cluster::host::progress;
 use crate::explore::search::{Limits, survey};
-use crate::explore::{self, Map, Means, Order, Promise, QUICKEST};
+use crate::explore::{self, AllowedFaults, Map, Order, Promise, QUICKEST};
 use crate::model::judge::Verdict;
 use crate::model::text::{self, count};
 use crate::plan::Plan;
@@ -39,14 +39,15 @@ pub struct Args {
 pub async fn run(args: Args) -> Outcome {
     let mut plan = run::load(&args.run)?;
     keep_promises(&mut plan)?;
-    let asked =
-        |means: Means| means.only(&args.faults).map_err(|why| BadInput(format!("--faults: {why}")));
+    let asked = |means: AllowedFaults| {
+        means.only(&args.faults).map_err(|why| BadInput(format!("--faults: {why}")))
+    };
     // This catches a misspelt fault name before any cluster is contacted.
-    keep_those_of(&mut plan, &asked(Means::every(true, usize::MAX))?)?;
+    keep_those_of(&mut plan, &asked(AllowedFaults::every(true, usize::MAX))?)?;
     let time = args.time.unwrap_or(if args.trials.is_some() { Duration::MAX } else { USUAL_TIME });
     expect_time(time, plan.scenarios.len())?;
     let (seed, cluster) = (args.run.seed(), run::connect(&args.run, &plan).await?);
-    let possible = Means::on(cluster.as_ref(), &plan.config).await?;
+    let possible = AllowedFaults::on(cluster.as_ref(), &plan.config).await?;
     let means = asked(possible.clone())?;
     for promise in plan.scenarios.iter().filter_map(Promise::of) {
         promise.expect_means(&possible)?;
@@ -88,7 +89,7 @@ fn keep_promises(plan: &mut Plan) -> Result<(), BadInput> {
 }
 
 /// Leaves out the promises whose tags name none of these faults.
-fn keep_those_of(plan: &mut Plan, asked: &Means) -> Result<(), BadInput> {
+fn keep_those_of(plan: &mut Plan, asked: &AllowedFaults) -> Result<(), BadInput> {
     let promises = plan.scenarios.iter().filter_map(Promise::of);
     let (kept, others): (Vec<_>, Vec<_>) =
         promises.partition(|promise| asked.faults.iter().any(|(one, _)| promise.takes(*one)));

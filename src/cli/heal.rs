@@ -23,7 +23,7 @@ pub async fn run(place: Place) -> Outcome {
         return Ok(Exit::Pass);
     };
     let lease = Lease::take(&cluster).await?;
-    let mut journal = match Journal::salvage(&Testbed::real(cluster, config)).await {
+    let mut journal = match Journal::open_lenient(&Testbed::real(cluster, config)).await {
         Ok(journal) => journal,
         Err(error) => return outcome([Err(error), lease.release(false).await]),
     };

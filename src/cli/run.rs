@@ -13,7 +13,7 @@ use crate::cluster::error::BadInput;
 use crate::cluster::host::progress;
 use crate::cluster::{Cluster, agent_pod, no_cluster, secrets};
 use crate::explore::search::{Limits, Search};
-use crate::explore::{Means, Promise};
+use crate::explore::{AllowedFaults, Promise};
 use crate::model::history::{FORMAT, RunInfo};
 use crate::model::text;
 use crate::plan::sentences::Step;
@@ -83,7 +83,7 @@ pub async fn run(args: Args) -> Outcome {
     }
     let (seed, cluster) = (args.seed(), connect(&args, &plan).await?);
     if plan.scenarios.iter().any(|scenario| Promise::of(scenario).is_some()) {
-        let means = Means::on(cluster.as_ref(), &plan.config).await?;
+        let means = AllowedFaults::on(cluster.as_ref(), &plan.config).await?;
         for scenario in &mut plan.scenarios {
             if let Some(promise) = Promise::of(scenario) {
                 *scenario = promise.draw(&plan.config, &means, seed)?;

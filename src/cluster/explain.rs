@@ -38,7 +38,7 @@ pub async fn why_not(cluster: &Cluster, pod: &Pod) -> String {
 }
 
 async fn explain(cluster: &Cluster, pod: &Pod, with_log: bool) -> String {
-    let mut text = format!("\npod {}: {}", full_name(pod), pods::hindrance(pod));
+    let mut text = format!("\npod {}: {}", full_name(pod), pods::unready_reason(pod));
     let about = ListParams::default()
         .fields(&format!("involvedObject.uid={}", pod.uid().unwrap_or_default()));
     let events = cluster.api::<Event>(&pod.namespace().unwrap_or_default()).list(&about).await;

@@ -37,7 +37,7 @@ impl Lease {
         let taken = match api.get_opt(NAME).await? {
             None => api.create(&PostParams::default(), &lease).await,
             Some(held) => {
-                outlast(&api, &held).await?;
+                wait_for_expiry(&api, &held).await?;
                 lease.metadata = held.metadata;
                 api.replace(NAME, &PostParams::default(), &lease).await
             }
@@ -53,7 +53,7 @@ impl Lease {
     pub async fn expect_free(cluster: &Cluster) -> Result<()> {
         let api = cluster.api::<v1::Lease>(NAMESPACE);
         match tokio::time::timeout(LAPSE, api.get_opt(NAME)).await {
-            Ok(Ok(Some(held))) => outlast(&api, &held).await,
+            Ok(Ok(Some(held))) => wait_for_expiry(&api, &held).await,
             _ => Ok(()),
         }
     }
@@ -89,7 +89,7 @@ fn spec(holder: &str) -> LeaseSpec {
 
 /// Waits for `held` to expire, and fails if it is renewed. This polls instead of trusting `renewTime`,
 /// because the holder's clock may be skewed.
-async fn outlast(api: &Api<v1::Lease>, held: &v1::Lease) -> Result<()> {
+async fn wait_for_expiry(api: &Api<v1::Lease>, held: &v1::Lease) -> Result<()> {
     let watch = async {
         for _ in 0..LAPSE.as_secs() {
             tokio::time::sleep(Duration::from_secs(1)).await;

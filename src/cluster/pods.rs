@@ -124,7 +124,7 @@ fn runtime_id(container: &ContainerStatus) -> Option<&str> {
 }
 
 /// Why it is not ready, in a few words.
-pub fn hindrance(pod: &Pod) -> String {
+pub fn unready_reason(pod: &Pod) -> String {
     let waiting =
         || containers(pod).find_map(|c| c.state.as_ref()?.waiting.as_ref()?.reason.clone());
     let otherwise = || if is_terminating(pod) { "terminating" } else { "not ready" }.into();
@@ -158,9 +158,11 @@ pub fn state(pod: &Pod, nodes: &Nodes, lost: &Lost) -> PodState {
         node: node(pod).map(String::from),
         zone: node(pod).and_then(|node| nodes.zone_of(node)),
         // A pod that is merely starting is in the phase `Pending` too, and must not count.
-        pending: (phase(pod) == "Pending" && !is_terminating(pod)).then(|| hindrance(pod)).filter(
-            |why| !matches!(why.as_str(), "not ready" | "ContainerCreating" | "PodInitializing"),
-        ),
+        pending: (phase(pod) == "Pending" && !is_terminating(pod))
+            .then(|| unready_reason(pod))
+            .filter(|why| {
+                !matches!(why.as_str(), "not ready" | "ContainerCreating" | "PodInitializing")
+            }),
         name,
     }
 }

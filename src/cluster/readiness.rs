@@ -33,7 +33,7 @@ impl Cluster {
         let stragglers = pods.iter().filter(|pod| !pods::is_ready(pod) && !pods::is_finished(pod));
         let stragglers = stragglers.filter(|pod| controllers.iter().any(|c| c.owns(pod)));
         lacking.extend(
-            stragglers.map(|pod| format!("pod {}: {}", full_name(pod), pods::hindrance(pod))),
+            stragglers.map(|pod| format!("pod {}: {}", full_name(pod), pods::unready_reason(pod))),
         );
         // A release's own jobs, such as a migration, are part of its rollout. Other jobs are not.
         jobs.retain(|job| job.annotations().contains_key("meta.helm.sh/release-name"));

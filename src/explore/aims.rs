@@ -5,19 +5,19 @@ use std::cmp::Reverse;
 use fastrand::Rng;
 
 use super::moves::words;
-use super::{Map, Means, Pod, Promise, Workload, places};
+use super::{AllowedFaults, Map, Pod, Promise, Workload, places};
 use crate::cluster::spec::ObjectName;
 use crate::plan::faults::FaultType;
 use crate::plan::sentences::{Pick, Role, Scope, Victim};
 
 /// A victim, with the workloads that it is known to hold.
-pub struct Aim {
+pub struct VictimCandidate {
     pub victim: Victim,
     pub stake: f64,
     pub workloads: Vec<usize>,
 }
 
-impl Aim {
+impl VictimCandidate {
     /// Whether to try this fault on this victim. A disk fault on a disk with no data is inconclusive, so it
     /// is tried only if no other kind of fault was asked for; the trial then says what is missing.
     pub fn suits(
@@ -25,7 +25,7 @@ impl Aim {
         action: &'static FaultType,
         map: &Map,
         promise: &Promise,
-        means: &Means,
+        means: &AllowedFaults,
     ) -> bool {
         !action.needs_disk()
             || self.workloads.iter().any(|index| !map.workloads[*index].lacks_disk)
@@ -34,7 +34,7 @@ impl Aim {
 }
 
 /// Returns every aim, and a note for each victim that was skipped as equivalent to a chosen one.
-pub fn all(map: &Map, promise: &Promise, rng: &mut Rng) -> (Vec<Aim>, Vec<String>) {
+pub fn all(map: &Map, promise: &Promise, rng: &mut Rng) -> (Vec<VictimCandidate>, Vec<String>) {
     let (mut aims, mut alike) = (Vec::new(), Vec::new());
     for scope in scopes(map, promise.largest) {
         for (index, workload) in map.workloads.iter().enumerate() {
@@ -43,7 +43,7 @@ pub fn all(map: &Map, promise: &Promise, rng: &mut Rng) -> (Vec<Aim>, Vec<String
                 && !(workload.is_promised(promise) && workload.hangs_on_a_pod());
             let weight = weight(workload, promise) * if is_mild { 0.5 } else { 1.0 };
             let roles = roles(workload, scope, promise.most, rng, &mut alike).into_iter();
-            aims.extend(roles.map(|(pick, stake)| Aim {
+            aims.extend(roles.map(|(pick, stake)| VictimCandidate {
                 victim: smallest_name(map, Victim { scope, pick }),
                 stake: stake * weight,
                 workloads: vec![index],
@@ -54,7 +54,7 @@ pub fn all(map: &Map, promise: &Promise, rng: &mut Rng) -> (Vec<Aim>, Vec<String
             (_, Some(_)) => aims.extend(places::aims(map, promise, scope, rng, &mut alike)),
             (_, None) => {
                 let workloads = Vec::from_iter(0..map.workloads.len());
-                aims.push(Aim {
+                aims.push(VictimCandidate {
                     victim: Victim { scope, pick: Pick::Random },
                     stake: 1.0,
                     workloads,
@@ -91,7 +91,7 @@ fn smallest_name(map: &Map, victim: Victim) -> Victim {
 
 /// Ranks a drain of several nodes or zones against `exposed`, a workload with no disruption budget; `None` if
 /// it cannot take it down. The widest ranks first: it leaves the pods fewest places to go.
-pub fn drain_fit(map: &Map, aim: &Aim, exposed: usize) -> Option<impl Ord + use<>> {
+pub fn drain_fit(map: &Map, aim: &VictimCandidate, exposed: usize) -> Option<impl Ord + use<>> {
     let (Pick::Of { count: count @ 2.., .. }, &[named]) = (&aim.victim.pick, &aim.workloads[..])
     else {
         return None;

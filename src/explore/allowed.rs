@@ -11,13 +11,13 @@ use crate::run::vocabulary;
 
 /// The faults that the cluster supports and the guards allow.
 #[derive(Clone, Debug)]
-pub struct Means {
+pub struct AllowedFaults {
     pub faults: Vec<(&'static FaultType, Scope)>,
     /// How many zones may be under a fault at once.
     pub zones: usize,
 }
 
-impl Means {
+impl AllowedFaults {
     /// Every known fault, at each scope (pod, node, zone) that its sentence accepts.
     pub fn every(has_disk: bool, zones: usize) -> Self {
         let fits = |fault: &&FaultType| {

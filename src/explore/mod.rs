@@ -18,7 +18,7 @@ mod tables;
 #[cfg(test)]
 mod tests;
 
-pub use allowed::Means;
+pub use allowed::AllowedFaults;
 pub use blame::{cause, explains, suspects};
 pub use found::{feature, file_name};
 pub use map::{Hit, Map, Node, Pod, Workload};

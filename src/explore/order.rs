@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::aims::{self, Aim, FATAL};
-use super::{Map, Means, Move, Promise, moves, odds};
+use super::aims::{self, FATAL, VictimCandidate};
+use super::{AllowedFaults, Map, Move, Promise, moves, odds};
 use crate::cluster::error::BadInput;
 use crate::model::history::{Explored, Impact};
 use crate::model::judge::Verdict;
@@ -29,7 +29,7 @@ struct Candidate {
     /// This shard runs the trials that begin with this move.
     is_ours: bool,
     /// The audit expects it to take down a workload that the promise names.
-    is_feared: bool,
+    is_predicted_to_fail: bool,
 }
 
 /// A trial, as indices of candidates, each with whether a heal comes before it.
@@ -44,7 +44,7 @@ struct Lessons {
 
 /// The trials of one promise.
 pub struct Order {
-    aims: Vec<Aim>,
+    aims: Vec<VictimCandidate>,
     alike: Vec<String>,
     candidates: Vec<Candidate>,
     most: usize,
@@ -61,7 +61,7 @@ impl Order {
     pub fn new(
         promise: &Promise,
         map: &Map,
-        means: &Means,
+        means: &AllowedFaults,
         seed: u64,
         shard: Option<(usize, usize)>,
     ) -> Result<Self, BadInput> {
@@ -69,7 +69,7 @@ impl Order {
         let mut rng = promise.rng(seed);
         let (aims, alike) = aims::all(map, promise, &mut rng);
         let mut candidates = Vec::new();
-        for (index, aim @ Aim { victim, stake, .. }) in aims.iter().enumerate() {
+        for (index, aim @ VictimCandidate { victim, stake, .. }) in aims.iter().enumerate() {
             let weight = moves::weight(victim);
             for &(action, scope) in &means.faults {
                 if scope == victim.scope
@@ -82,15 +82,21 @@ impl Order {
                     // Seeded jitter breaks ties between trials with similar scores.
                     let prior = stake * odds::of(action, promise) * (0.9 + 0.2 * rng.f64());
                     let is_ours = shard.is_none_or(|(i, n)| lot(&one) % n == i - 1);
-                    let is_feared = weight == 1 && *stake >= FATAL;
-                    candidates.push(Candidate { one, aim: index, prior, is_ours, is_feared });
+                    let is_predicted_to_fail = weight == 1 && *stake >= FATAL;
+                    candidates.push(Candidate {
+                        one,
+                        aim: index,
+                        prior,
+                        is_ours,
+                        is_predicted_to_fail,
+                    });
                 }
             }
         }
         if candidates.is_empty() {
             return Err(promise.nothing_fits());
         }
-        fear_drains(&mut candidates, &aims, map, promise);
+        promote_drains(&mut candidates, &aims, map, promise);
         let heals: &[bool] = if means.zones >= promise.most { &[false, true] } else { &[true] };
         let (tried, lessons, seconds) = Default::default();
         Ok(Self { aims, alike, candidates, most: promise.most, heals, tried, lessons, seconds })
@@ -98,7 +104,7 @@ impl Order {
 
     /// Whether the audit expects one of the trials to fail.
     pub fn has_a_lead(&self) -> bool {
-        self.candidates.iter().any(|candidate| candidate.is_ours && candidate.is_feared)
+        self.candidates.iter().any(|candidate| candidate.is_ours && candidate.is_predicted_to_fail)
     }
 
     /// The history event that lists the planned trials.
@@ -167,7 +173,8 @@ impl Order {
         let is_new = |path: &Path| !self.tried.contains_key(path);
         let ours = (0..self.candidates.len()).filter(|index| self.candidates[*index].is_ours);
         let lone = ours.map(|index| vec![(index, false)]).filter(is_new);
-        let is_early = |path: &Path| self.weight(path) == 1 || self.candidates[path[0].0].is_feared;
+        let is_early =
+            |path: &Path| self.weight(path) == 1 || self.candidates[path[0].0].is_predicted_to_fail;
         let (early, mut rest): (Vec<_>, Vec<_>) = lone.partition(is_early);
         if !early.is_empty() {
             return early;
@@ -239,7 +246,12 @@ impl Order {
 
 /// Draining one node cannot expose a missing disruption budget, so this promotes one multi-node drain for
 /// each promised workload that lacks a budget.
-fn fear_drains(candidates: &mut [Candidate], aims: &[Aim], map: &Map, promise: &Promise) {
+fn promote_drains(
+    candidates: &mut [Candidate],
+    aims: &[VictimCandidate],
+    map: &Map,
+    promise: &Promise,
+) {
     let exposed = map.workloads.iter().enumerate();
     for (index, _) in exposed.filter(|(_, one)| one.lacks_budget && one.is_promised(promise)) {
         let drains =
@@ -247,7 +259,8 @@ fn fear_drains(candidates: &mut [Candidate], aims: &[Aim], map: &Map, promise: &
         let fits =
             drains.filter_map(|one| Some((aims::drain_fit(map, &aims[one.aim], index)?, one)));
         if let Some((_, best)) = fits.max_by(|a, b| a.0.cmp(&b.0)) {
-            (best.is_feared, best.prior) = (true, FATAL * odds::of(best.one.action, promise));
+            (best.is_predicted_to_fail, best.prior) =
+                (true, FATAL * odds::of(best.one.action, promise));
         }
     }
 }

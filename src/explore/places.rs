@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 
-use super::aims::{Aim, FATAL, one_of, weight};
+use super::aims::{FATAL, VictimCandidate, one_of, weight};
 use super::moves::words;
 use super::{Map, Promise};
 use crate::plan::sentences::{Pick, Scope, Victim};
@@ -30,7 +30,7 @@ pub fn aims(
     scope: Scope,
     rng: &mut Rng,
     alike: &mut Vec<String>,
-) -> Vec<Aim> {
+) -> Vec<VictimCandidate> {
     let (kinds, mut aims) = (kinds(map, scope), Vec::new());
     let by_role = |workload: usize| Pick::Fullest(map.workloads[workload].subject.clone());
     let is_promised = |workload: usize| map.workloads[workload].is_promised(promise);
@@ -54,7 +54,7 @@ pub fn aims(
             }
             None => one_of(names.collect(), scope, rng, alike),
         };
-        aims.extend(pick.map(|pick| Aim {
+        aims.extend(pick.map(|pick| VictimCandidate {
             victim: Victim { scope, pick },
             stake: stake(map, promise, held),
             workloads: held.iter().map(|share| share.workload).collect(),
@@ -69,7 +69,7 @@ pub fn aims(
         if is_promised(index) && may_escape && !is_followed {
             // The stake is low because this repeats another trial until the pods move.
             let stake = 0.3 * weight(workload, promise);
-            aims.push(Aim {
+            aims.push(VictimCandidate {
                 victim: Victim { scope, pick: by_role(index) },
                 stake,
                 workloads: vec![index],

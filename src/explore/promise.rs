@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::{Map, Means, Move, aims, moves, odds};
+use super::{AllowedFaults, Map, Move, aims, moves, odds};
 use crate::cluster::error::BadInput;
 use crate::cluster::host::fingerprint;
 use crate::model::history::{Millis, StepInfo};
@@ -97,7 +97,7 @@ impl Promise {
     }
 
     /// Fails if the promise's tags name a fault that is unavailable, rather than skip it silently.
-    pub fn expect_means(&self, means: &Means) -> Result<(), BadInput> {
+    pub fn expect_means(&self, means: &AllowedFaults) -> Result<(), BadInput> {
         let kept = means.clone().only(&self.fault_names());
         kept.map(drop).map_err(|why| self.problem(&format!("@faults: {why}")))
     }
@@ -165,7 +165,12 @@ impl Promise {
 
     /// Fills the hole at random, for `zonefall run`. No cluster is up yet, so the victim may be a zone only
     /// if the hole itself names a zone.
-    pub fn draw(&self, config: &Config, means: &Means, seed: u64) -> Result<Scenario, BadInput> {
+    pub fn draw(
+        &self,
+        config: &Config,
+        means: &AllowedFaults,
+        seed: u64,
+    ) -> Result<Scenario, BadInput> {
         self.expect_means(means)?;
         let (mut rng, map) = (self.rng(seed), Map::of_config(config, self));
         let mut all = Vec::new();

@@ -1,14 +1,14 @@
 //! Shrinks a failing trial to the smallest trial that fails at the same step.
 
 use super::aims::stand_for;
-use super::{Hit, Map, Means, Move, Pod};
+use super::{AllowedFaults, Hit, Map, Move, Pod};
 use crate::cluster::spec::Subject;
 use crate::plan::sentences::{Pick, Scope, Victim};
 
 /// Offers smaller trials, one by one, and is told which of them fail.
 pub struct Shrinker<'a> {
     map: &'a Map,
-    means: &'a Means,
+    means: &'a AllowedFaults,
     /// The smallest trial that has failed so far.
     pub best: Vec<Move>,
     /// The pods that `best` hit, the likeliest culprit first.
@@ -17,7 +17,7 @@ pub struct Shrinker<'a> {
 }
 
 impl<'a> Shrinker<'a> {
-    pub fn new(map: &'a Map, means: &'a Means, trial: Vec<Move>, hit: Vec<Hit>) -> Self {
+    pub fn new(map: &'a Map, means: &'a AllowedFaults, trial: Vec<Move>, hit: Vec<Hit>) -> Self {
         Self { map, means, offered: vec![trial.clone()], best: trial, hit }
     }
 

@@ -9,7 +9,7 @@ use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 
 use super::tests::promise_from;
-use super::{Map, Means, Order, Outcome, Promise, closeness, sentences};
+use super::{AllowedFaults, Map, Order, Outcome, Promise, closeness, sentences};
 use crate::model::history::{self, Explored, Purpose, Run, StepInfo};
 use crate::model::judge::{self, Verdict, exploration};
 use crate::run::vocabulary;
@@ -82,7 +82,8 @@ impl Table {
 
     /// The rows, as a search with this seed and `--all` would meet them.
     fn searched(&self, seed: u64) -> Vec<&Row> {
-        let means = Means::every(true, usize::MAX).only(&Vec::from_iter(self.faults.clone()));
+        let means =
+            AllowedFaults::every(true, usize::MAX).only(&Vec::from_iter(self.faults.clone()));
         let mut order =
             Order::new(&self.promise(), &self.map, &means.unwrap(), seed, None).unwrap();
         let next = || {

@@ -61,15 +61,15 @@ fn map(api: [&str; 2]) -> Map {
     }
 }
 
-fn every() -> Means {
-    Means::every(true, usize::MAX)
+fn every() -> AllowedFaults {
+    AllowedFaults::every(true, usize::MAX)
 }
 
-fn only(names: &str) -> Means {
+fn only(names: &str) -> AllowedFaults {
     every().only(&Vec::from_iter(names.split(',').map(String::from))).unwrap()
 }
 
-fn order(hole: &str, map: &Map, means: &Means, seed: u64) -> Order {
+fn order(hole: &str, map: &Map, means: &AllowedFaults, seed: u64) -> Order {
     Order::new(&promise(hole), map, means, seed, None).unwrap()
 }
 
@@ -116,7 +116,7 @@ fn a_promised_workload_is_hit_wherever_its_pods_have_moved() {
 
 #[test]
 fn a_hole_takes_no_larger_victim_and_no_fault_that_the_cluster_lacks() {
-    let plain = Means::every(false, 1);
+    let plain = AllowedFaults::every(false, 1);
     let all = trials(
         order("anything happens to one node", &map(["a1", "b2"]), &plain, 1),
         usize::MAX,
@@ -147,7 +147,7 @@ fn a_disk_that_holds_no_data_is_harmed_only_if_nothing_else_is_asked_for() {
 
 #[test]
 fn under_a_guard_of_one_zone_faults_come_only_in_turn() {
-    let means = Means { zones: 1, ..only("drained") };
+    let means = AllowedFaults { zones: 1, ..only("drained") };
     let all = trials(order(TWO, &map(["a1", "b2"]), &means, 1), usize::MAX, |_| 0.0);
     assert!(all.iter().any(|trial| trial.len() == 2));
     assert!(
@@ -183,7 +183,7 @@ fn the_audit_moves_its_suspect_to_the_front() {
 
 #[test]
 fn a_missing_budget_brings_one_wide_drain_before_the_single_faults() {
-    let first = |api, exposed: usize, means: &Means| {
+    let first = |api, exposed: usize, means: &AllowedFaults| {
         let mut map = map(api);
         map.workloads[exposed].lacks_budget = true;
         let order = order("up to 3 faults happen", &map, means, 1);
@@ -197,7 +197,7 @@ fn a_missing_budget_brings_one_wide_drain_before_the_single_faults() {
     assert_eq!(first(together, 0, &drains).unwrap(), r#"3 nodes of "db" are drained"#);
     assert_eq!(first(together, 1, &drains).unwrap(), r#"3 nodes of "db" are drained"#);
     assert_eq!(first(["a1", "b2"], 0, &drains).unwrap(), r#"2 nodes of "api" are drained"#);
-    let guarded = Means { zones: 2, ..drains.clone() };
+    let guarded = AllowedFaults { zones: 2, ..drains.clone() };
     assert_eq!(first(together, 1, &guarded).unwrap(), r#"2 nodes of "db" are drained"#);
     assert_eq!(first(together, 2, &drains), None, "the promise does not name `ring`");
     assert_eq!(first(together, 0, &only("killed")), None);

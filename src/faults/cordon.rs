@@ -7,9 +7,9 @@ use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Node;
 use serde::{Deserialize, Serialize};
 
-use super::fault::{Effect, Fault, Order, Rights, expect};
+use super::fault::{Effect, Fault, FaultParams, Rights, expect};
 use super::victims::Victims;
-use super::{Injector, Landing};
+use super::{Injection, Injector};
 use crate::cluster::rights::Need;
 use crate::cluster::{Cluster, Observation, nodes, unless_gone};
 use crate::model::history::Impact;
@@ -46,9 +46,13 @@ impl Fault for Cordon {
         Ok(&[Need::Cordon])
     }
 
-    async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<Landing> {
+    async fn inject(
+        injector: &mut Injector<'_>,
+        victims: &Victims,
+        _: &FaultParams,
+    ) -> Result<Injection> {
         cordon(injector, &victims.nodes).await?;
-        Ok(Landing::quiet("cordoned"))
+        Ok(Injection::quiet("cordoned"))
     }
 
     async fn confirm(entry: &Self::Entry, cluster: &Cluster) -> Result<Observation> {

@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 
-use super::fault::{Effect, Fault, ONLY_ON_KIND, Order, Rights};
+use super::fault::{Effect, Fault, FaultParams, ONLY_ON_KIND, Rights};
 use super::kill::{self, Kill};
 use super::tools::{cut, disk};
 use super::victims::Victims;
-use super::{Injector, Landing};
+use super::{Injection, Injector};
 use crate::cluster::disk::BOTH;
 use crate::cluster::{Cluster, Observation};
 use crate::model::history::Impact;
@@ -37,12 +37,20 @@ impl Fault for CutPower {
         ONLY_ON_KIND
     }
 
-    async fn prepare(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<()> {
+    async fn prepare(
+        injector: &mut Injector<'_>,
+        victims: &Victims,
+        _: &FaultParams,
+    ) -> Result<()> {
         disk::expect_files(injector, victims, &BOTH).await?;
         cut::prepare(injector, &victims.nodes).await
     }
 
-    async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<Landing> {
+    async fn inject(
+        injector: &mut Injector<'_>,
+        victims: &Victims,
+        _: &FaultParams,
+    ) -> Result<Injection> {
         cut::inject(injector, victims).await
     }
 

@@ -3,10 +3,10 @@
 use anyhow::Result;
 
 use super::cordon::{self, Cordon};
-use super::fault::{Effect, Fault, Order, Rights};
+use super::fault::{Effect, Fault, FaultParams, Rights};
 use super::tools::eviction::{self, Drained};
 use super::victims::Victims;
-use super::{Injector, Landing};
+use super::{Injection, Injector};
 use crate::cluster::rights::Need;
 use crate::cluster::{Cluster, Observation};
 use crate::model::history::Impact;
@@ -37,14 +37,18 @@ impl Fault for Drain {
         Ok(&[Need::Cordon, Need::Evict])
     }
 
-    async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<Landing> {
+    async fn inject(
+        injector: &mut Injector<'_>,
+        victims: &Victims,
+        _: &FaultParams,
+    ) -> Result<Injection> {
         cordon::cordon(injector, &victims.nodes).await?;
         let Drained { evicted, refusals } =
             eviction::drain(injector.cluster, &victims.nodes).await?;
         let refused: String =
             refusals.iter().map(|refusal| format!("; refused for {refusal}")).collect();
         let seen = format!("{} evicted{refused}", evicted.len());
-        Ok(Landing { leaving: evicted, refusals, ..Landing::quiet(&seen) })
+        Ok(Injection { leaving: evicted, refusals, ..Injection::quiet(&seen) })
     }
 
     async fn confirm(entry: &Self::Entry, cluster: &Cluster) -> Result<Observation> {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::victims::Victims;
-use super::{FAULTS, Injector, Landing};
+use super::{FAULTS, Injection, Injector};
 use crate::cluster::rights::Need;
 use crate::cluster::{Cluster, Observation};
 use crate::plan::config::Config;
@@ -23,7 +23,7 @@ pub type Rights = Result<&'static [Need], &'static str>;
 pub const ONLY_ON_KIND: Rights = Err("only a kind cluster that zonefall created can do that");
 
 /// The parameters of one injection, apart from its victims.
-pub struct Order {
+pub struct FaultParams {
     /// The fault's number within its scenario.
     pub id: usize,
     pub action: &'static FaultType,
@@ -34,7 +34,7 @@ pub struct Order {
     pub earlier: usize,
 }
 
-impl Order {
+impl FaultParams {
     /// What follows the action in a report, such as `zone zone-a by 200ms`.
     pub fn words(&self, victims: &Victims) -> String {
         let ends = match &self.peers {
@@ -60,7 +60,7 @@ pub(super) trait Fault: 'static {
     fn rights(scope: Scope, config: &Config) -> Rights;
 
     /// Does the slow, harmless set-up, before the fault counts as started.
-    async fn prepare(_: &mut Injector<'_>, _: &Victims, _: &Order) -> Result<()> {
+    async fn prepare(_: &mut Injector<'_>, _: &Victims, _: &FaultParams) -> Result<()> {
         Ok(())
     }
 
@@ -68,8 +68,8 @@ pub(super) trait Fault: 'static {
     async fn inject(
         injector: &mut Injector<'_>,
         victims: &Victims,
-        order: &Order,
-    ) -> Result<Landing>;
+        order: &FaultParams,
+    ) -> Result<Injection>;
 
     /// Checks that the fault is in effect, by observing the effect itself.
     async fn confirm(entry: &Self::Entry, cluster: &Cluster) -> Result<Observation>;
@@ -96,20 +96,20 @@ pub enum Effect {
 }
 
 type Pending<'a, T> = LocalBoxFuture<'a, Result<T>>;
-type Phase<T> = for<'a> fn(&'a mut Injector<'_>, &'a Victims, &'a Order) -> Pending<'a, T>;
+type Phase<T> = for<'a> fn(&'a mut Injector<'_>, &'a Victims, &'a FaultParams) -> Pending<'a, T>;
 
 /// A type-erased [`Fault`].
-pub struct Listed {
+pub struct DynFault {
     pub action: FaultType,
     pub rights: fn(Scope, &Config) -> Rights,
     prepare: Phase<()>,
-    inject: Phase<Landing>,
+    inject: Phase<Injection>,
     read: fn(&Value) -> Option<(String, Effect)>,
     confirm: for<'a> fn(&'a Value, &'a Cluster) -> Pending<'a, Observation>,
     undo: for<'a> fn(&'a Value, &'a Cluster) -> Pending<'a, ()>,
 }
 
-impl Listed {
+impl DynFault {
     pub(super) const fn of<F: Fault>() -> Self {
         Self {
             action: F::TYPE,
@@ -177,14 +177,14 @@ pub trait Nemesis {
         &self,
         injector: &mut Injector<'_>,
         victims: &Victims,
-        order: &Order,
+        order: &FaultParams,
     ) -> Result<()>;
     async fn inject(
         &self,
         injector: &mut Injector<'_>,
         victims: &Victims,
-        order: &Order,
-    ) -> Result<Landing>;
+        order: &FaultParams,
+    ) -> Result<Injection>;
     async fn confirm(&self, entry: &FaultEntry, cluster: &Cluster) -> Result<Observation>;
     async fn undo(&self, entry: &FaultEntry, cluster: &Cluster) -> Result<()>;
 }
@@ -198,7 +198,7 @@ impl Nemesis for RealFaults {
         &self,
         injector: &mut Injector<'_>,
         victims: &Victims,
-        order: &Order,
+        order: &FaultParams,
     ) -> Result<()> {
         (listed(order.action)?.prepare)(injector, victims, order).await
     }
@@ -207,8 +207,8 @@ impl Nemesis for RealFaults {
         &self,
         injector: &mut Injector<'_>,
         victims: &Victims,
-        order: &Order,
-    ) -> Result<Landing> {
+        order: &FaultParams,
+    ) -> Result<Injection> {
         (listed(order.action)?.inject)(injector, victims, order).await
     }
 
@@ -221,7 +221,7 @@ impl Nemesis for RealFaults {
     }
 }
 
-fn listed(action: &FaultType) -> Result<&'static Listed> {
+fn listed(action: &FaultType) -> Result<&'static DynFault> {
     FAULTS
         .iter()
         .find(|fault| fault.action == *action)

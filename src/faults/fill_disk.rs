@@ -6,11 +6,11 @@ use anyhow::Result;
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
-use super::fault::{Effect, Fault, ONLY_ON_KIND, Order, Rights, expect};
+use super::fault::{Effect, Fault, FaultParams, ONLY_ON_KIND, Rights, expect};
 use super::on_node::{FILLER, Job};
 use super::tools::{disk, helper, power};
 use super::victims::Victims;
-use super::{Injector, Landing};
+use super::{Injection, Injector};
 use crate::cluster::disk::CLAIMS;
 use crate::cluster::{Cluster, Observation};
 use crate::model::history::Impact;
@@ -55,15 +55,23 @@ impl Fault for FillDisk {
         ONLY_ON_KIND
     }
 
-    async fn prepare(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<()> {
+    async fn prepare(
+        injector: &mut Injector<'_>,
+        victims: &Victims,
+        _: &FaultParams,
+    ) -> Result<()> {
         disk::prepare(injector, victims, &[CLAIMS]).await
     }
 
-    async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<Landing> {
+    async fn inject(
+        injector: &mut Injector<'_>,
+        victims: &Victims,
+        _: &FaultParams,
+    ) -> Result<Injection> {
         let (engine, nodes) = (power::engine(injector.cluster)?, victims.nodes.iter());
         injector.note_nodes(&victims.nodes, |node| Entry::FreeDisk { node }).await?;
         try_join_all(nodes.map(|node| helper::start(engine, node, SERVICE, &Job::Fill))).await?;
-        Ok(Landing::quiet("a write gets \"no space\""))
+        Ok(Injection::quiet("a write gets \"no space\""))
     }
 
     async fn confirm(entry: &Self::Entry, cluster: &Cluster) -> Result<Observation> {

@@ -6,10 +6,10 @@ use anyhow::Result;
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
-use super::fault::{Effect, Fault, ONLY_ON_KIND, Order, Rights, expect};
+use super::fault::{Effect, Fault, FaultParams, ONLY_ON_KIND, Rights, expect};
 use super::tools::{node, power};
-use super::victims::{Home, Victims};
-use super::{Injector, Landing};
+use super::victims::{PodLocation, Victims};
+use super::{Injection, Injector};
 use crate::cluster::{Cluster, Observation};
 use crate::model::history::Impact;
 use crate::plan::config::Config;
@@ -46,11 +46,15 @@ impl Fault for Freeze {
         ONLY_ON_KIND
     }
 
-    async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<Landing> {
+    async fn inject(
+        injector: &mut Injector<'_>,
+        victims: &Victims,
+        _: &FaultParams,
+    ) -> Result<Injection> {
         let (engine, homes) = (power::engine(injector.cluster)?, victims.homes()?);
         let nodes =
             victims.nodes.iter().map(|node| (node.clone(), Entry::ThawNode { node: node.clone() }));
-        let pods = homes.iter().cloned().map(|Home { pod, node, containers }| {
+        let pods = homes.iter().cloned().map(|PodLocation { pod, node, containers }| {
             (pod, Entry::ThawContainers { node, ids: containers })
         });
         injector.note(nodes.chain(pods)).await?;
@@ -59,7 +63,7 @@ impl Fault for Freeze {
             homes.iter().map(|home| node::freeze_containers(engine, &home.node, &home.containers)),
         )
         .await?;
-        Ok(Landing::paused("every process paused", victims))
+        Ok(Injection::paused("every process paused", victims))
     }
 
     async fn confirm(entry: &Self::Entry, cluster: &Cluster) -> Result<Observation> {

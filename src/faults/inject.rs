@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use super::tools::holder::REMINDER;
 use super::undo::RESTARTED_AT;
 use super::victims::Victims;
-use super::{Effect, Journal, JournalEntry, Order, Testbed, Undo};
+use super::{Effect, FaultParams, Journal, JournalEntry, Testbed, Undo};
 use crate::cluster::host::progress;
 use crate::cluster::workloads::Controller;
 use crate::cluster::{Cluster, Observation, Timeout, nothing_in, pods};
@@ -33,7 +33,7 @@ pub struct Injector<'a> {
 }
 
 /// The result of injecting a fault.
-pub struct Landing {
+pub struct Injection {
     /// The observed effect, or what was observed instead.
     pub seen: Observation<String>,
     pub reaction: Reaction,
@@ -43,7 +43,7 @@ pub struct Landing {
     pub leaving: Vec<Pod>,
 }
 
-impl Landing {
+impl Injection {
     pub fn new(seen: Observation<String>, reaction: Reaction) -> Self {
         Self { seen, reaction, refusals: Vec::new(), leaving: Vec::new() }
     }
@@ -114,12 +114,12 @@ pub enum Reaction {
 }
 
 impl Injector<'_> {
-    pub async fn prepare(&mut self, victims: &Victims, order: &Order) -> Result<()> {
+    pub async fn prepare(&mut self, victims: &Victims, order: &FaultParams) -> Result<()> {
         self.journal.bed.nemesis.clone().prepare(self, victims, order).await
     }
 
     /// Does a fault that has been prepared.
-    pub async fn inject(&mut self, victims: &Victims, order: &Order) -> Result<Landing> {
+    pub async fn inject(&mut self, victims: &Victims, order: &FaultParams) -> Result<Injection> {
         let (action, bed) = (order.action, self.journal.bed.clone());
         let what = format!("{action} {}", victims.label);
         let mut landing = progress::during(&what, bed.nemesis.inject(self, victims, order)).await?;
@@ -162,7 +162,7 @@ impl Injector<'_> {
     }
 
     /// The entries that a fault has written so far.
-    pub fn noted<E: DeserializeOwned>(&self, order: &Order) -> impl Iterator<Item = E> {
+    pub fn noted<E: DeserializeOwned>(&self, order: &FaultParams) -> impl Iterator<Item = E> {
         self.journal.entries()[order.earlier..].iter().filter_map(|entry| match &entry.undo {
             Undo::Fault(fault) => fault.typed(),
             _ => None,
@@ -269,7 +269,7 @@ mod tests {
             let pod = json!({"metadata": {"uid": "u"}, "spec": spec});
             let pods = vec![serde_json::from_value(pod).unwrap()];
             let victims = Victims { label: String::new(), nodes: Vec::new(), pods };
-            let waits = [Landing::silent, Landing::paused].map(|land| {
+            let waits = [Injection::silent, Injection::paused].map(|land| {
                 let Reaction::EndpointsGone { victims, .. } = land("", &victims).reaction else {
                     panic!("no endpoints are watched")
                 };

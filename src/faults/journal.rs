@@ -71,7 +71,7 @@ struct Stored<T> {
 impl Journal {
     /// Reads what earlier runs have left in it. Fails unless every entry can be read.
     pub async fn open(bed: &Rc<Testbed>) -> Result<Self> {
-        let journal = Self::salvage(bed).await?;
+        let journal = Self::open_lenient(bed).await?;
         journal
             .expect_readable()
             .context("an earlier run did not clean up; run `zonefall heal`")?;
@@ -79,7 +79,7 @@ impl Journal {
     }
 
     /// Reads the entries that this version understands. Later saves preserve the unreadable entries.
-    pub async fn salvage(bed: &Rc<Testbed>) -> Result<Self> {
+    pub async fn open_lenient(bed: &Rc<Testbed>) -> Result<Self> {
         let cluster = &bed.cluster;
         let secret = cluster.get::<Secret>(Some(NAMESPACE), NAME).await?;
         let bytes = secret.and_then(|secret| secret.data?.remove(KEY));

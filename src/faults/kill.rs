@@ -7,10 +7,10 @@ use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
-use super::fault::{Effect, Fault, Order, Rights};
+use super::fault::{Effect, Fault, FaultParams, Rights};
 use super::tools::{cut, disk, node, power};
 use super::victims::Victims;
-use super::{Injector, Landing};
+use super::{Injection, Injector};
 use crate::cluster::error::BadInput;
 use crate::cluster::rights::Need;
 use crate::cluster::{Cluster, Observation, nodes};
@@ -53,7 +53,11 @@ impl Fault for Kill {
         }
     }
 
-    async fn prepare(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<()> {
+    async fn prepare(
+        injector: &mut Injector<'_>,
+        victims: &Victims,
+        _: &FaultParams,
+    ) -> Result<()> {
         if victims.homes()?.is_empty() && disk::are_there(injector.cluster, injector.config).await?
         {
             cut::prepare(injector, &victims.nodes).await?;
@@ -61,7 +65,11 @@ impl Fault for Kill {
         Ok(())
     }
 
-    async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<Landing> {
+    async fn inject(
+        injector: &mut Injector<'_>,
+        victims: &Victims,
+        _: &FaultParams,
+    ) -> Result<Injection> {
         let (cluster, homes) = (injector.cluster, victims.homes()?);
         let seen =
             match (&cluster.kind, homes.is_empty()) {
@@ -89,7 +97,7 @@ impl Fault for Kill {
             };
         try_join_all(victims.pods.iter().map(|pod| cluster.backend.delete_pod(pod, Some(0))))
             .await?;
-        Ok(Landing::gone(seen, victims))
+        Ok(Injection::gone(seen, victims))
     }
 
     async fn confirm(entry: &Self::Entry, cluster: &Cluster) -> Result<Observation> {

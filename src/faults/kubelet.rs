@@ -6,11 +6,11 @@ use anyhow::Result;
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
-use super::fault::{Effect, Fault, Order, Rights, expect};
+use super::fault::{Effect, Fault, FaultParams, Rights, expect};
 use super::tools::holder::{self, Holder, Task};
 use super::tools::power;
 use super::victims::Victims;
-use super::{Injector, Landing};
+use super::{Injection, Injector};
 use crate::cluster::rights::Need;
 use crate::cluster::{Cluster, Observation};
 use crate::model::history::Impact;
@@ -52,7 +52,11 @@ impl Fault for StopKubelet {
         Ok(&[Need::Privileged])
     }
 
-    async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<Landing> {
+    async fn inject(
+        injector: &mut Injector<'_>,
+        victims: &Victims,
+        _: &FaultParams,
+    ) -> Result<Injection> {
         let Some(kind) = &injector.cluster.kind else {
             let task = |_: &Holder| Task {
                 fault: STOP.into(),
@@ -67,7 +71,7 @@ impl Fault for StopKubelet {
         };
         injector.note_nodes(&victims.nodes, |node| Entry::StartKubelet { node }).await?;
         try_join_all(victims.nodes.iter().map(|node| kind.engine.script(node, STOP, &[]))).await?;
-        Ok(Landing::silent("kubelet stopped", victims))
+        Ok(Injection::silent("kubelet stopped", victims))
     }
 
     async fn confirm(entry: &Self::Entry, cluster: &Cluster) -> Result<Observation> {

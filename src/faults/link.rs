@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::fault::{Effect, Fault, Order, Rights};
+use super::fault::{Effect, Fault, FaultParams, Rights};
 use super::tools::link::{self, Entry};
 use super::victims::Victims;
-use super::{Injector, Landing};
+use super::{Injection, Injector};
 use crate::cluster::rights::Need;
 use crate::cluster::{Cluster, Observation};
 use crate::model::history::Impact;
@@ -147,15 +147,19 @@ impl<W: Wording> Fault for Link<W> {
         Ok(&[Need::Privileged])
     }
 
-    async fn prepare(injector: &mut Injector<'_>, victims: &Victims, order: &Order) -> Result<()> {
+    async fn prepare(
+        injector: &mut Injector<'_>,
+        victims: &Victims,
+        order: &FaultParams,
+    ) -> Result<()> {
         link::prepare(injector, victims, order).await
     }
 
     async fn inject(
         injector: &mut Injector<'_>,
         victims: &Victims,
-        order: &Order,
-    ) -> Result<Landing> {
+        order: &FaultParams,
+    ) -> Result<Injection> {
         link::inject(injector, victims, order).await
     }
 

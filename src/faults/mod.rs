@@ -25,8 +25,8 @@ mod remove;
 mod stall_disk;
 mod stop;
 
-pub use fault::{Effect, FaultEntry, Listed, Nemesis, Order, RealFaults, rights};
-pub use inject::{Injector, Landing, Reaction, in_effect, keep_holding};
+pub use fault::{DynFault, Effect, FaultEntry, FaultParams, Nemesis, RealFaults, rights};
+pub use inject::{Injection, Injector, Reaction, in_effect, keep_holding};
 pub use journal::{Journal, JournalEntry};
 pub use testbed::Testbed;
 pub use undo::Undo;
@@ -34,21 +34,21 @@ pub use undo::Undo;
 use link::Link;
 
 /// Every fault that has a victim.
-pub static FAULTS: &[Listed] = &[
-    Listed::of::<cordon::Cordon>(),
-    Listed::of::<drain::Drain>(),
-    Listed::of::<kill::Kill>(),
-    Listed::of::<stop::Stop>(),
-    Listed::of::<freeze::Freeze>(),
-    Listed::of::<partition::Partition>(),
-    Listed::of::<remove::Remove>(),
-    Listed::of::<kubelet::StopKubelet>(),
-    Listed::of::<cut_power::CutPower>(),
-    Listed::of::<fill_disk::FillDisk>(),
-    Listed::of::<stall_disk::StallDisk>(),
-    Listed::of::<Link<link::Slow>>(),
-    Listed::of::<Link<link::DropPackets>>(),
-    Listed::of::<Link<link::CutLink>>(),
-    Listed::of::<Link<link::SlowLink>>(),
-    Listed::of::<Link<link::DropLinkPackets>>(),
+pub static FAULTS: &[DynFault] = &[
+    DynFault::of::<cordon::Cordon>(),
+    DynFault::of::<drain::Drain>(),
+    DynFault::of::<kill::Kill>(),
+    DynFault::of::<stop::Stop>(),
+    DynFault::of::<freeze::Freeze>(),
+    DynFault::of::<partition::Partition>(),
+    DynFault::of::<remove::Remove>(),
+    DynFault::of::<kubelet::StopKubelet>(),
+    DynFault::of::<cut_power::CutPower>(),
+    DynFault::of::<fill_disk::FillDisk>(),
+    DynFault::of::<stall_disk::StallDisk>(),
+    DynFault::of::<Link<link::Slow>>(),
+    DynFault::of::<Link<link::DropPackets>>(),
+    DynFault::of::<Link<link::CutLink>>(),
+    DynFault::of::<Link<link::SlowLink>>(),
+    DynFault::of::<Link<link::DropLinkPackets>>(),
 ];

@@ -7,13 +7,13 @@ use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
-use super::fault::{Effect, Fault, ONLY_ON_KIND, Order, Rights, expect};
-use super::tools::firewall::{self, Fate, LOAD, REMOVE};
+use super::fault::{Effect, Fault, FaultParams, ONLY_ON_KIND, Rights, expect};
+use super::tools::firewall::{self, LOAD, PacketAction, REMOVE};
 use super::tools::holder::{Holder, Task};
-use super::tools::link::{Ground, Post, Route};
+use super::tools::link::{DialNode, LinkTest, Route};
 use super::tools::power;
 use super::victims::Victims;
-use super::{Injector, Landing};
+use super::{Injection, Injector};
 use crate::cluster::rights::Need;
 use crate::cluster::{Cluster, KindCluster, Observation};
 use crate::model::history::Impact;
@@ -58,14 +58,18 @@ impl Fault for Partition {
         if scope == Scope::Pod { ONLY_ON_KIND } else { Ok(&[Need::Privileged]) }
     }
 
-    async fn prepare(injector: &mut Injector<'_>, victims: &Victims, order: &Order) -> Result<()> {
-        let ground = Ground::survey(injector, victims, order).await?;
+    async fn prepare(
+        injector: &mut Injector<'_>,
+        victims: &Victims,
+        order: &FaultParams,
+    ) -> Result<()> {
+        let ground = LinkTest::survey(injector, victims, order).await?;
         let (mut entries, mut posts) = (Vec::new(), Vec::new());
         for (index, (victim, route)) in ground.routes()?.into_iter().enumerate() {
             let (chain, post) =
-                (chain(victims, order, index), Post::new(injector.cluster, &route.node));
+                (chain(victims, order, index), DialNode::new(injector.cluster, &route.node));
             let open = post.holder.as_ref().map(|holder| holder.port);
-            let args = firewall::arguments(&chain, &route.packets, Fate::Cut, open);
+            let args = firewall::arguments(&chain, &route.packets, PacketAction::Cut, open);
             let entry = match post.holder.clone() {
                 Some(holder) => Entry::ReleaseHolder { holder },
                 None => {
@@ -84,13 +88,14 @@ impl Fault for Partition {
     async fn inject(
         injector: &mut Injector<'_>,
         victims: &Victims,
-        order: &Order,
-    ) -> Result<Landing> {
-        let (cluster, ground) = (injector.cluster, Ground::survey(injector, victims, order).await?);
+        order: &FaultParams,
+    ) -> Result<Injection> {
+        let (cluster, ground) =
+            (injector.cluster, LinkTest::survey(injector, victims, order).await?);
         let (entries, routes) = (Vec::<Entry>::from_iter(injector.noted(order)), ground.routes()?);
         let cut = async |(entry, (_, route)): (&Entry, &(String, Route))| match entry {
             Entry::Reconnect { node, chain, .. } => {
-                let args = firewall::arguments(chain, &route.packets, Fate::Cut, None);
+                let args = firewall::arguments(chain, &route.packets, PacketAction::Cut, None);
                 let args: Vec<_> = args.iter().map(String::as_str).collect();
                 power::engine(cluster)?.script(node, LOAD, &args).await.map(drop)
             }
@@ -98,7 +103,7 @@ impl Fault for Partition {
         };
         let fault = async { try_join_all(entries.iter().zip(&routes).map(cut)).await.map(drop) };
         let seen = ground.prove(injector, entries.iter().map(Entry::post).collect(), fault).await?;
-        Ok(Landing { seen, ..Landing::silent("", victims) })
+        Ok(Injection { seen, ..Injection::silent("", victims) })
     }
 
     async fn confirm(entry: &Self::Entry, cluster: &Cluster) -> Result<Observation> {
@@ -129,11 +134,11 @@ impl Fault for Partition {
 }
 
 impl Entry {
-    fn post(&self) -> Post {
+    fn post(&self) -> DialNode {
         match self {
-            Self::Reconnect { node, .. } => Post { node: node.clone(), holder: None },
+            Self::Reconnect { node, .. } => DialNode { node: node.clone(), holder: None },
             Self::ReleaseHolder { holder } => {
-                Post { node: holder.node.clone(), holder: Some(holder.clone()) }
+                DialNode { node: holder.node.clone(), holder: Some(holder.clone()) }
             }
         }
     }
@@ -151,7 +156,7 @@ impl fmt::Display for Entry {
 }
 
 /// Names a victim's firewall chain. Pods may share a node, so each gets its own and can be healed alone.
-fn chain(victims: &Victims, order: &Order, index: usize) -> String {
+fn chain(victims: &Victims, order: &FaultParams, index: usize) -> String {
     match victims.pods.is_empty() {
         true => format!("ZONEFALL-{}", order.id),
         false => format!("ZONEFALL-{}-{index}", order.id),

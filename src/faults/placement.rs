@@ -86,7 +86,7 @@ async fn replace(cluster: &Cluster, controller: &Controller, pod: &Pod, home: &s
         let gone = cluster.remaining(std::slice::from_ref(pod)).await?.is_empty();
         let pods: Vec<_> = live(controller, &all).collect();
         Ok(match pods.iter().find(|pod| !pods::is_ready(pod)) {
-            Some(unready) => Err(pods::hindrance(unready)),
+            Some(unready) => Err(pods::unready_reason(unready)),
             None if gone && i32::try_from(pods.len()) == Ok(controller.desired) => Ok(()),
             None => Err("the old pod is still there".into()),
         })

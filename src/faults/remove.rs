@@ -11,10 +11,10 @@ use kube::{Api, ResourceExt};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::fault::{Effect, Fault, ONLY_ON_KIND, Order, Rights, expect};
+use super::fault::{Effect, Fault, FaultParams, ONLY_ON_KIND, Rights, expect};
 use super::tools::power;
 use super::victims::Victims;
-use super::{Injector, Landing, kill};
+use super::{Injection, Injector, kill};
 use crate::cluster::disk::folder_of;
 use crate::cluster::{Cluster, Observation, nodes};
 use crate::model::history::Impact;
@@ -61,7 +61,11 @@ impl Fault for Remove {
         ONLY_ON_KIND
     }
 
-    async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<Landing> {
+    async fn inject(
+        injector: &mut Injector<'_>,
+        victims: &Victims,
+        _: &FaultParams,
+    ) -> Result<Injection> {
         let (cluster, names) = (injector.cluster, &victims.nodes);
         let (engine, all) = (power::engine(cluster)?, cluster.nodes().await?);
         let relabel = names.iter().filter_map(|name| all.get(name)).map(|node| {
@@ -86,7 +90,7 @@ impl Fault for Remove {
         }
         // Kubernetes deletes orphans only after 40 s. An earlier heal would resume them with their old data.
         try_join_all(orphans.iter().map(|pod| cluster.backend.delete_pod(pod, Some(0)))).await?;
-        Ok(Landing::gone("power off, volumes emptied, node deleted", victims))
+        Ok(Injection::gone("power off, volumes emptied, node deleted", victims))
     }
 
     async fn confirm(entry: &Self::Entry, cluster: &Cluster) -> Result<Observation> {

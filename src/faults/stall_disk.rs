@@ -6,11 +6,11 @@ use anyhow::Result;
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
-use super::fault::{Effect, Fault, ONLY_ON_KIND, Order, Rights, expect};
+use super::fault::{Effect, Fault, FaultParams, ONLY_ON_KIND, Rights, expect};
 use super::on_node::Job;
 use super::tools::{disk, helper, power};
 use super::victims::Victims;
-use super::{Injector, Landing};
+use super::{Injection, Injector};
 use crate::cluster::disk::{CLAIMS, thaw};
 use crate::cluster::{Cluster, Observation};
 use crate::model::history::Impact;
@@ -54,15 +54,23 @@ impl Fault for StallDisk {
         ONLY_ON_KIND
     }
 
-    async fn prepare(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<()> {
+    async fn prepare(
+        injector: &mut Injector<'_>,
+        victims: &Victims,
+        _: &FaultParams,
+    ) -> Result<()> {
         disk::prepare(injector, victims, &[CLAIMS]).await
     }
 
-    async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<Landing> {
+    async fn inject(
+        injector: &mut Injector<'_>,
+        victims: &Victims,
+        _: &FaultParams,
+    ) -> Result<Injection> {
         let (engine, nodes) = (power::engine(injector.cluster)?, victims.nodes.iter());
         injector.note_nodes(&victims.nodes, |node| Entry::ThawDisk { node }).await?;
         try_join_all(nodes.map(|node| helper::run(engine, node, &Job::Stall))).await?;
-        Ok(Landing::quiet("a write hangs"))
+        Ok(Injection::quiet("a write hangs"))
     }
 
     async fn confirm(entry: &Self::Entry, cluster: &Cluster) -> Result<Observation> {

@@ -3,11 +3,11 @@
 use anyhow::Result;
 use futures::future::try_join_all;
 
-use super::fault::{Effect, Fault, ONLY_ON_KIND, Order, Rights};
+use super::fault::{Effect, Fault, FaultParams, ONLY_ON_KIND, Rights};
 use super::kill::{self, Kill};
 use super::tools::power;
 use super::victims::Victims;
-use super::{Injector, Landing};
+use super::{Injection, Injector};
 use crate::cluster::rights::Need;
 use crate::cluster::{Cluster, Observation};
 use crate::model::history::Impact;
@@ -38,15 +38,19 @@ impl Fault for Stop {
         if scope == Scope::Pod { Ok(&[Need::DeletePods]) } else { ONLY_ON_KIND }
     }
 
-    async fn inject(injector: &mut Injector<'_>, victims: &Victims, _: &Order) -> Result<Landing> {
+    async fn inject(
+        injector: &mut Injector<'_>,
+        victims: &Victims,
+        _: &FaultParams,
+    ) -> Result<Injection> {
         let cluster = injector.cluster;
         if victims.homes()?.is_empty() {
             injector.note(kill::entries(cluster, &victims.nodes).await?).await?;
             power::stop(power::engine(cluster)?, &victims.nodes).await?;
-            return Ok(Landing::gone("shut down", victims));
+            return Ok(Injection::gone("shut down", victims));
         }
         try_join_all(victims.pods.iter().map(|pod| cluster.backend.delete_pod(pod, None))).await?;
-        Ok(Landing::gone("deleted gracefully", victims))
+        Ok(Injection::gone("deleted gracefully", victims))
     }
 
     async fn confirm(entry: &Self::Entry, cluster: &Cluster) -> Result<Observation> {

@@ -42,11 +42,13 @@ impl Victims {
     }
 
     /// Where each of the pods runs. Fails if one does not.
-    pub fn homes(&self) -> Result<Vec<Home>> {
+    pub fn homes(&self) -> Result<Vec<PodLocation>> {
         let home = |pod: &Pod| {
             let containers: Vec<_> = pods::running(pod).map(String::from).collect();
             match pods::node(pod).filter(|_| !containers.is_empty()) {
-                Some(node) => Ok(Home { pod: full_name(pod), node: node.into(), containers }),
+                Some(node) => {
+                    Ok(PodLocation { pod: full_name(pod), node: node.into(), containers })
+                }
                 None => bail!(NoEvidence(format!("the pod {} is not running", full_name(pod)))),
             }
         };
@@ -56,7 +58,7 @@ impl Victims {
 
 /// A pod as `namespace/name`, its node, and the ids of its running containers.
 #[derive(Clone)]
-pub struct Home {
+pub struct PodLocation {
     pub pod: String,
     pub node: String,
     pub containers: Vec<String>,

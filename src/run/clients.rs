@@ -23,7 +23,7 @@ use crate::plan::targets::Work;
 use crate::targets::agents::Agent;
 use crate::targets::prober::pairing::Pairing;
 use crate::targets::prober::protocol::Access;
-use crate::targets::prober::refusal::{NoEntry, NotShown};
+use crate::targets::prober::refusal::{ConnectFailed, NotYetReadable};
 
 /// How long every target must have served without a failure before the first fault.
 const BASELINE: Millis = 3_000;
@@ -140,8 +140,8 @@ impl Clients {
             let (first, rest) = (outside.split_at_checked(1))
                 .context(NoEvidence("no agent is outside the fault".into()))?;
             // The first agent creates the scratch area, so it starts before the others.
-            start_patiently(fleet, first, &load, patience).await?;
-            start_patiently(fleet, rest, &load, patience).await
+            start_with_retries(fleet, first, &load, patience).await?;
+            start_with_retries(fleet, rest, &load, patience).await
         };
         let started = progress::during(&format!("connecting to \"{target}\""), start).await;
         if let Err(refusal) = &started
@@ -175,7 +175,7 @@ impl Clients {
         refusal: &anyhow::Error,
         damage: &Damage,
     ) -> bool {
-        if refusal.is::<NoEntry>() {
+        if refusal.is::<ConnectFailed>() {
             return true;
         }
         // A login may be allowed to connect and nothing more, so try a removal to find out.
@@ -238,7 +238,7 @@ impl Clients {
 
     /// After the last heal, drops the fleet if its agent has exited, and stops thawed agents, which missed
     /// the stop request and would keep writing.
-    pub async fn round_up(&mut self, damage: &Damage) {
+    pub async fn stop_thawed_agents(&mut self, damage: &Damage) {
         if let Ok(agent) = self.agent(damage)
             && agent.process.is_gone().await
         {
@@ -269,7 +269,7 @@ impl Clients {
 }
 
 /// Retries the start while an application has not shown a write. A timeout means that its `read` is wrong.
-async fn start_patiently(
+async fn start_with_retries(
     fleet: &mut Fleet,
     agents: &[Agent],
     load: &Load,
@@ -278,8 +278,8 @@ async fn start_patiently(
     let began = Instant::now();
     loop {
         match fleet.start(agents, load).await {
-            Err(error) if error.is::<NotShown>() && began.elapsed() < limit => {}
-            Err(error) if error.is::<NotShown>() => {
+            Err(error) if error.is::<NotYetReadable>() && began.elapsed() < limit => {}
+            Err(error) if error.is::<NotYetReadable>() => {
                 let limit = humantime::format_duration(limit);
                 bail!(BadInput(format!("{error}, though it has had {limit} (`back_within`)")))
             }

@@ -27,9 +27,9 @@ const RETRY_INSIDE: Duration = Duration::from_secs(3);
 
 /// The collection progress of every traffic.
 #[derive(Default)]
-pub struct Ledger {
+pub struct Collected {
     /// By traffic id.
-    pub lines: Vec<Line>,
+    pub lines: Vec<TrafficCursor>,
 
     /// By node, how far its agent's clock was ahead while it took notes.
     pub clocks: BTreeMap<String, Range<Millis>>,
@@ -42,7 +42,7 @@ pub struct Ledger {
 /// When an agent first saw a leader, and its name.
 type Sighting = (Millis, String);
 
-impl Ledger {
+impl Collected {
     /// Records an election and returns true, unless another agent has reported it or a later one.
     fn is_news(&mut self, target: &str, seen: &Sighting) -> bool {
         let is_new =
@@ -55,7 +55,7 @@ impl Ledger {
 }
 
 /// The collection progress of one traffic.
-pub struct Line {
+pub struct TrafficCursor {
     pub traffic: Traffic,
     pub timetable: Timetable,
     pub work: Work,
@@ -71,15 +71,15 @@ pub struct Line {
     pub has_died: bool,
 }
 
-impl Ledger {
-    pub fn lines_on(&mut self, node: &str) -> impl Iterator<Item = &mut Line> {
+impl Collected {
+    pub fn lines_on(&mut self, node: &str) -> impl Iterator<Item = &mut TrafficCursor> {
         self.lines.iter_mut().filter(move |line| line.traffic.node == node)
     }
 
     /// The writes that the readers on this node look for.
     fn writers_for(&self, node: &str) -> Vec<Writer> {
         let paired = self.lines.iter().filter(|line| line.is_paired && line.traffic.node != node);
-        let writer = |Line { traffic, timetable, .. }: &Line| Writer {
+        let writer = |TrafficCursor { traffic, timetable, .. }: &TrafficCursor| Writer {
             target: traffic.target.clone(),
             traffic: traffic.id,
             timetable: timetable.clone(),
@@ -93,7 +93,7 @@ pub struct Collector {
     agent: Agent,
     recorder: Recorder,
     config: Arc<Config>,
-    ledger: watch::Sender<Ledger>,
+    ledger: watch::Sender<Collected>,
     hurry: watch::Receiver<()>,
     /// The latest leader of each target.
     leaders: BTreeMap<String, Sighting>,
@@ -106,7 +106,7 @@ impl Collector {
     pub fn new(
         agent: Agent,
         (recorder, config): (Recorder, Arc<Config>),
-        ledger: watch::Sender<Ledger>,
+        ledger: watch::Sender<Collected>,
         hurry: watch::Receiver<()>,
     ) -> Self {
         // The bounds on a node's clock must hold for the agents that it had before, too.
@@ -183,7 +183,7 @@ impl Collector {
         Ok(())
     }
 
-    fn enter(&self, ledger: &mut Ledger, batch: Probes) {
+    fn enter(&self, ledger: &mut Collected, batch: Probes) {
         // Traffic whose start we have not recorded yet comes again with the next fetch.
         let Some(line) =
             ledger.lines.get_mut(batch.traffic).filter(|line| batch.first >= line.next)
@@ -239,7 +239,7 @@ mod tests {
 
     #[test]
     fn an_election_is_recorded_once_whichever_agent_sees_it_first() {
-        let mut ledger = Ledger::default();
+        let mut ledger = Collected::default();
         let told = [(10, "b"), (12, "b"), (20, "c"), (11, "b"), (30, "b")];
         let news = told.map(|(at, leader)| ledger.is_news("bus", &(at, leader.into())));
         assert_eq!(news, [true, false, true, false, true]);

@@ -13,7 +13,7 @@ use crate::cluster::Timeout;
 use crate::cluster::error::NoEvidence;
 use crate::cluster::host::progress;
 use crate::cluster::pods::Lost;
-use crate::faults::{Journal, JournalEntry, Landing};
+use crate::faults::{Injection, Journal, JournalEntry};
 use crate::model::history::{Event, Fault, Impact, Millis};
 use crate::model::judge::inside;
 use crate::plan::faults::Data;
@@ -149,7 +149,7 @@ impl Disturbances {
     pub fn landed(
         &mut self,
         id: usize,
-        Landing { seen, reaction, refusals, .. }: Landing,
+        Injection { seen, reaction, refusals, .. }: Injection,
     ) -> Result<()> {
         let (Ok(detail) | Err(detail)) = seen.clone();
         let confirmed = Event::FaultConfirmed { fault: id, landed: seen.is_ok(), detail };

@@ -184,7 +184,7 @@ fn is_given_up(play: &Play) -> bool {
 /// Waits for the stores to be whole after a fault, and removes the probes' data from them.
 async fn remove_scratch(play: &mut Play) -> Result<()> {
     let damage = play.damage();
-    play.clients.round_up(&damage).await;
+    play.clients.stop_thawed_agents(&damage).await;
     if play.disturbances.unsettled && !is_given_up(play) {
         play.until_stores_are_whole().await?;
     }

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::collector::{Collector, Ledger, Line};
+use super::collector::{Collected, Collector, TrafficCursor};
 use super::disturbances::Damage;
 use super::recorder::Recorder;
 use crate::cluster::host::{clock, progress};
@@ -26,14 +26,14 @@ use crate::targets::prober::protocol::{Access, Part, Request, Started, TOP_RATE}
 /// How long to wait for an agent's probes beyond their timeout. It allows for an API server restart.
 const CATCH_UP: Duration = Duration::from_secs(90);
 /// While probes fail or hang, an agent multiplies its rate by at most this factor.
-const MOST_HASTE: u32 = 4;
+const MOST_SPEED_UP: u32 = 4;
 
 /// The agents of one scenario.
 pub struct Fleet {
     pub agents: Vec<Agent>,
     recorder: Recorder,
     config: Arc<Config>,
-    ledger: watch::Sender<Ledger>,
+    ledger: watch::Sender<Collected>,
     /// Makes the collectors fetch now.
     hurry: watch::Sender<()>,
     /// One task for each node. Dropping a `JoinSet` aborts its task.
@@ -117,7 +117,8 @@ impl Fleet {
     /// answers, so its whole record is required.
     pub async fn owed(&self, at: Millis, damage: &Damage) -> Vec<(Traffic, u64)> {
         self.catch_up(at, |traffic| !damage.unheard.contains(&traffic.node)).await;
-        let count = |line: &Line| match line.has_died || damage.frozen.contains(&line.traffic.node)
+        let count = |line: &TrafficCursor| match line.has_died
+            || damage.frozen.contains(&line.traffic.node)
         {
             true => line.next,
             false => line.timetable.count_before(at),
@@ -184,7 +185,7 @@ impl Fleet {
         };
         for (traffic, load) in try_join_all((first..).zip(all).map(start)).await? {
             self.recorder.record(Event::TrafficStarted(traffic.clone()));
-            let line = Line {
+            let line = TrafficCursor {
                 timetable: traffic.schedule.into(),
                 work: load.work.clone(),
                 is_paired: load.pairing.is_some(),
@@ -214,7 +215,7 @@ impl Fleet {
         }
         // On an external cluster, a partitioned reader could not learn of a writer's new rate.
         let is_steady = !is_own && matches!(pairing, Some(Pairing::Writer { .. }));
-        let top_rate = if is_steady { 0 } else { TOP_RATE.min(access.target.rate * MOST_HASTE) };
+        let top_rate = if is_steady { 0 } else { TOP_RATE.min(access.target.rate * MOST_SPEED_UP) };
         let (timeout_ms, level) =
             (access.target.timeout.as_millis().try_into()?, work.other_level());
         let (level, part) = (
@@ -275,7 +276,7 @@ impl Fleet {
     }
 }
 
-impl Line {
+impl TrafficCursor {
     fn does(&self, load: &Load) -> bool {
         let own = (&self.traffic.target, &self.work, self.is_paired);
         own == (&load.access.name, &load.work, load.pairing.is_some())

@@ -35,7 +35,7 @@ enum StackState {
 }
 
 /// Adds what kind lacks compared with a real cluster: spread DNS and write-back disks.
-async fn furnish(cluster: &Cluster, config: &Config) -> Result<()> {
+async fn prepare_kind_cluster(cluster: &Cluster, config: &Config) -> Result<()> {
     tokio::try_join!(dns::spread(&cluster,), disk::ensure_write_back(cluster, config)).map(drop)
 }
 
@@ -59,7 +59,8 @@ impl Harness {
             return Err(error);
         }
         if bed.cluster.is_own
-            && let Err(error) = run.interrupt.or(furnish(&bed.cluster, &run.config)).await
+            && let Err(error) =
+                run.interrupt.or(prepare_kind_cluster(&bed.cluster, &run.config)).await
         {
             lease.release(true).await?;
             return Err(error);

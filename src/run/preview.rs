@@ -8,7 +8,7 @@ use super::preflight::{self, Instance, pods_for};
 use crate::cluster::error::BadInput;
 use crate::cluster::rights::Need;
 use crate::cluster::{Cluster, NAMESPACE, PRIVILEGED_NAMESPACE, pods, tunnel};
-use crate::faults::Order;
+use crate::faults::FaultParams;
 use crate::faults::victims::{Candidates, Victims};
 use crate::model::text::command_line;
 use crate::plan::config::Config;
@@ -16,7 +16,7 @@ use crate::plan::sentences::{Disturbance, Pick, Role, Scope, SetUp, Step, Victim
 use crate::plan::targets::Work;
 use crate::plan::{Plan, Scenario};
 use crate::targets::prober::protocol::Access;
-use crate::targets::prober::refusal::promptly;
+use crate::targets::prober::refusal::with_timeout;
 use crate::targets::{agents, driver};
 
 /// The stores that were asked for their `like`, each with the reason if it gave no answer.
@@ -101,7 +101,7 @@ async fn find_like(cluster: &Cluster, access: &Access) -> Result<()> {
     let group = cluster.deployed_group(&access.name).await?;
     let mut behind = group.iter().flat_map(|group| &group.pods);
     let pod = behind.find(|pod| pods::is_ready(pod)).context("it has no ready pod")?;
-    let ask = async |at| promptly(20, driver(&access.target)?.find_like(access, at)).await;
+    let ask = async |at| with_timeout(20, driver(&access.target)?.find_like(access, at)).await;
     tunnel::through(&cluster, (&service, endpoint.port), pod, ask).await
 }
 
@@ -146,7 +146,7 @@ pub async fn changes(
                     }
                 };
                 hit.extend(peers.iter().chain([&victims]).flat_map(|end| end.nodes.clone()));
-                let order = Order { id: 0, action, dose: *dose, peers, earlier: 0 };
+                let order = FaultParams { id: 0, action, dose: *dose, peers, earlier: 0 };
                 let members = if victim.scope == Scope::Zone {
                     format!(": {}", victims.nodes.join(", "))
                 } else {

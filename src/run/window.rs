@@ -3,14 +3,13 @@
 
 use std::collections::BTreeMap;
 
+use crate::model::checks::availability::SETTLED;
 use crate::model::checks::{Availability, Window};
 use crate::model::history::Millis;
 use crate::plan::sentences::{Claim, Step, Topic};
 
 /// How long a window stays open after Kubernetes has reacted.
 const AFTERMATH: Millis = 15_000;
-/// How long `recovers within D` keeps watching after D.
-const CONFIRMATION: Millis = 10_000;
 
 /// Follows a scenario's disturbances and checks.
 #[derive(Default)]
@@ -80,7 +79,7 @@ impl Windows {
                 Availability::RecoversWithin(limit) | Availability::DoesNotRecoverWithin(limit),
             ) = &nature.topic
             {
-                end = end.max(disturbed.saturating_add(*limit).saturating_add(CONFIRMATION));
+                end = end.max(disturbed.saturating_add(*limit).saturating_add(SETTLED));
             }
             self.current.insert(target, Window { during: start..start, disturbed });
         }

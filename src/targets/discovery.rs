@@ -10,7 +10,7 @@ use crate::cluster::full_name;
 /// How `init` discovers one kind of target. The JSON values hold config keys.
 pub struct Discovery {
     /// Returns the target's config keys, except `service`, if the Service is of this kind.
-    pub offer: fn(&Backed) -> Option<Value>,
+    pub offer: fn(&ServiceWithPod) -> Option<Value>,
     /// The keys of each login to try, given the Secrets of the Service's namespace.
     pub logins: fn(&[Secret]) -> Vec<Value>,
     /// What `like` should name: the application's weakest data, so that the probes cannot pass
@@ -21,7 +21,7 @@ pub struct Discovery {
 impl Discovery {
     /// For a kind with no `like`.
     pub const fn by(
-        offer: fn(&Backed) -> Option<Value>,
+        offer: fn(&ServiceWithPod) -> Option<Value>,
         logins: fn(&[Secret]) -> Vec<Value>,
     ) -> Self {
         Self { offer, logins, weakest: |_| None }
@@ -29,12 +29,12 @@ impl Discovery {
 }
 
 /// A Service, and one of its pods.
-pub struct Backed<'a> {
+pub struct ServiceWithPod<'a> {
     pub service: &'a Service,
     pub pod: &'a Pod,
 }
 
-impl<'a> Backed<'a> {
+impl<'a> ServiceWithPod<'a> {
     pub fn has_port(&self, number: i32) -> bool {
         let mut ports = self.service.spec.iter().flat_map(|spec| spec.ports.iter().flatten());
         ports.any(|port| port.port == number)

@@ -42,14 +42,14 @@ pub trait Driver: Settings {
         Err(bad_input("it takes no such question"))
     }
 
-    async fn pager(&self, _: &Access) -> Result<Box<dyn Pager>> {
+    async fn pager(&self, _: &Access) -> Result<Box<dyn AlertSource>> {
         Err(bad_input("it raises no alerts"))
     }
 }
 
 /// A connection to something that raises alerts.
 #[async_trait]
-pub trait Pager: Send + Sync {
+pub trait AlertSource: Send + Sync {
     /// Returns the names of all alerting rules, and the alerts that are active now.
     async fn alerts(&self) -> Result<(Vec<String>, AlertState)>;
 }

@@ -21,7 +21,7 @@ mod tcp;
 
 use crate::audit;
 
-pub use driver::{Driver, Pager};
+pub use driver::{AlertSource, Driver};
 pub use kind::{Kind, driver};
 pub use store::{Description, Key, LeftBehind, OnLeader, Replica, Store, follow_leader, write_in};
 

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use super::prober::copy::Drift;
-use super::prober::refusal::{bad_input, promptly};
+use super::prober::refusal::{bad_input, with_timeout};
 use super::prober::traffic::ProbeError;
 use crate::model::checks::{Replication, Ring, Term};
 use crate::model::history::{Peer, Stream, WriteId};
@@ -130,7 +130,7 @@ pub trait Store: Send + Sync {
 
     /// Writes a row that a read at any level will find.
     async fn seed(&self, key: Key) -> Result<()> {
-        promptly(5, self.write(key, None)).await
+        with_timeout(5, self.write(key, None)).await
     }
 
     async fn write(&self, key: Key, level: Option<&str>) -> Result<(), ProbeError>;

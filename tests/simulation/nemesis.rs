@@ -10,7 +10,7 @@ use serde_json::json;
 use tokio::time::sleep;
 use zonefall::cluster::{Cluster, Observation, full_name};
 use zonefall::faults::victims::Victims;
-use zonefall::faults::{FaultEntry, Injector, Landing, Nemesis, Order, RealFaults};
+use zonefall::faults::{FaultEntry, FaultParams, Injection, Injector, Nemesis, RealFaults};
 use zonefall::model::history::Impact;
 
 use crate::backend::uid;
@@ -36,7 +36,7 @@ impl Shared {
 
 #[async_trait(?Send)]
 impl Nemesis for Shared {
-    async fn prepare(&self, _: &mut Injector<'_>, _: &Victims, _: &Order) -> Result<()> {
+    async fn prepare(&self, _: &mut Injector<'_>, _: &Victims, _: &FaultParams) -> Result<()> {
         self.hand_over().await;
         Ok(())
     }
@@ -45,8 +45,8 @@ impl Nemesis for Shared {
         &self,
         injector: &mut Injector<'_>,
         victims: &Victims,
-        order: &Order,
-    ) -> Result<Landing> {
+        order: &FaultParams,
+    ) -> Result<Injection> {
         victims.homes()?;
         // Each entry is of a real fault that leaves its victim in the same state.
         let (undo, landing) = match order.action.impact {
@@ -59,12 +59,12 @@ impl Nemesis for Shared {
                     world.disturbed(Some(&full_name(&victims.pods[0])));
                     victims.pods.iter().for_each(|pod| world.delete_pod(uid(pod)));
                 });
-                return Ok(Landing::gone("deleted", victims));
+                return Ok(Injection::gone("deleted", victims));
             }
-            Impact::Ends => ("start_container", Landing::gone("off", victims)),
-            Impact::Pauses => ("thaw_node", Landing::paused("paused", victims)),
-            Impact::Isolates => ("start_kubelet", Landing::silent("cut off", victims)),
-            Impact::Hampers | Impact::Impairs => ("free_disk", Landing::quiet("impaired")),
+            Impact::Ends => ("start_container", Injection::gone("off", victims)),
+            Impact::Pauses => ("thaw_node", Injection::paused("paused", victims)),
+            Impact::Isolates => ("start_kubelet", Injection::silent("cut off", victims)),
+            Impact::Hampers | Impact::Impairs => ("free_disk", Injection::quiet("impaired")),
             Impact::Restart | Impact::Upgrade | Impact::Command => {
                 unreachable!("these have no victim")
             }

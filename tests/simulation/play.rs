@@ -136,7 +136,7 @@ pub async fn play(setup: &Setup, scenario: &Scenario, stop: Option<Stop>, rng: &
     let errs = world.now().api_errs.clone();
     if result.is_none() || !errs.is_empty() {
         sleep(zonefall::cluster::host::clock::until(errs.end)).await;
-        run::heal(&mut Journal::salvage(&bed).await.unwrap()).await;
+        run::heal(&mut Journal::open_lenient(&bed).await.unwrap()).await;
     }
     Played { world, record, shown: shown.take(), history }
 }

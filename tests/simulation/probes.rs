@@ -6,7 +6,7 @@ use std::time::Duration;
 use zonefall::model::history::{
     Ack, Failure, Impact, Lookup, Millis, Notes, Probes, RateChange, Schedule, Timetable,
 };
-use zonefall::targets::prober::haste::Haste;
+use zonefall::targets::prober::adaptive_rate::AdaptiveRate;
 use zonefall::targets::prober::pairing::Pairing;
 
 use crate::setup::Flaw::*;
@@ -49,9 +49,9 @@ pub struct Traffic {
     timetable: Timetable,
     /// The schedule that holds now.
     pace: RateChange,
-    haste: Haste,
+    adaptive_rate: AdaptiveRate,
     next: u64,
-    /// The probes that the runner may not have yet. The first `learnt` have been told to `haste`.
+    /// The probes that the runner may not have yet. The first `learnt` have been told to `adaptive_rate`.
     probes: VecDeque<Probe>,
     learnt: usize,
 }
@@ -68,7 +68,7 @@ impl Traffic {
             stop: FOR_EVER,
             timetable: schedule.into(),
             pace: RateChange { from: 0, schedule },
-            haste: Haste::default(),
+            adaptive_rate: AdaptiveRate::default(),
             next: 0,
             probes: VecDeque::new(),
             learnt: 0,
@@ -83,13 +83,13 @@ impl Traffic {
         let span = |ms: Millis| Duration::from_millis(ms as u64);
         while let Some(probe) = self.probes.get(self.learnt).filter(|probe| probe.ended <= now) {
             match probe.has_failed {
-                true => self.haste.failed(span(probe.ended - self.schedule.start)),
-                false => self.haste.succeeded(span(probe.ended - probe.due)),
+                true => self.adaptive_rate.failed(span(probe.ended - self.schedule.start)),
+                false => self.adaptive_rate.succeeded(span(probe.ended - probe.due)),
             }
             self.learnt += 1;
         }
         let waiting = self.probes.get(self.learnt).map_or(0, |oldest| now - oldest.due);
-        let is_fast = self.haste.is_due(span(now - self.schedule.start), span(waiting));
+        let is_fast = self.adaptive_rate.is_due(span(now - self.schedule.start), span(waiting));
         let rate = if is_fast { self.top_rate.max(self.schedule.rate) } else { self.schedule.rate };
         if rate != self.pace.schedule.rate {
             self.pace = RateChange { from: self.next, schedule: Schedule { start: now, rate } };

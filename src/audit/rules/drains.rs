@@ -71,7 +71,7 @@ fn stall<'a>(
         pending.push(Want { workload, count: 1, ties });
         let mut last = None;
         pending.retain(|want| {
-            let left = scheduler.settle(vec![want.clone()], Requests::Mind).pop_first();
+            let left = scheduler.settle(vec![want.clone()], Requests::Respect).pop_first();
             left.inspect(|(at, (_, obstacle))| last = Some((*at, *obstacle))).is_some()
         });
         if pending.len() >= allowed {

@@ -56,7 +56,7 @@ impl Obstacle {
 /// Whether a search respects resource requests.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Requests {
-    Mind,
+    Respect,
     Ignore,
 }
 
@@ -212,7 +212,7 @@ impl<'a> Scheduler<'a> {
         requests: Requests,
     ) -> BTreeMap<usize, (usize, Obstacle)> {
         match requests {
-            Requests::Mind => wants.sort_by_key(|want| {
+            Requests::Respect => wants.sort_by_key(|want| {
                 let size = |resource| {
                     let all = self.room.requests(want.workload).iter();
                     all.copied().find(|one| one.0 == resource)
@@ -252,7 +252,7 @@ impl<'a> Scheduler<'a> {
         let plan = self.next.get(&workload).copied().unwrap_or(workload);
         let ties = self.cluster.ties(&self.cluster.workloads[workload], "");
         let want = Want { workload, count: 1, ties };
-        self.search(plan, &want, Requests::Mind).is_none().then(|| self.obstacle(plan, &want))
+        self.search(plan, &want, Requests::Respect).is_none().then(|| self.obstacle(plan, &want))
     }
 
     fn place(&mut self, workload: usize, node: usize) {
@@ -355,7 +355,7 @@ impl<'a> Scheduler<'a> {
             if emptied.contains(&group.domain) || !within(group.nodes[0], true) {
                 return None;
             }
-            let minds = requests == Requests::Mind;
+            let minds = requests == Requests::Respect;
             let mut too_large = self.full.get(&(pool, key, group.domain)).into_iter().flatten();
             if minds && too_large.any(|&other| self.room.outweighs(want.workload, other)) {
                 return None;

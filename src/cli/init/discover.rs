@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::cluster::selector::has_all;
 use crate::cluster::{full_name, pods};
 use crate::plan::targets::Ability;
-use crate::targets::discovery::Backed;
+use crate::targets::discovery::ServiceWithPod;
 use crate::targets::{KINDS, Kind};
 
 /// Some pods that are worth a target.
@@ -29,7 +29,7 @@ pub fn discover(services: &[Service], slices: &[EndpointSlice], pods: &[Pod]) ->
     kinds.sort_by_key(|kind| kind.plan.can(Ability::Requests));
     let offered = services.iter().filter_map(|service| {
         let pods = behind(service, slices, pods);
-        let backed = Backed { service, pod: pods.first()? };
+        let backed = ServiceWithPod { service, pod: pods.first()? };
         let mut kinds = kinds.iter().enumerate();
         let (rank, kind, keys) =
             kinds.find_map(|(rank, kind)| Some((rank, *kind, (kind.discovery.offer)(&backed)?)))?;

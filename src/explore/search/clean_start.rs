@@ -25,7 +25,7 @@ enum State {
 }
 
 /// The cluster that a search runs on. It is redeployed only if zonefall created it.
-pub struct Ground<'a> {
+pub struct SearchCluster<'a> {
     pub run: Rc<Runner>,
     harness: &'a mut Rc<Harness>,
     topology: Option<PathBuf>,
@@ -34,13 +34,13 @@ pub struct Ground<'a> {
     stop: Result<()>,
 }
 
-impl<'a> Ground<'a> {
+impl<'a> SearchCluster<'a> {
     pub fn new(harness: &'a mut Rc<Harness>, topology: Option<PathBuf>) -> Self {
         Self { run: harness.run.clone(), harness, topology, state: State::Clean, stop: Ok(()) }
     }
 
     /// Marks the stack to be redeployed before the next scenario, if zonefall created the cluster.
-    pub fn distrust(&mut self) {
+    pub fn mark_dirty(&mut self) {
         if self.state == State::Clean && self.harness.cluster().is_own {
             self.state = State::Doubtful;
         }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use super::hunt::{Hunt, Played};
+use super::hunt::{Played, PromiseSearch};
 use crate::cluster::host::{output, progress};
 use crate::explore::{self, Move, Promise, Shrinker};
 use crate::model::history::{Cause, Explored, Purpose};
@@ -11,7 +11,7 @@ use crate::run::vocabulary;
 
 const CONFIRMATIONS: usize = 3;
 
-impl Hunt<'_, '_> {
+impl PromiseSearch<'_, '_> {
     /// Shrinks a failure and confirms it, unless its cause is known.
     pub async fn follow_up(&mut self, trial: Vec<Move>, played: Played) -> Result<()> {
         let failed = played.attempt.failed.first().context("a failure has no step")?.clone();
@@ -64,7 +64,7 @@ impl Hunt<'_, '_> {
             }
         }
         // A new deployment shows that the finding needs nothing that an earlier trial left.
-        self.ground.distrust();
+        self.ground.mark_dirty();
         let mut trial = smallest;
         for member in members.iter().filter(|_| members.len() > 1) {
             if fails(self.play(promise, member, Purpose::Shrink, 1).await?) {

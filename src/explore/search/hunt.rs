@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use tokio::time::Instant;
 
-use super::clean_start::Ground;
+use super::clean_start::SearchCluster;
 use super::{Search, survey};
 use crate::cluster::error::{BadInput, NoEvidence};
 use crate::explore::{self, Hit, Map, Move, Order, Outcome, Promise};
@@ -19,9 +19,9 @@ use crate::run::{AtHole, Script, Strategy};
 /// The search gives up after this many unhealthy starts in a row, which redeploying has not cured.
 const FALSE_STARTS: usize = 3;
 
-pub struct Hunt<'a, 'g> {
+pub struct PromiseSearch<'a, 'g> {
     pub search: &'a Search,
-    pub ground: &'a mut Ground<'g>,
+    pub ground: &'a mut SearchCluster<'g>,
     pub promise: &'a Promise,
     pub map: &'a Map,
     /// The cause and the feature file of each confirmed finding.
@@ -39,11 +39,11 @@ pub struct Played {
     longer: Option<Promise>,
 }
 
-impl<'g> Hunt<'_, 'g> {
+impl<'g> PromiseSearch<'_, 'g> {
     /// Starts no trial that would end after `time`, and returns how long it all took.
     pub async fn run(
         search: &Search,
-        ground: &mut Ground<'g>,
+        ground: &mut SearchCluster<'g>,
         promise: &Promise,
         time: Duration,
         repeat: usize,
@@ -52,7 +52,7 @@ impl<'g> Hunt<'_, 'g> {
         let (started, limits) = (Instant::now(), &search.limits);
         let spent = || control + started.elapsed();
         let mut order = Order::new(promise, &map, &limits.means, ground.run.seed, limits.shard)?;
-        let mut hunt = Hunt { search, ground, promise, map: &map, known: Vec::new() };
+        let mut hunt = PromiseSearch { search, ground, promise, map: &map, known: Vec::new() };
         hunt.note(Explored::Mapped { map: serde_json::to_value(&map)? });
         hunt.note(order.planned());
         for tried in 0..limits.trials {
@@ -145,7 +145,7 @@ impl<'g> Hunt<'_, 'g> {
             let is_doubtful =
                 if is_false_start { start > 1 } else { trial.iter().any(Move::destroys) };
             if is_doubtful {
-                self.ground.distrust();
+                self.ground.mark_dirty();
             }
             if !is_false_start {
                 return Ok(played);
@@ -175,7 +175,7 @@ impl<'g> Hunt<'_, 'g> {
 /// Plays the promise with no fault. Returns the map that it read at the hole, and its duration.
 async fn control(
     search: &Search,
-    ground: &mut Ground<'_>,
+    ground: &mut SearchCluster<'_>,
     promise: &Promise,
 ) -> Result<(Map, Duration)> {
     let note =

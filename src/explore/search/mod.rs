@@ -12,15 +12,15 @@ use std::time::Duration;
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::{Means, Order, Promise};
+use super::{AllowedFaults, Order, Promise};
 use crate::plan::Scenario;
 use crate::run::{Harness, Strategy};
-use clean_start::Ground;
-use hunt::Hunt;
+use clean_start::SearchCluster;
+use hunt::PromiseSearch;
 
 /// What a search may do.
 pub struct Limits {
-    pub means: Means,
+    pub means: AllowedFaults,
     /// The time budget for all promises together.
     pub time: Duration,
     /// The most trials for each promise.
@@ -72,7 +72,7 @@ impl Strategy for Search {
         restore: bool,
     ) -> Result<()> {
         let topology = scenarios.first().and_then(|scenario| scenario.topology.clone());
-        let mut ground = Ground::new(harness, topology);
+        let mut ground = SearchCluster::new(harness, topology);
         let mut promises: Vec<_> = scenarios.iter().filter_map(Promise::of).collect();
         if let [first, _, ..] = &promises[..]
             && !self.is_over()
@@ -89,7 +89,8 @@ impl Strategy for Search {
             // Each promise gets at least an equal share, so one long shrink cannot starve the rest.
             let fair = self.limits.time / u32::try_from(self.titles.len())?;
             let share = fair.max(self.time_left.get() / left.max(1));
-            let spent = Hunt::run(self, &mut ground, &promise, share, self.limits.repeat).await?;
+            let spent =
+                PromiseSearch::run(self, &mut ground, &promise, share, self.limits.repeat).await?;
             self.time_left.set(self.time_left.get().saturating_sub(spent));
         }
         ground.leave(restore).await

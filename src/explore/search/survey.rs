@@ -30,7 +30,12 @@ pub async fn map(
     match snapshot::live(&cluster.client).await {
         Ok(seen) => {
             let report = audit::run(&seen, &audit::Options::of(config), stores);
-            heed(&mut map, &report, &stores.map(audit::store_findings).unwrap_or_default(), config)
+            apply_audit(
+                &mut map,
+                &report,
+                &stores.map(audit::store_findings).unwrap_or_default(),
+                config,
+            )
         }
         Err(error) => progress::say(&format!(
             "warning: ordering the trials without the audit: {}",
@@ -95,7 +100,7 @@ async fn workloads(cluster: &Cluster, config: &Config, promise: &Promise) -> Res
     Ok(all)
 }
 
-fn heed(map: &mut Map, report: &audit::Report, stores: &[StoreFinding], config: &Config) {
+fn apply_audit(map: &mut Map, report: &audit::Report, stores: &[StoreFinding], config: &Config) {
     let nodes = map.nodes.as_deref().unwrap_or_default();
     for workload in &mut map.workloads {
         let holds = |ability| workload.targets.iter().any(|name| config.targets[name].can(ability));

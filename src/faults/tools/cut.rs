@@ -8,7 +8,7 @@ use crate::cluster::disk::{BOTH, MOUNT};
 use crate::cluster::{Engine, Observation, nothing_in};
 use crate::faults::on_node::{Job, SYNCED, UNSYNCED};
 use crate::faults::victims::Victims;
-use crate::faults::{Injector, Landing, kill};
+use crate::faults::{Injection, Injector, kill};
 
 /// Prints the path of each canary that holds the text `$1`. `$2` is [`MOUNT`], `$3` and `$4` are the
 /// canaries' names, and the rest are the images and their folders.
@@ -32,7 +32,7 @@ pub async fn prepare(injector: &Injector<'_>, nodes: &[String]) -> Result<()> {
     try_join_all(nodes.iter().map(mark)).await.map(drop)
 }
 
-pub async fn inject(injector: &mut Injector<'_>, victims: &Victims) -> Result<Landing> {
+pub async fn inject(injector: &mut Injector<'_>, victims: &Victims) -> Result<Injection> {
     let (engine, nodes) = (power::engine(injector.cluster)?, &victims.nodes);
     let texts = try_join_all(nodes.iter().map(|node| text(engine, node)));
     let (texts, entries) = tokio::try_join!(texts, kill::entries(injector.cluster, nodes))?;
@@ -45,7 +45,7 @@ pub async fn inject(injector: &mut Injector<'_>, victims: &Victims) -> Result<La
     power::kill(engine, nodes).await?;
     let looks = try_join_all(each().map(|(node, text)| look(engine, node, text))).await?;
     let seen = "link down, power off; an unsynced canary is gone, a synced one is not";
-    let mut landing = Landing::gone(seen, victims);
+    let mut landing = Injection::gone(seen, victims);
     landing.seen =
         nothing_in(looks.into_iter().filter_map(Result::err).collect()).and(landing.seen);
     Ok(landing)

@@ -57,12 +57,12 @@ async fn evict(cluster: &Cluster, pod: &Pod) -> Result<Option<String>> {
         }
         cluster.backend.evict(pod).await
     };
-    insist(&full_name(pod), REFUSED_AFTER, PAUSE, ask).await
+    retry_eviction(&full_name(pod), REFUSED_AFTER, PAUSE, ask).await
 }
 
 /// Retries until the pod is evicted, or a budget has refused for `limit`. An API server that is busy or
 /// failing for that long gives no verdict. `ask` is told whether an earlier try may have succeeded.
-async fn insist<F>(
+async fn retry_eviction<F>(
     pod: &str,
     limit: Duration,
     pause: Duration,
@@ -137,7 +137,7 @@ mod tests {
             async { status.map_or(Ok(()), |status| Err(kube::Error::Api(status.boxed()))) }
         };
         let [limit, pause] = [limit_ms, 1].map(Duration::from_millis);
-        (insist("ns/p", limit, pause, ask).await, asked.take())
+        (retry_eviction("ns/p", limit, pause, ask).await, asked.take())
     }
 
     #[tokio::test]

@@ -43,7 +43,7 @@ const TUNNELS: [u16; 5] = [4789, 8472, 6081, 51820, 51871];
 
 /// What becomes of a packet.
 #[derive(Clone, Copy)]
-pub enum Fate {
+pub enum PacketAction {
     /// It is dropped, and so is every packet that comes the other way.
     Cut,
     /// It is dropped with this percentage.
@@ -66,7 +66,12 @@ pub enum Ends {
 }
 
 /// The arguments of [`LOAD`] for a chain that leaves the TCP port `open` alone.
-pub fn arguments(chain: &str, packets: &Packets, fate: Fate, open: Option<u16>) -> Vec<String> {
+pub fn arguments(
+    chain: &str,
+    packets: &Packets,
+    fate: PacketAction,
+    open: Option<u16>,
+) -> Vec<String> {
     let [four, six] = [false, true].map(|is_ipv6| {
         let spared = spared(packets, fate, open, is_ipv6).into_iter();
         let spared = spared.map(|which| format!("{chain} {which} -j RETURN"));
@@ -76,12 +81,12 @@ pub fn arguments(chain: &str, packets: &Packets, fate: Fate, open: Option<u16>) 
 }
 
 /// Whether a whole node is cut off from everything but the other victims.
-fn is_sealed(packets: &Packets, fate: Fate) -> bool {
-    matches!((fate, &packets.to), (Fate::Cut, Ends::AllBut(_)))
+fn is_sealed(packets: &Packets, fate: PacketAction) -> bool {
+    matches!((fate, &packets.to), (PacketAction::Cut, Ends::AllBut(_)))
         && packets.from.iter().any(|one| one == LOCAL)
 }
 
-fn spared(packets: &Packets, fate: Fate, open: Option<u16>, is_ipv6: bool) -> Vec<String> {
+fn spared(packets: &Packets, fate: PacketAction, open: Option<u16>, is_ipv6: bool) -> Vec<String> {
     let mut spared = vec!["-i lo".to_owned(), "-o lo".into()];
     if let Some(port) = open {
         spared.extend(["s", "d"].map(|end| format!("-p tcp --{end}port {port}")));
@@ -90,7 +95,7 @@ fn spared(packets: &Packets, fate: Fate, open: Option<u16>, is_ipv6: bool) -> Ve
         // Neighbour discovery is IPv6's ARP, and the victims need it to reach each other.
         spared.extend((133..=136).map(|kind| format!("-p ipv6-icmp --icmpv6-type {kind}")));
     }
-    if !matches!(fate, Fate::Cut) {
+    if !matches!(fate, PacketAction::Cut) {
         // A tunnelled packet has passed these rules before encapsulation, and must not be hit twice.
         spared.extend(TUNNELS.map(|port| format!("-p udp --dport {port}")));
         spared.push("-p 4".into());
@@ -103,7 +108,7 @@ fn spared(packets: &Packets, fate: Fate, open: Option<u16>, is_ipv6: bool) -> Ve
     spared
 }
 
-fn picked(chain: &str, packets: &Packets, fate: Fate, is_ipv6: bool) -> Vec<String> {
+fn picked(chain: &str, packets: &Packets, fate: PacketAction, is_ipv6: bool) -> Vec<String> {
     let each = |part: &str, (flag, end): (&str, &str), all: &[String], verdict: &str| {
         let which = |one: &String| match one.as_str() {
             LOCAL => Some(format!("-m addrtype --{end}-type LOCAL")),
@@ -114,7 +119,7 @@ fn picked(chain: &str, packets: &Packets, fate: Fate, is_ipv6: bool) -> Vec<Stri
     };
     let (from, to, own) = (("-s", "src"), ("-d", "dst"), &packets.from);
     let [out, back, hit] = ["OUT", "IN", "DO"].map(|part| format!("-g {chain}-{part}"));
-    let is_cut = matches!(fate, Fate::Cut);
+    let is_cut = matches!(fate, PacketAction::Cut);
     let mut rules = each("", from, own, &out);
     match &packets.to {
         Ends::Only(peers) => {
@@ -142,22 +147,24 @@ fn picked(chain: &str, packets: &Packets, fate: Fate, is_ipv6: bool) -> Vec<Stri
 
 /// These hooks see addresses after a Service's has been translated, and kube-proxy does not put
 /// its own rules ahead of ours in this table.
-fn table(chain: &str, rules: impl Iterator<Item = String>, fate: Fate) -> String {
+fn table(chain: &str, rules: impl Iterator<Item = String>, fate: PacketAction) -> String {
     let (place, verdict) = match fate {
-        Fate::Cut => ("-I", "-j DROP".into()),
-        Fate::Lost(percent) => {
+        PacketAction::Cut => ("-I", "-j DROP".into()),
+        PacketAction::Lost(percent) => {
             ("-I", format!("-m statistic --mode random --probability {} -j DROP", percent / 100.0))
         }
         // A queued packet skips the table's later rules, so this goes after those of other faults.
         // If its reader dies, packets pass.
-        Fate::Queued(queue) => ("-A", format!("-j NFQUEUE --queue-num {queue} --queue-bypass")),
+        PacketAction::Queued(queue) => {
+            ("-A", format!("-j NFQUEUE --queue-num {queue} --queue-bypass"))
+        }
     };
     let mut text = format!("*mangle\n:{chain} -\n:{chain}-IN -\n:{chain}-OUT -\n:{chain}-DO -\n");
     for rule in rules.chain([format!("{chain}-DO {verdict}")]) {
         let _ = writeln!(text, "-A {rule}");
     }
     // IPVS hides who sent a reply before it reaches POSTROUTING. Only a cut may see a packet twice.
-    let forward = matches!(fate, Fate::Cut).then_some("FORWARD");
+    let forward = matches!(fate, PacketAction::Cut).then_some("FORWARD");
     for hook in ["INPUT", "POSTROUTING"].into_iter().chain(forward) {
         let _ = writeln!(text, "{place} {hook} -j {chain}");
     }
@@ -174,7 +181,7 @@ mod tests {
 
     /// Whether the rules hit a packet. The node's own addresses are `node`, `node:6` and, as under
     /// IPVS, `SERVICE`.
-    fn hits(packets: &Packets, fate: Fate, [from, to]: [&str; 2]) -> bool {
+    fn hits(packets: &Packets, fate: PacketAction, [from, to]: [&str; 2]) -> bool {
         let text = &arguments("Z", packets, fate, None)[1 + usize::from(from.contains(':'))];
         let is_local = |address: &str| address.starts_with("node") || address == "SERVICE";
         let mut chain = "Z".to_owned();
@@ -202,9 +209,12 @@ mod tests {
         let packets = Packets { from: list("a a:6"), to: Ends::Only(list("b b:6")) };
         let ways = [["a", "b"], ["b", "a"], ["a:6", "b:6"], ["b:6", "a:6"], ["a", "c"]];
         let hit = |fate| ways.map(|way| hits(&packets, fate, way));
-        assert_eq!(hit(Fate::Cut), [true, true, true, true, false]);
-        assert_eq!(hit(Fate::Lost(20.0)), [true, false, true, false, false]);
-        assert!(arguments("Z", &packets, Fate::Lost(20.0), None)[1].contains("probability 0.2 "));
+        assert_eq!(hit(PacketAction::Cut), [true, true, true, true, false]);
+        assert_eq!(hit(PacketAction::Lost(20.0)), [true, false, true, false, false]);
+        assert!(
+            arguments("Z", &packets, PacketAction::Lost(20.0), None)[1]
+                .contains("probability 0.2 ")
+        );
     }
 
     #[test]
@@ -224,7 +234,11 @@ mod tests {
             (["out", "SERVICE"], [true, false]),
             (["out", "other"], [true, false]),
         ] {
-            assert_eq!([&node, &pod].map(|one| hits(one, Fate::Cut, way)), expected, "{way:?}");
+            assert_eq!(
+                [&node, &pod].map(|one| hits(one, PacketAction::Cut, way)),
+                expected,
+                "{way:?}"
+            );
         }
     }
 }

@@ -24,7 +24,7 @@ use crate::cluster::{Cluster, Observation, PRIVILEGED_NAMESPACE, namespace, pods
 use crate::faults::fault::expect;
 use crate::faults::on_node::{self, Dial, Job};
 use crate::faults::victims::Victims;
-use crate::faults::{Injector, Landing};
+use crate::faults::{Injection, Injector};
 
 /// A holder undoes its fault after this long with no request.
 const DEADLINE: Duration = Duration::from_secs(90);
@@ -69,7 +69,7 @@ pub async fn inject<E: Serialize>(
     victims: &Victims,
     task: impl Fn(&Holder) -> Task,
     entry: fn(Holder) -> E,
-) -> Result<Landing> {
+) -> Result<Injection> {
     let (cluster, image) = (injector.cluster, provide(injector, &victims.nodes).await?);
     let holders: Vec<_> = victims.nodes.iter().map(|node| Holder::new(node)).collect();
     injector
@@ -78,7 +78,7 @@ pub async fn inject<E: Serialize>(
     let launch = async |holder: &Holder| holder.launch(cluster, &image, &task(holder)).await;
     try_join_all(holders.iter().map(launch)).await?;
     try_join_all(holders.iter().map(|holder| holder.begin(cluster))).await?;
-    Ok(Landing::silent("held by a privileged pod, and the node turned unready", victims))
+    Ok(Injection::silent("held by a privileged pod, and the node turned unready", victims))
 }
 
 impl std::fmt::Display for Holder {
@@ -128,7 +128,7 @@ impl Holder {
         let answers = || async {
             let pod = cluster.api::<Pod>(PRIVILEGED_NAMESPACE).get(&self.pod).await?;
             if pods::phase(&pod) != "Running" {
-                return Ok(Err(pods::hindrance(&pod)));
+                return Ok(Err(pods::unready_reason(&pod)));
             }
             self.ask(cluster, "hold").await.map(Ok)
         };

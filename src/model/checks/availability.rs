@@ -9,7 +9,7 @@ use super::Window;
 use crate::model::history::{Failed, Millis, Record, Series};
 use crate::model::judge::down::Class;
 use crate::model::judge::outage::{NEAR, Outages};
-use crate::model::judge::watched::{self, Watched};
+use crate::model::judge::watched::{self, ProbeWindow};
 use crate::model::judge::words::{client, span};
 use crate::model::judge::{Judgement, Verdict, inside};
 use crate::model::text::count;
@@ -80,9 +80,9 @@ pub(super) fn check(
         Ok(all) => all,
         Err(doubt) => return doubt,
     };
-    let judge = |watched: &Watched| one(watched, claim, down_is_bounded);
+    let judge = |watched: &ProbeWindow| one(watched, claim, down_is_bounded);
     if !claim.expects_harm() {
-        return Judgement::worst(all.iter().map(judge).zip(&all).filter_map(telling));
+        return Judgement::worst(all.iter().map(judge).zip(&all).filter_map(drop_partial_pass));
     }
     // One agent is enough to prove harm. An agent that saw only part of the window cannot disprove it.
     let shown = Vec::from_iter(all.iter().map(judge).filter(|one| one.verdict == Verdict::Pass));
@@ -93,7 +93,7 @@ pub(super) fn check(
 }
 
 /// Drops a passing judgement if its agent saw only part of the window.
-pub(crate) fn telling((found, watched): (Judgement, &Watched)) -> Option<Judgement> {
+pub(crate) fn drop_partial_pass((found, watched): (Judgement, &ProbeWindow)) -> Option<Judgement> {
     (watched.is_whole || found.verdict != Verdict::Pass).then_some(found)
 }
 
@@ -112,8 +112,8 @@ pub(crate) fn gap(name: &str, series: &Series, due: &Range<u64>, when: &str) -> 
 /// Judges one traffic. With `down_is_bounded`, another check of the row limits the down time.
 ///
 /// A partial window can end at any moment, so only the failures that it contains can break a claim.
-pub(crate) fn one(watched: &Watched, claim: Availability, down_is_bounded: bool) -> Judgement {
-    let Watched { name, series, during, disturbed, due, is_whole, .. } = watched;
+pub(crate) fn one(watched: &ProbeWindow, claim: Availability, down_is_bounded: bool) -> Judgement {
+    let ProbeWindow { name, series, during, disturbed, due, is_whole, .. } = watched;
     let (probes, failed) = (watched.count(), watched.failures().count());
     let outages = Outages::around(series, during);
     let times = outages.times(during);

@@ -5,9 +5,9 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::Window;
-use super::availability::telling;
+use super::availability::drop_partial_pass;
 use crate::model::history::{Millis, Record, Series};
-use crate::model::judge::watched::{self, Watched};
+use crate::model::judge::watched::{self, ProbeWindow};
 use crate::model::judge::{Judgement, target};
 
 /// Latency percentiles of the successful probes, in milliseconds.
@@ -54,13 +54,15 @@ pub(super) fn check(
     window: &Window,
 ) -> Judgement {
     match watched::in_window(record, traffic, window) {
-        Ok(all) => Judgement::worst(all.iter().map(|it| (one(it, claim), it)).filter_map(telling)),
+        Ok(all) => Judgement::worst(
+            all.iter().map(|it| (one(it, claim), it)).filter_map(drop_partial_pass),
+        ),
         Err(doubt) => doubt,
     }
 }
 
-pub(crate) fn one(watched: &Watched, (percent, within_ms): (f64, Millis)) -> Judgement {
-    let Watched { name, series, .. } = watched;
+pub(crate) fn one(watched: &ProbeWindow, (percent, within_ms): (f64, Millis)) -> Judgement {
+    let ProbeWindow { name, series, .. } = watched;
     let (holds, share) = watched.share(percent, |number, us| {
         Millis::from(us) <= within_ms.saturating_mul(1000) && !series.has_failed(number)
     });

@@ -30,7 +30,7 @@ pub use durability::{Missing, ReadBack};
 pub use election::Term;
 pub use keyspaces::{KeyspaceClaim, Ring, is_system_keyspace};
 pub use pods::{PodSighting, PodsClaim};
-pub use replicas::Holding;
+pub use replicas::ReplicaContents;
 pub use staleness::StalenessCheck;
 pub use state::{Replication, StandbyClaim, Which, WorkloadClaim};
 pub use streams::StreamClaim;
@@ -126,7 +126,7 @@ pub enum Check {
         read_backs: Vec<ReadBack>,
     },
     Replicas {
-        seen: Result<Vec<Holding>, String>,
+        seen: Result<Vec<ReplicaContents>, String>,
     },
     /// The terms at a window's start and end.
     Election {

@@ -12,16 +12,16 @@ use crate::model::text::count;
 
 /// What one member of a store had, when it was asked on its own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Holding {
+pub struct ReplicaContents {
     pub member: String,
     pub read_backs: Vec<ReadBack>,
 }
 
-pub(super) fn check(record: &Record, members: &[Holding]) -> Judgement {
+pub(super) fn check(record: &Record, members: &[ReplicaContents]) -> Judgement {
     if members.is_empty() || members.iter().any(|member| member.read_backs.is_empty()) {
         return Judgement::inconclusive("nothing was asked for");
     }
-    let one = |Holding { member, read_backs }: &Holding| {
+    let one = |ReplicaContents { member, read_backs }: &ReplicaContents| {
         let tallies: Vec<_> =
             read_backs.iter().map(|read_back| counted(record, read_back, read_backs)).collect();
         let (all, lost) = tallies
@@ -39,14 +39,14 @@ pub(super) fn check(record: &Record, members: &[Holding]) -> Judgement {
     match disputed(members) {
         writes if writes == 0 || judged.verdict == Verdict::Fail => judged,
         writes => {
-            let writes = count(writes, "write");
-            Judgement::of(false, format!("the members differ in {writes}, none acknowledged"))
+            let known = if judged.verdict == Verdict::Pass { ", none acknowledged" } else { "" };
+            Judgement::of(false, format!("the members differ in {}{known}", count(writes, "write")))
         }
     }
 }
 
 /// Counts the writes that only some members have. Later writes are ignored, as they may be in flight.
-fn disputed(members: &[Holding]) -> u64 {
+fn disputed(members: &[ReplicaContents]) -> u64 {
     // For each traffic: how many members answered, and at which writes the count of holders changes.
     let mut traffics = BTreeMap::<_, (i64, BTreeMap<u64, i64>)>::new();
     for read_back in members.iter().flat_map(|member| &member.read_backs) {
@@ -80,7 +80,7 @@ mod tests {
     use crate::model::judge::made_up::{PROBES, record, seeded};
 
     /// Every seventh write timed out but was applied. Each member has a different number of later writes.
-    fn sound() -> (Record, Vec<Holding>) {
+    fn sound() -> (Record, Vec<ReplicaContents>) {
         let member = |index| {
             let all = 0..PROBES + index;
             let read_back = |traffic| ReadBack {
@@ -89,7 +89,10 @@ mod tests {
                 found: Ok(vec![all.clone()]),
                 missing: None,
             };
-            Holding { member: format!("m{index}"), read_backs: (0..2).map(read_back).collect() }
+            ReplicaContents {
+                member: format!("m{index}"),
+                read_backs: (0..2).map(read_back).collect(),
+            }
         };
         let record = record(2, Operation::Write(None), |_, number| (number % 7 > 0).then_some(5));
         (record, (0..3).map(member).collect())

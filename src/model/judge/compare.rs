@@ -50,7 +50,7 @@ pub fn compare(old: &RunResult, new: &RunResult, tolerance: Option<Millis>) -> V
     let (mut before, after) = (old.rounds_in_full(), new.rounds_in_full());
     let targets = after.iter().flat_map(|(now, _)| now.targets.values());
     let noisy = targets.filter(|one| one.recovery_ms.is_some_and(|time| time.worst >= SAME));
-    let bar = Bar { tolerance, chance: chance_for(noisy.count()) };
+    let bar = Threshold { tolerance, chance: chance_for(noisy.count()) };
     for (now, new_rounds) in &after {
         let same = |(was, _): &(Rounds, _)| {
             (&was.feature, &was.name, was.namesake) == (&now.feature, &now.name, now.namesake)
@@ -98,13 +98,13 @@ fn totals(rounds: &[&ScenarioResult], target: &str) -> Vec<Totals> {
 
 /// The thresholds that separate a regression from noise.
 #[derive(Clone, Copy)]
-struct Bar {
+struct Threshold {
     tolerance: Option<Millis>,
     /// The significance level of the rank test.
     chance: f64,
 }
 
-impl Bar {
+impl Threshold {
     /// Whether the new values rank above the old ones. `None` if there are too few to tell.
     fn outranks(self, was: &[i64], is: &[i64]) -> Option<bool> {
         let can_tell = ranks::least_chance(was.len(), is.len()) <= self.chance;
@@ -170,8 +170,10 @@ mod tests {
     /// How many of 400 pairs of runs are flagged. Each has `targets` times of 4 to 9 s, as an
     /// election takes, and in the new run they are `factor` times as long.
     fn flagged(rounds: usize, targets: usize, factor: i64) -> usize {
-        let (mut rng, bar) =
-            (fastrand::Rng::with_seed(7), Bar { tolerance: None, chance: chance_for(targets) });
+        let (mut rng, bar) = (
+            fastrand::Rng::with_seed(7),
+            Threshold { tolerance: None, chance: chance_for(targets) },
+        );
         let mut times = |factor| Vec::from_iter((0..rounds).map(|_| rng.i64(4000..9000) * factor));
         let mut regresses = || bar.time("", &times(1), &times(factor)).is_some_and(|(_, is)| is);
         (0..400).filter(|_| (0..targets).any(|_| regresses())).count()
@@ -189,7 +191,7 @@ mod tests {
     #[test]
     fn writes_lost_since_the_last_sync_are_seldom_flagged() {
         let (mut rng, bar) =
-            (fastrand::Rng::with_seed(7), Bar { tolerance: None, chance: chance_for(1) });
+            (fastrand::Rng::with_seed(7), Threshold { tolerance: None, chance: chance_for(1) });
         let mut round = || (0..3).map(|_| rng.i64(1..1000)).min().unwrap();
         for rounds in 1..=5 {
             let mut run = || Vec::from_iter((0..rounds).map(|_| round()));
@@ -201,7 +203,7 @@ mod tests {
 
     #[test]
     fn lost_writes_regress_when_they_begin_or_multiply() {
-        let bar = Bar { tolerance: None, chance: chance_for(1) };
+        let bar = Threshold { tolerance: None, chance: chance_for(1) };
         let regresses = |old: &[i64], new: &[i64]| bar.loss("", old, new).is_some_and(|(_, is)| is);
         assert!(regresses(&[1], &[900]) && regresses(&[0; 3], &[0, 0, 1]) && regresses(&[0], &[]));
         assert!(regresses(&[5, 6, 7, 8, 9], &[20, 21, 22, 23, 24]));

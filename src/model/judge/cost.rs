@@ -1,7 +1,7 @@
 //! Summarizes the failures that clients saw under a check that still passed.
 
 use super::outage::Outages;
-use super::watched::{self, Watched};
+use super::watched::{self, ProbeWindow};
 use super::words::{share, span};
 use crate::model::checks::{Availability, Check};
 use crate::model::history::{Millis, Record};
@@ -23,7 +23,7 @@ pub(super) fn of(record: &Record, check: &Check) -> Option<String> {
 }
 
 /// Returns the total length of the failure stretches, and their failed and total probe counts.
-fn lost(watched: &Watched) -> Option<(Millis, u64, u64)> {
+fn lost(watched: &ProbeWindow) -> Option<(Millis, u64, u64)> {
     let numbers = watched.failures().next()?.number..watched.due.end;
     let outages = Outages::among(watched.series, &numbers);
     let (mut length, mut probes) = (0, 0);

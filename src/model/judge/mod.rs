@@ -77,8 +77,13 @@ impl Judgement {
     pub(crate) fn worst(all: impl IntoIterator<Item = Self>) -> Self {
         let all: Vec<_> = all.into_iter().collect();
         let verdict = all.iter().map(|one| one.verdict).max().unwrap_or(Verdict::Pass);
-        let telling = all.iter().filter(|one| one.verdict == verdict && !one.detail.is_empty());
-        let undecided_bound = telling.clone().filter_map(|one| one.undecided_bound).max();
-        Self { verdict, detail: words::list(telling.map(|one| &one.detail), "; "), undecided_bound }
+        let drop_partial_pass =
+            all.iter().filter(|one| one.verdict == verdict && !one.detail.is_empty());
+        let undecided_bound = drop_partial_pass.clone().filter_map(|one| one.undecided_bound).max();
+        Self {
+            verdict,
+            detail: words::list(drop_partial_pass.map(|one| &one.detail), "; "),
+            undecided_bound,
+        }
     }
 }

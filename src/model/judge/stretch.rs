@@ -34,19 +34,20 @@ pub(super) fn stretch(
     let target = &series.traffic.target;
     let changes = meanwhile(record, target, &(start_ms..end_ms));
     let cure = cure(&changes, target, &(start_ms..end_ms), outages.is_down(last));
-    let mut telling = changes.clone();
-    telling.sort_by_key(|one| std::cmp::Reverse((Some(*one) == cure, weight(&one.1, target))));
+    let mut drop_partial_pass = changes.clone();
+    drop_partial_pass
+        .sort_by_key(|one| std::cmp::Reverse((Some(*one) == cure, weight(&one.1, target))));
     if changes.iter().any(|(_, change)| concerns(change, target)) {
-        telling.retain(|(_, change)| weight(change, target) >= OWN);
+        drop_partial_pass.retain(|(_, change)| weight(change, target) >= OWN);
     }
-    telling.truncate(TELLING);
+    drop_partial_pass.truncate(TELLING);
     // A member that comes back can force an election, so a heal that is under way may be the cause.
     let earlier =
         record.heals.iter().rfind(|heal| heal.started < start_ms && !heal.faults.is_empty());
     let under_way = earlier.filter(|heal| record.healed(heal).is_none_or(|at| start_ms < at));
     let later = record.heals.iter().filter(|heal| (start_ms..end_ms).contains(&heal.started));
     let heals = under_way.into_iter().chain(later);
-    let mut happenings: Vec<_> = (telling.iter())
+    let mut happenings: Vec<_> = (drop_partial_pass.iter())
         .map(|(at, change)| Happening { at_ms: *at, text: change.text.clone() })
         .chain(heals.map(|heal| Happening { at_ms: heal.started, text: "the heal began".into() }))
         .collect();
@@ -62,7 +63,7 @@ pub(super) fn stretch(
         error: commonest_error(series, failures).unwrap_or_default().to_owned(),
         until: cure.map(|(_, change)| change.text.clone()),
         changes: happenings,
-        other_changes: changes.len() - telling.len(),
+        other_changes: changes.len() - drop_partial_pass.len(),
         faults: (0..record.faults.len())
             .filter(|index| stood(record, &record.faults[*index], start_ms..end_ms))
             .collect(),

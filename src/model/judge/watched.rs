@@ -13,7 +13,7 @@ use crate::model::history::{Failed, Millis, Record, Series, StepKind};
 const SHORTEST_NS: u64 = 15_000_000_000;
 
 /// One traffic's probes in some time.
-pub(crate) struct Watched<'a> {
+pub(crate) struct ProbeWindow<'a> {
     pub name: String,
     pub series: &'a Series,
     /// Starts before the window if a probe that was in flight at the window's start failed.
@@ -28,7 +28,7 @@ pub(crate) struct Watched<'a> {
     pub is_whole: bool,
 }
 
-impl<'a> Watched<'a> {
+impl<'a> ProbeWindow<'a> {
     fn new(record: &Record, series: &'a Series, during: Range<Millis>, disturbed: Millis) -> Self {
         let (name, due) = (client(record, &series.traffic), series.due_in(&during));
         Self { name, series, during, disturbed, due, carried: Vec::new(), is_whole: false }
@@ -95,7 +95,7 @@ pub(crate) fn in_window<'a>(
     record: &'a Record,
     traffic: &[usize],
     window: &Window,
-) -> Result<Vec<Watched<'a>>, Judgement> {
+) -> Result<Vec<ProbeWindow<'a>>, Judgement> {
     if traffic.is_empty() {
         return Err(Judgement::inconclusive("no agent outside the fault was probing the target"));
     }
@@ -103,14 +103,14 @@ pub(crate) fn in_window<'a>(
         let Some(series) = record.traffic.get(id) else {
             return Err(Judgement::inconclusive(format!("traffic {id} never started")));
         };
-        let one = Watched::new(record, series, window.during.clone(), window.disturbed);
+        let one = ProbeWindow::new(record, series, window.during.clone(), window.disturbed);
         if series.traffic.schedule.start > window.during.start {
             let late = format!("probes of {} began after the window opened", one.name);
             return Err(Judgement::inconclusive(late));
         }
         match gap(&one.name, series, &one.due, "in the window") {
             Some(doubt) => Err(doubt),
-            None => Ok(Watched { is_whole: true, ..one.carry() }),
+            None => Ok(ProbeWindow { is_whole: true, ..one.carry() }),
         }
     };
     let mut all = traffic.iter().map(whole).collect::<Result<Vec<_>, _>>()?;
@@ -130,12 +130,16 @@ fn of_target<'a>(record: &'a Record, traffic: &[usize]) -> impl Iterator<Item = 
 }
 
 /// The parts of `window` in which the agent was outside every fault. The scenario's judge checks for gaps.
-fn outside_faults<'a>(record: &'a Record, series: &'a Series, window: &Window) -> Vec<Watched<'a>> {
+fn outside_faults<'a>(
+    record: &'a Record,
+    series: &'a Series,
+    window: &Window,
+) -> Vec<ProbeWindow<'a>> {
     let Window { during, disturbed } = window;
     let stopped = record.ended.as_ref().map(|ended| ended.traffic_until);
     let part = |time: Range<Millis>| {
         let time = time.start.max(during.start)..time.end.min(during.end);
-        let one = Watched::new(record, series, time.clone(), *disturbed);
+        let one = ProbeWindow::new(record, series, time.clone(), *disturbed);
         let one = if time.start == during.start { one.carry() } else { one };
         let one = if Some(time.end) == stopped { one } else { one.cut() };
         (!time.is_empty() && one.count() > 0).then_some(one)
@@ -184,7 +188,7 @@ pub(crate) fn in_period<'a>(
     record: &'a Record,
     traffic: &[usize],
     period: &Period,
-) -> Vec<Watched<'a>> {
+) -> Vec<ProbeWindow<'a>> {
     let each = of_target(record, traffic);
     each.flat_map(|series| outside_faults(record, series, &period.window)).collect()
 }
@@ -194,7 +198,7 @@ pub(crate) fn later(
     record: &Record,
     traffic: &[usize],
     window: &Window,
-    judge: impl Fn(&Watched) -> Judgement,
+    judge: impl Fn(&ProbeWindow) -> Judgement,
 ) -> Option<Judgement> {
     let each = periods(record, traffic, window).into_iter().map(|period| {
         let Judgement { verdict, detail, .. } =
@@ -211,7 +215,7 @@ pub(crate) fn later(
 }
 
 /// All the probes that a check judges. Empty unless it checks availability or latency.
-pub(crate) fn by<'a>(record: &'a Record, check: &Check) -> Vec<Watched<'a>> {
+pub(crate) fn by<'a>(record: &'a Record, check: &Check) -> Vec<ProbeWindow<'a>> {
     let (traffic, window, lasts) = match check {
         Check::Availability { claim, traffic, window } => (traffic, window, !claim.expects_harm()),
         Check::Latency { traffic, window, .. } => (traffic, window, true),

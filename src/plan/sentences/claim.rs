@@ -14,10 +14,10 @@ use crate::plan::targets::Ability;
 pub struct Claim {
     pub nature: Nature,
     /// Gathers the evidence. Only the runner knows the concrete type.
-    pub checker: Arc<dyn Opaque>,
+    pub checker: Arc<dyn AnyChecker>,
 }
 
-pub trait Opaque: Any + Debug + Send + Sync {}
+pub trait AnyChecker: Any + Debug + Send + Sync {}
 
 /// The properties of a check. No field has a default, so a new check cannot forget one.
 #[derive(Clone, Debug)]

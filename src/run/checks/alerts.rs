@@ -57,7 +57,7 @@ impl Checker for Alerts {
         needs.extend((!is_quiet).then_some(Requirement::Fault));
         Nature {
             topic: Topic::Cluster,
-            needs: needs,
+            needs,
             window: is_quiet.then(|| format!("{} alerts", self.target)),
             expects_harm: false,
         }

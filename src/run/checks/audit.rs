@@ -41,7 +41,7 @@ impl Checker for Audit {
                 vec![Requirement::Known("the audit has no rule", rule.clone(), rules)]
             }
         };
-        Nature { topic: Topic::Cluster, needs: needs, window: None, expects_harm: false }
+        Nature { topic: Topic::Cluster, needs, window: None, expects_harm: false }
     }
 
     async fn gather(&self, play: &mut Play, _: usize) -> Result<Vec<Check>> {

@@ -64,7 +64,7 @@ impl Checker for Durability {
         );
         Nature {
             topic: Topic::Data,
-            needs: needs,
+            needs,
             window: None,
             expects_harm: matches!(self, Self::Loss { expect_loss: true, .. }),
         }

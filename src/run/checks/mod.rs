@@ -31,7 +31,7 @@ use crate::cluster::error::{BadInput, NoEvidence, describe};
 use crate::cluster::host::clock;
 use crate::model::checks::Check;
 use crate::model::history::Event;
-use crate::plan::sentences::{Claim, Group, Nature, Opaque, Parsed, Step};
+use crate::plan::sentences::{AnyChecker, Claim, Group, Nature, Parsed, Step};
 
 /// Every check, in the groups of the manual.
 pub static CHECKS: &[Group] = &[
@@ -122,7 +122,7 @@ pub trait Checker: Any + Debug + Send + Sync {
     }
 }
 
-impl Opaque for Box<dyn Checker> {}
+impl AnyChecker for Box<dyn Checker> {}
 
 pub fn checker(claim: &Claim) -> Result<&dyn Checker> {
     let found = (&*claim.checker as &dyn Any).downcast_ref::<Box<dyn Checker>>();

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use checks::{Holding, ReadBack};
+use checks::{ReadBack, ReplicaContents};
 use tokio::time::{Instant, sleep};
 
 use super::{Checker, evidence, window};
@@ -55,17 +55,17 @@ impl Checker for Replicas {
         owed.retain(|(traffic, _)| traffic.target == *target);
         let deadline = Instant::now() + self.within;
         let ask = async {
-            let mut telling = None;
+            let mut drop_partial_pass = None;
             loop {
                 let check =
                     Check::Replicas { seen: evidence(holdings(&stores, target, &owed).await)? };
                 match play.harness.read(|record| checks::judge(record, &check)).verdict {
                     Verdict::Pass => return anyhow::Ok(check),
-                    Verdict::Fail => telling = Some(check.clone()),
+                    Verdict::Fail => drop_partial_pass = Some(check.clone()),
                     Verdict::Inconclusive => {}
                 }
                 if Instant::now() >= deadline {
-                    return Ok(telling.unwrap_or(check));
+                    return Ok(drop_partial_pass.unwrap_or(check));
                 }
                 sleep(Duration::from_secs(2)).await;
             }
@@ -78,7 +78,7 @@ async fn holdings(
     stores: &StoreClient,
     target: &str,
     owed: &[(Traffic, u64)],
-) -> Result<Vec<Holding>> {
+) -> Result<Vec<ReplicaContents>> {
     let access = stores.access(target).await?;
     // A primary does not list disconnected standbys, so count the pods too, even those under a fault.
     let unaware = StoreClient { lost: Lost::new(), ..stores.clone() };
@@ -98,7 +98,7 @@ async fn holdings(
             ReadBack { traffic: traffic.id, writes: *writes, found, missing: None }
         };
         let member = find(&pods, &name, Some(&name)).map_or(name.clone(), full_name);
-        Holding { member, read_backs: owed.iter().map(read_back).collect() }
+        ReplicaContents { member, read_backs: owed.iter().map(read_back).collect() }
     };
     Ok(copies.into_iter().map(holding).collect())
 }

@@ -9,7 +9,7 @@ use crate::cluster::error::listing;
 use crate::cluster::host::{Program, clock, progress};
 use crate::cluster::secrets;
 use crate::cluster::spec::{Subject, Values};
-use crate::faults::{Landing, Reaction};
+use crate::faults::{Injection, Reaction};
 use crate::model::history::{self, Fault, Impact, Moment};
 use crate::plan::sentences::Disturbance;
 use crate::run::changes::not_deployed;
@@ -65,7 +65,7 @@ async fn restart(play: &mut Play, subject: &Subject) -> Result<()> {
     } else {
         Ok(format!("{} is rolling", listing(names)))
     };
-    play.disturbances.landed(id, Landing::new(seen, Reaction::Rollout))
+    play.disturbances.landed(id, Injection::new(seen, Reaction::Rollout))
 }
 
 async fn upgrade(play: &mut Play, values: &Values) -> Result<()> {
@@ -76,7 +76,7 @@ async fn upgrade(play: &mut Play, values: &Values) -> Result<()> {
     let changed = rendered(&play.harness).await? != before;
     play.disturbances.landed(
         id,
-        Landing::new(
+        Injection::new(
             if changed { Ok("deployed".into()) } else { Err("the upgrade changed nothing".into()) },
             Reaction::Rollout,
         ),
@@ -107,5 +107,5 @@ async fn command(play: &mut Play, name: &str) -> Result<()> {
         Ok(_) => Ok(format!("ran for {} s", (clock::now() - started) / 1000)),
         Err(error) => Err(secrets::redact(play.harness.cluster(), &error.to_string()).await),
     };
-    play.disturbances.landed(id, Landing::new(seen, Reaction::Nothing))
+    play.disturbances.landed(id, Injection::new(seen, Reaction::Nothing))
 }

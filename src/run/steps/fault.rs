@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::cluster::full_name;
-use crate::faults::Order;
+use crate::faults::FaultParams;
 use crate::faults::guards::Situation;
 use crate::faults::tools::disk;
 use crate::faults::victims::{Candidates, Victims};
@@ -53,7 +53,7 @@ pub async fn inject(
         None => (None, None),
     };
     let (id, earlier) = (play.disturbances.faults.len(), play.changes.journal.entries().len());
-    let order = Order { id, action, dose, peers, earlier };
+    let order = FaultParams { id, action, dose, peers, earlier };
     expect_allowed(play, &victims, &order).await?;
     play.changes.injector().prepare(&victims, &order).await?;
     let killed = if action.data == Data::UnsyncedMayGo { &victims.nodes[..] } else { &[] };
@@ -82,7 +82,7 @@ pub async fn inject(
     play.disturbances.landed(id, landing)
 }
 
-async fn expect_allowed(play: &Play, victims: &Victims, order: &Order) -> Result<()> {
+async fn expect_allowed(play: &Play, victims: &Victims, order: &FaultParams) -> Result<()> {
     let agents: Vec<_> = play.clients.agents().map(|agent| agent.node.clone()).collect();
     let standing = play.disturbances.standing(&play.changes.journal);
     let on_disks = standing.filter(|fault| {

@@ -30,7 +30,7 @@ impl StoreClient {
                 Some(_) => Some(self.bed.cluster.group(&Subject::Target(store.into())).await?),
                 None => None,
             };
-            let Lacks { mut certain, doubtful } =
+            let RecoveryBlockers { mut certain, doubtful } =
                 lacks(group, entries, self.describe(store)).await?;
             if started.elapsed() < DOUBT {
                 certain.extend(doubtful);
@@ -51,7 +51,7 @@ impl StoreClient {
 
 /// The reasons why a store has not fully recovered.
 #[derive(Default)]
-struct Lacks {
+struct RecoveryBlockers {
     certain: Vec<String>,
     /// Reasons that an active fault may explain.
     doubtful: Vec<String>,
@@ -62,25 +62,25 @@ async fn lacks(
     group: Option<Group>,
     entries: &[JournalEntry],
     account: impl Future<Output = Result<Description>>,
-) -> Result<Lacks> {
+) -> Result<RecoveryBlockers> {
     let faults_stand = entries.iter().any(|entry| entry.victim.is_some());
     let outages = entries.iter().filter(|entry| entry.undo.is_harm());
     let lost: Vec<_> = outages.filter_map(|entry| entry.victim.as_deref()).collect();
-    let (mut lacks, mut away) = (Lacks::default(), Vec::new());
+    let (mut lacks, mut away) = (RecoveryBlockers::default(), Vec::new());
     // Without pods to go by, any member may be under a fault.
     let mut is_hit = faults_stand;
     if let Some(Group { pods, controllers }) = group {
         for pod in &pods {
             let (name, node) = (full_name(pod), pods::node(pod));
-            let hindrance = || format!("{name}: {}", pods::hindrance(pod));
+            let unready_reason = || format!("{name}: {}", pods::unready_reason(pod));
             if lost.contains(&name.as_str()) || node.is_some_and(|node| lost.contains(&node)) {
                 away.push(name);
             } else if node.is_none() && faults_stand {
                 // A cordon may keep the pod pending, or the scheduler may not have retried yet.
-                lacks.doubtful.push(hindrance());
+                lacks.doubtful.push(unready_reason());
                 away.push(name);
             } else if !pods::is_ready(pod) {
-                lacks.certain.push(hindrance());
+                lacks.certain.push(unready_reason());
             }
         }
         is_hit = !away.is_empty();
@@ -98,7 +98,7 @@ async fn lacks(
     }
     match account.await {
         Ok(description) => {
-            let Lacks { certain, doubtful } = missing_members(&description, &away);
+            let RecoveryBlockers { certain, doubtful } = missing_members(&description, &away);
             lacks.certain.extend(certain);
             if is_hit { &mut lacks.doubtful } else { &mut lacks.certain }.extend(doubtful);
         }
@@ -111,8 +111,8 @@ async fn lacks(
 
 /// The store's missing members, other than the pods that are `away`. A member with no known pod is only
 /// doubtful, because it may be one of those pods.
-fn missing_members(description: &Description, away: &[String]) -> Lacks {
-    let mut lacks = Lacks::default();
+fn missing_members(description: &Description, away: &[String]) -> RecoveryBlockers {
+    let mut lacks = RecoveryBlockers::default();
     let is_away = |pod: &Option<String>| pod.as_ref().is_some_and(|pod| away.contains(pod));
     let mut add = |certain: bool, lack: String| {
         if certain { &mut lacks.certain } else { &mut lacks.doubtful }.push(lack);
@@ -153,7 +153,10 @@ mod tests {
     use crate::model::history::Stream;
 
     /// What a store of three lacks while the node `n2` is frozen. `ns/s0` leads.
-    async fn lacks_beside_a_fault(nodes: [Option<&str>; 3], current: Option<[bool; 3]>) -> Lacks {
+    async fn lacks_beside_a_fault(
+        nodes: [Option<&str>; 3],
+        current: Option<[bool; 3]>,
+    ) -> RecoveryBlockers {
         let pod = |(index, node): (usize, Option<&str>)| {
             let ready = if node.is_some() { "True" } else { "False" };
             serde_json::from_value(serde_json::json!({

@@ -13,7 +13,7 @@ use crate::cluster::error::{BadInput, NoEvidence, describe};
 use crate::cluster::host::progress;
 use crate::model::history::Millis;
 use crate::targets::prober::protocol::{Access, Fetched, Refusal, Request, Response};
-use crate::targets::prober::refusal::{NoEntry, NotShown};
+use crate::targets::prober::refusal::{ConnectFailed, NotYetReadable};
 
 /// The timeout of a call. An agent itself ends every call within a minute.
 const CALL: Duration = Duration::from_secs(75);
@@ -95,10 +95,10 @@ pub(super) async fn answer<T>(call: impl Future<Output = io::Result<Response<T>>
 
 fn error_of(Refusal { bad_input, no_entry, not_shown, message }: Refusal) -> anyhow::Error {
     match (bad_input, no_entry) {
-        _ if not_shown => anyhow::Error::new(NotShown).context(BadInput(message)),
-        (true, true) => anyhow::Error::new(NoEntry).context(BadInput(message)),
+        _ if not_shown => anyhow::Error::new(NotYetReadable).context(BadInput(message)),
+        (true, true) => anyhow::Error::new(ConnectFailed).context(BadInput(message)),
         (true, false) => BadInput(message).into(),
-        (false, true) => anyhow::Error::new(NoEntry).context(NoEvidence(message)),
+        (false, true) => anyhow::Error::new(ConnectFailed).context(NoEvidence(message)),
         (false, false) => NoEvidence(message).into(),
     }
 }

@@ -51,7 +51,7 @@ async fn start(cluster: &Cluster, image: &str, node: &Node) -> Result<Arc<dyn Pr
                     answer => return answer.map(Ok),
                 },
                 Err(_) if Instant::now() < until => {}
-                Err(_) => return Ok(Err(pods::hindrance(&api.get(&name).await?))),
+                Err(_) => return Ok(Err(pods::unready_reason(&api.get(&name).await?))),
             }
             tokio::time::sleep(Duration::from_millis(120)).await;
         }

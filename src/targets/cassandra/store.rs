@@ -22,7 +22,7 @@ use super::session::{self, consistency, statement};
 use super::{Cassandra, LEVELS, address, schema};
 use crate::model::history::Level;
 use crate::plan::targets::Work;
-use crate::targets::prober::copy::{Drift, Seen, Turn};
+use crate::targets::prober::copy::{Drift, RepairLease, Seen};
 use crate::targets::prober::net::Dialer;
 use crate::targets::prober::protocol::Access;
 use crate::targets::prober::refusal::bad_input;
@@ -40,7 +40,7 @@ pub struct Connection {
     connected_at: Instant,
     /// The replication settings that the driver routes by.
     routed_by: watch::Sender<Option<schema::Settings>>,
-    turn: Mutex<Turn<schema::Settings>>,
+    turn: Mutex<RepairLease<schema::Settings>>,
     insert: OnceLock<PreparedStatement>,
     select: OnceLock<PreparedStatement>,
 }
@@ -107,12 +107,12 @@ impl Connection {
         let own = all.remove(&self.scratch).context("the probes' keyspace is gone")?;
         let name = &self.config.like;
         let Some(like) = all.remove(name) else {
-            return Ok(Seen::Astray(anyhow!("the keyspace {name:?} is gone")));
+            return Ok(Seen::Drifted(anyhow!("the keyspace {name:?} is gone")));
         };
         let followed = timeout(Duration::from_secs(20), self.copy(&like, own)).await;
         Ok(match followed.unwrap_or_else(|_| Err(anyhow!("no answer"))) {
-            Ok(()) => Seen::InStep,
-            Err(why) => Seen::Astray(why.context(format!("{name} has {}", like.cql()))),
+            Ok(()) => Seen::InSync,
+            Err(why) => Seen::Drifted(why.context(format!("{name} has {}", like.cql()))),
         })
     }
 
@@ -208,7 +208,7 @@ impl Store for Connection {
 
         let keyspace = format!("CREATE KEYSPACE IF NOT EXISTS {scratch} WITH {}", like.cql());
         schema::change(&session, keyspace).await?;
-        if let Seen::Astray(why) = self.follow().await? {
+        if let Seen::Drifted(why) = self.follow().await? {
             return Err(why);
         }
         let table = format!(

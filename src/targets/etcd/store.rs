@@ -16,7 +16,7 @@ use crate::model::history::{Peer, WriteId};
 use crate::plan::targets::Work;
 use crate::targets::prober::copy::Drift;
 use crate::targets::prober::protocol::Access;
-use crate::targets::prober::refusal::promptly;
+use crate::targets::prober::refusal::with_timeout;
 use crate::targets::prober::traffic::ProbeError;
 use crate::targets::{Description, Key, OnLeader, Replica, Store, follow_leader, write_in};
 
@@ -60,7 +60,7 @@ fn writes(found: &Value) -> Result<Vec<WriteId>> {
 impl Connection {
     pub async fn open(access: &Access, etcd: &Etcd) -> Result<Self> {
         let gateway = Gateway::new(access, etcd).await?;
-        promptly(3, gateway.log_in(None)).await?;
+        with_timeout(3, gateway.log_in(None)).await?;
         let connection =
             Self { gateway, scratch: access.scratch.clone(), port: etcd.endpoint.port };
         connection
@@ -75,7 +75,7 @@ impl Connection {
 
     /// Makes a call other than a probe, with a 3 s timeout.
     async fn ask(&self, place: Place<'_>, path: &str, body: Value) -> Result<Value> {
-        promptly(3, self.gateway.call(place, path, body)).await
+        with_timeout(3, self.gateway.call(place, path, body)).await
     }
 
     async fn voters(&self) -> Result<Vec<Value>> {
@@ -114,7 +114,7 @@ impl Connection {
         range["serializable"] = true.into();
         let read = async |(host, port): (String, u16)| {
             let found =
-                promptly(20, self.gateway.call(Some((&host, port)), "kv/range", range.clone()))
+                with_timeout(20, self.gateway.call(Some((&host, port)), "kv/range", range.clone()))
                     .await?;
             ensure!(found["header"]["member_id"] == member["ID"], "another member has answered");
             writes(&found)
@@ -162,7 +162,7 @@ impl Store for Connection {
 
     async fn written(&self, traffic: usize, _: &[u64], _: Option<&str>) -> Result<Vec<u64>> {
         let folder = within(&format!("/{}/{traffic}", self.scratch));
-        let found = promptly(20, self.gateway.call(None, "kv/range", folder)).await?;
+        let found = with_timeout(20, self.gateway.call(None, "kv/range", folder)).await?;
         Ok(writes(&found)?.into_iter().map(|(_, number)| number).collect())
     }
 
@@ -178,7 +178,7 @@ impl Store for Connection {
 
     async fn remove(&self, scratch: &str) -> Result<()> {
         let range = within(&format!("/{scratch}"));
-        promptly(10, self.gateway.call(None, "kv/deleterange", range)).await.map(drop)
+        with_timeout(10, self.gateway.call(None, "kv/deleterange", range)).await.map(drop)
     }
 
     fn client(&self) -> String {

@@ -10,7 +10,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::discovery::{Backed, Discovery, no_login};
+use super::discovery::{Discovery, ServiceWithPod, no_login};
 use super::prober::protocol::Access;
 use super::prober::traffic::Prober;
 use super::{Driver, Kind};
@@ -58,7 +58,7 @@ fn read(node: &Node, report: &mut Report) -> Arc<dyn Settings> {
     })
 }
 
-fn offer(backed: &Backed) -> Option<serde_json::Value> {
+fn offer(backed: &ServiceWithPod) -> Option<serde_json::Value> {
     let (port, probe) = backed
         .probed(|probe| probe.grpc.as_ref().map(|grpc| (IntOrString::Int(grpc.port), grpc)))?;
     Some(match probe.service.as_ref().filter(|name| !name.is_empty()) {

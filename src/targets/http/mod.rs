@@ -13,7 +13,7 @@ use http::Uri;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::discovery::{Backed, Discovery, no_login};
+use super::discovery::{Discovery, ServiceWithPod, no_login};
 use super::prober::protocol::Access;
 use super::prober::traffic::Prober;
 use super::{Driver, Kind, Store};
@@ -174,7 +174,7 @@ fn aim(endpoint: &mut Endpoint, url: &str) -> Result<String, &'static str> {
     Ok(url.query().map_or_else(|| url.path().into(), |query| format!("{}?{query}", url.path())))
 }
 
-fn offer(backed: &Backed) -> Option<serde_json::Value> {
+fn offer(backed: &ServiceWithPod) -> Option<serde_json::Value> {
     let (port, path) = backed.probed(|probe| {
         // Skip HTTPS probes: the kubelet does not verify certificates, so the CA is unknown.
         let get = probe.http_get.as_ref().filter(|get| get.scheme.as_deref() != Some("HTTPS"))?;

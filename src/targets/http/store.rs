@@ -22,7 +22,7 @@ use crate::plan::targets::{Target, Work};
 use crate::targets::prober::copy::Drift;
 use crate::targets::prober::net::{Api, Client, Dialer, Share};
 use crate::targets::prober::protocol::{Access, TOP_RATE};
-use crate::targets::prober::refusal::{NotShown, bad_input, promptly};
+use crate::targets::prober::refusal::{NotYetReadable, bad_input, with_timeout};
 use crate::targets::prober::store::own_seeds;
 use crate::targets::prober::traffic::ProbeError;
 use crate::targets::{Key, LeftBehind, OnLeader, Store};
@@ -33,7 +33,7 @@ const MOST_TRAFFICS: usize = 256;
 const POWERS: Range<u32> = 6..28;
 /// How far ahead of the writes the mark is.
 const HEADROOM: Duration = Duration::from_secs(15);
-/// How long a start waits for a written key to become readable before it reports `NotShown`.
+/// How long a start waits for a written key to become readable before it reports `NotYetReadable`.
 const SHOWS_IN: Duration = Duration::from_secs(4);
 /// The concurrency limit for requests other than probes.
 const AT_ONCE: usize = 16;
@@ -94,7 +94,7 @@ impl Connection {
     async fn call(&self, route: &Route, key: &str) -> Result<(StatusCode, bytes::Bytes)> {
         let request = self.api.request(route.method.parse()?, &fill(&route.path, key));
         let body = fill(route.body.as_deref().unwrap_or_default(), key);
-        promptly(5, Api::send(request.body(body))).await
+        with_timeout(5, Api::send(request.body(body))).await
     }
 
     fn is_there(&self, key: &str, status: StatusCode, body: &[u8]) -> Result<bool, ProbeError> {
@@ -157,7 +157,7 @@ impl Connection {
         let began = Instant::now();
         while !look().await? {
             if began.elapsed() > SHOWS_IN {
-                bail!(NotShown);
+                bail!(NotYetReadable);
             }
             sleep(Duration::from_millis(100)).await;
         }

@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 
 use super::discovery::{Discovery, passwords, reference};
 use super::prober::protocol::Access;
-use super::prober::refusal::patiently;
+use super::prober::refusal::retry_for;
 use super::{Driver, Kind, Store};
 use crate::cluster::spec::SecretRef;
 use crate::plan::config::keys::{PASSWORD, PORT, SERVICE, TLS, USERNAME, port};
@@ -144,7 +144,7 @@ impl Driver for Nats {
     async fn answer(&self, _: &Access, question: Value) -> Result<Value> {
         let pods: Vec<IpAddr> = serde_json::from_value(question)?;
         let ask = || monitor::meta_leader(&pods, self.monitor_port.unwrap_or(8222));
-        Ok(patiently(Duration::from_secs(20), ask).await?.into())
+        Ok(retry_for(Duration::from_secs(20), ask).await?.into())
     }
 
     async fn connect(&self, access: &Access) -> Result<Box<dyn Store>> {

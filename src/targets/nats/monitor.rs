@@ -7,7 +7,7 @@ use futures::future::join_all;
 use serde_json::Value;
 
 use crate::targets::prober::net::{Api, tls};
-use crate::targets::prober::refusal::promptly;
+use crate::targets::prober::refusal::with_timeout;
 
 /// The server that calls itself the leader of the meta group. What a follower says may be stale.
 pub async fn meta_leader(pods: &[IpAddr], port: u16) -> Result<String> {
@@ -24,7 +24,7 @@ pub async fn meta_leader(pods: &[IpAddr], port: u16) -> Result<String> {
 /// A server's own name, and that of its leader.
 async fn ask(client: &reqwest::Client, server: SocketAddr) -> Result<(Value, Value)> {
     let url = format!("http://{server}/varz");
-    let (_, body) = promptly(2, Api::send(client.get(url))).await?;
+    let (_, body) = with_timeout(2, Api::send(client.get(url))).await?;
     let state: Value = serde_json::from_slice(&body)?;
     Ok((state["server_name"].clone(), state["jetstream"]["meta"]["leader"].clone()))
 }

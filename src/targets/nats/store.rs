@@ -22,10 +22,10 @@ use crate::model::checks::Term;
 use crate::model::history::Stream;
 use crate::plan::targets::Work;
 use crate::targets::driver::TUNNEL;
-use crate::targets::prober::copy::{Drift, Seen, Turn};
+use crate::targets::prober::copy::{Drift, RepairLease, Seen};
 use crate::targets::prober::net::{authority, tls};
 use crate::targets::prober::protocol::{Access, SCRATCH_PREFIX};
-use crate::targets::prober::refusal::{bad_input, promptly};
+use crate::targets::prober::refusal::{bad_input, with_timeout};
 use crate::targets::prober::store::POLL;
 use crate::targets::prober::traffic::ProbeError;
 use crate::targets::{Description, Key, OnLeader, Replica, Store};
@@ -39,7 +39,7 @@ pub struct Connection {
     /// Each seed's sequence.
     seeds: Mutex<BTreeMap<u64, u64>>,
     mirror: Mutex<Mirror>,
-    turn: Mutex<Turn<Placed>>,
+    turn: Mutex<RepairLease<Placed>>,
     /// The server's latest permission error. The denied request itself just gets no answer.
     denied: watch::Sender<Option<String>>,
 }
@@ -218,16 +218,16 @@ impl Connection {
             anyhow::Ok((self.placed(name).await?, own))
         };
         let (Some(like), own) = timeout(2 * POLL, look).await?? else {
-            return Ok(Seen::Astray(anyhow!("the stream {name:?} is gone")));
+            return Ok(Seen::Drifted(anyhow!("the stream {name:?} is gone")));
         };
         let stepped = timeout(2 * POLL, self.approach(&like, &own)).await;
         let why = match stepped.unwrap_or_else(|_| Err(anyhow!("JetStream does not answer"))) {
-            Ok(false) => return Ok(Seen::InStep),
+            Ok(false) => return Ok(Seen::InSync),
             Ok(true) => anyhow!("the copy has not followed"),
             Err(error) if like.differs_from(&own) => error,
             Err(error) => return Err(error),
         };
-        Ok(Seen::Astray(why.context(format!("the stream {name:?} has changed"))))
+        Ok(Seen::Drifted(why.context(format!("the stream {name:?} has changed"))))
     }
 
     /// Gives the sequence that the stream has acknowledged.
@@ -275,7 +275,7 @@ impl Store for Connection {
     }
 
     async fn seed(&self, key: Key) -> Result<()> {
-        let sequence = promptly(3, self.publish(payload(key))).await?;
+        let sequence = with_timeout(3, self.publish(payload(key))).await?;
         self.seeds.lock().await.insert(key.number, sequence);
         Ok(())
     }
@@ -295,8 +295,8 @@ impl Store for Connection {
     async fn upkeep(&self, on_leader: OnLeader, drift: &Drift, pace: Duration) {
         loop {
             let seen = match (self.follow(&on_leader).await, self.denied.send_replace(None)) {
-                (Ok(Seen::InStep), _) => Seen::InStep,
-                (_, Some(error)) => Seen::Astray(anyhow!(error)),
+                (Ok(Seen::InSync), _) => Seen::InSync,
+                (_, Some(error)) => Seen::Drifted(anyhow!(error)),
                 // Under a fault the comparison fails or hangs. The probes record the outage.
                 (seen, None) => seen.unwrap_or(Seen::Nothing),
             };
@@ -310,7 +310,7 @@ impl Store for Connection {
         // Publish a barrier. Only a leader with a quorum acknowledges it, after all earlier writes, so its
         // sequence is the true end of the stream and exposes a stale replica.
         let mark = json!(["mark", fastrand::u64(..)]).to_string().into_bytes();
-        let last = promptly(3, self.publish(mark.clone())).await?;
+        let last = with_timeout(3, self.publish(mark.clone())).await?;
         let info = api::info(&self.client, &self.scratch).await?.context("the stream has gone")?;
         let api::State { first_seq, last_seq, messages, num_deleted } = info.state;
         let is_whole = info.created == before.created && messages > 0 && last_seq >= last;

@@ -22,7 +22,7 @@ use crate::plan::targets::{Target, Work};
 use crate::targets::prober::copy::Drift;
 use crate::targets::prober::net::{Api, Client, Dialer, Share};
 use crate::targets::prober::protocol::Access;
-use crate::targets::prober::refusal::{bad_input, promptly};
+use crate::targets::prober::refusal::{bad_input, with_timeout};
 use crate::targets::prober::traffic::ProbeError;
 use crate::targets::{Description, Key, OnLeader, Store};
 
@@ -107,7 +107,7 @@ impl Connection {
         path: &str,
         body: Value,
     ) -> Result<T> {
-        let sent = promptly(4, self.send(method, path, body)).await;
+        let sent = with_timeout(4, self.send(method, path, body)).await;
         let data = sent.map_err(|error| match status(&error) {
             Some(StatusCode::FORBIDDEN) => bad_input(format!("the token was refused at {path}")),
             _ => error,

@@ -14,7 +14,7 @@ use crate::model::history::{Peer, WriteId};
 use crate::plan::targets::Work;
 use crate::targets::prober::copy::Drift;
 use crate::targets::prober::protocol::Access;
-use crate::targets::prober::refusal::promptly;
+use crate::targets::prober::refusal::with_timeout;
 use crate::targets::prober::traffic::ProbeError;
 use crate::targets::{Description, Key, OnLeader, Replica, Store, follow_leader};
 
@@ -41,7 +41,7 @@ pub struct Connection {
 impl Connection {
     pub async fn open(access: &Access, postgres: &Postgres) -> Result<Self> {
         let sessions = Sessions::new(access, postgres).await?;
-        promptly(3, sessions.run("SELECT 1")).await?;
+        with_timeout(3, sessions.run("SELECT 1")).await?;
         Ok(Self { sessions, scratch: access.scratch.clone() })
     }
 
@@ -52,7 +52,7 @@ impl Connection {
         sql: &str,
     ) -> Result<(SimpleQueryRow, Vec<SimpleQueryRow>)> {
         let mut rows =
-            promptly(seconds, self.sessions.run(&format!("{SELF}; {sql}"))).await?.into_iter();
+            with_timeout(seconds, self.sessions.run(&format!("{SELF}; {sql}"))).await?.into_iter();
         let own = rows.next().context("the server does not describe itself")?;
         if text(&own, 0) != "f" {
             return Err(read_only());
@@ -66,14 +66,14 @@ impl Connection {
         let (member, table) =
             (SocketAddr::new(address, port.parse()?), format!("{}.probes", self.scratch));
         let state = format!("SELECT pg_is_in_recovery(), to_regclass('{table}')");
-        let state = promptly(3, self.sessions.read_at(member, &state)).await?;
+        let state = with_timeout(3, self.sessions.read_at(member, &state)).await?;
         let state = state.first().context("the server does not describe itself")?;
         ensure!((text(state, 0) == "t") == is_standby, "another member has answered");
         if text(state, 1).is_empty() {
             return Ok(Vec::new());
         }
         let select = format!("SELECT traffic, number FROM {table} WHERE traffic >= 0");
-        let rows = promptly(20, self.sessions.read_at(member, &select)).await?;
+        let rows = with_timeout(20, self.sessions.read_at(member, &select)).await?;
         rows.iter().map(|row| Ok((text(row, 0).parse()?, text(row, 1).parse()?))).collect()
     }
 
@@ -108,7 +108,7 @@ impl Store for Connection {
             "CREATE SCHEMA IF NOT EXISTS {scratch}; CREATE TABLE IF NOT EXISTS {scratch}.probes \
              (traffic bigint, number bigint, PRIMARY KEY (traffic, number))"
         );
-        promptly(5, self.sessions.run(&create)).await.map(drop)
+        with_timeout(5, self.sessions.run(&create)).await.map(drop)
     }
 
     async fn write(&self, key: Key, _: Option<&str>) -> Result<(), ProbeError> {
@@ -165,7 +165,7 @@ impl Store for Connection {
     }
 
     async fn remove(&self, scratch: &str) -> Result<()> {
-        promptly(10, self.sessions.run(&format!("DROP SCHEMA IF EXISTS {scratch} CASCADE")))
+        with_timeout(10, self.sessions.run(&format!("DROP SCHEMA IF EXISTS {scratch} CASCADE")))
             .await
             .map(drop)
     }

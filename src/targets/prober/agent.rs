@@ -14,16 +14,16 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Notify, OnceCell};
 use tokio::time::{sleep, timeout};
 
-use super::pairing::{Notebook, Paired};
+use super::pairing::{Paired, ReadLog};
 use super::protocol::{Access, Fetched, Part, Refusal, Request, Response, Started, send};
-use super::refusal::{bad_input, excuse, promptly};
+use super::refusal::{bad_input, demote_bad_input, with_timeout};
 use super::traffic::{Prober, Traffic};
 use super::{rejoin, store};
 use crate::cluster::host::clock::Clock;
 use crate::model::checks::AlertState;
 use crate::model::history::Millis;
 use crate::plan::targets::{Ability, Work};
-use crate::targets::{Description, Pager, driver};
+use crate::targets::{AlertSource, Description, driver};
 
 /// The timeout of a call.
 const CALL_LIMIT: Duration = Duration::from_secs(58);
@@ -44,7 +44,7 @@ pub(crate) async fn serve(listener: TcpListener, abandoned: Duration) {
     let agent = Server {
         state: Arc::new(Mutex::new(state)),
         called: Arc::default(),
-        notebook: Notebook::default(),
+        notebook: ReadLog::default(),
     };
     let accept = async {
         loop {
@@ -76,7 +76,7 @@ pub(crate) async fn serve(listener: TcpListener, abandoned: Duration) {
 struct Server {
     state: Arc<Mutex<State>>,
     called: Arc<Notify>,
-    notebook: Notebook,
+    notebook: ReadLog,
 }
 
 struct State {
@@ -89,7 +89,7 @@ struct State {
     scratches: Vec<Access>,
     /// The stores that have accepted their config.
     accepted: Vec<Access>,
-    pagers: Vec<(Access, Arc<dyn Pager>)>,
+    pagers: Vec<(Access, Arc<dyn AlertSource>)>,
 }
 
 impl Server {
@@ -238,7 +238,7 @@ impl Server {
             store::ask(access, |store| async move { store.describe().await }.boxed()).await;
         match described {
             Ok(_) => self.accept(access),
-            Err(error) if self.has_accepted(access) => return Err(excuse(error)),
+            Err(error) if self.has_accepted(access) => return Err(demote_bad_input(error)),
             Err(_) => {}
         }
         described
@@ -257,12 +257,13 @@ impl Server {
         let pager = match known {
             Some(pager) => pager,
             None => {
-                let pager = Arc::<dyn Pager>::from(driver(&access.target)?.pager(access).await?);
+                let pager =
+                    Arc::<dyn AlertSource>::from(driver(&access.target)?.pager(access).await?);
                 self.state().pagers.push((access.clone(), pager.clone()));
                 pager
             }
         };
-        promptly(3, pager.alerts()).await
+        with_timeout(3, pager.alerts()).await
     }
 
     fn has_accepted(&self, access: &Access) -> bool {

@@ -16,11 +16,11 @@ const ABANDONED: Duration = Duration::from_secs(8);
 
 /// What one comparison with `like` has shown.
 pub enum Seen {
-    InStep,
+    InSync,
     /// The store did not answer, as under a fault. The probes record the outage.
     Nothing,
     /// The two differ, or the store refuses to show `like`.
-    Astray(anyhow::Error),
+    Drifted(anyhow::Error),
 }
 
 /// How long the copy has been seen to differ from `like`.
@@ -45,9 +45,9 @@ impl Drift {
         match seen {
             // A late repair does not make the probes of the drift period valid.
             _ if tally.lasted >= CATCH_UP => {}
-            Seen::InStep => *tally = Tally::default(),
+            Seen::InSync => *tally = Tally::default(),
             Seen::Nothing => tally.seen_at = None,
-            Seen::Astray(why) => {
+            Seen::Drifted(why) => {
                 let round = tally.seen_at.replace(now).map(|before| now - before);
                 tally.lasted += round.unwrap_or_default().min(LONGEST_ROUND);
                 tally.why = format!("{why:#}");
@@ -73,7 +73,7 @@ impl Drift {
 
 /// Decides which traffic repairs a shared scratch area, so that they do not undo each other's steps. The
 /// creator does. Another takes over only if the copy stays unchanged, as when the creator is down.
-pub struct Turn<T> {
+pub struct RepairLease<T> {
     is_maker: bool,
     stands_in: bool,
     /// The copy's last seen state, and when that state was first seen.
@@ -82,14 +82,14 @@ pub struct Turn<T> {
     patience: Duration,
 }
 
-impl<T> Default for Turn<T> {
+impl<T> Default for RepairLease<T> {
     fn default() -> Self {
         let patience = ABANDONED.mul_f64(1.0 + fastrand::f64());
         Self { is_maker: false, stands_in: false, untouched: None, patience }
     }
 }
 
-impl<T: PartialEq> Turn<T> {
+impl<T: PartialEq> RepairLease<T> {
     pub fn made_it(&mut self) {
         self.is_maker = true;
     }
@@ -119,9 +119,9 @@ mod tests {
         for round in rounds.iter().flat_map(|&(round, times)| (0..times).map(move |_| round)) {
             now += Duration::from_secs(1);
             let seen = match round {
-                '=' => Seen::InStep,
+                '=' => Seen::InSync,
                 '?' => Seen::Nothing,
-                _ => Seen::Astray(anyhow!("no")),
+                _ => Seen::Drifted(anyhow!("no")),
             };
             drift.note(seen, now);
         }
@@ -141,7 +141,7 @@ mod tests {
     fn the_maker_mends_the_copy_and_another_only_once_it_lies_untouched() {
         let start = Instant::now();
         let at = |seconds| start + Duration::from_secs(seconds);
-        let (mut maker, mut other) = (Turn::default(), Turn::default());
+        let (mut maker, mut other) = (RepairLease::default(), RepairLease::default());
         maker.made_it();
         assert!(maker.is_ours(0, at(0)));
         assert!((0..60).all(|second| !other.is_ours(second / 5, at(second))));

@@ -1,8 +1,8 @@
 //! The agent that runs inside the cluster: its calls, its schedule, and what the drivers share.
 
+pub mod adaptive_rate;
 pub mod agent;
 pub mod copy;
-pub mod haste;
 pub mod net;
 pub mod pairing;
 pub mod protocol;

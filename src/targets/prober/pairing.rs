@@ -35,7 +35,7 @@ pub struct Writer {
 
 /// The acks and lookups that the runner may not have fetched yet.
 #[derive(Clone, Default)]
-pub struct Notebook(Arc<Mutex<Pages>>);
+pub struct ReadLog(Arc<Mutex<Pages>>);
 
 #[derive(Default)]
 struct Pages {
@@ -46,7 +46,7 @@ struct Pages {
     writers: Vec<Writer>,
 }
 
-impl Notebook {
+impl ReadLog {
     fn pages(&self) -> MutexGuard<'_, Pages> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -71,7 +71,7 @@ impl Notebook {
 pub struct Paired {
     pub traffic: usize,
     pub pairing: Pairing,
-    pub notebook: Notebook,
+    pub notebook: ReadLog,
     pub clock: Clock,
     pub timeout: Duration,
 }
@@ -135,7 +135,7 @@ mod tests {
 
     #[test]
     fn notes_come_again_until_the_runner_has_them() {
-        let notebook = Notebook::default();
+        let notebook = ReadLog::default();
         let note = |at| notebook.pages().new.acks.push(Ack { write: (0, 0), at });
         let fetch = |have| Vec::from_iter(notebook.fetch(have).acks.iter().map(|ack| ack.at));
         note(1);

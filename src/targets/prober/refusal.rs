@@ -15,12 +15,12 @@ use crate::plan::config::{Headers, Login, Text};
 /// A store that is out of reach, or refuses the login.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot get in")]
-pub struct NoEntry;
+pub struct ConnectFailed;
 
 /// An acknowledged key is not readable. The application may be slow, or `read` may be wrong.
 #[derive(Debug, thiserror::Error)]
 #[error("`read` does not find what `write` has stored")]
-pub struct NotShown;
+pub struct NotYetReadable;
 
 /// An error that the config causes, so that trying again is of no use.
 pub fn bad_input(message: impl Into<String>) -> anyhow::Error {
@@ -32,7 +32,7 @@ pub fn is_bad_input(error: &anyhow::Error) -> bool {
 }
 
 /// Turns bad input into an ordinary error. If the config worked before, a refused login means a fault.
-pub fn excuse(error: anyhow::Error) -> anyhow::Error {
+pub fn demote_bad_input(error: anyhow::Error) -> anyhow::Error {
     if is_bad_input(&error) { anyhow!("{error}") } else { error }
 }
 
@@ -90,13 +90,13 @@ impl Access {
 
     pub(crate) fn refusal(&self, error: &anyhow::Error) -> Refusal {
         let message = format!("{}: {}", self.name, self.tell(error, 400));
-        let (no_entry, not_shown) = (error.is::<NoEntry>(), error.is::<NotShown>());
+        let (no_entry, not_shown) = (error.is::<ConnectFailed>(), error.is::<NotYetReadable>());
         Refusal { bad_input: is_bad_input(error), no_entry, not_shown, message }
     }
 }
 
-/// Retries `attempt` until success, bad input, `NotShown` or `limit`. Never use it for probes.
-pub async fn patiently<T, F>(limit: Duration, attempt: impl Fn() -> F) -> Result<T>
+/// Retries `attempt` until success, bad input, `NotYetReadable` or `limit`. Never use it for probes.
+pub async fn retry_for<T, F>(limit: Duration, attempt: impl Fn() -> F) -> Result<T>
 where
     F: Future<Output = Result<T>>,
 {
@@ -105,7 +105,9 @@ where
     while Instant::now() < deadline {
         match timeout_at(deadline, attempt()).await {
             Ok(Ok(value)) => return Ok(value),
-            Ok(Err(error)) if is_bad_input(&error) || error.is::<NotShown>() => return Err(error),
+            Ok(Err(error)) if is_bad_input(&error) || error.is::<NotYetReadable>() => {
+                return Err(error);
+            }
             Ok(Err(error)) => last = error,
             Err(_) => break,
         }
@@ -115,7 +117,7 @@ where
 }
 
 /// Puts a timeout on a call other than a probe.
-pub async fn promptly<T, E: Into<anyhow::Error>>(
+pub async fn with_timeout<T, E: Into<anyhow::Error>>(
     seconds: u64,
     call: impl Future<Output = Result<T, E>>,
 ) -> Result<T> {

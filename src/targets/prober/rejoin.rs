@@ -9,7 +9,7 @@ use futures::FutureExt;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use super::refusal::promptly;
+use super::refusal::with_timeout;
 use super::traffic::{ProbeError, Prober};
 
 /// The timeout of one connection attempt, in seconds.
@@ -20,7 +20,7 @@ pub async fn open<F>(open: impl Fn() -> F + Send + 'static) -> Prober
 where
     F: Future<Output = Result<Prober>> + Send,
 {
-    let (tell, why) = match promptly(ATTEMPT, open()).await {
+    let (tell, why) = match with_timeout(ATTEMPT, open()).await {
         Ok(prober) => return prober,
         Err(error) => watch::channel(format!("{error:#}")),
     };
@@ -28,7 +28,7 @@ where
     let slot = Arc::clone(&opened);
     let upkeep = async move {
         let Prober { probe, upkeep, .. } = loop {
-            match promptly(ATTEMPT, open()).await {
+            match with_timeout(ATTEMPT, open()).await {
                 Ok(prober) => break prober,
                 Err(error) => drop(tell.send_replace(format!("{error:#}"))),
             }

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use super::copy::Drift;
 use super::pairing::Paired;
 use super::protocol::{Access, Copies, Found, Part, Read, SCRATCH_PREFIX};
-use super::refusal::{NoEntry, bad_input, excuse, patiently, promptly};
+use super::refusal::{ConnectFailed, bad_input, demote_bad_input, retry_for, with_timeout};
 use super::traffic::{ProbeError, Prober};
 use crate::model::history::{MISSING_ROW, WriteId};
 use crate::model::judge::LOWEST_RATE;
@@ -51,11 +51,12 @@ pub async fn connect(access: &Access) -> Result<Box<dyn Store>> {
 /// Gets ready to probe, so that a healthy store does not fail the first probe.
 async fn prepare(access: &Access, traffic: usize, work: &Work) -> Result<Box<dyn Store>> {
     let (reads, level) = (matches!(work, Work::Read(_)), work.level());
-    let store = patiently(Duration::from_secs(15), || connect(access)).await.context(NoEntry)?;
+    let store =
+        retry_for(Duration::from_secs(15), || connect(access)).await.context(ConnectFailed)?;
     let own = own_seeds(&*store, traffic);
     let (seeds, warm_ups) = (own.start..own.end - WARM_UPS, own.end - WARM_UPS..own.end);
     let seed = |number| Key { traffic: None, number };
-    let is_used = patiently(Duration::from_secs(40), || async {
+    let is_used = retry_for(Duration::from_secs(40), || async {
         store.prepare(traffic, work).await?;
         if reads {
             let seeding = stream::iter(seeds.clone()).map(|number| store.seed(seed(number)));
@@ -70,7 +71,7 @@ async fn prepare(access: &Access, traffic: usize, work: &Work) -> Result<Box<dyn
         Ok(!store.written(traffic, &Vec::from_iter(0..WARM_UPS), level).await?.is_empty())
     });
     let is_used = is_used.await;
-    let is_used = if store.is_in() { is_used } else { is_used.context(NoEntry) };
+    let is_used = if store.is_in() { is_used } else { is_used.context(ConnectFailed) };
     // An earlier write with the same number would mask a lost write.
     ensure!(!is_used?, "{} holds writes of an earlier traffic {traffic}", access.scratch);
     Ok(store)
@@ -141,9 +142,9 @@ pub async fn read_back(
     wanted: &[u64],
     level: Option<&str>,
 ) -> Result<Read> {
-    patiently(Duration::from_secs(45), || async {
-        let store = connect(access).await.map_err(excuse)?;
-        let found = ranges(store.written(traffic, wanted, level).await.map_err(excuse)?);
+    retry_for(Duration::from_secs(45), || async {
+        let store = connect(access).await.map_err(demote_bad_input)?;
+        let found = ranges(store.written(traffic, wanted, level).await.map_err(demote_bad_input)?);
         let (key_prefix, answer) = store.absence(&access.scratch, traffic);
         Ok(Read { found, key_prefix, answer: access.tell(&anyhow!(answer), 160) })
     })
@@ -151,7 +152,7 @@ pub async fn read_back(
 }
 
 pub async fn copies(access: &Access) -> Result<Copies> {
-    let replicas = promptly(50, async { connect(access).await?.replicas().await });
+    let replicas = with_timeout(50, async { connect(access).await?.replicas().await });
     let by_traffic = |writes: Vec<WriteId>| {
         let mut numbers = BTreeMap::<_, Vec<_>>::new();
         writes
@@ -162,7 +163,7 @@ pub async fn copies(access: &Access) -> Result<Copies> {
     let copy = |Replica { member, writes }| {
         (member, writes.map(by_traffic).map_err(|error| access.tell(&error, 160)))
     };
-    Ok(replicas.await.map_err(excuse)?.into_iter().map(copy).collect())
+    Ok(replicas.await.map_err(demote_bad_input)?.into_iter().map(copy).collect())
 }
 
 pub fn ranges(mut numbers: Vec<u64>) -> Found {
@@ -177,12 +178,12 @@ pub async fn ask<T>(
     access: &Access,
     question: impl Fn(Box<dyn Store>) -> BoxFuture<'static, Result<T>>,
 ) -> Result<T> {
-    patiently(Duration::from_secs(20), || async { question(connect(access).await?).await }).await
+    retry_for(Duration::from_secs(20), || async { question(connect(access).await?).await }).await
 }
 
 /// Removes the scratch area, or `all` of them. Returns a warning if the store has no way to.
 pub async fn remove(access: &Access, all: bool) -> Result<Option<String>> {
-    patiently(Duration::from_secs(45), || async {
+    retry_for(Duration::from_secs(45), || async {
         let store = connect(access).await?;
         for name in store.names().await?.unwrap_or_else(|| vec![access.scratch.clone()]) {
             if (name == access.scratch || all && is_scratch(&name))

@@ -14,8 +14,8 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
 
+use super::adaptive_rate::AdaptiveRate;
 use super::copy::Drift;
-use super::haste::Haste;
 use super::net::Share;
 use super::protocol::{Access, Refusal, Started};
 use crate::cluster::host::clock::Clock;
@@ -210,7 +210,7 @@ impl Pacer {
         record: &watch::Sender<Record>,
     ) {
         let (mut running, mut begun) = (FuturesOrdered::new(), VecDeque::<Instant>::new());
-        let (mut next, mut haste) = (0, Haste::default());
+        let (mut next, mut adaptive_rate) = (0, AdaptiveRate::default());
         loop {
             let at = record.borrow().timetable.due(next);
             let more = at < *end.borrow_and_update();
@@ -227,7 +227,7 @@ impl Pacer {
                         self.stalls.fetch_add(1, Relaxed);
                     } else {
                         let waiting = begun.front().map_or(Duration::ZERO, Instant::elapsed);
-                        let is_fast = haste.is_due(self.origin.elapsed(), waiting);
+                        let is_fast = adaptive_rate.is_due(self.origin.elapsed(), waiting);
                         let rate = if is_fast { self.top_rate } else { self.schedule.rate };
                         record.send_if_modified(|record| record.pace(next, Schedule { start: at, rate }));
                         running.push_back(self.one(next, due, probe(next)));
@@ -238,8 +238,8 @@ impl Pacer {
                 Some(ended) = running.next() => {
                     begun.pop_front();
                     match &ended {
-                        Some(Ended { failure: Some(_), .. }) => haste.failed(self.origin.elapsed()),
-                        Some(one) => haste.succeeded(Duration::from_micros(one.latency_us.into())),
+                        Some(Ended { failure: Some(_), .. }) => adaptive_rate.failed(self.origin.elapsed()),
+                        Some(one) => adaptive_rate.succeeded(Duration::from_micros(one.latency_us.into())),
                         None => {}
                     }
                     record.send_modify(|record| record.ended.extend(ended));

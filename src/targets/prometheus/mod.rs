@@ -9,9 +9,9 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::discovery::{Backed, Discovery, no_login};
+use super::discovery::{Discovery, ServiceWithPod, no_login};
 use super::prober::protocol::Access;
-use super::{Driver, Kind, Pager};
+use super::{AlertSource, Driver, Kind};
 use crate::cluster::spec::SecretRef;
 use crate::plan::config::keys::{HEADERS, PASSWORD, REQUEST_PATH, SERVICE, TLS, USERNAME, port};
 use crate::plan::config::shape::Need::*;
@@ -61,7 +61,7 @@ fn read(node: &Node, report: &mut Report) -> Arc<dyn Settings> {
 }
 
 /// Also checks the image, because many other servers listen on port 9090.
-fn offer(backed: &Backed) -> Option<serde_json::Value> {
+fn offer(backed: &ServiceWithPod) -> Option<serde_json::Value> {
     let mut images = backed.containers().filter_map(|container| container.image.as_deref());
     let is_it = |image: &str| {
         image.rsplit('/').next().and_then(|last| last.split([':', '@']).next())
@@ -83,7 +83,7 @@ impl Settings for Prometheus {
 
 #[async_trait]
 impl Driver for Prometheus {
-    async fn pager(&self, access: &Access) -> Result<Box<dyn Pager>> {
+    async fn pager(&self, access: &Access) -> Result<Box<dyn AlertSource>> {
         Ok(Box::new(rules::Rules::open(access, self).await?))
     }
 }

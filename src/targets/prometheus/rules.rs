@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::Prometheus;
 use crate::model::checks::{Alert, AlertState};
-use crate::targets::Pager;
+use crate::targets::AlertSource;
 use crate::targets::prober::net::{Api, Dialer};
 use crate::targets::prober::protocol::Access;
 use crate::targets::prober::refusal::bad_input;
@@ -64,7 +64,7 @@ impl Rules {
 }
 
 #[async_trait]
-impl Pager for Rules {
+impl AlertSource for Rules {
     async fn alerts(&self) -> Result<(Vec<String>, AlertState)> {
         let mut request = self.api.request(Method::GET, &self.path);
         if let Some((user, password)) = &self.login {

@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::discovery::{Backed, Discovery, reference};
+use super::discovery::{Discovery, ServiceWithPod, reference};
 use super::prober::protocol::Access;
 use super::{Driver, Kind, Store};
 use crate::cluster::spec::SecretRef;
@@ -93,7 +93,7 @@ fn read(node: &Node, report: &mut Report) -> Arc<dyn Settings> {
     })
 }
 
-fn offer(backed: &Backed) -> Option<serde_json::Value> {
+fn offer(backed: &ServiceWithPod) -> Option<serde_json::Value> {
     if !backed.has_port(SENTINEL_PORT.into()) {
         return backed.has_port(SERVER_PORT.into()).then(|| json!({}));
     }

@@ -14,7 +14,7 @@ use crate::model::history::{Peer, WriteId};
 use crate::plan::targets::Work;
 use crate::targets::prober::copy::Drift;
 use crate::targets::prober::protocol::Access;
-use crate::targets::prober::refusal::{bad_input, promptly};
+use crate::targets::prober::refusal::{bad_input, with_timeout};
 use crate::targets::prober::traffic::ProbeError;
 use crate::targets::{Description, Key, OnLeader, Replica, Store, follow_leader, write_in};
 
@@ -35,7 +35,7 @@ impl Connection {
             timeout: access.target.timeout,
             has_sentinel: redis.sentinel.is_some(),
         };
-        let info: String = promptly(3, connection.ask(cmd("INFO").arg("server"))).await?;
+        let info: String = with_timeout(3, connection.ask(cmd("INFO").arg("server"))).await?;
         match field(&info, "server_mode").or(field(&info, "redis_mode")) {
             Some("sentinel") => {
                 Err(bad_input("the server is a Sentinel; name the primary in `sentinel`"))
@@ -56,8 +56,8 @@ impl Connection {
 
     /// A session with a server that calls itself the primary, and what it says of replication.
     async fn primary(&self) -> Result<(Session, String)> {
-        let mut session = promptly(3, self.sessions.take()).await?;
-        let info: String = promptly(2, session.ask(cmd("INFO").arg("replication"))).await?;
+        let mut session = with_timeout(3, self.sessions.take()).await?;
+        let info: String = with_timeout(2, session.ask(cmd("INFO").arg("replication"))).await?;
         match field(&info, "role") {
             Some("master") => Ok((session, info)),
             _ if self.has_sentinel => Err(anyhow!("a Sentinel names a replica as the primary")),
@@ -71,7 +71,8 @@ impl Connection {
         let own = match session.host.clone() {
             Some(host) => host,
             None => {
-                let client: String = promptly(2, session.ask(cmd("CLIENT").arg("INFO"))).await?;
+                let client: String =
+                    with_timeout(2, session.ask(cmd("CLIENT").arg("INFO"))).await?;
                 let local = client.split(' ').find_map(|pair| pair.strip_prefix("laddr="));
                 local
                     .context("the server does not tell its address")?
@@ -86,15 +87,15 @@ impl Connection {
 
     async fn writes_in(&self, session: &mut Session) -> Result<Vec<WriteId>> {
         let fields: Vec<String> =
-            promptly(20, session.ask(cmd("HKEYS").arg(&self.scratch))).await?;
+            with_timeout(20, session.ask(cmd("HKEYS").arg(&self.scratch))).await?;
         Ok(fields.iter().filter_map(|field| write_in(field, ':')).collect())
     }
 
     /// Reads one replica's writes. Fails if the server is not a replica, as when the address is a proxy's.
     async fn writes_on(&self, replica: &str) -> Result<Vec<WriteId>> {
         let (host, port) = (value(replica, "ip=").into(), value(replica, "port=").parse()?);
-        let mut session = promptly(3, self.sessions.at(host, port)).await?;
-        let info: String = promptly(2, session.ask(cmd("INFO").arg("replication"))).await?;
+        let mut session = with_timeout(3, self.sessions.at(host, port)).await?;
+        let info: String = with_timeout(2, session.ask(cmd("INFO").arg("replication"))).await?;
         ensure!(field(&info, "role") == Some("slave"), "another member has answered");
         self.writes_in(&mut session).await
     }
@@ -195,7 +196,7 @@ impl Store for Connection {
     }
 
     async fn remove(&self, scratch: &str) -> Result<()> {
-        promptly(5, self.primary().await?.0.ask(cmd("UNLINK").arg(scratch))).await
+        with_timeout(5, self.primary().await?.0.ask(cmd("UNLINK").arg(scratch))).await
     }
 
     fn client(&self) -> String {

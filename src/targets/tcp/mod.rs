@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::discovery::{Backed, Discovery, no_login};
+use super::discovery::{Discovery, ServiceWithPod, no_login};
 use super::prober::net::Dialer;
 use super::prober::protocol::Access;
 use super::prober::traffic::Prober;
@@ -39,7 +39,7 @@ fn read(node: &Node, report: &mut Report) -> Arc<dyn Settings> {
     Arc::new(Tcp { endpoint: node.endpoint(report) })
 }
 
-fn offer(backed: &Backed) -> Option<serde_json::Value> {
+fn offer(backed: &ServiceWithPod) -> Option<serde_json::Value> {
     let (port, ()) = backed.probed(|probe| Some((probe.tcp_socket.as_ref()?.port.clone(), ())))?;
     Some(json!({"port": port}))
 }

@@ -11,17 +11,17 @@ use anyhow::Result;
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
-use super::firewall::{self, Fate, LOAD, REMOVE};
+use super::firewall::{self, LOAD, PacketAction, REMOVE};
 use super::holder::{Holder, Task};
 use super::{helper, power};
 use crate::cluster::{Cluster, Observation};
-use crate::faults::fault::{Effect, Order, expect};
+use crate::faults::fault::{Effect, FaultParams, expect};
 use crate::faults::on_node::Job;
 use crate::faults::victims::Victims;
-use crate::faults::{Injector, Landing, Reaction};
+use crate::faults::{Injection, Injector, Reaction};
 use crate::plan::sentences::Dose;
 
-pub use proof::{Ground, Post};
+pub use proof::{DialNode, LinkTest};
 pub use route::Route;
 
 /// Prints something if the chain `$1` is in use and, if it has a queue, that queue has a reader.
@@ -52,7 +52,7 @@ done
 pub enum Entry {
     MendLink(End),
     /// The witness measures a link fault or a partition from the far side, and is removed after the proof.
-    DismissWitness(Post),
+    DismissWitness(DialNode),
 }
 
 /// One victim's end of the link.
@@ -66,12 +66,16 @@ pub struct End {
 }
 
 /// Writes the entries, and puts on each victim's node what will do the fault.
-pub async fn prepare(injector: &mut Injector<'_>, victims: &Victims, order: &Order) -> Result<()> {
-    let (cluster, ground) = (injector.cluster, Ground::survey(injector, victims, order).await?);
+pub async fn prepare(
+    injector: &mut Injector<'_>,
+    victims: &Victims,
+    order: &FaultParams,
+) -> Result<()> {
+    let (cluster, ground) = (injector.cluster, LinkTest::survey(injector, victims, order).await?);
     let (mut entries, mut posts) = (Vec::new(), Vec::new());
     for (index, (victim, route)) in ground.routes()?.into_iter().enumerate() {
         let (chain, post) =
-            (format!("ZONEFALL-{}-{index}", order.id), Post::new(cluster, &route.node));
+            (format!("ZONEFALL-{}-{index}", order.id), DialNode::new(cluster, &route.node));
         let end = End { chain, queue: fastrand::u16(1000..), route, holder: post.holder.clone() };
         posts.push((post, end.task(order.dose)));
         entries.push((victim, Entry::MendLink(end)));
@@ -82,26 +86,28 @@ pub async fn prepare(injector: &mut Injector<'_>, victims: &Victims, order: &Ord
 pub async fn inject(
     injector: &mut Injector<'_>,
     victims: &Victims,
-    order: &Order,
-) -> Result<Landing> {
-    let (cluster, ground) = (injector.cluster, Ground::survey(injector, victims, order).await?);
+    order: &FaultParams,
+) -> Result<Injection> {
+    let (cluster, ground) = (injector.cluster, LinkTest::survey(injector, victims, order).await?);
     let end = |entry| if let Entry::MendLink(end) = entry { Some(end) } else { None };
     let ends: Vec<_> = injector.noted(order).filter_map(end).collect();
-    let post = |end: &End| Post { node: end.route.node.clone(), holder: end.holder.clone() };
+    let post = |end: &End| DialNode { node: end.route.node.clone(), holder: end.holder.clone() };
     let fault = async {
         try_join_all(ends.iter().map(|end| end.begin(cluster, order.dose))).await.map(drop)
     };
     let seen = ground.prove(injector, ends.iter().map(post).collect(), fault).await?;
-    Ok(Landing::new(seen, Reaction::Nothing))
+    Ok(Injection::new(seen, Reaction::Nothing))
 }
 
 impl End {
     fn task(&self, dose: Dose) -> Task {
         let Self { chain, queue, route, holder } = self;
         let (fate, beside) = match dose {
-            Dose::Whole => (Fate::Cut, None),
-            Dose::Loss(percent) => (Fate::Lost(percent), None),
-            Dose::Delay(delay) => (Fate::Queued(*queue), Some(Job::Delay { queue: *queue, delay })),
+            Dose::Whole => (PacketAction::Cut, None),
+            Dose::Loss(percent) => (PacketAction::Lost(percent), None),
+            Dose::Delay(delay) => {
+                (PacketAction::Queued(*queue), Some(Job::Delay { queue: *queue, delay }))
+            }
         };
         let open = holder.as_ref().map(|holder| holder.port);
         let mut args = firewall::arguments(chain, &route.packets, fate, open);
@@ -124,7 +130,7 @@ impl End {
 }
 
 impl Entry {
-    fn witness(self) -> Option<Post> {
+    fn witness(self) -> Option<DialNode> {
         if let Self::DismissWitness(post) = self { Some(post) } else { None }
     }
 

@@ -71,7 +71,7 @@ impl Side {
 }
 
 /// A pod with a network of its own, or a node that has no such pod.
-struct Spot {
+struct DialEndpoint {
     name: String,
     node: String,
     namespace: String,
@@ -82,15 +82,15 @@ struct Spot {
 }
 
 /// The two sides of a fault, and the pods and nodes that handshakes can use.
-pub struct Scene<'a> {
+pub struct PathPlanner<'a> {
     survey: &'a Survey,
     near: Vec<String>,
     far: Option<Vec<String>>,
     /// The agents come first, and then the stack's pods.
-    spots: Vec<Spot>,
+    spots: Vec<DialEndpoint>,
 }
 
-impl<'a> Scene<'a> {
+impl<'a> PathPlanner<'a> {
     pub fn new(survey: &'a Survey, victims: &Victims, peers: Option<&Victims>) -> Self {
         let (near, far) = (victims.names(), peers.map(Victims::names));
         let mut scene = Self { survey, near, far, spots: Vec::new() };
@@ -100,7 +100,7 @@ impl<'a> Scene<'a> {
                 let here = survey.pods.iter().filter(|pod| pods::node(pod) == Some(&name));
                 let mut spots: Vec<_> = here.filter_map(|pod| scene.spot(pod, &name)).collect();
                 if spots.is_empty() {
-                    spots.push(Spot {
+                    spots.push(DialEndpoint {
                         addresses: nodes::addresses(node).flat_map(|one| one.parse()).collect(),
                         side: scene.side(&name, &name),
                         node: name.clone(),
@@ -112,13 +112,13 @@ impl<'a> Scene<'a> {
                 scene.spots.extend(spots);
             }
         }
-        scene.spots.sort_by_key(|Spot { namespace, .. }| {
+        scene.spots.sort_by_key(|DialEndpoint { namespace, .. }| {
             (namespace != NAMESPACE, !survey.namespaces.contains(namespace), namespace.is_empty())
         });
         scene
     }
 
-    fn spot(&self, pod: &Pod, node: &str) -> Option<Spot> {
+    fn spot(&self, pod: &Pod, node: &str) -> Option<DialEndpoint> {
         let (name, addresses) = (full_name(pod), Vec::from_iter(pods::own_addresses(pod)));
         let is_end = self.near.iter().chain(self.far.iter().flatten()).any(|end| *end == name);
         // A pod that ends meanwhile would look as if the fault had cut it off.
@@ -129,7 +129,7 @@ impl<'a> Scene<'a> {
             .flat_map(|container| container.ports.iter().flatten())
             .find(|port| is_tcp(&port.protocol))
             .and_then(|port| port.container_port.try_into().ok());
-        ((is_end || stays) && runs && !addresses.is_empty()).then(|| Spot {
+        ((is_end || stays) && runs && !addresses.is_empty()).then(|| DialEndpoint {
             side: self.side(&name, node),
             name,
             node: node.into(),
@@ -150,8 +150,9 @@ impl<'a> Scene<'a> {
 
     /// A node from which to look at the fault from its far side.
     pub fn witness(&self) -> Option<&str> {
-        let is_control_plane =
-            |spot: &&Spot| self.survey.nodes.get(&spot.node).is_some_and(nodes::is_control_plane);
+        let is_control_plane = |spot: &&DialEndpoint| {
+            self.survey.nodes.get(&spot.node).is_some_and(nodes::is_control_plane)
+        };
         let far = self.spots.iter().filter(|spot| spot.side == Side::Far);
         far.min_by_key(is_control_plane).map(|spot| spot.node.as_str())
     }
@@ -180,8 +181,8 @@ impl<'a> Scene<'a> {
     }
 
     /// The paths to a few spots on each side, which packets may reach in different ways.
-    fn from(&self, source: &Spot) -> Vec<Path> {
-        let kinds: [&dyn Fn(&&Spot) -> bool; 3] =
+    fn from(&self, source: &DialEndpoint) -> Vec<Path> {
+        let kinds: [&dyn Fn(&&DialEndpoint) -> bool; 3] =
             [&|spot| spot.node != source.node, &|spot| spot.node == source.node, &|spot| {
                 spot.namespace == source.namespace
             }];
@@ -194,7 +195,7 @@ impl<'a> Scene<'a> {
         paths
     }
 
-    fn direct(&self, from: &Spot, to: &Spot) -> Vec<Path> {
+    fn direct(&self, from: &DialEndpoint, to: &DialEndpoint) -> Vec<Path> {
         let near = if from.side == Side::Near { from } else { to };
         let victim = if self.near.contains(&near.name) { &near.name } else { &near.node };
         let is_hit = from.side.is_across(to.side);
@@ -205,7 +206,7 @@ impl<'a> Scene<'a> {
     }
 
     /// For each IP family, paths to the Services with the largest and the smallest share across the fault.
-    fn through_services(&self, from: &Spot) -> Vec<Path> {
+    fn through_services(&self, from: &DialEndpoint) -> Vec<Path> {
         let mut paths = Vec::new();
         for family in from.addresses.iter().map(IpAddr::is_ipv6) {
             let share = |service| self.share_across(from.side, service, family);
@@ -268,7 +269,7 @@ impl<'a> Scene<'a> {
     }
 }
 
-fn path(from: &Spot, name: &str, to: SocketAddr, expect: Expect) -> Option<Path> {
+fn path(from: &DialEndpoint, name: &str, to: SocketAddr, expect: Expect) -> Option<Path> {
     Some(Path {
         node: from.node.clone(),
         from: *from.addresses.iter().find(|address| address.is_ipv6() == to.is_ipv6())?,
@@ -322,7 +323,7 @@ mod tests {
         Victims { label: name.into(), nodes: vec![name.into()], pods: Vec::new() }
     }
 
-    fn expected(scene: &Scene, names: [&str; 2]) -> Vec<Expect> {
+    fn expected(scene: &PathPlanner, names: [&str; 2]) -> Vec<Expect> {
         let paths = scene.paths(scene.witness().unwrap()).into_iter();
         paths.filter(|path| path.names == names).map(|path| path.expect).collect()
     }
@@ -330,7 +331,7 @@ mod tests {
     #[test]
     fn a_partition_is_tried_across_inside_outside_and_through_a_service_in_both_families() {
         let survey = survey(Value::Null);
-        let (scene, hit) = (Scene::new(&survey, &node("a"), None), Expect::Hit("a".into()));
+        let (scene, hit) = (PathPlanner::new(&survey, &node("a"), None), Expect::Hit("a".into()));
         for (names, expect) in [
             (["zonefall/a", "zonefall/b"], hit.clone()),
             (["zonefall/b", "shop/a"], hit),
@@ -346,7 +347,7 @@ mod tests {
     #[test]
     fn a_third_party_must_reach_both_ends_of_a_link() {
         let survey = survey(Value::Null);
-        let scene = Scene::new(&survey, &node("a"), Some(&node("c")));
+        let scene = PathPlanner::new(&survey, &node("a"), Some(&node("c")));
         for end in ["zonefall/a", "zonefall/c"] {
             assert_eq!(expected(&scene, [end, "zonefall/b"]), [Expect::Spared, Expect::Spared]);
         }
@@ -356,7 +357,7 @@ mod tests {
     #[test]
     fn nothing_is_expected_of_a_lost_node_or_of_a_service_that_pins_its_clients() {
         let mut survey = survey("ClientIP".into());
-        let paths = |survey: &Survey| Scene::new(survey, &node("a"), None).paths("c");
+        let paths = |survey: &Survey| PathPlanner::new(survey, &node("a"), None).paths("c");
         assert!(!paths(&survey).iter().any(Path::is_service));
         let touches_b = |path: &Path| path.names.iter().any(|name| name.ends_with("/b"));
         assert!(paths(&survey).iter().any(touches_b));

@@ -12,12 +12,12 @@ use kube::Api;
 use kube::api::ListParams;
 use serde::{Deserialize, Serialize};
 
-use super::paths::{Path, Scene, Survey};
+use super::paths::{Path, PathPlanner, Survey};
 use super::route::{self, Route};
 use super::{Entry, effect};
 use crate::cluster::error::NoEvidence;
 use crate::cluster::{Cluster, Observation, full_name};
-use crate::faults::fault::Order;
+use crate::faults::fault::FaultParams;
 use crate::faults::on_node::{Answers, Dial, Job};
 use crate::faults::tools::holder::{self, Holder, Task};
 use crate::faults::tools::{helper, power};
@@ -29,13 +29,13 @@ const PATIENCE: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs
 
 /// A node on which handshakes can begin.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Post {
+pub struct DialNode {
     pub node: String,
     /// Set on a cluster whose nodes zonefall cannot exec into.
     pub holder: Option<Holder>,
 }
 
-impl Post {
+impl DialNode {
     pub fn new(cluster: &Cluster, node: &str) -> Self {
         Self { node: node.into(), holder: cluster.kind.is_none().then(|| Holder::new(node)) }
     }
@@ -59,17 +59,17 @@ impl Post {
 }
 
 /// A snapshot of the cluster for one network fault, with the fault's victims and parameters.
-pub struct Ground<'a> {
+pub struct LinkTest<'a> {
     survey: Survey,
     victims: &'a Victims,
-    order: &'a Order,
+    order: &'a FaultParams,
 }
 
-impl<'a> Ground<'a> {
+impl<'a> LinkTest<'a> {
     pub async fn survey(
         injector: &Injector<'_>,
         victims: &'a Victims,
-        order: &'a Order,
+        order: &'a FaultParams,
     ) -> Result<Self> {
         let (cluster, everything) = (injector.cluster, ListParams::default());
         let (nodes, pods, mut services, mut slices) = tokio::try_join!(
@@ -95,8 +95,8 @@ impl<'a> Ground<'a> {
         route::of((nodes, pods), self.victims, self.order.peers.as_ref())
     }
 
-    fn scene(&self) -> Scene<'_> {
-        Scene::new(&self.survey, self.victims, self.order.peers.as_ref())
+    fn scene(&self) -> PathPlanner<'_> {
+        PathPlanner::new(&self.survey, self.victims, self.order.peers.as_ref())
     }
 
     /// Journals the fault's entries, and prepares the victims' nodes and a witness node on the far side.
@@ -104,10 +104,10 @@ impl<'a> Ground<'a> {
         &self,
         injector: &mut Injector<'_>,
         entries: Vec<(String, impl Serialize)>,
-        mut posts: Vec<(Post, Task)>,
+        mut posts: Vec<(DialNode, Task)>,
     ) -> Result<()> {
         let (cluster, Victims { label, .. }) = (injector.cluster, self.victims);
-        let Some(witness) = self.scene().witness().map(|node| Post::new(cluster, node)) else {
+        let Some(witness) = self.scene().witness().map(|node| DialNode::new(cluster, node)) else {
             bail!(NoEvidence(format!("nobody is left for {label} to have a link to")))
         };
         posts.push((witness.clone(), Task::default()));
@@ -130,7 +130,7 @@ impl<'a> Ground<'a> {
     pub async fn prove(
         &self,
         injector: &mut Injector<'_>,
-        mut posts: Vec<Post>,
+        mut posts: Vec<DialNode>,
         fault: impl Future<Output = Result<()>>,
     ) -> Result<Observation<String>> {
         let (cluster, order, dose) = (injector.cluster, self.order, self.order.dose);
@@ -162,14 +162,14 @@ impl<'a> Ground<'a> {
     }
 }
 
-fn earlier<'a>(injector: &'a Injector<'_>, order: &Order) -> &'a [JournalEntry] {
+fn earlier<'a>(injector: &'a Injector<'_>, order: &FaultParams) -> &'a [JournalEntry] {
     &injector.journal.entries()[..order.earlier]
 }
 
 /// Tries all paths at once, each from its own node, and puts the answers in the place of the dials.
 async fn look<T>(
     cluster: &Cluster,
-    posts: &[Post],
+    posts: &[DialNode],
     paths: Vec<(Path, T, Dial)>,
 ) -> Result<Vec<(Path, T, Answers)>> {
     let mut by_post = BTreeMap::<_, Vec<_>>::new();

@@ -22,7 +22,7 @@ use super::tls;
 use crate::plan::config::Endpoint;
 use crate::plan::targets::Target;
 use crate::targets::prober::protocol::Access;
-use crate::targets::prober::refusal::{bad_input, is_bad_input, patiently};
+use crate::targets::prober::refusal::{bad_input, is_bad_input, retry_for};
 use crate::targets::prober::traffic::ProbeError;
 
 /// Connects to one endpoint. It refuses to connect once the name has stopped resolving.
@@ -44,7 +44,7 @@ impl Dialer {
         let tls = tls::config(access)?.map(|(config, name)| (Arc::new(config), name));
         let look_up = || resolve(&endpoint.host, endpoint.port);
         let mut addresses = match endpoint.service {
-            Some(_) => patiently(Duration::from_secs(10), look_up).await?,
+            Some(_) => retry_for(Duration::from_secs(10), look_up).await?,
             None => look_up().await.map_err(|error| bad_input(format!("{error:#}")))?,
         };
         keep_one_family(&mut addresses).await;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 /// Times count from the traffic's start.
 #[derive(Default)]
-pub struct Haste {
+pub struct AdaptiveRate {
     /// The rate stays high until this time.
     until: Duration,
     /// A decaying maximum of the latency of recent successes.
@@ -25,7 +25,7 @@ const CHEAP: Duration = Duration::from_millis(500);
 /// This many consecutive failures prove an outage, and more load would only slow the recovery.
 const PROOF: u32 = 40;
 
-impl Haste {
+impl AdaptiveRate {
     pub fn succeeded(&mut self, took: Duration) {
         self.usual = Some(self.usual.map_or(took, |usual| took.max(usual.mul_f64(0.9))));
         (self.is_cheap, self.failures_in_a_row) = (self.is_cheap || took < CHEAP, 0);
@@ -50,19 +50,20 @@ mod tests {
 
     #[test]
     fn a_failure_or_a_hang_speeds_it_up() {
-        let (ms, mut haste) = (Duration::from_millis, Haste::default());
-        assert!(!haste.is_due(ms(9000), ms(9000)));
-        haste.succeeded(ms(5));
-        assert!(!haste.is_due(ms(0), ms(100)) && haste.is_due(ms(0), ms(200)));
-        haste.succeeded(ms(12_000));
-        assert!(!haste.is_due(ms(0), ms(12_500)));
-        haste.failed(ms(1000));
-        assert!(haste.is_due(ms(5900), ms(0)) && !haste.is_due(ms(6000), ms(0)));
+        let (ms, mut adaptive_rate) = (Duration::from_millis, AdaptiveRate::default());
+        assert!(!adaptive_rate.is_due(ms(9000), ms(9000)));
+        adaptive_rate.succeeded(ms(5));
+        assert!(!adaptive_rate.is_due(ms(0), ms(100)) && adaptive_rate.is_due(ms(0), ms(200)));
+        adaptive_rate.succeeded(ms(12_000));
+        assert!(!adaptive_rate.is_due(ms(0), ms(12_500)));
+        adaptive_rate.failed(ms(1000));
+        assert!(adaptive_rate.is_due(ms(5900), ms(0)) && !adaptive_rate.is_due(ms(6000), ms(0)));
     }
 
     #[test]
     fn it_spares_a_target_that_is_always_slow_or_is_known_to_be_down() {
-        let (ms, mut slow, mut down) = (Duration::from_millis, Haste::default(), Haste::default());
+        let (ms, mut slow, mut down) =
+            (Duration::from_millis, AdaptiveRate::default(), AdaptiveRate::default());
         slow.succeeded(ms(12_000));
         slow.failed(ms(0));
         (0..PROOF).for_each(|_| down.failed(ms(0)));
