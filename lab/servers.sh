@@ -17,6 +17,15 @@ make_etcd() { unpack_root "$1" etcd-server,etcd-client; }
 
 make_prometheus() { unpack_root "$1" prometheus; }
 
+make_rabbitmq() {
+  unpack_root "$1" rabbitmq-server,bash,libc-bin
+  echo 'rabbitmq:x:999:999::/var/lib/rabbitmq:/bin/sh' >>"$1/etc/passwd"
+  echo 'rabbitmq:x:999:' >>"$1/etc/group"
+  mkdir -p "$1"/{etc,var/lib,var/log}/rabbitmq
+  chown 999:999 "$1"/var/{lib,log}/rabbitmq
+  echo '[rabbitmq_management].' >"$1/etc/rabbitmq/enabled_plugins"
+}
+
 # build_old_nats VERSION: as in the stock image, there is nothing in it but the server.
 build_old_nats() {
   docker image inspect "nats:$1" >/dev/null 2>&1 && return
@@ -37,8 +46,10 @@ build_server() {
   postgres) tag=ghcr.io/zalando/spilo-17:4.0-p2 ;;
   valkey) tag=valkey/valkey:8.1 ;;
   etcd) tag=quay.io/coreos/etcd:v3.5.16 ;;
+  # Debian's own commands are wrappers that switch the user, which the stock image's do not.
+  rabbitmq) tag=rabbitmq:4.0.5-management changes=(-c 'ENV PATH=/usr/lib/rabbitmq/bin:/usr/sbin:/usr/bin HOME=/var/lib/rabbitmq LANG=C.UTF-8') ;;
   prometheus) tag=prom/prometheus:v2.53.3 changes+=(-c 'ENTRYPOINT ["/bin/prometheus"]') ;;
-  *) say "there is no server $1, only postgres, valkey, etcd, prometheus and nats:VERSION" && exit 2 ;;
+  *) say "there is no server $1, only postgres, valkey, etcd, prometheus, rabbitmq and nats:VERSION" && exit 2 ;;
   esac
   step "$1" "$(declare -f unpack_root)"
   if ! is_built "$1-image" "$(cat "$LAB/built/$1") $tag" || ! docker image inspect "$tag" >/dev/null 2>&1; then

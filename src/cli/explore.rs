@@ -92,7 +92,7 @@ fn keep_promises(plan: &mut Plan) -> Result<(), BadInput> {
 fn keep_those_of(plan: &mut Plan, asked: &AllowedFaults) -> Result<(), BadInput> {
     let promises = plan.scenarios.iter().filter_map(Promise::of);
     let (kept, others): (Vec<_>, Vec<_>) =
-        promises.partition(|promise| asked.faults.iter().any(|(one, _)| promise.takes(*one)));
+        promises.partition(|promise| asked.faults.iter().any(|(one, _)| promise.takes(one)));
     for promise in others {
         if kept.is_empty() {
             return Err(promise.nothing_fits());

@@ -11,13 +11,13 @@ use super::{CommandError, Exit, Format, Outcome, print};
 use crate::cluster::error::describe;
 use crate::cluster::host::clock::Clock;
 use crate::cluster::spec::SecretRef;
-use crate::model::history::{Millis, Operation, Schedule};
+use crate::model::history::{MAX_RATE, Millis, Operation, Schedule};
 use crate::model::judge::{outages, words};
 use crate::model::text::count;
 use crate::plan::input::{ProblemKind, Source, positive_duration};
 use crate::plan::targets::Target;
 use crate::targets::http;
-use crate::targets::prober::protocol::Access;
+use crate::targets::prober::protocol::{Access, Rates};
 use crate::targets::prober::traffic::Traffic;
 
 #[derive(clap::Args)]
@@ -28,7 +28,7 @@ pub struct Args {
     #[arg(long = "for", default_value = "30s", value_parser = positive_duration)]
     duration: Duration,
     /// Probes a second
-    #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_RATE)))]
     rate: u32,
     /// When a probe has failed
     #[arg(long, default_value = "2s", value_parser = positive_duration)]
@@ -68,6 +68,7 @@ pub async fn run(args: Args) -> Outcome {
             settings: driver.clone(),
             rate: args.rate,
             timeout: args.timeout,
+            client: Default::default(),
         },
         secrets,
         scratch: String::new(),
@@ -82,7 +83,13 @@ pub async fn run(args: Args) -> Outcome {
     let span = args.duration.as_millis().max(1) as Millis;
     let due = Schedule { start: 0, rate: args.rate }.count_before(span);
     let clock = Clock::system();
-    let traffic = Traffic::start(prober, access, Operation::Request, clock, (args.rate, span));
+    let traffic = Traffic::start(
+        prober,
+        access,
+        Operation::Request,
+        clock,
+        (Rates { usual: args.rate, top: 0 }, span),
+    );
 
     let mut seen = Seen::default();
     let interrupted = loop {

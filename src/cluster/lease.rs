@@ -28,7 +28,7 @@ pub struct Lease {
 impl Lease {
     /// Takes the lease. Waits for that of a dead run to lapse, and fails if a live run holds it.
     pub async fn take(cluster: &Cluster) -> Result<Self> {
-        namespace::ensure(&cluster, NAMESPACE).await?;
+        namespace::ensure(cluster, NAMESPACE).await?;
         let api = cluster.api::<v1::Lease>(NAMESPACE);
         let holder = format!("process {} ({:08x})", std::process::id(), fastrand::u32(..));
         let mut lease = v1::Lease::default();

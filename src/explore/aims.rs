@@ -29,7 +29,7 @@ impl VictimCandidate {
     ) -> bool {
         !action.needs_disk()
             || self.workloads.iter().any(|index| !map.workloads[*index].lacks_disk)
-            || means.faults.iter().all(|(other, _)| other.needs_disk() || !promise.takes(*other))
+            || means.faults.iter().all(|(other, _)| other.needs_disk() || !promise.takes(other))
     }
 }
 

@@ -44,7 +44,7 @@ impl AllowedFaults {
             let Ok(needs) = faults::rights(action, scope, config) else { continue };
             if !granted.contains_key(needs) {
                 let missing =
-                    rights::missing_rights(&cluster, &needs.iter().copied().collect()).await?;
+                    rights::missing_rights(cluster, &needs.iter().copied().collect()).await?;
                 granted.insert(needs, missing.is_empty());
             }
             means.faults.extend(granted[needs].then_some((action, scope)));

@@ -74,6 +74,7 @@ pub fn words(Victim { scope, pick }: &Victim) -> String {
         Pick::PodLabelled { key, value } => {
             format!("the {noun} of a pod labelled \"{key}={value}\"")
         }
+        Pick::ByCommand(name) => format!("the {noun} named by the command \"{name}\""),
         Pick::HostOf(pod) => format!("the {noun} of pod \"{pod}\""),
         Pick::Labelled { key, value } => format!("the nodes labelled \"{key}={value}\""),
     }

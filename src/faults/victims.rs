@@ -133,7 +133,7 @@ impl Candidates<'_> {
                 };
                 vec![rng.choice(places).ok_or_else(none)?.0]
             }
-            Pick::Fullest(_) | Pick::Member { .. } => {
+            Pick::Fullest(_) | Pick::Member { .. } | Pick::ByCommand(_) => {
                 let places = self.places(scope);
                 let most = places.iter().map(|(_, pods)| *pods).max();
                 let fullest: Vec<_> =

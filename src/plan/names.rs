@@ -25,7 +25,7 @@ impl Names {
     /// Checks a step's names, and fills in the target's default consistency level for traffic.
     pub fn resolve(&self, step: &mut Step) -> Result<(), StepProblem> {
         match step {
-            Step::Traffic { target, work, writes } => {
+            Step::Traffic { target, work, writes, .. } => {
                 self.traffic(target, work)?;
                 let Some(writes) = writes else { return Ok(()) };
                 let kind = self.target(target)?.map(|target| target.kind);
@@ -79,6 +79,7 @@ impl Names {
                 Err(problem.pointing_at(quoted(name)).with_help(hint(name, known.iter().copied())))
             }
             Traffic(target) => self.target(target).map(drop),
+            CountedWrites | FollowedWrites(..) => Ok(()),
             Known(..) | Writes(_) | WritesAtALevel | PairedReads | Drain | Fault => Ok(()),
         }
     }
@@ -160,6 +161,7 @@ impl Names {
                     self.can(target, "streams", Ability::Streams)
                 }
             },
+            Pick::ByCommand(name) => self.command(name),
             Pick::Named(_)
             | Pick::HostOf(_)
             | Pick::Labelled { .. }

@@ -1,13 +1,14 @@
 //! Checks the order of steps, so that every check has something to judge.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use Requirement::*;
 
 use super::StepProblem;
+use super::config::Config;
 use super::input::ProblemKind;
 use super::sentences::{Disturbance, Pick, Requirement, Scope, SetUp, Step, Victim};
-use super::targets::Work;
+use super::targets::{Ability, Work};
 use crate::model::history::Impact;
 
 /// What a scenario has done so far.
@@ -20,6 +21,8 @@ pub struct EarlierSteps {
     traffic: HashSet<String>,
     /// The targets that take writes.
     writes: HashSet<String>,
+    /// The targets of a kind that can count its writes, each with the keys that it lacks for that.
+    counting: Option<BTreeMap<String, Option<&'static str>>>,
     paired: bool,
     writes_at_a_level: bool,
     disturbed: bool,
@@ -30,8 +33,12 @@ pub struct EarlierSteps {
 }
 
 impl EarlierSteps {
-    pub fn new(each: Option<Scope>) -> Self {
-        Self { each, ..Self::default() }
+    pub fn new(each: Option<Scope>, config: Option<&Config>) -> Self {
+        let counting = config.map(|config| {
+            let able = config.targets.iter().filter(|(_, one)| one.kind.can(Ability::Counts));
+            able.map(|(name, one)| (name.clone(), one.settings.lacks(Ability::Counts))).collect()
+        });
+        Self { each, counting, ..Self::default() }
     }
 
     /// Records the next step, and fails if it is out of order.
@@ -48,7 +55,7 @@ impl EarlierSteps {
                 ))
             }
             Step::SetUp(_) => Ok(()),
-            Step::Traffic { target, work, writes } => {
+            Step::Traffic { target, work, writes, .. } => {
                 self.traffic.insert(target.clone());
                 self.paired |= writes.is_some();
                 if let Work::Write(level) = writes.as_ref().unwrap_or(work) {
@@ -126,6 +133,25 @@ impl EarlierSteps {
                 self.writes_at_a_level,
                 "a level is for Cassandra, and no earlier step writes to it",
             ),
+            CountedWrites => {
+                let Some(counting) = &self.counting else { return Ok(()) };
+                let written =
+                    Vec::from_iter(counting.iter().filter(|(name, _)| self.writes.contains(*name)));
+                if let Some((name, Some(keys))) = written.iter().find(|(_, lacks)| lacks.is_some())
+                {
+                    return lack(
+                        false,
+                        &format!("`{name}` needs {keys} in the config to count its writes"),
+                    );
+                }
+                let help = "write to a queue, a stream or an application with `read.count`; a database holds a key only once";
+                lack(
+                    !written.is_empty(),
+                    "no earlier step writes to a target that can count its writes",
+                )
+                .map_err(|problem| problem.with_help(help))
+            }
+            FollowedWrites(..) => Ok(()),
             PairedReads => {
                 let help = "start them with one step, such as `\"kv\" takes writes and reads`";
                 lack(self.paired, "no earlier step starts reads that could be stale")

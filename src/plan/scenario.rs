@@ -49,7 +49,10 @@ impl<'a> Reader<'a> {
     pub fn read(&mut self, written: &feature::WrittenScenario, known: Option<&Names>) -> Scenario {
         let mut tags = Tags::default();
         self.check_tags(written, |tag| tags.add(tag, known));
-        let mut earlier = EarlierSteps::new(tags.each);
+        let mut earlier = EarlierSteps::new(
+            tags.each,
+            known.filter(|it| it.broken.is_none()).map(|it| &it.config),
+        );
         let mut steps = Vec::new();
         for step in &written.steps {
             let Some(mut meaning) = self.meaning(step, written.row) else {

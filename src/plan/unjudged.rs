@@ -8,7 +8,7 @@ use super::targets::Work;
 pub fn warnings(scenario: &Scenario) -> impl Iterator<Item = String> {
     let each = scenario.steps.iter().zip(&scenario.info.steps).enumerate();
     each.filter_map(|(index, (step, written))| {
-        let Step::Traffic { target, work, writes } = step else { return None };
+        let Step::Traffic { target, work, writes, .. } = step else { return None };
         let is_write = matches!(writes.as_ref().unwrap_or(work), Work::Write(_));
         let judges = |need: &Requirement| match need {
             Requirement::Traffic(its) => its == target,

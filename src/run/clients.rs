@@ -18,7 +18,7 @@ use crate::faults::{Journal, Undo};
 use crate::model::checks;
 use crate::model::history::{Event, Millis, Traffic};
 use crate::model::judge::Verdict;
-use crate::plan::sentences::Step;
+use crate::plan::sentences::{Requirement, Step};
 use crate::plan::targets::Work;
 use crate::targets::agents::Agent;
 use crate::targets::prober::pairing::Pairing;
@@ -33,6 +33,8 @@ pub struct Clients {
     harness: Rc<Harness>,
     /// Started by the first step that needs an agent.
     pub fleet: Option<Fleet>,
+    /// The scenario's steps, which tell what its traffic must be ready for.
+    steps: Vec<Step>,
     /// How many agents to start at most.
     wanted: usize,
     /// Tells this scenario's scratch areas from any other's.
@@ -41,6 +43,8 @@ pub struct Clients {
     pub calm_since: Millis,
     /// How many traffics a baseline has seen healthy.
     baselined: usize,
+    /// When a sentence last changed a rate.
+    rate_changed: Option<Millis>,
 }
 
 impl Clients {
@@ -51,10 +55,12 @@ impl Clients {
         Self {
             harness,
             fleet: None,
+            steps: steps.to_vec(),
             wanted,
             nonce: fastrand::u32(..),
             calm_since: clock::now(),
             baselined: 0,
+            rate_changed: None,
         }
     }
 
@@ -86,10 +92,17 @@ impl Clients {
     pub async fn start(
         &mut self,
         access: Access,
-        (work, writes): (&Work, Option<&Work>),
+        (work, writes, rate): (&Work, Option<&Work>, Option<u32>),
         journal: &mut Journal,
         damage: &Damage,
     ) -> Result<()> {
+        let fleet = self.fleet.as_mut().context("no agent runs")?;
+        if let Some(rate) = rate.filter(|_| fleet.works(&access.name).contains(work)) {
+            fleet.set_rate((&access.name, work), rate, &damage.inside).await?;
+            // The next baseline must see the target healthy at its new rate.
+            self.rate_changed = Some(clock::now());
+            return Ok(());
+        }
         let fleet = self.fleet()?;
         let (target, paired) = (access.name.clone(), fleet.paired());
         let health_check = *work == Work::Request && {
@@ -101,6 +114,9 @@ impl Clients {
             work: work.clone(),
             pairing,
             health_check,
+            rate,
+            peak_rate: peak_rate(&self.steps, &access.name, work),
+            lag_bounds: lag_bounds(&self.steps, &access.name, work),
         };
         // The same sentence in a background and in a scenario must not double the load.
         let loads = match writes {
@@ -203,7 +219,8 @@ impl Clients {
         let begun = self.traffic().iter().filter(|traffic| !traffic.rejoined).count();
         let is_new = std::mem::replace(&mut self.baselined, begun) < begun;
         let Some(fleet) = self.fleet.as_ref().filter(|_| is_new) else { return Ok(()) };
-        let during = self.calm_since..clock::now().max(self.calm_since + BASELINE);
+        let changed = self.rate_changed.unwrap_or(0).max(self.calm_since);
+        let during = self.calm_since..clock::now().max(changed + BASELINE);
         tokio::time::sleep(clock::until(during.end)).await;
         fleet.catch_up(during.end, |traffic| !damage.inside.contains(&traffic.node)).await;
         let judgement = self.harness.read(|record| checks::baseline(record, &during));
@@ -286,4 +303,23 @@ async fn start_with_retries(
             other => return other,
         }
     }
+}
+
+/// The highest rate that any step asks of this traffic.
+fn peak_rate(steps: &[Step], of: &str, doing: &Work) -> Option<u32> {
+    let rate = |step: &Step| match step {
+        Step::Traffic { target, work, rate, .. } if target == of && work == doing => *rate,
+        _ => None,
+    };
+    steps.iter().filter_map(rate).max()
+}
+
+/// The bounds that the checks put on the lag of this traffic.
+fn lag_bounds(steps: &[Step], of: &str, work: &Work) -> Vec<Millis> {
+    let needs = steps.iter().filter_map(Step::claim).flat_map(|claim| &claim.nature.needs);
+    let bound = |need: &Requirement| match (need, work) {
+        (Requirement::FollowedWrites(target, ms), Work::Write(_)) if target == of => Some(*ms),
+        _ => None,
+    };
+    needs.filter_map(bound).collect()
 }

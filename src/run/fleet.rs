@@ -1,6 +1,6 @@
 //! A scenario's agents, and their traffic.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,7 +21,7 @@ use crate::plan::config::Config;
 use crate::plan::targets::Work;
 use crate::targets::agents::Agent;
 use crate::targets::prober::pairing::Pairing;
-use crate::targets::prober::protocol::{Access, Part, Request, Started, TOP_RATE};
+use crate::targets::prober::protocol::{Access, Part, Rates, Request, Started, TOP_RATE};
 
 /// How long to wait for an agent's probes beyond their timeout. It allows for an API server restart.
 const CATCH_UP: Duration = Duration::from_secs(90);
@@ -49,6 +49,10 @@ pub struct Load {
     pub work: Work,
     pub pairing: Option<Pairing>,
     pub health_check: bool,
+    /// The rate that a sentence has asked of all agents together, now and at the most.
+    pub rate: Option<u32>,
+    pub peak_rate: Option<u32>,
+    pub lag_bounds: Vec<Millis>,
 }
 
 impl Fleet {
@@ -172,7 +176,60 @@ impl Fleet {
         let agents = self.agents.iter().filter(|agent| nodes.contains(&agent.node));
         let all = agents
             .flat_map(|agent| self.loads.iter().map(move |(id, load)| (agent, load, Some(*id))));
-        self.start_all(all.filter(lacks)).await
+        self.start_all(all.filter(lacks)).await?;
+        self.send_rates(|node| nodes.contains(node)).await
+    }
+
+    /// Changes the rate of traffic that runs. The agents on the `inside` nodes learn of it as they rejoin.
+    pub async fn set_rate(
+        &mut self,
+        (target, work): (&str, &Work),
+        rate: u32,
+        inside: &BTreeSet<String>,
+    ) -> Result<()> {
+        let own = self
+            .loads
+            .iter_mut()
+            .filter(|(_, load)| load.access.name == target && load.work == *work);
+        own.for_each(|(_, load)| load.rate = Some(rate));
+        self.send_rates(|node| !inside.contains(node)).await
+    }
+
+    /// Tells the agents on the chosen nodes each rate that a sentence has set.
+    async fn send_rates(&self, chosen: impl Fn(&String) -> bool) -> Result<()> {
+        let mut calls = Vec::new();
+        for (_, load) in self.loads.iter().filter(|(_, load)| load.rate.is_some()) {
+            for line in
+                self.ledger.borrow().lines.iter().filter(|line| line.does(load) && !line.has_died)
+            {
+                let Traffic { id, node, .. } = &line.traffic;
+                let request = Request::SetRate { traffic: *id, rates: self.rates(load, load.rate) };
+                let agent = self.agents.iter().find(|agent| agent.node == *node && chosen(node));
+                calls.extend(agent.map(|agent| async move { agent.call::<()>(&request).await }));
+            }
+        }
+        try_join_all(calls).await.map(drop)
+    }
+
+    /// One agent's rates, given what a sentence has asked of all of them.
+    fn rates(&self, load: &Load, asked: Option<u32>) -> Rates {
+        let is_own = self.agents.iter().any(|agent| agent.is_extra);
+        let configured = load.access.target.rate;
+        let shared = asked.or(is_own.then_some(configured));
+        let usual =
+            shared.map_or(configured, |rate| share(rate, self.agents.len(), load.work.operation()));
+        // On an existing cluster, a reader that is cut off could not learn of a writer's new rate.
+        let is_steady = !is_own && matches!(load.pairing, Some(Pairing::Writer { .. }));
+        Rates { usual, top: if is_steady { 0 } else { TOP_RATE.min(usual * MOST_SPEED_UP) } }
+    }
+
+    /// The prefix of a traffic's keys.
+    pub fn key_prefix(&self, traffic: &Traffic) -> String {
+        let access =
+            self.loads.iter().map(|(_, load)| &load.access).find(|one| one.name == traffic.target);
+        access
+            .map(|one| one.target.settings.key_prefix(&one.scratch, traffic.id))
+            .unwrap_or_default()
     }
 
     async fn start_all(
@@ -207,21 +264,15 @@ impl Fleet {
         load: &Load,
         rejoins: Option<usize>,
     ) -> Result<Traffic> {
-        let Load { mut access, work, pairing, health_check } = load.clone();
+        let Load { mut access, work, pairing, health_check, lag_bounds, .. } = load.clone();
         let (target, operation) = (access.name.clone(), work.operation());
-        let is_own = self.agents.iter().any(|agent| agent.is_extra);
-        if is_own {
-            access.target.rate = share(access.target.rate, self.agents.len(), operation);
-        }
-        // On an external cluster, a partitioned reader could not learn of a writer's new rate.
-        let is_steady = !is_own && matches!(pairing, Some(Pairing::Writer { .. }));
-        let top_rate = if is_steady { 0 } else { TOP_RATE.min(access.target.rate * MOST_SPEED_UP) };
-        let (timeout_ms, level) =
-            (access.target.timeout.as_millis().try_into()?, work.other_level());
-        let (level, part) = (
-            level.map(String::from),
-            Part { pairing, top_rate, is_extra: agent.is_extra, rejoins },
-        );
+        let Rates { usual, top } = self.rates(load, load.rate);
+        // The agent refuses now, and not after a fault, a rate that it could not keep.
+        access.target.rate = usual.max(self.rates(load, load.peak_rate).usual);
+        let timeout_ms = access.target.longest_probe().as_millis().try_into()?;
+        let level = work.other_level().map(String::from);
+        let (rate, is_extra) = (Some(usual), agent.is_extra);
+        let part = Part { pairing, rate, top_rate: top, is_extra, rejoins, lag_bounds };
         let Started { schedule, client } =
             agent.call(&Request::Start { traffic: id, access, work, part }).await?;
         let client = rejoins

@@ -36,7 +36,7 @@ enum StackState {
 
 /// Adds what kind lacks compared with a real cluster: spread DNS and write-back disks.
 async fn prepare_kind_cluster(cluster: &Cluster, config: &Config) -> Result<()> {
-    tokio::try_join!(dns::spread(&cluster,), disk::ensure_write_back(cluster, config)).map(drop)
+    tokio::try_join!(dns::spread(cluster), disk::ensure_write_back(cluster, config)).map(drop)
 }
 
 fn unhealthy(error: Error) -> NoEvidence {

@@ -26,6 +26,7 @@ mod script;
 mod steps;
 pub mod stores;
 mod window;
+mod written;
 
 use std::sync::LazyLock;
 

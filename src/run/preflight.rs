@@ -134,7 +134,7 @@ pub fn needs(plan: &plan::Plan) -> BTreeSet<Need> {
 
 /// Fails if the context lacks an RBAC permission that these scenarios need.
 pub async fn expect_rights(cluster: &Cluster, plan: &plan::Plan) -> Result<()> {
-    let missing = rights::missing_rights(&cluster, &needs(plan)).await?;
+    let missing = rights::missing_rights(cluster, &needs(plan)).await?;
     if !missing.is_empty() {
         let (context, missing) = (&cluster.context, missing.join("\n  "));
         bail!(

@@ -102,7 +102,7 @@ async fn find_like(cluster: &Cluster, access: &Access) -> Result<()> {
     let mut behind = group.iter().flat_map(|group| &group.pods);
     let pod = behind.find(|pod| pods::is_ready(pod)).context("it has no ready pod")?;
     let ask = async |at| with_timeout(20, driver(&access.target)?.find_like(access, at)).await;
-    tunnel::through(&cluster, (&service, endpoint.port), pod, ask).await
+    tunnel::through(cluster, (&service, endpoint.port), pod, ask).await
 }
 
 /// The changes that a scenario would make, with the victims that the seed picks as things stand.
@@ -129,6 +129,11 @@ pub async fn changes(
                 action,
                 ..
             }) => Some(format!("{action} whichever leads at that moment")),
+            Step::Disturb(Disturbance::Fault {
+                victim: Victim { pick: Pick::ByCommand(name), .. },
+                action,
+                ..
+            }) => runs(name).map(|run| format!("{run}, and {action} what it names")),
             Step::Disturb(Disturbance::Fault { victim, action, peer, dose }) => {
                 let pods = pods_for(cluster, victim).await?;
                 let this = this.as_deref();
@@ -138,6 +143,10 @@ pub async fn changes(
                     None => None,
                     Some(Victim { pick: Pick::Member { target, .. }, .. }) => {
                         let label = format!("a member of \"{target}\"");
+                        Some(Victims { label, nodes: Vec::new(), pods: Vec::new() })
+                    }
+                    Some(Victim { pick: Pick::ByCommand(name), .. }) => {
+                        let label = format!("what the command \"{name}\" names");
                         Some(Victims { label, nodes: Vec::new(), pods: Vec::new() })
                     }
                     Some(peer) => {
@@ -162,7 +171,7 @@ pub async fn changes(
                 ))
             }
             Step::Disturb(Disturbance::Command(name)) => runs(name),
-Step::Check(claim) => claim.command().and_then(runs),
+            Step::Check(claim) => claim.command().and_then(runs),
             Step::Disturb(Disturbance::Upgrade(_)) | Step::SetUp(SetUp::Deployed { .. }) => {
                 Some("upgrade the stack's releases, and restore them afterwards".into())
             }

@@ -14,7 +14,7 @@ use super::discovery::Discovery;
 use super::{Driver, KINDS};
 use crate::audit::StoreRules;
 use crate::plan::config::shape::Key;
-use crate::plan::targets::{Ability, Levels, Read, Settings, Target, TargetKind};
+use crate::plan::targets::{Ability, ClientSettings, Levels, Read, Settings, Target, TargetKind};
 
 pub struct Kind {
     pub plan: TargetKind,
@@ -63,20 +63,23 @@ pub struct Sent {
     kind: BTreeMap<String, Value>,
     rate: u32,
     timeout: Duration,
+    #[serde(default)]
+    client: ClientSettings,
 }
 
 impl Sent {
     pub fn write<S: Serializer>(target: &Target, to: S) -> Result<S::Ok, S::Error> {
         let kind = [(target.kind.name.into(), (*target.settings).to_json())].into();
-        Self { kind, rate: target.rate, timeout: target.timeout }.serialize(to)
+        Self { kind, rate: target.rate, timeout: target.timeout, client: target.client }
+            .serialize(to)
     }
 
     pub fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Target, D::Error> {
-        let Self { mut kind, rate, timeout } = Self::deserialize(from)?;
+        let Self { mut kind, rate, timeout, client } = Self::deserialize(from)?;
         let (name, settings) = kind.pop_first().unwrap_or_default();
         let kind =
             Kind::named(&name).ok_or_else(|| Error::custom("there is no such kind of target"))?;
         let settings = (kind.decode)(settings).map_err(Error::custom)?;
-        Ok(Target { kind: &kind.plan, settings, rate, timeout })
+        Ok(Target { kind: &kind.plan, settings, rate, timeout, client })
     }
 }

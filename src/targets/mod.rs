@@ -16,6 +16,7 @@ pub mod nats;
 mod openbao;
 mod postgres;
 mod prometheus;
+mod rabbitmq;
 mod redis;
 mod tcp;
 
@@ -31,6 +32,7 @@ pub const KINDS: &[&Kind] = &[
     &http::KIND,
     &cassandra::KIND,
     &nats::KIND,
+    &rabbitmq::KIND,
     &openbao::KIND,
     &postgres::KIND,
     &redis::KIND,

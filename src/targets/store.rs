@@ -143,6 +143,7 @@ pub trait Store: Send + Sync {
 
     /// The number of every write of this traffic, or an error if any could have been missed. A
     /// store that cannot list them need only look for the `wanted` ones.
+    /// A write that was applied several times is listed as often.
     async fn written(
         &self,
         traffic: usize,
@@ -150,10 +151,24 @@ pub trait Store: Send + Sync {
         level: Option<&str>,
     ) -> Result<Vec<u64>>;
 
-    /// For a report of lost writes: what this traffic's keys begin with, and what was answered for
-    /// those that [`Store::written`] did not find.
-    fn absence(&self, scratch: &str, traffic: usize) -> (String, String) {
-        (format!("{scratch}/{traffic}/"), "not among the writes that the store lists".into())
+    /// What the reads answered for the writes that [`Store::written`] did not find.
+    fn absence(&self) -> String {
+        "not among the writes that the store lists".into()
+    }
+
+    /// Makes whatever [`Store::consume`] needs to be given every later write of this traffic.
+    async fn subscribe(&self, _traffic: usize) -> Result<()> {
+        Ok(())
+    }
+
+    /// Consumes the probes' messages until that fails, so that [`Store::is_applied`] knows of them.
+    async fn consume(&self, _traffic: usize) -> Result<()> {
+        std::future::pending().await
+    }
+
+    /// Whether a reader or consumer has this write by now.
+    async fn is_applied(&self, key: Key) -> Result<bool, ProbeError> {
+        self.read(key, None).await
     }
 
     /// Lists the names that could be scratch areas, if the store can do so cheaply.

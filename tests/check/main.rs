@@ -9,6 +9,7 @@ mod mistakes;
 mod selection;
 mod sentences;
 mod targets;
+mod work;
 
 use std::fs;
 use std::path::PathBuf;

@@ -75,6 +75,7 @@ fn every_example_that_steps_lists_can_run() {
         let tag = if example.contains(" happen") { "hole".into() } else { format!("each-{each}") };
         feature += &format!("@{tag}\nScenario: {example}\n");
         feature += "* \"api\" takes requests\n* \"cassandra\" takes writes and reads\n";
+        feature += "* \"nats\" takes writes\n";
         if index >= first_traffic {
             feature += "* a random node is drained\n";
             feature += "* the link between a random zone and another zone is cut\n";

@@ -87,7 +87,12 @@ fn set_up() {
 
 #[test]
 fn only_cassandra_has_a_level_and_it_always_does() {
-    let on = |target: &str, work| Step::Traffic { target: target.into(), work, writes: None };
+    let on = |target: &str, work| Step::Traffic {
+        target: target.into(),
+        work,
+        writes: None,
+        rate: None,
+    };
     let cases = [
         (r#""api" takes requests"#, on("api", Work::Request)),
         (r#""nats" takes writes"#, on("nats", Work::Write(None))),

@@ -310,3 +310,75 @@ fn an_application() {
     let warning = bench.call(json!({"Remove": {"access": keeper, "all": false}})).unwrap();
     assert_eq!(warning, "`delete` got the status 501; its keys begin with zonefall_test");
 }
+
+#[test]
+#[ignore = "needs a container engine"]
+fn rabbitmq() {
+    let (mut bench, [port, management, peers]) = (Bench::new(), [(); 3].map(|()| free_port()));
+    let tls =
+        |key: &str| format!("{key}.certfile = /files/cert.pem\n{key}.keyfile = /files/key.pem\n");
+    bench.write("rabbitmq.conf", &format!(
+        "default_user = app\ndefault_pass = {MARKER}\nlisteners.tcp = none\nlisteners.ssl.1 = 127.0.0.1:{port}\n{}\
+         management.ssl.ip = 127.0.0.1\nmanagement.ssl.port = {management}\n{}",
+        tls("ssl_options"), tls("management.ssl"),
+    ));
+    let server = bench.serve(port, &format!(
+        "--env RABBITMQ_CONFIG_FILE=/files/rabbitmq.conf --env RABBITMQ_NODENAME=rabbit@localhost \
+         --env RABBITMQ_DIST_PORT={peers} --env ERL_MAX_PORTS=4096 rabbitmq:4.0.5-management rabbitmq-server"
+    ));
+    let queue = |kind| json!({"name": kind, "vhost": "/", "durable": true, "auto_delete": false, "arguments": {"x-queue-type": kind}});
+    let kinds = ["quorum", "classic", "stream"];
+    bench.write("queues.json", &json!({"queues": kinds.map(queue)}).to_string());
+    bench.exec(&server, "rabbitmqctl import_definitions /files/queues.json");
+    let access = |like, vhost, password| {
+        let heartbeat = json!({"secs": 5, "nanos": 0});
+        let settings = json!({"like": like, "vhost": vhost, "login": login("app", password), "heartbeat": heartbeat, "management_port": management});
+        bench.access("rabbitmq", port, true, settings)
+    };
+    let describe = |access: &Value| {
+        bench.call(json!({"Describe": {"access": access}})).unwrap()["Streams"].take()
+    };
+    let sound = access("quorum", "/", "RIGHT");
+    eventually("the queues", || describe(&sound)["streams"].as_array().unwrap().len() == 3);
+
+    for kind in kinds {
+        let access = access(kind, "/", "RIGHT");
+        let part = json!({"top_rate": 0, "is_extra": false, "lag_bounds": [1000]});
+        let start = json!({"traffic": 0, "access": access, "work": {"write": null}, "part": part});
+        assert_eq!(
+            bench.finish(&bench.call(json!({"Start": start})).unwrap(), 2),
+            [] as [Value; 0]
+        );
+        let fetched =
+            bench.call(json!({"Fetch": {"have": [], "notes": 0, "writers": []}})).unwrap();
+        let first = &fetched["notes"]["lags"].as_array().unwrap()[0];
+        assert_eq!(first["found"], true, "{kind}");
+        let own = describe(&access)["own"].take();
+        assert_eq!((&own["storage"], &own["peers"][0]["current"]), (&json!(kind), &json!(true)));
+        let read_back = || {
+            bench.call(json!({"ReadBack": {"traffic": 0, "access": access, "wanted": []}})).unwrap()
+        };
+        for read in [read_back(), read_back()] {
+            assert_eq!(
+                (&read["found"], &read["repeated"]),
+                (&json!([{"start": 0, "end": 40}]), &json!([]))
+            );
+        }
+        bench.call(json!({"Remove": {"access": access, "all": false}})).unwrap();
+        assert_eq!(read_back()["found"], json!([]));
+    }
+    assert!(!bench.exec(&server, "rabbitmqctl list_queues name").contains("zonefall"));
+
+    bench.expect_no_writes(&access("quorum", "/", "WRONG"), "ACCESS_REFUSED");
+    bench.expect_no_writes(&access("quorum", "shop", "RIGHT"), "vhost shop not found");
+    bench.expect_no_writes(&access("orders", "/", "RIGHT"), r#"no queue "orders""#);
+    bench.expect_no_writes(&misnamed(&sound), "certificate is not trusted");
+
+    let started = bench.start(&sound, json!({"write": null})).unwrap();
+    bench.exec(&server, "rabbitmqctl delete_queue zonefall_test");
+    let failures = bench.finish(&started, 6);
+    assert_eq!(
+        failures.last().map(|last| (&last["error"], &last["unknown"])),
+        Some((&json!("the queue is gone"), &Value::Null))
+    );
+}

@@ -95,7 +95,8 @@ impl Example {
 
 impl Drop for Example {
     fn drop(&mut self) {
-        let namespaces = ["postgres", "patroni", "valkey", "etcd", "orders", "monitoring"];
+        let namespaces =
+            ["postgres", "patroni", "valkey", "etcd", "orders", "monitoring", "rabbitmq"];
         let mut kubectl = Command::new("kubectl");
         kubectl.args([
             "--kubeconfig",

@@ -171,3 +171,28 @@ fn prometheus_pages_in_time_or_fails() {
     assert!(report.first("inconclusive").1.ends_with("did you mean `OrdersDown`?"));
     assert_eq!(report.scenario()["faults"], serde_json::json!([]));
 }
+
+#[test]
+#[ignore = "needs a cluster"]
+fn rabbitmq_with_a_quorum_queue_loses_nothing() {
+    let example = Example::deploy("rabbitmq", &[]);
+    let report = example.run(&[]).expect(0);
+    assert!(report.figure("queue", "checked") > 1000);
+    assert!(report.scenario()["targets"]["queue"]["lag_ms"]["max"].is_number());
+    assert!(example.init().contains("like: orders"));
+    example.expect_a_clean_heal("queue", || {
+        example.kubectl("exec -n rabbitmq rabbitmq-0 -- rabbitmqctl list_queues name")
+    });
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn rabbitmq_with_a_classic_queue_goes_down_with_its_node() {
+    let example = Example::deploy("rabbitmq", &[["stack.yaml", "value: quorum", "value: classic"]]);
+    let steps = [
+        r#""queue" takes writes"#,
+        r#"the pod of the "queue" leader of "orders" is frozen"#,
+        r#""queue" keeps serving"#,
+    ];
+    assert_eq!(example.play(&steps).expect(1).first("fail").0, steps[2]);
+}

@@ -60,7 +60,7 @@ async fn a_slow_application_gets_each_key_once_and_loses_them_all_at_the_end() {
 
     let wanted = vec![48, 49];
     let read_back = Request::ReadBack { traffic: 0, access: access.clone(), wanted, level: None };
-    let Read { found, key_prefix, answer } = agent.call(read_back).await.unwrap();
+    let Read { found, key_prefix, answer, .. } = agent.call(read_back).await.unwrap();
     assert_eq!((found.len(), &*key_prefix, &*answer), (0, "zonefall_test-0-", "status 404"));
 
     tokio::time::sleep(LAG).await;

@@ -2,6 +2,7 @@
 
 mod agent;
 mod application;
+mod client;
 mod command;
 mod image;
 mod like;

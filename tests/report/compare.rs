@@ -103,6 +103,8 @@ fn a_first_lost_write_is_a_regression() {
         let end = story.entries.pop().unwrap();
         story.traffic(traffic(1, "nats", Operation::Write(None)), END, |_| false);
         let read_backs = vec![ReadBack {
+            has_failed_writes: false,
+            repeats: None,
             missing: None,
             traffic: 1,
             writes: 50,

@@ -19,7 +19,14 @@ fn writer() -> Story {
 fn read_back(expect_loss: bool, writes: u64, found: Result<Vec<Range<u64>>, String>) -> Check {
     Check::Durability {
         expect_loss,
-        read_backs: vec![ReadBack { missing: None, traffic: 0, writes, found }],
+        read_backs: vec![ReadBack {
+            has_failed_writes: false,
+            repeats: None,
+            missing: None,
+            traffic: 0,
+            writes,
+            found,
+        }],
     }
 }
 

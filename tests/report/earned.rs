@@ -143,8 +143,14 @@ fn what_was_acknowledged_inside_a_fault_must_not_be_lost() {
         story.entries.retain(
             |e| !matches!(&e.event, Event::Probes(p) if p.traffic == 1 && gap.contains(&p.first)),
         );
-        let read_backs =
-            vec![ReadBack { missing: None, traffic: 1, writes: 4500, found: Ok(found) }];
+        let read_backs = vec![ReadBack {
+            has_failed_writes: false,
+            repeats: None,
+            missing: None,
+            traffic: 1,
+            writes: 4500,
+            found: Ok(found),
+        }];
         checks::judge(&story.record(), &Check::Durability { expect_loss: false, read_backs })
             .verdict
     };
@@ -282,6 +288,8 @@ fn a_loss_is_summed_up_for_its_target_and_laid_to_its_agents() {
     story.traffic(traffic(0, "nats", Operation::Write(None)), END, |_| false);
     story.traffic(insider(1, "nats", Operation::Write(None)), END, |_| false);
     let read_back = |(traffic, from)| ReadBack {
+        has_failed_writes: false,
+        repeats: None,
         missing: None,
         traffic,
         writes: 100,

@@ -195,8 +195,14 @@ fn a_target_must_come_back_though_no_check_asks_it_to() {
 fn lost_writes_excuse_only_a_store_that_is_gone() {
     let judged = |kept: Range<u64>| {
         let story = told(GoesDown, during(FAULT..STOP), |story| {
-            let read_backs =
-                vec![ReadBack { traffic: 0, writes: 500, found: Ok(vec![kept]), missing: None }];
+            let read_backs = vec![ReadBack {
+                has_failed_writes: false,
+                repeats: None,
+                traffic: 0,
+                writes: 500,
+                found: Ok(vec![kept]),
+                missing: None,
+            }];
             let check = Check::Durability { expect_loss: true, read_backs };
             story.step(HEALED, "acknowledged writes are lost", [Event::Checked(check)]);
         });
@@ -268,6 +274,8 @@ fn data_that_was_read_during_a_rollout_proves_nothing() {
         story.traffic(traffic(0, "api", Operation::Write(None)), END, |_| false);
         story.step(FAULT, r#""api" is restarted"#, kill());
         let read_backs = vec![ReadBack {
+            has_failed_writes: false,
+            repeats: None,
             traffic: 0,
             writes: 500,
             found: Ok(vec![0..400, 400..500]),

@@ -1,5 +1,6 @@
 //! The history, the judges and the reports, on made-up histories.
 
+mod applied;
 mod availability;
 mod cause;
 mod command;

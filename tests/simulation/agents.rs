@@ -13,9 +13,7 @@ use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 use zonefall::cluster::host::clock;
 use zonefall::model::checks::{Alert, AlertState, Replication, Ring, Term};
-use zonefall::model::history::{
-    Impact, Keyspace, Member, Millis, Notes, Peer, Sample, Schedule, Stream,
-};
+use zonefall::model::history::{Impact, Keyspace, Member, Notes, Peer, Sample, Schedule, Stream};
 use zonefall::plan::targets::Work;
 use zonefall::targets::Description;
 use zonefall::targets::agents::{Agents, Connection, Process};
@@ -29,9 +27,6 @@ use crate::setup::Flaw::*;
 use crate::setup::Store;
 use crate::truth::Write;
 use crate::world::{API, DB, Pod, Shared, World};
-
-/// How long a queue takes to show a write.
-const LAG: Millis = 12_000;
 
 #[async_trait(?Send)]
 impl Agents for Shared {
@@ -155,13 +150,16 @@ impl Connection for Remote {
             .flat_map(|one| one.fetch(*have.get(one.id).unwrap_or(&0), now));
         let probes = each.collect();
         // An agent either sends all its new notes or none, so the count tells which have come.
-        if *notes >= agent.sent.0 + agent.sent.1 {
+        if *notes >= agent.sent.iter().sum() {
             agent.had = agent.sent;
         }
-        let Notes { acks, lookups } = &agent.notes;
-        let notes =
-            Notes { acks: acks[agent.had.0..].into(), lookups: lookups[agent.had.1..].into() };
-        agent.sent = (acks.len(), lookups.len());
+        let (Notes { acks, lookups, lags }, had) = (&agent.notes, agent.had);
+        let notes = Notes {
+            acks: acks[had[0]..].into(),
+            lookups: lookups[had[1]..].into(),
+            lags: lags[had[2]..].into(),
+        };
+        agent.sent = [acks.len(), lookups.len(), lags.len()];
         Ok(Ok(Fetched { probes, notes, now, ..Fetched::default() }))
     }
 
@@ -170,10 +168,11 @@ impl Connection for Remote {
         Ok(match request {
             Request::Start { traffic, access, work, part } => {
                 let start = |world: &mut World| {
-                    let schedule = Schedule { start: world.now, rate: access.target.rate };
+                    let schedule = Schedule { start: world.now, rate: part.rate.unwrap() };
                     let target = if access.name == "api" { API } else { DB };
                     let mut one = Traffic::new(*traffic, target, schedule);
-                    (one.writes, one.pairing, one.top_rate) =
+                    one.lag_bounds = part.lag_bounds.clone();
+                    (one.writes, one.pairing, one.rates.top) =
                         (matches!(work, Work::Write(_)), part.pairing.clone(), part.top_rate);
                     if *work != Work::Request && part.rejoins.is_none() {
                         world.scratches.insert(access.scratch.clone());
@@ -187,6 +186,11 @@ impl Connection for Remote {
                     false => self.with_store(40, start).await,
                 }
             }
+            Request::SetRate { traffic, rates } => self.world.change(|world| {
+                let mut own = world.agents[self.index].traffic.iter_mut();
+                own.find(|one| one.id == *traffic).unwrap().rates = *rates;
+                Ok(Value::Null)
+            }),
             Request::Stop { at } => {
                 self.world.now().agents[self.index]
                     .traffic
@@ -259,17 +263,24 @@ impl World {
             .filter(|write| !self.truth.is_lost(write.client, write.at, self.now))
     }
 
+    /// The writes of the second before the first fault are delivered again.
+    pub fn is_applied_twice(&self, write: &Write) -> bool {
+        self.setup.has(AppliesTwice)
+            && self.first_fault.is_some_and(|at| (at - 1_000..at).contains(&write.at))
+    }
+
     fn read_back(&self, traffic: usize, wanted: &[u64]) -> Read {
         let is_shown = |write: &&Write| {
             write.id.0 == traffic
                 && (self.setup.store != Store::Queue
-                    || (write.at + LAG <= self.now && wanted.contains(&write.id.1)))
+                    || (write.at + self.setup.store.lag() <= self.now
+                        && wanted.contains(&write.id.1)))
         };
-        let mut numbers = Vec::from_iter(self.stored().filter(is_shown).map(|write| write.id.1));
-        if self.setup.has(AppliesTwice) {
-            numbers.extend_from_within(..);
-        }
-        Read { found: ranges(numbers), key_prefix: format!("{traffic}/"), answer: "none".into() }
+        let shown = Vec::from_iter(self.stored().filter(is_shown));
+        let twice = shown.iter().filter(|write| self.is_applied_twice(write));
+        let repeated = twice.map(|write| (write.id.1, 2)).collect();
+        let found = ranges(shown.iter().map(|write| write.id.1).collect());
+        Read { found, repeated, key_prefix: format!("{traffic}/"), answer: "none".into() }
     }
 
     fn copies(&self) -> Value {

@@ -148,7 +148,10 @@ impl Backend for Shared {
     async fn run(&self, command: Program) -> Result<Output, ProgramError> {
         tokio::time::sleep(Duration::from_secs(2)).await;
         let mut world = self.now();
-        let succeeds = match &*command.to_string() {
+        let line = command.to_string();
+        let name = line.rsplit(' ').next().unwrap();
+        let succeeds = match name {
+            "leader" => true,
             "quorum" => world.truth.shape.last().members == 3,
             _ => world.truth.served[0][API].last().failing == 0.0,
         };
@@ -156,7 +159,7 @@ impl Backend for Shared {
         world.truth.commands.push((now, succeeds));
         Ok(Output {
             status: ExitStatus::from_raw(i32::from(!succeeds) << 8),
-            stdout: Vec::new(),
+            stdout: if name == "leader" { b"db-1\n".to_vec() } else { Vec::new() },
             stderr: Vec::new(),
         })
     }

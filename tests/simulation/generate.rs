@@ -10,6 +10,8 @@ use zonefall::plan::{EarlierSteps, Names, Scenario};
 use zonefall::run::checks::{audit::Audit, checker};
 use zonefall::run::vocabulary;
 
+use crate::setup::Flaw;
+
 /// Where a sentence can stand in a scenario.
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
@@ -59,6 +61,7 @@ fn values(slot: &str, pattern: &str, before: &str) -> Option<&'static [&'static 
         {
             &["db"]
         }
+        "target" if pattern.contains("applies") => &["db"],
         "target" => &["api", "db"],
         "workload" if pattern.contains("share") => &["api"],
         "workload" => &["api", "db", "shop/api"],
@@ -82,7 +85,9 @@ fn values(slot: &str, pattern: &str, before: &str) -> Option<&'static [&'static 
         "pods" | "nodes" | "zones" | "voters" | "replicas" | "factor" => &["2", "3"],
         "keyspace" | "stream" => &["orders"],
         "datacenter" => &["dc"],
+        "command" if pattern.contains("named") => &["leader"],
         "command" => &["smoke"],
+        "rate" => &["5", "24"],
         "alert" => &["PodDown"],
         _ => return None,
     })
@@ -120,6 +125,8 @@ fn spell(pattern: &str, rng: &mut Rng) -> Option<String> {
 pub struct Draft<'a> {
     names: &'a Names,
     earlier: EarlierSteps,
+    /// Sentences with any of these words are drawn more often.
+    hints: Vec<&'static str>,
     pub scenario: Scenario,
     /// The pattern of each step that was drawn.
     pub patterns: Vec<&'static str>,
@@ -133,9 +140,10 @@ impl<'a> Draft<'a> {
         let scenario = Scenario { info, steps: Vec::new(), each, topology: None };
         Self {
             names,
-            earlier: EarlierSteps::new(each),
+            earlier: EarlierSteps::new(each, Some(&names.config)),
             scenario,
             patterns: Vec::new(),
+            hints: Vec::new(),
             is_tidy: true,
         }
     }
@@ -164,11 +172,15 @@ impl<'a> Draft<'a> {
     fn add(&mut self, place: Place, rng: &mut Rng) {
         let fitting =
             Vec::from_iter(SENTENCES.iter().filter(|(_, its)| *its == place).map(|(one, _)| *one));
+        let is_hinted = |one: &&Sentence| self.hints.iter().any(|hint| one.pattern.contains(hint));
+        let hinted = Vec::from_iter(fitting.iter().copied().filter(is_hinted));
         for _ in 0..20 {
             // Checks of the clients' traffic come first in the table. They have the most rules, so they get half of the draws.
             let is_early = place == Place::Check && rng.bool();
             let sentence =
                 fitting[rng.usize(..if is_early { fitting.len() * 2 / 5 } else { fitting.len() })];
+            let sentence =
+                rng.choice(&hinted).filter(|_| rng.u8(..4) > 0).map_or(sentence, |one| *one);
             if self.say(&spell(sentence.pattern, rng).unwrap_or(sentence.example.into())) {
                 return self.patterns.push(sentence.pattern);
             }
@@ -181,9 +193,10 @@ impl<'a> Draft<'a> {
         }
     }
 
-    pub fn draw(names: &'a Names, rng: &mut Rng) -> Self {
+    pub fn draw(names: &'a Names, flaws: &[Flaw], rng: &mut Rng) -> Self {
         let mut draft = Self::new(names, [Scope::Zone, Scope::Node].get(rng.usize(..8)).copied());
         draft.is_tidy = rng.u8(..4) > 0;
+        draft.hints.extend(flaws.iter().filter(|_| rng.u8(..4) > 0).flat_map(|flaw| flaw.hints()));
         draft.maybe(Place::SetUp, 8, rng);
         draft.add(Place::Traffic, rng);
         draft.maybe(Place::Traffic, 4, rng);

@@ -25,6 +25,7 @@ use fastrand::Rng;
 use generate::Draft;
 use oracle::{Answer, Oracle};
 use play::{CONFIGS, Played, Stop};
+use setup::Flaw::{ApiErrs, FaultMisses, FaultReverts, RolloutSticks};
 use setup::Setup;
 use zonefall::cluster::host::{clock, progress};
 use zonefall::model::history::{Run, TroubleKind};
@@ -66,19 +67,25 @@ fn verdict_is_true(draft: &Draft, played: &Played, shown: &ScenarioResult) -> Re
     let closing = played.record.ended.iter().map(|ended| &ended.trouble);
     let troubles = played.record.steps.iter().map(|step| &step.trouble).chain(closing);
     let mut troubles = troubles.flatten().map(|trouble| trouble.kind);
+    // The exit code 4 is right if the environment misbehaves, or if something is left to heal.
+    let misbehaves = [ApiErrs, FaultMisses, FaultReverts].iter().any(|flaw| world.setup.has(*flaw));
+    let is_blamed_on_us = troubles.clone().any(|kind| kind == TroubleKind::Harness)
+        && !misbehaves
+        && world.scratches.is_empty();
     let is_sound = world.setup.flaws.is_empty()
         && draft.is_tidy
+        && shown.steps.iter().all(|step| step.undecided_bound.is_none())
         && answers.iter().flatten().all(|answer| *answer == Answer::Holds)
         && oracle.objection().is_none()
         && troubles.all(|kind| ![TroubleKind::Input, TroubleKind::Interrupted].contains(&kind));
     match (shown.verdict, oracle.objection()) {
+        _ if is_blamed_on_us => Err(format!("the harness is blamed: {}", kind_of_reason(shown))),
         (Verdict::Pass, Some(why)) => Err(format!("false pass: {why}")),
         (Verdict::Fail, _) if !has_failed_check && !oracle.may_blame_the_stack() => {
             Err("false failure: the stack came back".into())
         }
         (Verdict::Inconclusive, _) if is_sound && oracle.is_observable() => {
-            let why = shown.reason.iter().flat_map(|why| why.chars()).filter(|it| !it.is_numeric());
-            Err(format!("a sound world did not pass: {}", String::from_iter(why.take(120))))
+            Err(format!("a sound world did not pass: {}", kind_of_reason(shown)))
         }
         _ => Ok(()),
     }
@@ -92,10 +99,7 @@ fn world_is_restored(played: &Played) -> Result<(), String> {
         (!world.harms.is_empty(), "a fault"),
         (world.nodes.iter().any(|node| node.is_cordoned), "a cordon"),
         (world.agents.iter().any(|agent| !agent.is_removed), "an agent"),
-        (
-            world.setup.has(setup::Flaw::RolloutSticks) && world.revisions != [0, 0],
-            "a stuck rollout",
-        ),
+        (world.setup.has(RolloutSticks) && world.revisions != [0, 0], "a stuck rollout"),
         (!is_broken && !world.scratches.is_empty(), "a scratch area"),
         (!is_broken && world.journal.is_some(), "the journal"),
     ];
@@ -126,9 +130,11 @@ fn report_agrees(played: &Played, rng: &mut Rng) -> Result<(), String> {
     if whole.ending() == Ending::Fail && rng.u8(..8) == 0 {
         // A line of probes is the commonest and the least telling, so those are passed over.
         let mut lines = Vec::from_iter(str::from_utf8(&played.history).unwrap().lines());
-        let others =
-            (0..lines.len()).filter(|index| !lines[*index].contains(r#""event":"probes""#));
-        lines.remove(rng.choice(Vec::from_iter(others)).unwrap());
+        let wanted = if rng.bool() { r#""event":"checked""# } else { "" };
+        let others = (0..lines.len()).filter(|at| {
+            lines[*at].contains(wanted) && !lines[*at].contains(r#""event":"probes""#)
+        });
+        lines.remove(rng.choice(Vec::from_iter(others)).unwrap_or(1));
         if report(lines.join("\n").as_bytes()).is_ok_and(|damaged| damaged.ending() == Ending::Pass)
         {
             return Err("false pass: a line of the history is lost".into());
@@ -149,7 +155,7 @@ struct Tally {
 fn try_seed(seed: u64, tally: &Mutex<Tally>) {
     let mut rng = Rng::with_seed(seed);
     let setup = Setup::draw(&mut rng);
-    let draft = Draft::draw(&CONFIGS[&setup.store].0, &mut rng);
+    let draft = Draft::draw(&CONFIGS[&setup.store].0, &setup.flaws, &mut rng);
     let after = Duration::from_millis([rng.u64(..20_000), rng.u64(..150_000)][rng.usize(..2)]);
     let stop = [Stop::Kill(after), Stop::CtrlC(after)].get(rng.usize(..12)).copied();
     let (played, outcome) = simulate(async {
@@ -169,6 +175,13 @@ fn try_seed(seed: u64, tally: &Mutex<Tally>) {
             tally.wrong.entry(what).or_insert_with(|| (Vec::new(), account(&setup, stop, &played)));
         seeds.push(seed);
     }
+}
+
+/// The end of a reason without its figures, so that like cases are shown once.
+fn kind_of_reason(shown: &ScenarioResult) -> String {
+    let reason =
+        shown.reason.iter().flat_map(|why| why.rsplit([':', ';']).next()).flat_map(str::chars);
+    reason.filter(|it| !it.is_numeric()).take(60).collect()
 }
 
 fn account(setup: &Setup, stop: Option<Stop>, played: &Played) -> String {

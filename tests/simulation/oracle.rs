@@ -10,12 +10,20 @@ use zonefall::model::checks::{
     AlertClaim, Check, KeyspaceClaim, PodsClaim, StandbyClaim, StreamClaim, WorkloadClaim,
 };
 use zonefall::model::history::{Impact, Millis, Record, StepKind};
-use zonefall::plan::sentences::{Claim, Step};
+use zonefall::plan::sentences::{Claim, Step, Topic};
+use zonefall::run::checks::alerts::Alerts;
+use zonefall::run::checks::command::Command;
+use zonefall::run::checks::drain::Drain;
+use zonefall::run::checks::duplicates::Duplicates;
+use zonefall::run::checks::durability::Durability;
+use zonefall::run::checks::election::NoElection;
+use zonefall::run::checks::lag::Lag;
+use zonefall::run::checks::pods::Pods;
+use zonefall::run::checks::replicas::Replicas;
+use zonefall::run::checks::rollout::Rollout;
+use zonefall::run::checks::staleness::Staleness;
 use zonefall::run::checks::state::{State, StateClaim};
-use zonefall::run::checks::{
-    alerts::Alerts, availability, checker, command::Command, drain::Drain, durability::Durability,
-    election::NoElection, pods::Pods, replicas::Replicas, rollout::Rollout, staleness::Staleness,
-};
+use zonefall::run::checks::{availability, checker};
 
 use crate::setup::Flaw::*;
 use crate::truth::{Shape, Write};
@@ -197,6 +205,13 @@ impl Oracle<'_> {
                     Answer::of(span(&sure) > Some(limit + 500), span(&maybe) < Some(limit - 500))
                 }
             }
+        } else if let Some(Duplicates { expect_some }) = it.downcast_ref() {
+            let mut twice = truth.writes.iter().filter(|write| self.world.is_applied_twice(write));
+            let is_doubled = faults > 0 && twice.next().is_some();
+            Answer::expecting(*expect_some, is_doubled && truth.losses.is_empty(), !is_doubled)
+        } else if let Some(Lag { within_ms, .. }) = it.downcast_ref() {
+            let is_late = self.world.setup.store.lag() > *within_ms;
+            Answer::of(is_late, !is_late)
         } else if it.is::<Replicas>() {
             let is_missed = |write: &Write| {
                 write.at < step.start - 2_500
@@ -480,7 +495,37 @@ impl Oracle<'_> {
         let failed_command =
             self.record.faults.iter().any(|one| one.fault.impact() == Impact::Command)
                 && truth.commands.iter().any(|(_, ok)| !ok);
-        (self.world.setup.is_own || !is_cut_off)
+        // A sentence may name a victim that the world cannot give, such as two nodes of a pod that has one.
+        let has_victim = |step: usize| {
+            self.steps[step].kind() != StepKind::Fault
+                || self.record.faults.iter().any(|one| one.step == Some(step))
+        };
+        let can_be_read = |step: usize| {
+            let Some(claim) = self.steps[step].claim().filter(|it| it.nature.topic == Topic::Data)
+            else {
+                return true;
+            };
+            let is_hasty = matches!((checker(claim).unwrap() as &dyn Any).downcast_ref(), Some(Durability::Loss { within: Some(limit), .. }) if limit.as_secs() < 15);
+            let began = self.record.steps[step].started.unwrap_or(0);
+            !is_hasty && truth.writes.first().is_some_and(|first| first.at + 1_000 < began)
+        };
+        let counts_restarts = self.steps.iter().filter_map(Step::claim).any(|claim| {
+            matches!(
+                (checker(claim).unwrap() as &dyn Any).downcast_ref(),
+                Some(Pods(_, PodsClaim::NoRestart))
+            )
+        });
+        let may_hit_every_pod = self.steps.iter().any(|step| step.kind() == StepKind::SetUp)
+            || self
+                .record
+                .faults
+                .iter()
+                .any(|one| one.fault.pods.len() + one.fault.nodes.len() > 1);
+        (0..self.steps.len())
+            .filter(|step| self.ran(*step).is_some())
+            .all(|step| has_victim(step) && can_be_read(step))
+            && !(counts_restarts && may_hit_every_pod)
+            && (self.world.setup.is_own || !is_cut_off)
             && !failed_command
             && truth.shape.within(self.record.during.clone()).all(|(_, shape)| shape.members >= 2)
     }

@@ -4,10 +4,11 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use zonefall::model::history::{
-    Ack, Failure, Impact, Lookup, Millis, Notes, Probes, RateChange, Schedule, Timetable,
+    Ack, Failure, Impact, Lag, Lookup, Millis, Notes, Probes, RateChange, Schedule, Timetable,
 };
 use zonefall::targets::prober::adaptive_rate::AdaptiveRate;
 use zonefall::targets::prober::pairing::Pairing;
+use zonefall::targets::prober::protocol::Rates;
 
 use crate::setup::Flaw::*;
 use crate::truth::Write;
@@ -26,9 +27,9 @@ pub struct AgentState {
     pub is_removed: bool,
     pub traffic: Vec<Traffic>,
     pub notes: Notes,
-    /// How many acks and lookups the runner is known to have, and how many were last sent.
-    pub had: (usize, usize),
-    pub sent: (usize, usize),
+    /// How many notes of each kind the runner is known to have, and how many were last sent.
+    pub had: [usize; 3],
+    pub sent: [usize; 3],
 }
 
 struct Probe {
@@ -44,7 +45,8 @@ pub struct Traffic {
     pub writes: bool,
     pub pairing: Option<Pairing>,
     pub schedule: Schedule,
-    pub top_rate: u32,
+    pub rates: Rates,
+    pub lag_bounds: Vec<Millis>,
     pub stop: Millis,
     timetable: Timetable,
     /// The schedule that holds now.
@@ -64,7 +66,8 @@ impl Traffic {
             schedule,
             writes: false,
             pairing: None,
-            top_rate: 0,
+            rates: Rates { usual: schedule.rate, top: 0 },
+            lag_bounds: Vec::new(),
             stop: FOR_EVER,
             timetable: schedule.into(),
             pace: RateChange { from: 0, schedule },
@@ -90,7 +93,8 @@ impl Traffic {
         }
         let waiting = self.probes.get(self.learnt).map_or(0, |oldest| now - oldest.due);
         let is_fast = self.adaptive_rate.is_due(span(now - self.schedule.start), span(waiting));
-        let rate = if is_fast { self.top_rate.max(self.schedule.rate) } else { self.schedule.rate };
+        let Rates { usual, top } = self.rates;
+        let rate = if is_fast { top.max(usual) } else { usual };
         if rate != self.pace.schedule.rate {
             self.pace = RateChange { from: self.next, schedule: Schedule { start: now, rate } };
             self.timetable.change(self.pace).unwrap();
@@ -170,6 +174,15 @@ impl World {
             traffic.probes.push_back(Probe { number, due, ended: due + latency, has_failed });
             if traffic.writes && !has_failed {
                 self.truth.writes.push(Write { id: (traffic.id, number), client, at: due });
+                let (write, lag) = ((traffic.id, number), self.setup.store.lag());
+                let missed =
+                    traffic.lag_bounds.iter().filter(|bound| **bound < lag).map(|ms| (*ms, false));
+                let reads = missed.chain(traffic.lag_bounds.first().map(|_| (lag, true)));
+                self.agents[agent].notes.lags.extend(reads.map(|(ms, found)| Lag {
+                    write,
+                    ms,
+                    found,
+                }));
             }
             match traffic.pairing {
                 _ if has_failed || number % NOTED != 0 => {}

@@ -82,6 +82,32 @@ pub const FLAWS: [Flaw; 25] = [
 ];
 
 impl Flaw {
+    /// Words of the sentences that are likely to bring it to light. A blind draw would seldom combine them.
+    pub fn hints(self) -> &'static [&'static str] {
+        match self {
+            DownAtHeal | DownForOneZone | MostlyDown => {
+                &["killed", "keeps serving", "down for at most"]
+            }
+            DownLate => &["pass|passes", "keeps serving", "degraded for at most"],
+            ClientsNeverReturn | PodsNeverReturn | MemberStaysOut => {
+                &["takes writes", "killed", "frozen", "no acknowledged", "keeps serving"]
+            }
+            CutsRequests => &["takes requests", "cordoned", "restarted", "never fails"],
+            LosesTail | SplitBrain => &["takes writes", "partitioned", "lost"],
+            KeepsDataInMemory => &["takes writes", "restarted", "no acknowledged"],
+            AppliesTwice => &["takes writes", "twice"],
+            MemberStaysBehind => &["takes writes", "frozen", "every member"],
+            StaleReads => &["and reads", "killed", "frozen", "stale"],
+            FewCopies => &["replica"],
+            Crashes => &["killed", "restarts"],
+            ReadinessNeedsStore => &["partitioned", "ready pods"],
+            BudgetAllowsNone | ApiThrottles => &["drain"],
+            RolloutSticks => &["restarted", "rollout"],
+            AlertNeverFires => &["alert"],
+            FaultMisses | FaultReverts | AgentStalls | ApiErrs => &[],
+        }
+    }
+
     /// Whether no heal can make the stack whole again.
     pub fn is_permanent(self) -> bool {
         matches!(self, ClientsNeverReturn | PodsNeverReturn | MemberStaysOut)
@@ -106,6 +132,11 @@ impl Store {
         !matches!(self, Self::Cassandra | Self::Queue)
     }
 
+    /// How long it takes to show a write.
+    pub fn lag(self) -> Millis {
+        if self == Self::Queue { 12_000 } else { 0 }
+    }
+
     pub fn config(self) -> String {
         let db = match self {
             Self::Etcd => "etcd: {service: shop/db, port: 80}",
@@ -115,14 +146,14 @@ impl Store {
             Self::Nats => "nats: {service: shop/db, port: 80, like: orders}",
             Self::Cassandra => "cassandra: {service: shop/db, port: 80, like: orders}",
             Self::Queue => {
-                "http: {service: shop/db, port: 80, write: {method: PUT, path: '/{key}'}, read: {path: '/{key}'}}"
+                "http: {service: shop/db, port: 80, write: {method: PUT, path: '/{key}'}, read: {path: '/{key}', count: '(.+)'}}"
             }
         };
         // Only a command can tell whether the members of a queue are back.
         let healthy = if self == Self::Queue { "[quorum]" } else { "[]" };
         format!(
             "back_within: 90s\nguards: {{max_zones: 3}}\nhealthy: {healthy}\n\
-             commands: {{smoke: [smoke], quorum: [quorum]}}\n\
+             commands: {{smoke: [smoke], quorum: [quorum], leader: [leader]}}\n\
              targets:\n  api: {{http: {{service: shop/api, port: 80, path: /orders}}, rate: 5}}\n  \
              db: {{{db}, rate: 5}}\n  prom: {{prometheus: {{service: shop/prom, port: 80}}}}\n"
         )

@@ -146,10 +146,10 @@ rules! {
     RackNotZone "rack-not-zone" Error:
         "Cassandra's racks don't follow the zones, so it may put two copies of a row in one"
         => "Name each member's rack after its zone; a member must be rebuilt to change rack";
-    StreamReplication "stream-replication" Error: "A stream has fewer than three replicas"
+    StreamReplication "stream-replication" Error: "A stream or queue has fewer than three replicas"
         => "Raise it to three replicas, and change whatever creates it";
-    StreamSharesZone "stream-shares-zone" Error: "Losing one zone loses most of a stream's current replicas"
-        => "Tag each server with its zone, set jetstream.unique_tag, and move the stream's peers";
+    StreamSharesZone "stream-shares-zone" Error: "Losing one zone loses most of a stream's or queue's current replicas"
+        => "Move its replicas to three zones; in NATS, tag each server with its zone and set jetstream.unique_tag";
     RaftVoters "raft-voters" Error: "Losing one zone loses the majority of a store's Raft voters"
         => "Join three healthy voters, in three zones";
 }

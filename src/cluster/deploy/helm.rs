@@ -244,8 +244,8 @@ impl<'a> Release<'a> {
         log.end(if result.is_ok() { "done" } else { "failed" });
         let Err(error) = result else { return Ok(()) };
         // Helm may quote a Secret that the chart has just made.
-        secrets::learn_all(&self.cluster).await;
-        Err(anyhow!("{error}{}", explain::why_unready(&self.cluster,).await))
+        secrets::learn_all(self.cluster).await;
+        Err(anyhow!("{error}{}", explain::why_unready(self.cluster).await))
     }
 }
 

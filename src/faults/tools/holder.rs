@@ -59,7 +59,7 @@ pub async fn provide(injector: &Injector<'_>, nodes: &[String]) -> Result<String
     let (cluster, all) = (injector.cluster, injector.cluster.nodes().await?);
     let hosts: Vec<_> = nodes.iter().filter_map(|name| all.get(name)).collect();
     let image = crate::cluster::agent_pod::image::provide(cluster, &hosts).await?;
-    namespace::ensure(&cluster, PRIVILEGED_NAMESPACE).await?;
+    namespace::ensure(cluster, PRIVILEGED_NAMESPACE).await?;
     Ok(image)
 }
 

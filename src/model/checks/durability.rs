@@ -22,6 +22,20 @@ pub struct ReadBack {
     /// What more is known of the writes that were not found, if there were any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub missing: Option<Missing>,
+    /// The writes that failed for their client were looked for too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_failed_writes: bool,
+    /// Only a check of duplicates counts the writes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeats: Option<Repeats>,
+}
+
+/// The writes that were applied more than once.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Repeats {
+    pub key_prefix: String,
+    /// Each write's number, and how many times it was applied.
+    pub times: Vec<(u64, u64)>,
 }
 
 /// What the retries of a read-back showed about the missing writes.
@@ -54,7 +68,9 @@ pub(crate) struct Tally {
     /// When the first and the last lost write were acknowledged.
     pub lost_during: Option<(Millis, Millis)>,
     /// Writes that are missing but may still appear.
-    pending: u64,
+    pub pending: u64,
+    /// How many writes failed for their client and are there all the same, if they were looked for.
+    pub applied_anyway: Option<u64>,
 }
 
 /// What a check says of lost writes.
@@ -98,7 +114,7 @@ pub(super) fn check(
 }
 
 /// Returns an inconclusive judgement if a read-back cannot tell whether writes were lost.
-fn doubt(record: &Record, read_back: &ReadBack, all: &[ReadBack]) -> Option<Judgement> {
+pub(super) fn doubt(record: &Record, read_back: &ReadBack, all: &[ReadBack]) -> Option<Judgement> {
     let tally = match counted(record, read_back, all) {
         Ok(tally) => tally,
         Err(doubt) => return Some(doubt),
@@ -183,6 +199,11 @@ fn by_target(record: &Record, read_backs: &[ReadBack], claim: LossClaim) -> Vec<
                 ))
             });
         detail.extend(named);
+        let anyway: u64 = agents.iter().filter_map(|(_, tally)| tally.applied_anyway).sum();
+        if anyway > 0 {
+            detail +=
+                &format!("; it applied {} that had failed for the client", count(anyway, "write"));
+        }
         let is_bounded = |length| matches!(claim, LossClaim::Within(limit) if length <= limit);
         Judgement::of(length.is_none_or(is_bounded), detail)
     };
@@ -239,6 +260,14 @@ fn tally(
     unrecorded(record, series, read_back.writes, "before the read-back").map_or(Ok(()), Err)?;
     found.retain(|range| !range.is_empty());
     found.sort_by_key(|range| range.start);
+    let is_found = |number: u64| {
+        let after = found.partition_point(|range| range.start <= number);
+        found[..after].last().is_some_and(|range| number < range.end)
+    };
+    let failed = series.failures(&(0..read_back.writes)).iter();
+    let applied_anyway = read_back
+        .has_failed_writes
+        .then(|| failed.filter(|one| is_found(one.number)).count() as u64);
     let mut found = found.into_iter().peekable();
     // A missing write is lost if it was acknowledged before this time. A store answers for all writes at
     // once, but an application may still be working through a backlog.
@@ -247,7 +276,7 @@ fn tally(
         Some(Missing { may_lag: true, .. }) => newest_found(record, &series.traffic.target, all),
         _ => Some(Millis::MAX),
     };
-    let mut tally = Tally::default();
+    let mut tally = Tally { applied_anyway, ..Tally::default() };
     for write @ (number, _) in
         series.successes().take_while(|(number, _)| *number < read_back.writes)
     {
@@ -292,6 +321,8 @@ mod tests {
 
     fn without(traffic: usize, lost: std::ops::Range<u64>) -> ReadBack {
         ReadBack {
+            has_failed_writes: false,
+            repeats: None,
             traffic,
             writes: PROBES,
             found: Ok(vec![0..lost.start, lost.end..PROBES]),

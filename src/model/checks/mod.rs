@@ -4,9 +4,11 @@ pub(crate) mod alerts;
 pub(crate) mod availability;
 pub(crate) mod command;
 pub(crate) mod coverage;
+mod duplicates;
 pub(crate) mod durability;
 pub(crate) mod election;
 pub(crate) mod keyspaces;
+pub(crate) mod lag;
 pub(crate) mod latency;
 pub(crate) mod pods;
 pub(crate) mod replicas;
@@ -26,9 +28,10 @@ pub use availability::{Availability, baseline};
 pub use command::{CommandEnd, CommandRun};
 pub use coverage::{LONGEST_GAP, Span};
 pub(crate) use durability::{LossClaim, any_pending, is_steady};
-pub use durability::{Missing, ReadBack};
+pub use durability::{Missing, ReadBack, Repeats};
 pub use election::Term;
 pub use keyspaces::{KeyspaceClaim, Ring, is_system_keyspace};
+pub use lag::LagCheck;
 pub use pods::{PodSighting, PodsClaim};
 pub use replicas::ReplicaContents;
 pub use staleness::StalenessCheck;
@@ -121,6 +124,12 @@ pub enum Check {
         window: Window,
     },
     Staleness(StalenessCheck),
+    Duplicates {
+        /// True for `writes are applied twice`.
+        expect_some: bool,
+        read_backs: Vec<ReadBack>,
+    },
+    Lag(LagCheck),
     BoundedLoss {
         limit_ms: Millis,
         read_backs: Vec<ReadBack>,
@@ -204,6 +213,10 @@ pub(super) fn check_among(
         Check::Latency { percent, within_ms, traffic, window } => {
             latency::check(record, (*percent, *within_ms), traffic, window)
         }
+        Check::Duplicates { expect_some, read_backs } => {
+            duplicates::check(record, *expect_some, read_backs)
+        }
+        Check::Lag(check) => lag::check(record, check),
         Check::Staleness(check) => staleness::check(record, check),
         Check::BoundedLoss { limit_ms, read_backs } => {
             durability::check(record, LossClaim::Within(*limit_ms), read_backs, traffics)

@@ -84,6 +84,8 @@ mod tests {
         let member = |index| {
             let all = 0..PROBES + index;
             let read_back = |traffic| ReadBack {
+                has_failed_writes: false,
+                repeats: None,
                 traffic,
                 writes: PROBES,
                 found: Ok(vec![all.clone()]),

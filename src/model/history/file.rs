@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::old_values::OldValues;
 use super::{
-    Entry, Environment, Event, FORMAT, Millis, Record, RunInfo, StepKind, Trouble, TroubleKind,
+    Entry, Environment, Event, FORMAT, MAX_RATE, Millis, Record, RunInfo, StepKind, Trouble,
+    TroubleKind,
 };
 
 /// The history's name in a run's folder.
@@ -178,8 +179,10 @@ impl Run {
             (Event::TrafficStarted(traffic), _) if !TIMES.contains(&traffic.schedule.start) => {
                 return Err("the schedule's `start` is not a time in Unix milliseconds");
             }
-            (Event::TrafficStarted(traffic), _) if !(1..=1000).contains(&traffic.schedule.rate) => {
-                return Err("the schedule's `rate` is not from 1 to 1000");
+            (Event::TrafficStarted(traffic), _)
+                if !(1..=MAX_RATE).contains(&traffic.schedule.rate) =>
+            {
+                return Err("the schedule's `rate` is not from 1 to 10000");
             }
             _ => {}
         }

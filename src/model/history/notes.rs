@@ -1,5 +1,5 @@
-//! The acknowledgements and reads that `takes writes and reads` records beside its probes. The times are
-//! measured on the agent's clock, not derived from the schedule.
+//! What agents note beside their probes, for the checks of stale reads and of lag. The times are by the
+//! agent's own clock and are exact, unlike those of a schedule.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,16 +9,19 @@ use super::Millis;
 pub struct Notes {
     pub acks: Vec<Ack>,
     pub lookups: Vec<Lookup>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lags: Vec<Lag>,
 }
 
 impl Notes {
     pub fn count(&self) -> usize {
-        self.acks.len() + self.lookups.len()
+        self.acks.len() + self.lookups.len() + self.lags.len()
     }
 
     pub fn extend(&mut self, more: Self) {
         self.acks.extend(more.acks);
         self.lookups.extend(more.lookups);
+        self.lags.extend(more.lags);
     }
 }
 
@@ -39,5 +42,13 @@ pub struct Lookup {
     pub by: usize,
     pub began: Millis,
     pub write: WriteId,
+    pub found: bool,
+}
+
+/// An agent's read of its own write, which began `ms` after the write was acknowledged.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lag {
+    pub write: WriteId,
+    pub ms: Millis,
     pub found: bool,
 }

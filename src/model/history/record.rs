@@ -116,9 +116,9 @@ impl Record {
     /// The read-backs of every check of durability.
     pub(crate) fn read_backs(&self) -> impl Iterator<Item = &[ReadBack]> {
         self.checks().filter_map(|check| match check {
-            Check::Durability { read_backs, .. } | Check::BoundedLoss { read_backs, .. } => {
-                Some(&read_backs[..])
-            }
+            Check::Durability { read_backs, .. }
+            | Check::BoundedLoss { read_backs, .. }
+            | Check::Duplicates { read_backs, .. } => Some(&read_backs[..]),
             _ => None,
         })
     }

@@ -6,11 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use super::Millis;
 
+/// The most probes a second that one agent makes for one traffic.
+pub const MAX_RATE: u32 = 10_000;
+
 /// Probes at one rate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Schedule {
     pub start: Millis,
-    /// Probes a second, from 1 to 1000.
+    /// Probes a second, from 1 to [`MAX_RATE`].
     pub rate: u32,
 }
 
@@ -59,7 +62,7 @@ impl Timetable {
             && next.is_none_or(|next| from < next.from && start <= next.schedule.start);
         match next {
             Some(next) if *next == change => {}
-            _ if !(1..=1000).contains(&rate) => return Err("a `rate` is not from 1 to 1000"),
+            _ if !(1..=MAX_RATE).contains(&rate) => return Err("a `rate` is not from 1 to 10000"),
             _ if !fits => return Err("a change of rate is out of order"),
             _ => self.changes.insert(place, change),
         }

@@ -176,6 +176,9 @@ pub struct TargetResult {
     pub unchecked: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub latency_ms: Option<Percentiles>,
+    /// From a write's acknowledgement until a reader had it. Only a check of lag has this measured.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lag_ms: Option<Percentiles>,
     pub clients: Vec<ClientResult>,
 }
 
@@ -205,6 +208,12 @@ pub struct Writes {
     pub checked: u64,
     /// Null where nothing was read back.
     pub lost: Option<u64>,
+    /// Writes that failed for the client and were applied all the same, if a read-back looked for them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub applied_anyway: Option<u64>,
+    /// Writes that were applied more than once, if a check counted them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub applied_twice: Option<u64>,
 }
 
 /// What one agent saw of one kind of traffic.

@@ -75,7 +75,10 @@ fn too_early(record: &Record, step: usize) -> Option<Judgement> {
     let of_data = |(check, _): &(Check, _)| {
         matches!(
             check,
-            Check::Durability { .. } | Check::BoundedLoss { .. } | Check::Replicas { .. }
+            Check::Durability { .. }
+                | Check::BoundedLoss { .. }
+                | Check::Replicas { .. }
+                | Check::Duplicates { .. }
         )
     };
     ran.checks.iter().any(of_data).then_some(())?;

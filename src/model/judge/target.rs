@@ -1,7 +1,7 @@
 //! What each target's clients saw over a whole scenario.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
+use std::ops::{Add, Range};
 
 use indexmap::IndexMap;
 
@@ -9,6 +9,7 @@ use super::outage::Outages;
 use super::stretch::stretch;
 use super::{ClientResult, Stretch, TargetResult, Totals, Writes, inside, watched, words};
 use crate::model::checks::durability::{self, tallies};
+use crate::model::checks::lag;
 use crate::model::checks::latency::{self, Percentiles};
 use crate::model::history::{Millis, Record, Series};
 
@@ -42,6 +43,9 @@ pub(crate) fn targets(record: &Record) -> IndexMap<String, TargetResult> {
         let mut checked = record.windows().flat_map(|(traffic, _)| traffic);
         target.unchecked = !checked.any(|id| target.clients.iter().any(|one| one.traffic == *id));
         target.latency_ms = Percentiles::of(latency::of_target(record, name).collect());
+        let lags = lag::of_target(record, name).into_iter();
+        let lags_us = lags.map(|(_, ms)| ms.saturating_mul(1000).clamp(0, u32::MAX.into()) as u32);
+        target.lag_ms = Percentiles::of(lags_us.collect());
     }
     targets
 }
@@ -76,6 +80,8 @@ fn add(a: Totals, b: Totals) -> Totals {
         acknowledged: a.acknowledged + b.acknowledged,
         unknown: a.unknown + b.unknown,
         checked: a.checked + b.checked,
+        applied_anyway: a.applied_anyway.into_iter().chain(b.applied_anyway).reduce(Add::add),
+        applied_twice: a.applied_twice.into_iter().chain(b.applied_twice).reduce(Add::add),
         lost: match (a.lost, b.lost) {
             (Some(a), Some(b)) => Some(a + b),
             // A partial read-back can prove a loss, but cannot prove that nothing was lost.
@@ -135,11 +141,14 @@ fn client(record: &Record, series: &Series, numbers: &Range<u64>) -> ClientResul
 fn writes(record: &Record, series: &Series) -> Writes {
     let tallies: Vec<_> = tallies(record, series).collect();
     let failures = series.failures(&Series::ALL);
+    let own = record.read_backs().flatten().filter(|one| one.traffic == series.traffic.id);
     Writes {
         acknowledged: series.recorded(&Series::ALL) - failures.len() as u64,
         unknown: failures.iter().filter(|failed| failed.unknown).count() as u64,
         checked: tallies.iter().map(|tally| tally.acknowledged).max().unwrap_or(0),
         lost: tallies.iter().map(|tally| tally.lost).max(),
+        applied_anyway: tallies.iter().filter_map(|tally| tally.applied_anyway).max(),
+        applied_twice: own.filter_map(|one| Some(one.repeats.as_ref()?.times.len() as u64)).max(),
     }
 }
 

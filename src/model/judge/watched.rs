@@ -45,6 +45,14 @@ impl<'a> ProbeWindow<'a> {
         self
     }
 
+    /// An outage lasts until the next probe is due. That last moment counts only if a probe here has failed in it.
+    fn trim(mut self) -> Self {
+        if self.failures().next().is_none_or(|first| first.number > self.due.start) {
+            self.during.start = self.series.timetable.due(self.due.start).min(self.during.end);
+        }
+        self
+    }
+
     /// Drops the probes that were in flight at the end, since they belong to whatever began then.
     fn cut(mut self) -> Self {
         let (series, end) = (self.series, self.during.end);
@@ -110,7 +118,7 @@ pub(crate) fn in_window<'a>(
         }
         match gap(&one.name, series, &one.due, "in the window") {
             Some(doubt) => Err(doubt),
-            None => Ok(ProbeWindow { is_whole: true, ..one.carry() }),
+            None => Ok(ProbeWindow { is_whole: true, ..one.carry().trim() }),
         }
     };
     let mut all = traffic.iter().map(whole).collect::<Result<Vec<_>, _>>()?;
@@ -140,7 +148,7 @@ fn outside_faults<'a>(
     let part = |time: Range<Millis>| {
         let time = time.start.max(during.start)..time.end.min(during.end);
         let one = ProbeWindow::new(record, series, time.clone(), *disturbed);
-        let one = if time.start == during.start { one.carry() } else { one };
+        let one = if time.start == during.start { one.carry() } else { one }.trim();
         let one = if Some(time.end) == stopped { one } else { one.cut() };
         (!time.is_empty() && one.count() > 0).then_some(one)
     };

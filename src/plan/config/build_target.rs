@@ -6,7 +6,7 @@ use super::yaml::{Node, Report};
 use super::{Endpoint, Headers, Login, Text, Tls};
 use crate::cluster::spec::{ObjectName, SecretRef};
 use crate::plan::Vocabulary;
-use crate::plan::targets::{Ability, Target};
+use crate::plan::targets::{Ability, ClientSettings, Target};
 
 /// Every target whose kind is known.
 pub fn targets(node: &Node, vocabulary: &Vocabulary, report: &mut Report) -> Vec<(String, Target)> {
@@ -31,8 +31,9 @@ fn target(node: &Node, vocabulary: &Vocabulary, report: &mut Report) -> Option<T
     let named = |name: &str| vocabulary.kinds.iter().copied().find(|kind| kind.name == name);
     let (kind, keys) = entries.find_map(|entry| Some((named(&entry.key)?, &entry.node)))?;
     let settings = (kind.read)(keys, report);
-    let mut target =
-        Target { kind, settings, rate: node.get("rate"), timeout: node.duration("timeout") };
+    let client = ClientSettings::read(node.at("client"), kind, report);
+    let (rate, timeout) = (node.get("rate"), node.duration("timeout"));
+    let mut target = Target { kind, settings, rate, timeout, client };
     if node.at("rate").is_null() {
         target.rate = if target.can(Ability::Writes) { 10 } else { 50 };
     }

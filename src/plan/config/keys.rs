@@ -5,12 +5,13 @@ use super::shape::Shape;
 use super::shape::Shape::*;
 use super::shape::{Key, key};
 use crate::cluster::spec::{LARGE_DISK, ObjectName, is_name};
-use crate::plan::targets::TargetKind;
+use crate::model::history::MAX_RATE;
+use crate::plan::targets::{CLIENT, TargetKind};
 
 /// The config's schema, with a key for each of `kinds`. It leaks its memory, so build it once.
 pub fn root(kinds: &[&'static TargetKind]) -> Shape {
     let kinds = kinds.iter().map(|kind| key(kind.name, Object(kind.keys), OneOf, kind.doc));
-    let target = Object(Vec::from_iter(kinds.chain([RATE, TIMEOUT])).leak());
+    let target = Object(Vec::from_iter(kinds.chain([RATE, TIMEOUT, CLIENT])).leak());
     Object(vec![
     key("cluster", Object(CLUSTER), Section, "Where scenarios run."),
     key(
@@ -56,7 +57,7 @@ pub fn root(kinds: &[&'static TargetKind]) -> Shape {
 
 const RATE: Key = key(
     "rate",
-    Integer(1..=1000),
+    Integer(1..=MAX_RATE),
     Optional,
     "Probes a second: by default 10 for a target that takes writes, and 50 for any other.",
 );

@@ -61,6 +61,10 @@ pub enum Requirement {
     /// Writes to this target, or to any.
     Writes(Option<String>),
     WritesAtALevel,
+    /// Writes to a target that can count them, and none to a target that lacks the keys for that.
+    CountedWrites,
+    /// The agents must follow this target's writes from the start, and read each at this age.
+    FollowedWrites(String, Millis),
     /// An earlier `takes writes and reads` step.
     PairedReads,
     Drain,

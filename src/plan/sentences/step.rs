@@ -18,6 +18,8 @@ pub enum Step {
         work: Work,
         /// The writes that these reads look for, in `takes writes and reads`.
         writes: Option<Work>,
+        /// Probes a second from all agents together, if the sentence says.
+        rate: Option<u32>,
     },
     Disturb(Disturbance),
     /// `30s pass`
@@ -150,6 +152,8 @@ pub enum Pick {
     PodLabelled { key: String, value: String },
     /// `the zone of pod "ns/p"`, and the node
     HostOf(ObjectName),
+    /// `the zone named by the command "leader"`, the node, and the pod
+    ByCommand(String),
     /// `the nodes labelled "rack=1"`
     Labelled { key: String, value: String },
 }

@@ -1,5 +1,6 @@
 //! A config's targets, and what the plan must know of each kind. `crate::targets` has the drivers.
 
+mod client;
 mod work;
 
 use std::any::Any;
@@ -14,6 +15,7 @@ use super::config::shape::Key;
 use super::config::yaml::{Node, Report};
 use super::sentences::VictimPhrase;
 use crate::cluster::spec::SecretRef;
+pub use client::{CLIENT, ClientSettings};
 pub use work::Work;
 
 /// Something that takes traffic, or raises alerts. Its secrets are only references.
@@ -21,12 +23,19 @@ pub use work::Work;
 pub struct Target {
     pub kind: &'static TargetKind,
     pub settings: Arc<dyn Settings>,
-    /// Probes a second, from 1 to 1000.
+    /// Probes a second, up to [`MAX_RATE`](crate::model::history::MAX_RATE).
     pub rate: u32,
+    /// The timeout of one attempt.
     pub timeout: Duration,
+    pub client: ClientSettings,
 }
 
 impl Target {
+    /// How long a probe may take with all its retries.
+    pub fn longest_probe(&self) -> Duration {
+        self.timeout.saturating_mul(self.client.retries + 1)
+    }
+
     pub fn can(&self, ability: Ability) -> bool {
         self.kind.can(ability) && self.settings.lacks(ability).is_none()
     }
@@ -43,7 +52,9 @@ impl Target {
 
 impl PartialEq for Target {
     fn eq(&self, other: &Self) -> bool {
-        let parts = |one: &Self| (one.kind.name, (*one.settings).to_json(), one.rate, one.timeout);
+        let parts = |one: &Self| {
+            (one.kind.name, (*one.settings).to_json(), one.rate, one.timeout, one.client)
+        };
         parts(self) == parts(other)
     }
 }
@@ -80,6 +91,11 @@ pub trait Settings: ToJson + Any + Send + Sync {
     /// The application's keyspace or stream whose replication the scratch area copies.
     fn like(&self) -> Option<&str> {
         None
+    }
+
+    /// The key of a write is this prefix and then its number.
+    fn key_prefix(&self, scratch: &str, traffic: usize) -> String {
+        format!("{scratch}/{traffic}/")
     }
 }
 
@@ -133,6 +149,12 @@ pub enum Ability {
     Voters,
     Standbys,
     Alerts,
+    /// It can tell how many times a write was applied.
+    Counts,
+    /// Its readers or consumers get a write some time after it is acknowledged.
+    Lags,
+    /// Its driver takes connections from a pool of ours, so it can hold them as `client` says.
+    Pools,
 }
 
 /// The consistency levels of a store, under the store's own names.

@@ -3,6 +3,7 @@
 mod background;
 mod columns;
 mod evidence;
+mod lag;
 mod latency;
 mod placement;
 mod scenario;

@@ -3,7 +3,8 @@
 use maud::{Markup, html};
 
 use super::{
-    Room, background, badge, clients_table, evidence, latency, mark, placement, stretches, timeline,
+    Room, background, badge, clients_table, evidence, lag, latency, mark, placement, stretches,
+    timeline,
 };
 use crate::model::history::Record;
 use crate::model::judge::words::span;
@@ -44,6 +45,7 @@ pub fn render(
                     @if has_trouble && room.stretches > 0 { (background::render(&record.background)) }
                     @if !result.targets.is_empty() { h3 { "Totals" } (clients_table(result)) }
                     (latency::render(result, record))
+                    (lag::render(result, record))
                     (steps(result))
                 }
                 (placement::render(record, place.map_or(&[], |place| &place.nodes)))

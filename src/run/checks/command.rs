@@ -13,6 +13,7 @@ use crate::cluster::secrets;
 use crate::model::checks::{Check, CommandEnd, CommandRun};
 use crate::plan::sentences::{Args, Nature, Requirement, Sentence, Step, Topic};
 use crate::run::play::Play;
+use crate::run::written;
 
 pub const SENTENCES: &[Sentence] = &[
     Sentence {
@@ -60,6 +61,7 @@ impl Checker for Command {
 
     async fn gather(&self, play: &mut Play, index: usize) -> Result<Vec<Check>> {
         play.disturbances.rolled_out().await?;
+        let writes = written::save(play).await?;
         let (Self { name, expect_success, within }, cluster) = (self, play.harness.cluster());
         let limit = within.unwrap_or(LONGEST);
         let deadline = Instant::now() + limit;
@@ -69,7 +71,7 @@ impl Checker for Command {
             loop {
                 let ran = cluster
                     .backend
-                    .run(cluster.command(name)?)
+                    .run(cluster.command(name)?.env("ZONEFALL_WRITES", &writes))
                     .await
                     .map_err(|error| BadInput(describe(&error.into())))?;
                 end = ran.status.code().map_or(CommandEnd::Signalled, CommandEnd::Exited);

@@ -5,7 +5,8 @@ use std::time::Duration;
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::{Checker, Parsed, read_back, window};
+use super::read_back::{self, Purpose};
+use super::{Checker, Parsed, window};
 use crate::faults::tools::disk;
 use crate::model::checks::Check;
 use crate::model::history::Millis;
@@ -72,11 +73,17 @@ impl Checker for Durability {
 
     async fn gather(&self, play: &mut Play, index: usize) -> Result<Vec<Check>> {
         // Until Kubernetes has reacted, pods that the fault will remove may still serve reads.
-        window::await_reaction(play, index).await?;
+        window::before_read_back(play, index).await?;
         let (stores, fleet) = (play.stores().await?, play.clients.fleet()?);
         let owed = fleet.owed_writes(&play.damage()).await;
         let search = |level, within| {
-            read_back::all(&stores, &play.harness.run.recorder, fleet, &owed, level, within)
+            read_back::all(
+                &stores,
+                &play.harness.run.recorder,
+                fleet,
+                &owed,
+                Purpose::Loss { level, within },
+            )
         };
         let check = match self {
             Self::Loss { expect_loss, level, within } => Check::Durability {

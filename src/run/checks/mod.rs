@@ -7,8 +7,10 @@ pub mod availability;
 pub mod chart;
 pub mod command;
 pub mod drain;
+pub mod duplicates;
 pub mod durability;
 pub mod election;
+pub mod lag;
 mod placement;
 pub mod pods;
 mod read_back;
@@ -53,6 +55,13 @@ pub static CHECKS: &[Group] = &[
         sentences: &[durability::SENTENCES],
     },
     Group {
+        title: "Duplicates and lag",
+        intro: "These are for a queue, a stream or an application over HTTP. A check of duplicates reads \
+            back as one of durability does. A check of lag has windows of its own, and then waits for \
+            the window's writes to be applied or to pass the bound.",
+        sentences: &[duplicates::SENTENCES, lag::SENTENCES],
+    },
+    Group {
         title: "Consistency",
         intro: "Whether a store's members and clients agree. The checks of stale reads and of elections \
             wait for a window to close, as those of availability do.",
@@ -86,7 +95,8 @@ pub static CHECKS: &[Group] = &[
         title: "Commands",
         intro: "One of the config's commands is run as soon as any rollout has ended, and its output is kept as evidence. A run \
             may take 10 minutes. The exit codes 126 and 127, which say that a program could not be \
-            run, are inconclusive.",
+            run, are inconclusive. The file that `$ZONEFALL_WRITES` names has a line of JSON for each write so \
+            far, with its `target`, `key`, `ended_ms` and `outcome`: `acknowledged`, `failed` or `unknown`.",
         sentences: &[command::SENTENCES],
     },
     Group {

@@ -8,7 +8,8 @@ use futures::future::join_all;
 
 use crate::cluster::error::describe;
 use crate::cluster::host::{clock, progress};
-use crate::model::checks::{self, Missing, ReadBack};
+use crate::model::checks::durability::unrecorded;
+use crate::model::checks::{self, Missing, ReadBack, Repeats};
 use crate::model::history::{Millis, Traffic};
 use crate::run::fleet::Fleet;
 use crate::run::recorder::Recorder;
@@ -32,16 +33,28 @@ struct Search {
     lacking: Vec<u64>,
 }
 
-/// Reads back at `level`, for writes that have a level. Missing writes are retried until `within` if that is
-/// given, and otherwise for as long as more of them keep appearing.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose<'a> {
+    /// Reads at `level`, for writes that have one, and gives a missing write until `within` if that is set.
+    Loss {
+        level: Option<&'a str>,
+        within: Option<Duration>,
+    },
+    Duplicates,
+}
+
+/// Reads the writes back. By default, missing writes are retried for as long as more of them keep appearing.
 pub async fn all(
     stores: &StoreClient,
     recorder: &Recorder,
     fleet: &Fleet,
     owed: &[(Traffic, u64)],
-    level: Option<&str>,
-    within: Option<Duration>,
+    purpose: Purpose<'_>,
 ) -> Vec<ReadBack> {
+    let (level, within) = match purpose {
+        Purpose::Loss { level, within } => (level, within),
+        Purpose::Duplicates => (None, None),
+    };
     let config = &stores.bed.config;
     let search = |(traffic, writes): &(Traffic, u64)| Search {
         level: fleet.level(traffic.id).map(|own| level.map_or(own, String::from)),
@@ -51,6 +64,8 @@ pub async fn all(
             writes: *writes,
             found: Ok(Vec::new()),
             missing: None,
+            has_failed_writes: false,
+            repeats: None,
         },
         lacking: Vec::new(),
         traffic: traffic.clone(),
@@ -94,10 +109,12 @@ pub async fn all(
                 true => has_fallen || lacks.all(checks::is_steady),
             };
             if is_over {
-                return read_backs;
+                break;
             }
             tokio::time::sleep(PAUSE).await;
         }
+        join_all(all.iter_mut().map(|one| one.finish(stores, recorder, purpose))).await;
+        all.into_iter().map(|one| one.read_back).collect()
     };
     progress::during("reading the writes back", search).await
 }
@@ -123,6 +140,12 @@ impl Search {
     /// only for the writes that are still missing.
     async fn try_to_look(&mut self, stores: &StoreClient, recorder: &Recorder) -> Result<()> {
         let (id, writes) = (self.traffic.id, self.read_back.writes);
+        // An agent that is cut off may hand over more writes later, which would look lost if nobody had asked for them.
+        let gap =
+            recorder.read(|record| unrecorded(record, record.traffic.get(&id)?, writes, "so far"));
+        if let Some(gap) = gap.filter(|_| self.may_lag && writes > 0) {
+            anyhow::bail!(gap.detail);
+        }
         let acknowledged = recorder.read(|record| {
             let successes =
                 record.traffic.get(&id).into_iter().flat_map(|series| series.successes());
@@ -136,23 +159,57 @@ impl Search {
         let wanted =
             owed.iter().chain(newer).filter(|number| self.may_lag && !found.contains(number));
         let wanted = Vec::from_iter(wanted.copied());
-        let mut calls = Vec::from_iter(wanted.chunks(AT_ONCE));
-        calls.extend((!self.may_lag).then_some(&[][..]));
-
-        let mut missing = Missing { may_lag: self.may_lag, ..Missing::default() };
-        let access = stores.access(&self.traffic.target).await?;
-        for wanted in calls {
-            let (access, level) = (access.clone(), self.level.clone());
-            let request = Request::ReadBack { traffic: id, access, wanted: wanted.to_vec(), level };
-            let read: Read = stores.agent.call(&request).await?;
-            found.extend(read.found.into_iter().flatten());
-            if missing.answer.is_empty() {
-                (missing.key_prefix, missing.answer) = (read.key_prefix, read.answer);
-            }
-        }
+        let Read { found: more, key_prefix, answer, .. } = self.read(stores, &wanted).await?;
+        found.extend(more.into_iter().flatten());
+        let missing = Missing { may_lag: self.may_lag, key_prefix, answer, steady_ms: 0 };
         self.lacking = owed.iter().copied().filter(|number| !found.contains(number)).collect();
         self.read_back.missing = (!self.lacking.is_empty()).then_some(missing);
         self.read_back.found = Ok(ranges(found.into_iter().collect()));
         Ok(())
+    }
+
+    /// Asks an application for the writes that failed, which it may have applied all the same. To find
+    /// duplicates, it counts every write anew, since a second copy may have come after the first was seen.
+    async fn finish(&mut self, stores: &StoreClient, recorder: &Recorder, purpose: Purpose<'_>) {
+        let Ok(known) = self.read_back.found.clone() else { return };
+        let (all, counts) = (0..self.read_back.writes, purpose == Purpose::Duplicates);
+        let failed = recorder.read(|record| {
+            let failures =
+                record.traffic.get(&self.traffic.id).map_or(&[][..], |one| one.failures(&all));
+            Vec::from_iter(failures.iter().map(|failed| failed.number))
+        });
+        if !counts && !self.may_lag {
+            self.read_back.has_failed_writes = true;
+            return;
+        }
+        match self.read(stores, &if counts { all.collect() } else { failed }).await {
+            Ok(Read { found, key_prefix, repeated, .. }) => {
+                self.read_back.found =
+                    Ok(ranges(known.into_iter().chain(found).flatten().collect()));
+                self.read_back.has_failed_writes = true;
+                self.read_back.repeats = counts.then_some(Repeats { key_prefix, times: repeated });
+            }
+            Err(error) if counts => self.read_back.found = Err(describe(&error)),
+            // No verdict on losses rests on the writes that failed.
+            Err(_) => {}
+        }
+    }
+
+    /// A store lists all of the traffic's writes, and an application is asked for the `wanted` ones.
+    async fn read(&self, stores: &StoreClient, wanted: &[u64]) -> Result<Read> {
+        let calls = if self.may_lag { wanted.chunks(AT_ONCE).collect() } else { vec![&[][..]] };
+        let access = stores.access(&self.traffic.target).await?;
+        let mut all = Read::default();
+        for wanted in calls {
+            let (traffic, access, level) = (self.traffic.id, access.clone(), self.level.clone());
+            let request = Request::ReadBack { traffic, access, wanted: wanted.to_vec(), level };
+            let read: Read = stores.agent.call(&request).await?;
+            all.found.extend(read.found);
+            all.repeated.extend(read.repeated);
+            if all.answer.is_empty() {
+                (all.key_prefix, all.answer) = (read.key_prefix, read.answer);
+            }
+        }
+        Ok(all)
     }
 }

@@ -48,7 +48,7 @@ impl Checker for Replicas {
     }
 
     async fn gather(&self, play: &mut Play, index: usize) -> Result<Vec<Check>> {
-        window::await_reaction(play, index).await?;
+        window::before_read_back(play, index).await?;
         let (stores, target) = (play.stores().await?, &self.target);
         // Later writes are left out, since they may still be on their way to a member.
         let mut owed = play.clients.fleet()?.owed_writes(&play.damage()).await;
@@ -95,7 +95,14 @@ async fn holdings(
             let found =
                 copy.as_ref().map(|copy| copy.get(&traffic.id).cloned().unwrap_or_default());
             let found = found.map_err(String::clone);
-            ReadBack { traffic: traffic.id, writes: *writes, found, missing: None }
+            ReadBack {
+                traffic: traffic.id,
+                writes: *writes,
+                found,
+                missing: None,
+                has_failed_writes: false,
+                repeats: None,
+            }
         };
         let member = find(&pods, &name, Some(&name)).map_or(name.clone(), full_name);
         ReplicaContents { member, read_backs: owed.iter().map(read_back).collect() }

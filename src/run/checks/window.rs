@@ -41,6 +41,12 @@ pub async fn await_reaction(play: &mut Play, index: usize) -> Result<Option<Mill
     }
 }
 
+/// Waits for the reaction before a check of data, which proves nothing if a fault has ended by itself.
+pub async fn before_read_back(play: &mut Play, index: usize) -> Result<()> {
+    await_reaction(play, index).await?;
+    play.changes.expect_faults_to_hold().await
+}
+
 /// A check that expects harm cannot be judged without the reaction, which might have caused the harm.
 fn can_judge(steps: &[Step]) -> bool {
     let row = steps.iter().take_while(|step| step.window().is_some());

@@ -25,6 +25,11 @@ pub async fn choose(
             let (pods, role) = stores::holders(&play.stores().await?, target, role).await?;
             (pods, Some(role))
         }
+        Pick::ByCommand(name) => {
+            let pod = stores::named_by(play.harness.cluster(), name).await?;
+            let role = format!("{}, which \"{name}\" named", full_name(&pod));
+            (vec![pod], Some(role))
+        }
         _ => (preflight::pods_for(play.harness.cluster(), victim).await?, None),
     };
     let earlier = play.disturbances.faults.iter().map(|done| &done.fault);

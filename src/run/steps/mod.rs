@@ -24,10 +24,10 @@ pub async fn perform(play: &mut Play, index: usize) -> Result<()> {
     }
     match step {
         Step::SetUp(set_up) => set_up::set_up(play, set_up).await,
-        Step::Traffic { target, work, writes } => {
+        Step::Traffic { target, work, writes, rate } => {
             let (access, damage) = (play.stores().await?.access(&target).await?, play.damage());
             play.clients
-                .start(access, (&work, writes.as_ref()), &mut play.changes.journal, &damage)
+                .start(access, (&work, writes.as_ref(), rate), &mut play.changes.journal, &damage)
                 .await?;
             play.windows.probed(&target);
             checks::look_while_calm(play).await?;

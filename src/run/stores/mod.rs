@@ -19,7 +19,7 @@ use crate::targets::{Description, no_stores};
 use members::complete;
 
 pub use members::{Members, find};
-pub use roles::holders;
+pub use roles::{holders, named_by};
 
 /// Asks the stores through one agent.
 #[derive(Clone)]

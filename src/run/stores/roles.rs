@@ -4,14 +4,17 @@ use std::net::IpAddr;
 
 use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
 
 use super::{StoreClient, find};
-use crate::cluster::error::{BadInput, NoEvidence, listing};
-use crate::cluster::{full_name, pods};
+use crate::cluster::error::{BadInput, NoEvidence, describe, listing};
+use crate::cluster::host::{Program, progress};
+use crate::cluster::{Cluster, full_name, pods, secrets};
 use crate::model::history::Peer;
 use crate::plan::sentences::Role;
 use crate::targets::Description;
 use crate::targets::prober::protocol::Request;
+use crate::targets::prober::refusal::with_timeout;
 
 /// The pods of the members that have this role, and the role in the words of the report.
 pub async fn holders(
@@ -83,6 +86,34 @@ async fn meta_group(stores: &StoreClient, target: &str) -> Result<(String, Vec<P
     let pod = find(&members, &name, None).map(full_name);
     let leader = Peer { name, pod, leader: true, ..Peer::default() };
     Ok((format!("the meta group of \"{target}\""), vec![leader]))
+}
+
+/// The pod that one of the config's commands prints on its last line.
+pub async fn named_by(cluster: &Cluster, command: &str) -> Result<Pod> {
+    let program = cluster.command(command)?;
+    let (line, running) = (program.to_string(), cluster.backend.run(program));
+    let ran = progress::during(&format!("running \"{command}\""), with_timeout(60, running)).await;
+    let said = match ran.and_then(|output| Ok(Program::stdout(line, output)?)) {
+        Ok(said) => said,
+        Err(error) => {
+            bail!(NoEvidence(format!("\"{command}\" named no pod: {}", describe(&error))))
+        }
+    };
+    let name = said.trim().lines().last().unwrap_or_default().trim();
+    // `kubectl get -o name` prints this prefix.
+    let name = name.strip_prefix("pod/").unwrap_or(name);
+    let mut pods = cluster.list::<Pod>().await?;
+    pods.retain(|pod| full_name(pod) == name || pod.name_any() == name);
+    let name = String::from_iter(secrets::redact(cluster, name).await.chars().take(100));
+    match pods.len() {
+        1 => Ok(pods.remove(0)),
+        0 => bail!(NoEvidence(format!(
+            "\"{command}\" printed `{name}`, which is no pod of the stack"
+        ))),
+        _ => bail!(BadInput(format!(
+            "several pods are called {name}; \"{command}\" must print `namespace/name`"
+        ))),
+    }
 }
 
 #[cfg(test)]

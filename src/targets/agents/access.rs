@@ -33,7 +33,7 @@ pub async fn access(
     }
     let mut secrets = Vec::new();
     for reference in target.secrets() {
-        let value = secrets::look_up(&cluster, reference).await?;
+        let value = secrets::look_up(cluster, reference).await?;
         secrets.push((
             reference.clone(),
             value.map_err(|why| BadInput(format!("the target `{name}` needs {why}")))?,

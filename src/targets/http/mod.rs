@@ -30,7 +30,10 @@ pub const KIND: Kind = Kind::of::<Http>(
     ("http", "An HTTP endpoint."),
     KEYS,
     read,
-    &[Ability::Requests, Ability::Writes, Ability::Reads],
+    {
+        use Ability::*;
+        &[Requests, Writes, Reads, Counts, Lags, Pools]
+    },
     Discovery::by(offer, no_login),
 );
 
@@ -183,6 +186,12 @@ fn offer(backed: &ServiceWithPod) -> Option<serde_json::Value> {
     Some(json!({"port": port, "path": format!("/{}", path.trim_start_matches('/'))}))
 }
 
+impl Http {
+    fn keeps_alive(&self, access: &Access) -> bool {
+        self.keep_alive || access.target.client.connections.is_some()
+    }
+}
+
 impl Settings for Http {
     fn endpoint(&self) -> &Endpoint {
         &self.endpoint
@@ -193,11 +202,20 @@ impl Settings for Http {
     }
 
     fn lacks(&self, ability: Ability) -> Option<&'static str> {
-        (ability != Ability::Requests && self.routes.is_none()).then_some("`write` and `read`")
+        match (ability, &self.routes) {
+            (Ability::Requests | Ability::Pools, _) => None,
+            (_, None) => Some("`write` and `read`"),
+            (Ability::Counts, Some(Routes { count: None, .. })) => Some("`read.count`"),
+            _ => None,
+        }
     }
 
     fn path(&self) -> Option<&str> {
         Some(&self.path)
+    }
+
+    fn key_prefix(&self, scratch: &str, traffic: usize) -> String {
+        format!("{scratch}-{traffic}-")
     }
 
     fn may_lag(&self) -> bool {

@@ -21,7 +21,8 @@ pub async fn open(access: &Access, http: &Http) -> Result<Prober> {
         .body(Full::<Bytes>::from(http.body.clone().unwrap_or_default()))
         .map_err(|error| bad_input(format!("the method or path is not valid: {error}")))?;
     *request.headers_mut() = access.headers(&http.headers)?;
-    let client = Arc::new(Client::new(Dialer::new(access).await?.into(), http.keep_alive)?);
+    let client =
+        Arc::new(Client::new(Dialer::new(access).await?.into(), http.keeps_alive(access))?);
     let shares = client.reserve(&access.target)?;
 
     let logs_in = http.headers.secrets().next().is_some();

@@ -1,5 +1,6 @@
 //! The requests by which an application stores a key, gives it back and forgets it.
 
+use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
 
 use crate::plan::config::keys::ensure;
@@ -38,6 +39,19 @@ pub const READ: &[Key] = &[
         Optional,
         "Text without which a response says that the key is missing. `{key}` is filled in.",
     ),
+    key(
+        "count",
+        Shape::Checked("a regular expression", |text| {
+            let found =
+                Regex::new(&fill(text, "key")).map_err(|_| "it is not a regular expression")?;
+            ensure(
+                found.captures_len() > 1,
+                r"it has no group; put the number in brackets, as in (\d+)",
+            )
+        }),
+        Optional,
+        "Its first group finds in the response how many times the key was applied. `{key}` is filled in.",
+    ),
 ];
 pub const DELETE: &[Key] =
     &[key("method", METHODS, Default("DELETE"), "The request's method."), PATH, BODY];
@@ -48,6 +62,7 @@ pub struct Routes {
     pub read: Route,
     pub delete: Route,
     pub contains: Option<String>,
+    pub count: Option<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -71,7 +86,8 @@ pub fn read(node: &Node, report: &mut Report) -> Option<Routes> {
     let (write, read) = (write?, read?);
     let usual = || Route { method: "DELETE".into(), ..read.clone() };
     let delete = delete.unwrap_or_else(usual);
-    Some(Routes { write, read, delete, contains: node.at("read").optional("contains") })
+    let [contains, count] = ["contains", "count"].map(|key| node.at("read").optional(key));
+    Some(Routes { write, read, delete, contains, count })
 }
 
 fn route(target: &Node, name: &str, report: &mut Report) -> Option<Route> {
@@ -87,4 +103,26 @@ fn route(target: &Node, name: &str, report: &mut Report) -> Option<Route> {
         report.add(&entry.span, format!("`{name}` has no `{SLOT}`"), help);
     }
     Some(route)
+}
+
+/// A `read.count`. It is compiled once, unless it depends on the key.
+pub struct Counter {
+    pattern: String,
+    fixed: Option<Regex>,
+}
+
+impl Counter {
+    pub fn new(pattern: &str) -> Self {
+        Self {
+            pattern: pattern.into(),
+            fixed: Regex::new(pattern).ok().filter(|_| !pattern.contains(SLOT)),
+        }
+    }
+
+    pub fn count(&self, key: &str, body: &[u8]) -> Option<u64> {
+        let own =
+            self.fixed.is_none().then(|| Regex::new(&fill(&self.pattern, key)).ok()).flatten();
+        let found = self.fixed.as_ref().or(own.as_ref())?.captures(body)?;
+        str::from_utf8(found.get(1)?.as_bytes()).ok()?.trim().parse().ok()
+    }
 }

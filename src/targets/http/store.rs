@@ -17,7 +17,7 @@ use tokio::time::sleep;
 use super::Http;
 use super::marks::{self, SPARES, Sent};
 use super::requests::Search;
-use super::routes::{Route, Routes, fill};
+use super::routes::{Counter, Route, Routes, fill};
 use crate::plan::targets::{Target, Work};
 use crate::targets::prober::copy::Drift;
 use crate::targets::prober::net::{Api, Client, Dialer, Share};
@@ -37,12 +37,15 @@ const HEADROOM: Duration = Duration::from_secs(15);
 const SHOWS_IN: Duration = Duration::from_secs(4);
 /// The concurrency limit for requests other than probes.
 const AT_ONCE: usize = 16;
+/// A higher `read.count` is reported as this one.
+const MOST_COPIES: u64 = 1000;
 
 pub struct Connection {
     client: Client,
     api: Api,
     headers: HeaderMap,
     routes: Routes,
+    counter: Option<Counter>,
     scratch: String,
     target: Target,
     shares: OnceLock<Vec<Share>>,
@@ -63,7 +66,8 @@ impl Connection {
             (Arc::new(Dialer::new(access).await?), access.headers(&http.headers)?);
         Ok(Self {
             api: Api::new(dialer.clone(), headers.clone())?,
-            client: Client::new(dialer, http.keep_alive)?,
+            client: Client::new(dialer, http.keeps_alive(access))?,
+            counter: routes.count.as_deref().map(Counter::new),
             headers,
             routes,
             scratch: access.scratch.clone(),
@@ -97,26 +101,40 @@ impl Connection {
         with_timeout(5, Api::send(request.body(body))).await
     }
 
-    fn is_there(&self, key: &str, status: StatusCode, body: &[u8]) -> Result<bool, ProbeError> {
+    /// How many times a response says that its key was applied. Without `read.count`, that is at most once.
+    fn times(&self, key: &str, status: StatusCode, body: &[u8]) -> Result<u64, ProbeError> {
         if status == StatusCode::NOT_FOUND {
-            return Ok(false);
+            return Ok(0);
         }
         outcome("read", status)?;
         let wanted = self.routes.contains.as_deref().map(|text| fill(text, key));
         let mut search = Search::new(wanted.as_deref());
         search.feed(body);
-        Ok(search.finish().is_ok())
+        let unmatched =
+            || ProbeError::Failed(bad_input("`read.count` finds no number in the response"));
+        match (search.finish(), &self.counter) {
+            (Err(_), _) => Ok(0),
+            (_, Some(counter)) => counter.count(key, body).ok_or_else(unmatched),
+            _ => Ok(1),
+        }
+    }
+
+    async fn count(&self, key: &str) -> Result<u64> {
+        let (status, body) = self.call(&self.routes.read, key).await?;
+        let times = self.times(key, status, &body)?;
+        if times == 0 {
+            let why = match (status.is_success(), &self.routes.contains) {
+                (false, _) => "",
+                (true, Some(_)) => ", without the text of `read.contains`",
+                (true, None) => ", with a count of 0",
+            };
+            let _ = self.absence.set(format!("status {}{why}", status.as_u16()));
+        }
+        Ok(times)
     }
 
     async fn has(&self, key: &str) -> Result<bool> {
-        let (status, body) = self.call(&self.routes.read, key).await?;
-        let is_there = self.is_there(key, status, &body)?;
-        if !is_there {
-            let without =
-                if status.is_success() { ", without the text of `read.contains`" } else { "" };
-            let _ = self.absence.set(format!("status {}{without}", status.as_u16()));
-        }
-        Ok(is_there)
+        Ok(self.count(key).await? > 0)
     }
 
     /// Writes a mark or a seed, unless it has been sent before.
@@ -300,7 +318,12 @@ impl Store for Connection {
     async fn read(&self, key: Key, _: Option<&str>) -> Result<bool, ProbeError> {
         let name = self.name(key);
         let (status, body) = self.probe(&self.routes.read, &name).await?;
-        self.is_there(&name, status, &body)
+        Ok(self.times(&name, status, &body)? > 0)
+    }
+
+    /// It keeps its connections, since a fresh one for each of these reads would use up the source ports.
+    async fn is_applied(&self, key: Key) -> Result<bool, ProbeError> {
+        self.has(&self.name(key)).await.map_err(ProbeError::Failed)
     }
 
     async fn upkeep(&self, _: OnLeader, _: &Drift, pace: Duration) {
@@ -315,12 +338,15 @@ impl Store for Connection {
     }
 
     async fn written(&self, traffic: usize, wanted: &[u64], _: Option<&str>) -> Result<Vec<u64>> {
-        let key = |number| self.name(Key { traffic: Some(traffic), number });
-        self.present(wanted.iter().copied(), key).await
+        let look = |number| async move {
+            let times = self.count(&self.name(Key { traffic: Some(traffic), number })).await?;
+            anyhow::Ok(vec![number; times.min(MOST_COPIES) as usize])
+        };
+        stream::iter(wanted.iter().copied()).map(look).buffer_unordered(AT_ONCE).try_concat().await
     }
 
-    fn absence(&self, scratch: &str, traffic: usize) -> (String, String) {
-        (format!("{scratch}-{traffic}-"), self.absence.get().cloned().unwrap_or_default())
+    fn absence(&self) -> String {
+        self.absence.get().cloned().unwrap_or_default()
     }
 
     async fn remove(&self, _: &str) -> Result<()> {

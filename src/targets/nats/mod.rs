@@ -31,7 +31,7 @@ use crate::plan::targets::{Ability, Settings};
 
 pub const KIND: Kind = {
     use Ability::*;
-    let abilities = &[Writes, Members, Replicas, Leader, Quorum, Streams];
+    let abilities = &[Writes, Members, Replicas, Leader, Quorum, Streams, Counts, Lags];
     let named = ("nats", "A NATS cluster with JetStream.");
     let mut kind = Kind::of::<Nats>(named, KEYS, read, abilities, DISCOVERY);
     (kind.plan.victims, kind.audit) = (victims::VICTIMS, audit::rules);

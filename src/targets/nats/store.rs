@@ -1,10 +1,11 @@
 //! The probes' stream, which follows the settings and the servers of `like`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use async_nats::jetstream::consumer::pull;
 use async_nats::jetstream::stream::RawMessageErrorKind;
 use async_nats::{Client, ConnectErrorKind, ConnectOptions, Event, RequestErrorKind, jetstream};
 use async_trait::async_trait;
@@ -19,7 +20,7 @@ use tokio::time::{sleep, timeout};
 use super::mirror::{Mirror, Placed, Step};
 use super::{Nats, api, replicas};
 use crate::model::checks::Term;
-use crate::model::history::Stream;
+use crate::model::history::{Stream, WriteId};
 use crate::plan::targets::Work;
 use crate::targets::driver::TUNNEL;
 use crate::targets::prober::copy::{Drift, RepairLease, Seen};
@@ -38,6 +39,8 @@ pub struct Connection {
     reader: jetstream::stream::Stream<()>,
     /// Each seed's sequence.
     seeds: Mutex<BTreeMap<u64, u64>>,
+    /// The writes that this client's consumer has been given.
+    delivered: Mutex<BTreeSet<WriteId>>,
     mirror: Mutex<Mirror>,
     turn: Mutex<RepairLease<Placed>>,
     /// The server's latest permission error. The denied request itself just gets no answer.
@@ -132,6 +135,7 @@ impl Connection {
             client,
             reader,
             seeds: Mutex::default(),
+            delivered: Mutex::default(),
             mirror: Mutex::default(),
             turn: Mutex::default(),
             denied,
@@ -290,6 +294,29 @@ impl Store for Connection {
         };
         let found = self.message(sequence).await.map_err(ProbeError::Failed)?;
         Ok(found.is_some_and(|found| found == payload(key)))
+    }
+
+    /// The consumer is durable and has the server's defaults, as an application's usually does.
+    async fn consume(&self, traffic: usize) -> Result<()> {
+        let name = format!("lag_{traffic}");
+        let config = pull::Config { durable_name: Some(name.clone()), ..Default::default() };
+        let consumer = self.reader.get_or_create_consumer(&name, config).await?;
+        // A pull that a dead leader held is noticed by its heartbeats.
+        let pulls = consumer.stream().expires(3 * POLL).heartbeat(POLL);
+        let mut messages = with_timeout(3, pulls.messages()).await?;
+        while let Some(message) = messages.try_next().await? {
+            if let Ok(write @ (of, _)) = serde_json::from_slice::<WriteId>(&message.payload)
+                && of == traffic
+            {
+                self.delivered.lock().await.insert(write);
+            }
+            message.ack().await.map_err(|error| anyhow!(error))?;
+        }
+        Ok(())
+    }
+
+    async fn is_applied(&self, key: Key) -> Result<bool, ProbeError> {
+        Ok(self.delivered.lock().await.contains(&(key.traffic.unwrap_or(usize::MAX), key.number)))
     }
 
     async fn upkeep(&self, on_leader: OnLeader, drift: &Drift, pace: Duration) {

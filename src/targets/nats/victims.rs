@@ -6,7 +6,7 @@ pub const VICTIMS: &[VictimPhrase] = &[
     VictimPhrase {
         pattern: r#"the pod|node|zone of the "{target}" leader of "{stream}""#,
         example: r#"the zone of the "nats" leader of "ORDERS""#,
-        meaning: "The leader of one of the application's streams.",
+        meaning: "The leader of one of the application's streams or queues.",
         build: |a| a.member(Role::LeaderOf(a.text("stream")?)),
     },
     VictimPhrase {

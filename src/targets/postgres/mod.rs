@@ -23,7 +23,7 @@ use crate::plan::targets::{Ability, Settings};
 
 pub const KIND: Kind = {
     use Ability::*;
-    let abilities = &[Writes, Reads, Members, Replicas, Leader, Standbys];
+    let abilities = &[Writes, Reads, Members, Replicas, Leader, Standbys, Pools];
     Kind::of::<Postgres>(
         ("postgres", "A PostgreSQL primary and its standbys."),
         KEYS,

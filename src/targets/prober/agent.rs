@@ -15,13 +15,13 @@ use tokio::sync::{Notify, OnceCell};
 use tokio::time::{sleep, timeout};
 
 use super::pairing::{Paired, ReadLog};
-use super::protocol::{Access, Fetched, Part, Refusal, Request, Response, Started, send};
+use super::protocol::{Access, Fetched, Part, Rates, Refusal, Request, Response, Started, send};
 use super::refusal::{bad_input, demote_bad_input, with_timeout};
 use super::traffic::{Prober, Traffic};
 use super::{rejoin, store};
 use crate::cluster::host::clock::Clock;
 use crate::model::checks::AlertState;
-use crate::model::history::Millis;
+use crate::model::history::{MAX_RATE, Millis};
 use crate::plan::targets::{Ability, Work};
 use crate::targets::{AlertSource, Description, driver};
 
@@ -137,6 +137,11 @@ impl Server {
                 join_all(all().map(Traffic::finished)).await;
                 all().find_map(Traffic::flaw).map_or_else(|| json(()), Err)
             }
+            Request::SetRate { traffic, rates } => {
+                let cell = self.state().traffic.get(&traffic).cloned().unwrap_or_default();
+                cell.get().ok_or_else(|| broken("the agent has no such traffic"))?.set_rates(rates);
+                json(())
+            }
             Request::ReadBack { traffic, access, wanted, level } => {
                 answer(&access, store::read_back(&access, traffic, &wanted, level.as_deref())).await
             }
@@ -156,8 +161,8 @@ impl Server {
     }
 
     async fn start(&self, id: usize, access: &Access, work: &Work, part: Part) -> Result<Started> {
-        if !(1..=1000).contains(&access.target.rate) {
-            return Err(bad_input("the rate must be from 1 to 1000 probes a second"));
+        if !(1..=MAX_RATE).contains(&access.target.rate) {
+            return Err(bad_input("the rate must be from 1 to 10000 probes a second"));
         }
         let cell = {
             let mut state = self.state();
@@ -170,7 +175,8 @@ impl Server {
             state.traffic.entry(id).or_default().clone()
         };
         let traffic = cell.get_or_try_init(|| async {
-            let pace = (part.top_rate, Millis::MAX);
+            let usual = part.rate.unwrap_or(access.target.rate);
+            let pace = (Rates { usual, top: part.top_rate }, Millis::MAX);
             let prober = if part.rejoins.is_some() {
                 let all = (self.clone(), access.clone(), work.clone(), part);
                 rejoin::open(move || {
@@ -215,7 +221,9 @@ impl Server {
             clock,
             timeout,
         });
-        let prober = store::open(access, id, work, (&part, paired), on_leader).await?;
+        let prober =
+            store::open(access, id, work, (&part, paired, self.notebook.clone()), on_leader)
+                .await?;
         self.accept(access);
         Ok(prober)
     }

@@ -2,7 +2,9 @@
 
 pub mod adaptive_rate;
 pub mod agent;
+mod client;
 pub mod copy;
+mod lag;
 pub mod net;
 pub mod pairing;
 pub mod protocol;

@@ -8,7 +8,7 @@ use tokio::time::timeout;
 
 use super::traffic::ProbeError;
 use crate::cluster::host::clock::Clock;
-use crate::model::history::{Ack, Lookup, Millis, Notes, Timetable, WriteId};
+use crate::model::history::{Ack, Lag, Lookup, Millis, Notes, Timetable, WriteId};
 use crate::targets::{Key, Store};
 
 /// The ages of the writes that reads look for, in turn, followed by one of random age. A recent write exposes
@@ -49,6 +49,10 @@ struct Pages {
 impl ReadLog {
     fn pages(&self) -> MutexGuard<'_, Pages> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn note_lag(&self, lag: Lag) {
+        self.pages().new.lags.push(lag);
     }
 
     pub fn learn(&self, writers: Vec<Writer>) {

@@ -51,6 +51,8 @@ pub enum Request {
     /// Starts no probe that is due at `at` or later, and waits for the rest. Answers `()`. A refusal means
     /// that a copy of `like` drifted; the traffic is still stopped.
     Stop { at: Millis },
+    /// Changes a traffic's rates from its next probe on. Answers `()`.
+    SetRate { traffic: usize, rates: Rates },
     /// Reads what `traffic` wrote, over a new connection. Answers [`Read`]. A store that cannot list
     /// its keys looks only for the `wanted` ones.
     ReadBack { traffic: usize, access: Access, wanted: Vec<u64>, level: Option<String> },
@@ -72,10 +74,23 @@ pub enum Request {
 /// The most probes a second that an agent speeds up to.
 pub const TOP_RATE: u32 = 20;
 
+/// One agent's probes a second.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Rates {
+    pub usual: u32,
+    /// It speeds up to this while probes fail or hang.
+    pub top: u32,
+}
+
 /// How one agent takes part in a traffic.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Part {
     pub pairing: Option<Pairing>,
+    /// The rate at which it starts, if that is below the target's, which it must be able to reach.
+    pub rate: Option<u32>,
+    /// If there are any, it follows each write until a reader has it, and reads it at each of these ages.
+    #[serde(default)]
+    pub lag_bounds: Vec<Millis>,
     /// Its rate while probes fail or hang.
     pub top_rate: u32,
     /// Another agent polls the store's leader and `like` often, so this agent polls less.
@@ -85,9 +100,11 @@ pub struct Part {
 }
 
 /// What a read-back gave.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Read {
     pub found: Found,
+    /// Each write that is there more than once, with how many times.
+    pub repeated: Vec<(u64, u64)>,
     /// A write's key is this prefix followed by its number.
     pub key_prefix: String,
     /// What the store answered for a write that it lacks.

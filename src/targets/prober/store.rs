@@ -6,12 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, OptionFuture, join};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
-use tokio::time::timeout;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep, timeout};
 
 use super::copy::Drift;
-use super::pairing::Paired;
+use super::lag;
+use super::pairing::{Paired, ReadLog};
 use super::protocol::{Access, Copies, Found, Part, Read, SCRATCH_PREFIX};
 use super::refusal::{ConnectFailed, bad_input, demote_bad_input, retry_for, with_timeout};
 use super::traffic::{ProbeError, Prober};
@@ -81,7 +83,7 @@ pub async fn open(
     access: &Access,
     traffic: usize,
     work: &Work,
-    (part, paired): (&Part, Option<Paired>),
+    (part, paired, log): (&Part, Option<Paired>, ReadLog),
     on_leader: OnLeader,
 ) -> Result<Prober> {
     let (reads, level) = (matches!(work, Work::Read(_)), work.level());
@@ -92,6 +94,9 @@ pub async fn open(
     } else {
         prepare(access, traffic, work).await?
     });
+    if !part.lag_bounds.is_empty() {
+        retry_for(Duration::from_secs(15), || store.subscribe(traffic)).await?;
+    }
     let (first, seeds) = (own_seeds(&*store, part.rejoins.unwrap_or(traffic)).start, store.seeds());
     let seed = move |turn: u64| Key { traffic: None, number: first + turn % seeds };
 
@@ -101,10 +106,27 @@ pub async fn open(
     let (watched, noted) = (drift.clone(), drift.clone());
     // Poll less for low-rate traffic, whose upkeep would otherwise cost more than its probes.
     let pace = if part.is_extra || access.target.rate < LOWEST_RATE { 3 * POLL } else { POLL };
+    let (acks, acknowledged) = mpsc::unbounded_channel();
+    let (bounds, limit) = (part.lag_bounds.clone(), access.target.timeout);
+    let acks = (!bounds.is_empty()).then_some(acks);
+    let upkeep = async move {
+        let read = |number| keeper.is_applied(Key { traffic: Some(traffic), number });
+        let follow =
+            lag::follow((traffic, &bounds), acknowledged, (read, limit), |lag| log.note_lag(lag));
+        let consume = async {
+            loop {
+                // A consumer fails under a fault, which shows as lag.
+                let _ = keeper.consume(traffic).await;
+                sleep(Duration::from_millis(250)).await;
+            }
+        };
+        let lag = OptionFuture::from((!bounds.is_empty()).then(|| join(follow, consume)));
+        join(keeper.upkeep(on_leader, &noted, pace), lag).await;
+    };
     Ok(Prober {
         probe: Box::new(move |number| {
             let (store, level, given_up) = (store.clone(), level.clone(), watched.given_up());
-            let paired = paired.clone();
+            let (paired, acks) = (paired.clone(), acks.clone());
             async move {
                 let level = level.as_deref();
                 if let Some(why) = given_up {
@@ -117,6 +139,7 @@ pub async fn open(
                     read(&*store, seed(number), level).await
                 } else {
                     store.write(Key { traffic: Some(traffic), number }, level).await?;
+                    let _ = acks.map(|acks| acks.send((number, Instant::now())));
                     if let Some(paired) = paired {
                         paired.acknowledged(store, number);
                     }
@@ -125,7 +148,7 @@ pub async fn open(
             }
             .boxed()
         }),
-        upkeep: Box::pin(async move { keeper.upkeep(on_leader, &noted, pace).await }),
+        upkeep: upkeep.boxed(),
         drift,
         client,
     })
@@ -144,9 +167,13 @@ pub async fn read_back(
 ) -> Result<Read> {
     retry_for(Duration::from_secs(45), || async {
         let store = connect(access).await.map_err(demote_bad_input)?;
-        let found = ranges(store.written(traffic, wanted, level).await.map_err(demote_bad_input)?);
-        let (key_prefix, answer) = store.absence(&access.scratch, traffic);
-        Ok(Read { found, key_prefix, answer: access.tell(&anyhow!(answer), 160) })
+        let mut numbers = store.written(traffic, wanted, level).await.map_err(demote_bad_input)?;
+        numbers.sort_unstable();
+        let copies = numbers.chunk_by(u64::eq).filter(|copies| copies.len() > 1);
+        let repeated = copies.map(|copies| (copies[0], copies.len() as u64)).collect();
+        let key_prefix = access.target.settings.key_prefix(&access.scratch, traffic);
+        let answer = access.tell(&anyhow!(store.absence()), 160);
+        Ok(Read { found: ranges(numbers), repeated, key_prefix, answer })
     })
     .await
 }

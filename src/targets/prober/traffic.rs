@@ -6,20 +6,22 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use anyhow::anyhow;
 use futures::future::BoxFuture;
 use futures::stream::FuturesOrdered;
 use futures::{FutureExt, StreamExt};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until};
 
 use super::adaptive_rate::AdaptiveRate;
+use super::client::UserClient;
 use super::copy::Drift;
 use super::net::Share;
-use super::protocol::{Access, Refusal, Started};
+use super::protocol::{Access, Rates, Refusal, Started};
 use crate::cluster::host::clock::Clock;
-use crate::model::history::{Failure, Millis, Operation, Probes, RateChange, Schedule, Timetable};
+use crate::model::history::{
+    Failure, MAX_RATE, Millis, Operation, Probes, RateChange, Schedule, Timetable,
+};
 
 /// A probe that would start later than this is skipped, because it is recorded at its due time.
 const LATE: Duration = Duration::from_millis(500);
@@ -91,6 +93,7 @@ pub(crate) struct Traffic {
     pub(crate) started: Started,
     /// No probe that is due at or after this time starts.
     end: watch::Sender<Millis>,
+    rates: watch::Sender<Rates>,
     record: watch::Sender<Record>,
     access: Access,
     drift: Arc<Drift>,
@@ -118,23 +121,25 @@ struct Ended {
 }
 
 impl Traffic {
-    /// Starts now, and goes on until it is stopped or has lasted for `limit`. While probes fail or hang,
-    /// it makes `top_rate` of them a second, if that is more than the target's rate.
+    /// Starts now, and goes on until it is stopped or has lasted for `limit`.
     pub(crate) fn start(
         Prober { probe, upkeep, drift, client }: Prober,
         access: Access,
         operation: Operation,
         clock: Clock,
-        (top_rate, limit): (u32, Millis),
+        (rates, limit): (Rates, Millis),
     ) -> Self {
-        let schedule = Schedule { start: clock.now(), rate: access.target.rate };
+        let schedule = Schedule { start: clock.now(), rate: rates.usual };
+        let (rates, user) = (watch::Sender::new(rates), UserClient::new(&access.target));
+        let client = user.describe(&client);
         let end = watch::Sender::new(schedule.start.saturating_add(limit));
         let record = Record { timetable: schedule.into(), ended: VecDeque::new(), finished: false };
         let record = watch::Sender::new(record);
         let run = Pacer {
             origin: Instant::now(),
             schedule,
-            top_rate: top_rate.clamp(schedule.rate, 1000),
+            rates: rates.subscribe(),
+            client: user,
             access: access.clone(),
             writes: matches!(operation, Operation::Write(_)),
             stalls: AtomicU64::new(0),
@@ -149,7 +154,19 @@ impl Traffic {
             }
             records.send_modify(|record| record.finished = true);
         });
-        Self { started: Started { schedule, client }, end, record, access, drift, _tasks: tasks }
+        Self {
+            started: Started { schedule, client },
+            end,
+            rates,
+            record,
+            access,
+            drift,
+            _tasks: tasks,
+        }
+    }
+
+    pub(crate) fn set_rates(&self, rates: Rates) {
+        self.rates.send_replace(rates);
     }
 
     /// Starts no probe that is due at `at` or later.
@@ -195,7 +212,8 @@ impl Traffic {
 struct Pacer {
     origin: Instant,
     schedule: Schedule,
-    top_rate: u32,
+    rates: watch::Receiver<Rates>,
+    client: UserClient,
     access: Access,
     writes: bool,
     /// Counts the probes that were skipped because the prober itself stalled.
@@ -228,9 +246,10 @@ impl Pacer {
                     } else {
                         let waiting = begun.front().map_or(Duration::ZERO, Instant::elapsed);
                         let is_fast = adaptive_rate.is_due(self.origin.elapsed(), waiting);
-                        let rate = if is_fast { self.top_rate } else { self.schedule.rate };
+                        let Rates { usual, top } = *self.rates.borrow();
+                        let rate = if is_fast { top.max(usual) } else { usual }.clamp(1, MAX_RATE);
                         record.send_if_modified(|record| record.pace(next, Schedule { start: at, rate }));
-                        running.push_back(self.one(next, due, probe(next)));
+                        running.push_back(self.one(next, due, &probe));
                         begun.push_back(Instant::now());
                     }
                     next += 1;
@@ -252,24 +271,23 @@ impl Pacer {
         &self,
         number: u64,
         due: Instant,
-        probe: BoxFuture<'static, Result<(), ProbeError>>,
+        probe: &impl Fn(u64) -> BoxFuture<'static, Result<(), ProbeError>>,
     ) -> Option<Ended> {
         if due.elapsed() > LATE {
             return None;
         }
         let (began, stalls) = (Instant::now(), self.stalls.load(Relaxed));
-        let limit = self.access.target.timeout;
-        let outcome = timeout(limit, probe).await;
+        let limit = self.access.target.longest_probe();
+        let outcome = self.client.send(|| probe(number)).await;
         let took = began.elapsed();
         let stalled = took > limit + LATE || stalls != self.stalls.load(Relaxed);
         let miss = match outcome {
-            Ok(Ok(())) => None,
-            Ok(Err(ProbeError::Skipped(_))) => return None,
+            Ok(()) => None,
+            Err(ProbeError::Skipped(_)) => return None,
             // The prober stalled, so the failure may not be the target's.
-            Ok(Err(_)) | Err(_) if stalled => return None,
-            Ok(Err(ProbeError::Failed(error))) => Some((false, error)),
-            Ok(Err(ProbeError::Unknown(error))) => Some((self.writes, error)),
-            Err(_) => Some((self.writes, anyhow!("timed out"))),
+            Err(_) if stalled => return None,
+            Err(ProbeError::Failed(error)) => Some((false, error)),
+            Err(ProbeError::Unknown(error)) => Some((self.writes, error)),
         };
         let failure = miss.map(|(unknown, error)| {
             Box::new(Failure { number, unknown, error: self.access.tell(&error, 160) })

@@ -23,7 +23,7 @@ use crate::plan::targets::{Ability, Settings};
 
 pub const KIND: Kind = {
     use Ability::*;
-    let abilities = &[Writes, Reads, Members, Replicas, Leader, Standbys];
+    let abilities = &[Writes, Reads, Members, Replicas, Leader, Standbys, Pools];
     let named = ("redis", "A Redis or Valkey primary and its replicas.");
     Kind::of::<Redis>(named, KEYS, read, abilities, Discovery::by(offer, logins))
 };

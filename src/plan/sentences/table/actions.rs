@@ -85,8 +85,27 @@ pub const TRAFFIC: Group = Group {
                     target: a.text("target")?,
                     work,
                     writes: Some(Work::Write(None)),
+                    rate: None,
                 })
             },
+        },
+        Sentence {
+            pattern: r#""{target}" takes {rate} requests|request a|per second"#,
+            example: r#""api" takes 400 requests a second"#,
+            meaning: "Starts requests at this rate, which the agents share. Said again, it changes the rate.",
+            build: |a| traffic(a, Work::Request),
+        },
+        Sentence {
+            pattern: r#""{target}" takes {rate} writes|write a|per second [at {level}]"#,
+            example: r#""nats" takes 150 writes a second"#,
+            meaning: "The same for writes.",
+            build: |a| traffic(a, Work::Write(a.level("write", |levels| levels.write)?)),
+        },
+        Sentence {
+            pattern: r#""{target}" takes {rate} reads|read a|per second [at {level}]"#,
+            example: r#""cassandra" takes 100 reads a second"#,
+            meaning: "The same for reads.",
+            build: |a| traffic(a, Work::Read(a.level("read", |levels| levels.read)?)),
         },
     ]],
 };
@@ -168,5 +187,9 @@ pub const HOLES: Group = Group {
 };
 
 fn traffic(args: &Args, work: Work) -> Parsed<Step> {
-    Ok(Step::Traffic { target: args.text("target")?, work, writes: None })
+    let rate = match args.optional("rate")?.map(|_| args.count("rate")).transpose()? {
+        Some(0) => return Err("a rate must be at least 1 a second".into()),
+        rate => rate.map(|rate| rate as u32),
+    };
+    Ok(Step::Traffic { target: args.text("target")?, work, writes: None, rate })
 }

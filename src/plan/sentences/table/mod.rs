@@ -108,6 +108,12 @@ pub static VICTIMS: &[VictimPhrase] = &[
         build: |a| a.member(Role::Follower),
     },
     VictimPhrase {
+        pattern: r#"the pod|node|zone named by the command "{command}""#,
+        example: r#"the zone named by the command "repair""#,
+        meaning: "One of the config's commands prints a pod, as `name` or `namespace/name`, on its last line. This gives any system a leader.",
+        build: |a| Ok(Pick::ByCommand(a.text("command")?)),
+    },
+    VictimPhrase {
         pattern: r#"the node|zone of pod "{name}""#,
         example: r#"the zone of pod "cassandra-system/cassandra-0""#,
         meaning: "Where that pod runs.",

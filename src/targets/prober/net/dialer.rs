@@ -18,7 +18,7 @@ use tokio_rustls::TlsConnector;
 
 use super::name::{Name, resolve};
 use super::ports::{Lease, Share};
-use super::tls;
+use super::{SLOT, tls};
 use crate::plan::config::Endpoint;
 use crate::plan::targets::Target;
 use crate::targets::prober::protocol::Access;
@@ -40,14 +40,20 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 impl Dialer {
     /// Resolves the endpoint's name, so that no probe waits for DNS.
     pub async fn new(access: &Access) -> Result<Self> {
-        let endpoint = access.target.endpoint().clone();
-        let tls = tls::config(access)?.map(|(config, name)| (Arc::new(config), name));
+        let endpoint = access.target.endpoint();
         let look_up = || resolve(&endpoint.host, endpoint.port);
         let mut addresses = match endpoint.service {
             Some(_) => retry_for(Duration::from_secs(10), look_up).await?,
             None => look_up().await.map_err(|error| bad_input(format!("{error:#}")))?,
         };
         keep_one_family(&mut addresses).await;
+        Self::to(access, addresses)
+    }
+
+    /// Starts with these addresses for the endpoint.
+    pub fn to(access: &Access, addresses: Vec<SocketAddr>) -> Result<Self> {
+        let endpoint = access.target.endpoint().clone();
+        let tls = tls::config(access)?.map(|(config, name)| (Arc::new(config), name));
         let name = Arc::new(Name::new(endpoint.clone(), addresses));
         let (followed, mut follower) = (name.clone(), JoinSet::new());
         follower.spawn(async move { followed.follow().await });
@@ -147,7 +153,9 @@ pub async fn connect(to: SocketAddr) -> Result<Leased, ProbeError> {
         if socket.bind(from).is_err() {
             continue;
         }
-        match socket.connect(to).await {
+        // A held connection may have no read timeout, but it gives up on connecting.
+        let limit = SLOT.try_get().map_or(Duration::MAX, |slot| slot.connect_timeout);
+        match timeout(limit, socket.connect(to)).await.unwrap_or_else(|late| Err(late.into())) {
             Ok(stream) => return Ok(Leased { stream, _lease: lease }),
             Err(error) => match error.kind() {
                 ErrorKind::AddrInUse | ErrorKind::AddrNotAvailable => {}

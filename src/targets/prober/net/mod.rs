@@ -12,5 +12,5 @@ pub use api::Api;
 pub use dialer::{Dialer, Duplex, Leased, authority, connect};
 pub use http::Client;
 pub use name::resolve;
-pub use pool::Pool;
+pub use pool::{Pool, SLOT, Slot};
 pub use ports::Share;

@@ -1,33 +1,59 @@
-//! A pool of idle connections. A connection is returned only after a successful probe.
+//! Idle connections. A connection is put back only after a probe that succeeded.
 
+use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-/// Idle connections expire, because one that sat through a fault would fail a probe long after the heal.
+/// A connection that lay unused through a fault would fail a probe long after it.
 pub const LONGEST_IDLE: Duration = Duration::from_secs(5);
 
-/// The connections that no probe is using, each with when it was last used.
-pub struct Pool<T>(Mutex<Vec<(Instant, T)>>);
+/// One of the connections that `client.connections` asks for.
+#[derive(Clone, Copy)]
+pub struct Slot {
+    pub index: usize,
+    pub connect_timeout: Duration,
+}
+
+tokio::task_local! {
+    /// The slot that this attempt must use. It reaches the pool this way so that no driver has to pass it on.
+    pub static SLOT: Slot;
+}
+
+/// The connections that no probe is using.
+pub struct Pool<T>(Mutex<Idle<T>>);
+
+struct Idle<T> {
+    /// Each has the time when it was last used.
+    shared: Vec<(Instant, T)>,
+    /// These stay open however long they are idle, as the user's own would.
+    by_slot: BTreeMap<usize, T>,
+}
 
 impl<T> Default for Pool<T> {
     fn default() -> Self {
-        Self(Mutex::default())
+        Self(Mutex::new(Idle { shared: Vec::new(), by_slot: BTreeMap::new() }))
     }
 }
 
 impl<T> Pool<T> {
-    fn idle(&self) -> MutexGuard<'_, Vec<(Instant, T)>> {
+    fn idle(&self) -> MutexGuard<'_, Idle<T>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Takes the most recently used connection.
+    /// Takes the connection of this attempt's slot or, without a slot, the one that was used last.
     pub fn take(&self) -> Option<T> {
-        let mut idle = self.idle();
-        idle.retain(|(used, _)| used.elapsed() < LONGEST_IDLE);
-        idle.pop().map(|(_, connection)| connection)
+        let Idle { shared, by_slot } = &mut *self.idle();
+        if let Ok(slot) = SLOT.try_get() {
+            return by_slot.remove(&slot.index);
+        }
+        shared.retain(|(used, _)| used.elapsed() < LONGEST_IDLE);
+        shared.pop().map(|(_, connection)| connection)
     }
 
     pub fn put(&self, connection: T) {
-        self.idle().push((Instant::now(), connection));
+        match SLOT.try_get() {
+            Ok(slot) => drop(self.idle().by_slot.insert(slot.index, connection)),
+            Err(_) => self.idle().shared.push((Instant::now(), connection)),
+        }
     }
 }

@@ -1,0 +1,174 @@
+//! The management API, which alone tells a queue's type, members and leader.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use http::{HeaderMap, Method, StatusCode};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::RabbitMq;
+use crate::model::history::{Peer, Stream};
+use crate::targets::prober::net::{Api, Dialer};
+use crate::targets::prober::protocol::Access;
+use crate::targets::prober::refusal::{bad_input, with_timeout};
+
+pub struct Management {
+    api: Api,
+    config: RabbitMq,
+    login: (String, String),
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Queue {
+    pub name: String,
+    /// `quorum`, `stream` or `classic`.
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub durable: bool,
+    /// Such a queue goes with its client, so nobody expects it to survive a fault.
+    pub exclusive: bool,
+    pub auto_delete: bool,
+    /// The node of its leader, or of its only copy.
+    pub node: String,
+    members: Vec<String>,
+    online: Vec<String>,
+    state: String,
+    pub effective_policy_definition: Value,
+}
+
+impl Queue {
+    /// The nodes that have a copy, in order.
+    pub fn nodes(&self) -> Vec<String> {
+        let mut nodes =
+            if self.members.is_empty() { vec![self.node.clone()] } else { self.members.clone() };
+        nodes.sort();
+        nodes
+    }
+
+    pub fn is_copy_of(&self, like: &Self) -> bool {
+        (&self.kind, self.durable, self.nodes()) == (&like.kind, like.durable, like.nodes())
+    }
+}
+
+/// One member of a quorum queue, as it describes itself.
+#[derive(Deserialize)]
+pub struct RaftMember {
+    #[serde(rename = "Node Name")]
+    pub node: String,
+    #[serde(rename = "Raft State")]
+    state: Value,
+    #[serde(rename = "Term", default)]
+    term: Value,
+}
+
+/// The leader with the highest term, since a deposed one may not know it yet.
+pub fn raft_leader(members: &[RaftMember]) -> Option<(&String, u64)> {
+    let leaders = members.iter().filter(|one| one.state == "leader");
+    leaders.filter_map(|one| Some((&one.node, one.term.as_u64()?))).max_by_key(|(_, term)| *term)
+}
+
+fn encode(name: &str) -> String {
+    utf8_percent_encode(name, NON_ALPHANUMERIC).to_string()
+}
+
+impl Management {
+    pub fn new(dialer: Arc<Dialer>, access: &Access, config: &RabbitMq) -> Result<Self> {
+        let (user, password) = config.credentials(access)?;
+        let (api, login) = (Api::new(dialer, HeaderMap::new())?, (user.into(), password.into()));
+        Ok(Self { api, config: config.clone(), login })
+    }
+
+    /// Returns `None` for the status 404.
+    async fn call(&self, method: Method, path: &str, body: Option<Value>) -> Result<Option<Value>> {
+        let RabbitMq { endpoint, management_port, vhost, .. } = &self.config;
+        let path = format!("/api/{}", path.replace("{vhost}", &encode(vhost)));
+        let request = self.api.request_at(&endpoint.host, *management_port, method, &path);
+        let request = request.basic_auth(&self.login.0, Some(&self.login.1));
+        let request = request.header("content-type", "application/json");
+        let request = request.body(body.map(|body| body.to_string()).unwrap_or_default());
+        let (status, body) = with_timeout(5, Api::send(request)).await.map_err(|error| {
+            error.context(format!("asking the management API on port {management_port}"))
+        })?;
+        let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
+        match status {
+            StatusCode::NOT_FOUND => Ok(None),
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(bad_input(format!(
+                "the management API refused the user, who needs the tag `management`: {}",
+                answer["reason"]
+            ))),
+            _ if status.is_success() => Ok(Some(answer)),
+            _ => bail!("the management API answered {status}: {}", answer["reason"]),
+        }
+    }
+
+    /// Every queue of the virtual host. Statistics are left out, because they wait for dead nodes.
+    pub async fn queues(&self) -> Result<Vec<Queue>> {
+        let all = self.call(Method::GET, "queues/{vhost}?disable_stats=true", None).await?;
+        let missing = || bad_input(format!("there is no vhost {:?}", self.config.vhost));
+        Ok(serde_json::from_value(all.ok_or_else(missing)?)?)
+    }
+
+    pub async fn queue(&self, name: &str) -> Result<Option<Queue>> {
+        let path = format!("queues/{{vhost}}/{}?disable_stats=true", encode(name));
+        Ok(self.call(Method::GET, &path, None).await?.map(serde_json::from_value).transpose()?)
+    }
+
+    /// Makes a queue of the type and size of `like`, led by the same node.
+    pub async fn declare(&self, name: &str, like: &Queue) -> Result<()> {
+        let mut arguments =
+            json!({"x-queue-type": like.kind, "x-queue-leader-locator": "client-local"});
+        match &*like.kind {
+            "quorum" => {
+                arguments["x-quorum-initial-group-size"] = like.nodes().len().into();
+                // Each read-back returns the messages, and RabbitMQ 4 drops one after 20 returns.
+                arguments["x-delivery-limit"] = i32::MAX.into();
+            }
+            "stream" => arguments["x-initial-cluster-size"] = like.nodes().len().into(),
+            _ => {}
+        }
+        let body = json!({"durable": like.durable, "node": like.node, "arguments": arguments});
+        self.call(Method::PUT, &format!("queues/{{vhost}}/{name}"), Some(body)).await.map(drop)
+    }
+
+    pub async fn delete(&self, name: &str) -> Result<()> {
+        self.call(Method::DELETE, &format!("queues/{{vhost}}/{name}"), None).await.map(drop)
+    }
+
+    /// Asks each member of a quorum queue. There is no answer for other types, or before RabbitMQ 4.
+    pub async fn raft(&self, queue: &Queue) -> Result<Option<Vec<RaftMember>>> {
+        if queue.kind != "quorum" {
+            return Ok(None);
+        }
+        let path = format!("queues/quorum/{{vhost}}/{}/status", encode(&queue.name));
+        Ok(self.call(Method::GET, &path, None).await?.map(serde_json::from_value).transpose()?)
+    }
+
+    /// The list of queues calls a member online if its node runs, even if it has not rejoined its queue.
+    /// So the members' own answers count where they can be had.
+    pub async fn stream(&self, queue: Queue) -> Result<Stream> {
+        let raft = self.raft(&queue).await?;
+        let peer = |name: String| {
+            let (leader, current) = match &raft {
+                Some(members) => {
+                    let (leader, term) = raft_leader(members).unzip();
+                    let own = members.iter().find(|one| one.node == name);
+                    let follows =
+                        own.is_some_and(|one| one.state == "follower" && one.term.as_u64() == term);
+                    (leader == Some(&name), leader == Some(&name) || follows)
+                }
+                None => {
+                    let is_up = queue.online.contains(&name)
+                        || (queue.members.is_empty()
+                            && !["down", "stopped", "crashed"].contains(&&*queue.state));
+                    (is_up && queue.node == name, is_up)
+                }
+            };
+            Peer { name, leader, current, ..Peer::default() }
+        };
+        let peers = Vec::from_iter(queue.nodes().into_iter().map(peer));
+        Ok(Stream { name: queue.name, replicas: peers.len(), storage: queue.kind, peers })
+    }
+}
