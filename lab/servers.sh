@@ -26,6 +26,12 @@ make_rabbitmq() {
   echo '[rabbitmq_management].' >"$1/etc/rabbitmq/enabled_plugins"
 }
 
+make_shop() {
+  unpack_root "$1" nginx,python3,python3-pika,libc-bin
+  echo 'nobody:x:65534:65534::/:/bin/false' >>"$1/etc/passwd"
+  echo 'nogroup:x:65534:' >>"$1/etc/group"
+}
+
 # build_old_nats VERSION: as in the stock image, there is nothing in it but the server.
 build_old_nats() {
   docker image inspect "nats:$1" >/dev/null 2>&1 && return
@@ -48,8 +54,9 @@ build_server() {
   etcd) tag=quay.io/coreos/etcd:v3.5.16 ;;
   # Debian's own commands are wrappers that switch the user, which the stock image's do not.
   rabbitmq) tag=rabbitmq:4.0.5-management changes=(-c 'ENV PATH=/usr/lib/rabbitmq/bin:/usr/sbin:/usr/bin HOME=/var/lib/rabbitmq LANG=C.UTF-8') ;;
+  shop) tag=shop:dev ;;
   prometheus) tag=prom/prometheus:v2.53.3 changes+=(-c 'ENTRYPOINT ["/bin/prometheus"]') ;;
-  *) say "there is no server $1, only postgres, valkey, etcd, prometheus, rabbitmq and nats:VERSION" && exit 2 ;;
+  *) say "there is no server $1, only postgres, valkey, etcd, prometheus, rabbitmq, shop and nats:VERSION" && exit 2 ;;
   esac
   step "$1" "$(declare -f unpack_root)"
   if ! is_built "$1-image" "$(cat "$LAB/built/$1") $tag" || ! docker image inspect "$tag" >/dev/null 2>&1; then

@@ -1,5 +1,6 @@
 //! What Kubernetes does after a fault and after a heal, and waiting for it.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -7,6 +8,7 @@ use anyhow::Result;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::ResourceExt;
+use tokio::time::Instant;
 
 use super::inject::Notice;
 use super::tools::{power, routes};
@@ -14,6 +16,9 @@ use super::{Journal, JournalEntry, Reaction};
 use crate::cluster::deploy::READY;
 use crate::cluster::error::describe;
 use crate::cluster::{Cluster, Observation, full_name, nodes, nothing_in, pods};
+
+/// How long a ready kubelet may take to report the containers that it has restarted.
+const STATUS_LAG: Duration = Duration::from_secs(60);
 
 impl Reaction {
     /// The timeout for the reaction: several node grace periods, or a slow rollout.
@@ -109,6 +114,7 @@ pub async fn heal(journal: &mut Journal, chosen: impl Fn(&JournalEntry) -> bool)
     }
     let old_containers = &old_containers - &new_containers;
 
+    let in_service_since = Cell::new(None);
     let back = || async {
         let (all, mut lacking) = (cluster.nodes().await?, Vec::new());
         for (node, old) in &down {
@@ -116,6 +122,12 @@ pub async fn heal(journal: &mut Journal, chosen: impl Fn(&JournalEntry) -> bool)
             if beat.is_none() || beat == *old || !all.get(node).is_some_and(is_in_service) {
                 lacking.push(format!("{node} is not ready"));
             }
+        }
+        in_service_since
+            .set(lacking.is_empty().then(|| in_service_since.get().unwrap_or_else(Instant::now)));
+        // A kubelet that has reported no restart by now never went down, as when the kill was interrupted.
+        if in_service_since.get().is_some_and(|since| since.elapsed() > STATUS_LAG) {
+            return Ok(Ok(()));
         }
         let pods = cluster.pods_on(&off).await?;
         let stale =

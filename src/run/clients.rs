@@ -23,7 +23,7 @@ use crate::plan::targets::Work;
 use crate::targets::agents::Agent;
 use crate::targets::prober::pairing::Pairing;
 use crate::targets::prober::protocol::Access;
-use crate::targets::prober::refusal::{ConnectFailed, NotYetReadable};
+use crate::targets::prober::refusal::{ConnectFailed, NotYet};
 
 /// How long every target must have served without a failure before the first fault.
 const BASELINE: Millis = 3_000;
@@ -295,8 +295,8 @@ async fn start_with_retries(
     let began = Instant::now();
     loop {
         match fleet.start(agents, load).await {
-            Err(error) if error.is::<NotYetReadable>() && began.elapsed() < limit => {}
-            Err(error) if error.is::<NotYetReadable>() => {
+            Err(error) if error.is::<NotYet>() && began.elapsed() < limit => {}
+            Err(error) if error.is::<NotYet>() => {
                 let limit = humantime::format_duration(limit);
                 bail!(BadInput(format!("{error}, though it has had {limit} (`back_within`)")))
             }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use futures::future::try_join_all;
+use futures::future::{join_all, try_join_all};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -221,6 +221,16 @@ impl Fleet {
         // On an existing cluster, a reader that is cut off could not learn of a writer's new rate.
         let is_steady = !is_own && matches!(load.pairing, Some(Pairing::Writer { .. }));
         Rates { usual, top: if is_steady { 0 } else { TOP_RATE.min(usual * MOST_SPEED_UP) } }
+    }
+
+    /// Spares a target the reads that measure its lag. An agent that cannot be told goes on, which does no harm.
+    pub async fn stop_following(&mut self, target: &str, inside: &BTreeSet<String>) {
+        let own = self.loads.iter_mut().filter(|(_, load)| load.access.name == target);
+        own.for_each(|(_, load)| load.lag_bounds.clear());
+        let request = Request::StopFollowing { target: target.into() };
+        let outside = self.agents.iter().filter(|agent| !inside.contains(&agent.node));
+        join_all(outside.map(|agent| timeout(Duration::from_secs(5), agent.call::<()>(&request))))
+            .await;
     }
 
     /// The prefix of a traffic's keys.

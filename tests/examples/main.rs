@@ -22,8 +22,8 @@ mod tutorial;
 fn every_example_passes_check() {
     let published =
         ["nats", "cassandra", "patroni", "valkey", "etcd"].map(|name| format!("published/{name}"));
-    let plain =
-        ["postgres", "valkey", "etcd", "orders", "prometheus", "rabbitmq"].map(String::from);
+    let plain = ["postgres", "valkey", "etcd", "orders", "prometheus", "rabbitmq", "shop"]
+        .map(String::from);
     let official = ["nats", "openbao"].map(|name| format!("official/{name}"));
     for name in plain.into_iter().chain(published).chain(official) {
         let folder = format!("{}/examples/{name}", support::ROOT);

@@ -196,3 +196,21 @@ fn rabbitmq_with_a_classic_queue_goes_down_with_its_node() {
     ];
     assert_eq!(example.play(&steps).expect(1).first("fail").0, steps[2]);
 }
+
+#[test]
+#[ignore = "needs a cluster"]
+fn shop_on_rabbitmq_charges_twice_unless_its_ledger_is_idempotent() {
+    let example = Example::deploy("shop", &[]);
+    assert_eq!(example.run(&[]).expect(0).figure("checkout", "applied_twice"), 0);
+    // An order that times out at a frozen broker is sent again, and both copies arrive after the thaw.
+    example.edit(["chart/values.yaml", "idempotent: true", "idempotent: false"]);
+    let steps = [
+        r#""checkout" takes 20 writes a second"#,
+        r#"the pod of the "queue" leader is frozen"#,
+        "8s pass",
+        "everything is healed",
+        "no write is applied twice",
+    ];
+    let report = example.play(&steps).expect(1);
+    assert!(report.first("fail").1.contains("applied more than once, such as zonefall_"));
+}

@@ -191,6 +191,10 @@ impl Connection for Remote {
                 own.find(|one| one.id == *traffic).unwrap().rates = *rates;
                 Ok(Value::Null)
             }),
+            Request::StopFollowing { .. } => self.world.change(|world| {
+                world.agents[self.index].traffic.iter_mut().for_each(|one| one.lag_bounds.clear());
+                Ok(Value::Null)
+            }),
             Request::Stop { at } => {
                 self.world.now().agents[self.index]
                     .traffic

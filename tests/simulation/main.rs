@@ -99,7 +99,11 @@ fn world_is_restored(played: &Played) -> Result<(), String> {
         (!world.harms.is_empty(), "a fault"),
         (world.nodes.iter().any(|node| node.is_cordoned), "a cordon"),
         (world.agents.iter().any(|agent| !agent.is_removed), "an agent"),
-        (world.setup.has(RolloutSticks) && world.revisions != [0, 0], "a stuck rollout"),
+        (
+            world.setup.has(RolloutSticks)
+                && world.pods.iter().any(|pod| pod.revision < world.revisions[pod.workload]),
+            "a stuck rollout",
+        ),
         (!is_broken && !world.scratches.is_empty(), "a scratch area"),
         (!is_broken && world.journal.is_some(), "the journal"),
     ];

@@ -285,6 +285,11 @@ impl Oracle<'_> {
                 Vec::from_iter(shapes(during).map(|(_, shape)| shape.alert))
             };
             let fires = |during: Range<Millis>| alert(during).contains(&Some(true));
+            // A real alert fires for at least one evaluation, which is longer than the runner's poll.
+            let firing_ms = |during| -> Millis {
+                let firing = shapes(during).filter(|(_, shape)| shape.alert == Some(true));
+                firing.map(|(part, _)| part.end - part.start).sum()
+            };
             match claim {
                 AlertClaim::Raises { within_ms, .. } => {
                     let (deadline, first) =
@@ -301,7 +306,7 @@ impl Oracle<'_> {
                 }
                 AlertClaim::Quiet => {
                     let begins = !fires(window.start - 2_000..window.start)
-                        && fires(window.start..window.end - 2_000);
+                        && firing_ms(window.start..window.end - 2_000) > 1_500;
                     let is_undecided = alert(window.end.min(step.end - 3_000)..step.end)
                         .iter()
                         .all(|it| *it == Some(false));
@@ -477,7 +482,8 @@ impl Oracle<'_> {
                 (!shape.is_whole || shape.members < 3).then(|| broken_since.unwrap_or(part.start));
             broken_since.is_some_and(|since| part.end - since >= 88_000)
         });
-        self.leaves_a_client_unserved()
+        // The runner's own questions to the store come from a zone too.
+        self.world.outages.iter().any(|outage| outage.during.end == FOR_EVER)
             || (is_long
                 && (self.stays_broken()
                     || self.world.setup.has(RolloutSticks)

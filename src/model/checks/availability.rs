@@ -135,7 +135,8 @@ pub(crate) fn one(watched: &ProbeWindow, claim: Availability, down_is_bounded: b
         failed_in_last(SETTLED)
     } else {
         let last = outages.stretches().filter(|one| one[0].probes.start < due.end).last();
-        failed_in_last(2000)
+        !watched.is_cut_short
+            && failed_in_last(2000)
             && last.is_some_and(|one| outages.times_of(one, during).degraded >= SETTLED)
     };
     let unclear = outages.all.iter().filter(|outage| {

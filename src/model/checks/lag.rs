@@ -115,7 +115,7 @@ pub(super) fn check(record: &Record, check: &LagCheck) -> Judgement {
         u128::from(good) * 1_000_000_000 >= u128::from(all) * (check.percent * 1e7).round() as u128
     };
     let mut detail = format!(
-        "{} applied {on_time} of {} within {}, and the slowest was seen after {}",
+        "{} applied {on_time} of {} within {}, and the longest lag seen was {}",
         first.traffic.target,
         count(all, "write"),
         span(check.within_ms),

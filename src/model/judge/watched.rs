@@ -26,12 +26,23 @@ pub(crate) struct ProbeWindow<'a> {
     carried: Vec<(u64, u32)>,
     /// True for a check's complete window, which closes only once the target should have settled.
     pub is_whole: bool,
+    /// It ends early because a fault took its agent, so its end says nothing of how the window ended.
+    pub is_cut_short: bool,
 }
 
 impl<'a> ProbeWindow<'a> {
     fn new(record: &Record, series: &'a Series, during: Range<Millis>, disturbed: Millis) -> Self {
         let (name, due) = (client(record, &series.traffic), series.due_in(&during));
-        Self { name, series, during, disturbed, due, carried: Vec::new(), is_whole: false }
+        Self {
+            name,
+            series,
+            during,
+            disturbed,
+            due,
+            carried: Vec::new(),
+            is_whole: false,
+            is_cut_short: false,
+        }
     }
 
     /// Adds the probes that were in flight at the start.
@@ -150,6 +161,7 @@ fn outside_faults<'a>(
         let one = ProbeWindow::new(record, series, time.clone(), *disturbed);
         let one = if time.start == during.start { one.carry() } else { one }.trim();
         let one = if Some(time.end) == stopped { one } else { one.cut() };
+        let one = ProbeWindow { is_cut_short: time.end < during.end, ..one };
         (!time.is_empty() && one.count() > 0).then_some(one)
     };
     inside::outside(record, series).into_iter().filter_map(part).collect()
@@ -216,6 +228,11 @@ pub(crate) fn later(
             true => format!("during the heal that began at {}", moment(record, start)),
             false => format!("by {}, after its window had closed", moment(record, end)),
         };
+        // A check that never ran might have taken this time into its own window, under another bound.
+        let mut steps = record.info.steps.iter().enumerate();
+        let is_unsure = period.is_heal
+            && steps.any(|(step, info)| info.kind.is_check() && !record.is_checked(step));
+        let verdict = if is_unsure { verdict.min(Verdict::Inconclusive) } else { verdict };
         let how = if verdict == Verdict::Fail { "it broke" } else { "it may have broken" };
         Judgement { verdict, ..Judgement::inconclusive(format!("{how} {when}: {detail}")) }
     });

@@ -65,6 +65,12 @@ impl Checker for Lag {
             }
         };
         progress::during("waiting for the window's writes to be applied", decided).await;
+        let (steps, inside) = (&play.script.plan.steps, play.damage().inside);
+        if steps[index + 1..].iter().all(|later| later.window() != steps[index].window())
+            && let Some(fleet) = &mut play.clients.fleet
+        {
+            fleet.stop_following(&self.target, &inside).await;
+        }
         Ok(vec![Check::Lag(check)])
     }
 }

@@ -19,7 +19,7 @@ use crate::targets::prober::store::ranges;
 
 const PAUSE: Duration = Duration::from_secs(2);
 /// How many keys an application is asked for in one call, which has less than a minute.
-const AT_ONCE: usize = 500;
+const AT_ONCE: usize = 100;
 /// The read-back also looks for this many of the first and of the latest writes since the check began.
 const NEWER: usize = 8;
 
@@ -31,6 +31,9 @@ struct Search {
     read_back: ReadBack,
     /// The acknowledged writes that the last look did not find.
     lacking: Vec<u64>,
+    /// The looks take the writes below this number as found. A count reads every key anyway, so it waits
+    /// only until an application has got to the latest.
+    assumed: u64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -56,9 +59,17 @@ pub async fn all(
         Purpose::Duplicates => (None, None),
     };
     let config = &stores.bed.config;
+    let may_lag = |traffic: &Traffic| {
+        config.targets.get(&traffic.target).is_some_and(|one| one.settings.may_lag())
+    };
     let search = |(traffic, writes): &(Traffic, u64)| Search {
+        assumed: if purpose == Purpose::Duplicates && may_lag(traffic) {
+            writes.saturating_sub(AT_ONCE as u64)
+        } else {
+            0
+        },
         level: fleet.level(traffic.id).map(|own| level.map_or(own, String::from)),
-        may_lag: config.targets.get(&traffic.target).is_some_and(|one| one.settings.may_lag()),
+        may_lag: may_lag(traffic),
         read_back: ReadBack {
             traffic: traffic.id,
             writes: *writes,
@@ -109,11 +120,19 @@ pub async fn all(
                 true => has_fallen || lacks.all(checks::is_steady),
             };
             if is_over {
-                break;
+                let finished = all.iter_mut().map(|one| one.finish(stores, recorder, purpose));
+                if !join_all(finished).await.contains(&false) {
+                    break;
+                }
+                fewest.clear();
             }
-            tokio::time::sleep(PAUSE).await;
+            // A long look must leave the target as much time to catch up.
+            tokio::time::sleep(
+                PAUSE.max(Duration::from_millis((clock::now() - began).min(10_000) as u64)),
+            )
+            .await;
         }
-        join_all(all.iter_mut().map(|one| one.finish(stores, recorder, purpose))).await;
+
         all.into_iter().map(|one| one.read_back).collect()
     };
     progress::during("reading the writes back", search).await
@@ -154,12 +173,12 @@ impl Search {
         let (owed, newer) =
             acknowledged.split_at(acknowledged.partition_point(|number| *number < writes));
         let known = self.read_back.found.iter().flatten().filter(|_| self.may_lag);
-        let mut found = BTreeSet::from_iter(known.cloned().flatten());
+        let mut found = BTreeSet::from_iter(known.cloned().flatten().chain(0..self.assumed));
         let newer = newer.iter().take(NEWER).chain(newer.iter().skip(NEWER).rev().take(NEWER));
         let wanted =
             owed.iter().chain(newer).filter(|number| self.may_lag && !found.contains(number));
         let wanted = Vec::from_iter(wanted.copied());
-        let Read { found: more, key_prefix, answer, .. } = self.read(stores, &wanted).await?;
+        let Read { found: more, key_prefix, answer, .. } = self.read(stores, &wanted, true).await?;
         found.extend(more.into_iter().flatten());
         let missing = Missing { may_lag: self.may_lag, key_prefix, answer, steady_ms: 0 };
         self.lacking = owed.iter().copied().filter(|number| !found.contains(number)).collect();
@@ -170,8 +189,14 @@ impl Search {
 
     /// Asks an application for the writes that failed, which it may have applied all the same. To find
     /// duplicates, it counts every write anew, since a second copy may have come after the first was seen.
-    async fn finish(&mut self, stores: &StoreClient, recorder: &Recorder, purpose: Purpose<'_>) {
-        let Ok(known) = self.read_back.found.clone() else { return };
+    /// Returns false if a write that was taken as found is missing, and must be waited for.
+    async fn finish(
+        &mut self,
+        stores: &StoreClient,
+        recorder: &Recorder,
+        purpose: Purpose<'_>,
+    ) -> bool {
+        let Ok(mut known) = self.read_back.found.clone() else { return true };
         let (all, counts) = (0..self.read_back.writes, purpose == Purpose::Duplicates);
         let failed = recorder.read(|record| {
             let failures =
@@ -180,23 +205,31 @@ impl Search {
         });
         if !counts && !self.may_lag {
             self.read_back.has_failed_writes = true;
-            return;
+            return true;
         }
-        match self.read(stores, &if counts { all.collect() } else { failed }).await {
+        let assumed = std::mem::take(&mut self.assumed);
+        known.iter_mut().for_each(|range| range.start = range.start.max(assumed));
+        let wanted = if counts { all.collect() } else { failed.clone() };
+        match self.read(stores, &wanted, false).await {
             Ok(Read { found, key_prefix, repeated, .. }) => {
-                self.read_back.found =
-                    Ok(ranges(known.into_iter().chain(found).flatten().collect()));
+                let found = BTreeSet::from_iter(known.into_iter().chain(found).flatten());
+                let is_whole = (0..assumed)
+                    .all(|number| found.contains(&number) || failed.binary_search(&number).is_ok());
+                self.read_back.found = Ok(ranges(found.into_iter().collect()));
                 self.read_back.has_failed_writes = true;
                 self.read_back.repeats = counts.then_some(Repeats { key_prefix, times: repeated });
+                return is_whole;
             }
             Err(error) if counts => self.read_back.found = Err(describe(&error)),
             // No verdict on losses rests on the writes that failed.
             Err(_) => {}
         }
+        true
     }
 
     /// A store lists all of the traffic's writes, and an application is asked for the `wanted` ones.
-    async fn read(&self, stores: &StoreClient, wanted: &[u64]) -> Result<Read> {
+    /// With `may_stop`, it ends where a queue has got to, since the next look will go on from there.
+    async fn read(&self, stores: &StoreClient, wanted: &[u64], may_stop: bool) -> Result<Read> {
         let calls = if self.may_lag { wanted.chunks(AT_ONCE).collect() } else { vec![&[][..]] };
         let access = stores.access(&self.traffic.target).await?;
         let mut all = Read::default();
@@ -204,10 +237,14 @@ impl Search {
             let (traffic, access, level) = (self.traffic.id, access.clone(), self.level.clone());
             let request = Request::ReadBack { traffic, access, wanted: wanted.to_vec(), level };
             let read: Read = stores.agent.call(&request).await?;
+            let is_past_the_queue = read.found.is_empty() && !all.found.is_empty();
             all.found.extend(read.found);
             all.repeated.extend(read.repeated);
             if all.answer.is_empty() {
                 (all.key_prefix, all.answer) = (read.key_prefix, read.answer);
+            }
+            if may_stop && is_past_the_queue {
+                break;
             }
         }
         Ok(all)

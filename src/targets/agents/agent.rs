@@ -13,7 +13,7 @@ use crate::cluster::error::{BadInput, NoEvidence, describe};
 use crate::cluster::host::progress;
 use crate::model::history::Millis;
 use crate::targets::prober::protocol::{Access, Fetched, Refusal, Request, Response};
-use crate::targets::prober::refusal::{ConnectFailed, NotYetReadable};
+use crate::targets::prober::refusal::{ConnectFailed, NotYet};
 
 /// The timeout of a call. An agent itself ends every call within a minute.
 const CALL: Duration = Duration::from_secs(75);
@@ -60,10 +60,14 @@ impl Agent {
 
     /// Removes the probes' data from a store, and warns if the store has no way to.
     pub async fn remove_scratch(&self, access: Access) -> Result<()> {
-        let name = access.name.clone();
-        if let Some(why) =
-            self.call::<Option<String>>(&Request::Remove { access, all: false }).await?
-        {
+        let (name, request) = (access.name.clone(), Request::Remove { access, all: false });
+        let warning = loop {
+            match self.call::<Option<String>>(&request).await {
+                Err(error) if error.is::<NotYet>() => {}
+                answer => break answer?,
+            }
+        };
+        if let Some(why) = warning {
             progress::say(&format!("warning: the probes' data stays in \"{name}\": {why}"));
         }
         Ok(())
@@ -95,7 +99,7 @@ pub(super) async fn answer<T>(call: impl Future<Output = io::Result<Response<T>>
 
 fn error_of(Refusal { bad_input, no_entry, not_shown, message }: Refusal) -> anyhow::Error {
     match (bad_input, no_entry) {
-        _ if not_shown => anyhow::Error::new(NotYetReadable).context(BadInput(message)),
+        _ if not_shown => anyhow::Error::new(NotYet).context(BadInput(message)),
         (true, true) => anyhow::Error::new(ConnectFailed).context(BadInput(message)),
         (true, false) => BadInput(message).into(),
         (false, true) => anyhow::Error::new(ConnectFailed).context(NoEvidence(message)),

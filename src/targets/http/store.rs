@@ -12,6 +12,7 @@ use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 use http::{HeaderMap, Request, StatusCode};
 use http_body_util::Full;
+use tokio::sync::Semaphore;
 use tokio::time::sleep;
 
 use super::Http;
@@ -22,7 +23,7 @@ use crate::plan::targets::{Target, Work};
 use crate::targets::prober::copy::Drift;
 use crate::targets::prober::net::{Api, Client, Dialer, Share};
 use crate::targets::prober::protocol::{Access, TOP_RATE};
-use crate::targets::prober::refusal::{NotYetReadable, bad_input, with_timeout};
+use crate::targets::prober::refusal::{NotYet, bad_input, retry_for, with_timeout};
 use crate::targets::prober::store::own_seeds;
 use crate::targets::prober::traffic::ProbeError;
 use crate::targets::{Key, LeftBehind, OnLeader, Store};
@@ -33,12 +34,15 @@ const MOST_TRAFFICS: usize = 256;
 const POWERS: Range<u32> = 6..28;
 /// How far ahead of the writes the mark is.
 const HEADROOM: Duration = Duration::from_secs(15);
-/// How long a start waits for a written key to become readable before it reports `NotYetReadable`.
+/// How long a start waits for a written key to become readable before it reports `NotYet`.
 const SHOWS_IN: Duration = Duration::from_secs(4);
 /// The concurrency limit for requests other than probes.
 const AT_ONCE: usize = 16;
 /// A higher `read.count` is reported as this one.
 const MOST_COPIES: u64 = 1000;
+
+/// All read-backs share this limit, so that they do not starve an application that is catching up.
+static READING: Semaphore = Semaphore::const_new(AT_ONCE / 2);
 
 pub struct Connection {
     client: Client,
@@ -175,7 +179,7 @@ impl Connection {
         let began = Instant::now();
         while !look().await? {
             if began.elapsed() > SHOWS_IN {
-                bail!(NotYetReadable);
+                return Err(anyhow!(NotYet).context("`read` does not find what `write` has stored"));
             }
             sleep(Duration::from_millis(100)).await;
         }
@@ -196,7 +200,14 @@ impl Connection {
     }
 
     async fn forget_all(&self, traffic: Option<usize>, numbers: Range<u64>) -> Result<()> {
-        let forget = |number| async move { self.forget(&self.name(Key { traffic, number })).await };
+        let forget = |number| async move {
+            let key = self.name(Key { traffic, number });
+            if !marks::deleted().contains(&key) {
+                self.forget(&key).await?;
+                marks::deleted().insert(key);
+            }
+            Ok(())
+        };
         stream::iter(numbers).map(forget).buffer_unordered(AT_ONCE).try_collect().await
     }
 
@@ -252,6 +263,16 @@ impl Connection {
         }
         self.forget_all(None, own_seeds(self, traffic)).await?;
         self.forget_mark(traffic, None).await
+    }
+
+    async fn remove_keys(&self) -> Result<()> {
+        let mut traffics = self.marked(0..MOST_TRAFFICS, |traffic| (traffic, None)).await?;
+        traffics.dedup_by_key(|(traffic, _)| *traffic);
+        for (traffic, _) in traffics {
+            self.remove_traffic(traffic).await?;
+        }
+        // Older releases wrote every traffic's seeds in this range.
+        self.forget_all(None, own_seeds(self, 0)).await.context("removing the seeds")
     }
 }
 
@@ -339,7 +360,9 @@ impl Store for Connection {
 
     async fn written(&self, traffic: usize, wanted: &[u64], _: Option<&str>) -> Result<Vec<u64>> {
         let look = |number| async move {
-            let times = self.count(&self.name(Key { traffic: Some(traffic), number })).await?;
+            let (key, _permit) =
+                (self.name(Key { traffic: Some(traffic), number }), READING.acquire().await?);
+            let times = retry_for(Duration::from_secs(20), || self.count(&key)).await?;
             anyhow::Ok(vec![number; times.min(MOST_COPIES) as usize])
         };
         stream::iter(wanted.iter().copied()).map(look).buffer_unordered(AT_ONCE).try_concat().await
@@ -349,14 +372,17 @@ impl Store for Connection {
         self.absence.get().cloned().unwrap_or_default()
     }
 
+    /// Many keys take longer than one call may. As long as it gets further, the runner calls again.
     async fn remove(&self, _: &str) -> Result<()> {
-        let mut traffics = self.marked(0..MOST_TRAFFICS, |traffic| (traffic, None)).await?;
-        traffics.dedup_by_key(|(traffic, _)| *traffic);
-        for (traffic, _) in traffics {
-            self.remove_traffic(traffic).await?;
+        let before = marks::deleted().len();
+        match with_timeout(30, self.remove_keys()).await {
+            Ok(()) => marks::deleted().clear(),
+            Err(error) if error.is::<LeftBehind>() || marks::deleted().len() == before => {
+                return Err(error);
+            }
+            Err(error) => return Err(error.context(NotYet)),
         }
-        // Older releases wrote every traffic's seeds in this range.
-        self.forget_all(None, own_seeds(self, 0)).await.context("removing the seeds")
+        Ok(())
     }
 
     fn client(&self) -> String {

@@ -137,6 +137,10 @@ impl Server {
                 join_all(all().map(Traffic::finished)).await;
                 all().find_map(Traffic::flaw).map_or_else(|| json(()), Err)
             }
+            Request::StopFollowing { target } => {
+                self.notebook.stop_following(target);
+                json(())
+            }
             Request::SetRate { traffic, rates } => {
                 let cell = self.state().traffic.get(&traffic).cloned().unwrap_or_default();
                 cell.get().ok_or_else(|| broken("the agent has no such traffic"))?.set_rates(rates);

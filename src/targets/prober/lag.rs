@@ -19,7 +19,8 @@ const TICK: Duration = Duration::from_millis(50);
 /// A write is read this long before a bound, which can prove it on time, and at the bound, which can prove
 /// it late.
 const LEAD: Millis = 200;
-/// A read costs one credit. Each tick adds one, and a read that finds its write earns more than it cost.
+/// A read costs one credit. Each tick adds a little, and a read that finds its write earns more than it cost.
+const PER_TICK: f64 = 0.25;
 const EARNED: f64 = 1.25;
 const MOST_CREDIT: f64 = 64.0;
 
@@ -67,7 +68,7 @@ pub async fn follow<F: Future<Output = Result<bool, ProbeError>>>(
                 }
             },
             _ = ticks.tick() => {
-                credit = (credit + 1.0).min(MOST_CREDIT);
+                credit = (credit + PER_TICK).min(MOST_CREDIT);
                 // The oldest go first. A sweep that sometimes starts further on gets past writes that are lost.
                 let skipped = if fastrand::u8(..4) == 0 { fastrand::usize(..=pending.len()) } else { 0 };
                 let now = Instant::now();

@@ -44,11 +44,21 @@ struct Pages {
     sent: Notes,
     new: Notes,
     writers: Vec<Writer>,
+    /// The targets whose new writes no check of lag is left to judge.
+    unfollowed: Vec<String>,
 }
 
 impl ReadLog {
     fn pages(&self) -> MutexGuard<'_, Pages> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn stop_following(&self, target: String) {
+        self.pages().unfollowed.push(target);
+    }
+
+    pub fn follows(&self, target: &String) -> bool {
+        !self.pages().unfollowed.contains(target)
     }
 
     pub fn note_lag(&self, lag: Lag) {

@@ -53,6 +53,8 @@ pub enum Request {
     Stop { at: Millis },
     /// Changes a traffic's rates from its next probe on. Answers `()`.
     SetRate { traffic: usize, rates: Rates },
+    /// Follows no further write to this target for its lag. Answers `()`.
+    StopFollowing { target: String },
     /// Reads what `traffic` wrote, over a new connection. Answers [`Read`]. A store that cannot list
     /// its keys looks only for the `wanted` ones.
     ReadBack { traffic: usize, access: Access, wanted: Vec<u64>, level: Option<String> },
@@ -122,7 +124,7 @@ pub struct Refusal {
     pub bad_input: bool,
     /// The agent could not connect or log in, so it created no scratch area.
     pub no_entry: bool,
-    /// What was written is not readable yet, so the same call may succeed later.
+    /// The application has yet to show a key or delete them all, so the same call may succeed later.
     pub not_shown: bool,
     pub message: String,
 }

@@ -17,10 +17,10 @@ use crate::plan::config::{Headers, Login, Text};
 #[error("cannot get in")]
 pub struct ConnectFailed;
 
-/// An acknowledged key is not readable. The application may be slow, or `read` may be wrong.
+/// An application needs more time, so the same call may succeed later.
 #[derive(Debug, thiserror::Error)]
-#[error("`read` does not find what `write` has stored")]
-pub struct NotYetReadable;
+#[error("it is not done yet")]
+pub struct NotYet;
 
 /// An error that the config causes, so that trying again is of no use.
 pub fn bad_input(message: impl Into<String>) -> anyhow::Error {
@@ -90,12 +90,12 @@ impl Access {
 
     pub(crate) fn refusal(&self, error: &anyhow::Error) -> Refusal {
         let message = format!("{}: {}", self.name, self.tell(error, 400));
-        let (no_entry, not_shown) = (error.is::<ConnectFailed>(), error.is::<NotYetReadable>());
+        let (no_entry, not_shown) = (error.is::<ConnectFailed>(), error.is::<NotYet>());
         Refusal { bad_input: is_bad_input(error), no_entry, not_shown, message }
     }
 }
 
-/// Retries `attempt` until success, bad input, `NotYetReadable` or `limit`. Never use it for probes.
+/// Retries `attempt` until success, bad input, `NotYet` or `limit`. Never use it for probes.
 pub async fn retry_for<T, F>(limit: Duration, attempt: impl Fn() -> F) -> Result<T>
 where
     F: Future<Output = Result<T>>,
@@ -105,7 +105,7 @@ where
     while Instant::now() < deadline {
         match timeout_at(deadline, attempt()).await {
             Ok(Ok(value)) => return Ok(value),
-            Ok(Err(error)) if is_bad_input(&error) || error.is::<NotYetReadable>() => {
+            Ok(Err(error)) if is_bad_input(&error) || error.is::<NotYet>() => {
                 return Err(error);
             }
             Ok(Err(error)) => last = error,

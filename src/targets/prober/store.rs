@@ -108,7 +108,8 @@ pub async fn open(
     let pace = if part.is_extra || access.target.rate < LOWEST_RATE { 3 * POLL } else { POLL };
     let (acks, acknowledged) = mpsc::unbounded_channel();
     let (bounds, limit) = (part.lag_bounds.clone(), access.target.timeout);
-    let acks = (!bounds.is_empty()).then_some(acks);
+    let (acks, name, shared_log) =
+        ((!bounds.is_empty()).then_some(acks), access.name.clone(), log.clone());
     let upkeep = async move {
         let read = |number| keeper.is_applied(Key { traffic: Some(traffic), number });
         let follow =
@@ -126,7 +127,8 @@ pub async fn open(
     Ok(Prober {
         probe: Box::new(move |number| {
             let (store, level, given_up) = (store.clone(), level.clone(), watched.given_up());
-            let (paired, acks) = (paired.clone(), acks.clone());
+            let (paired, acks) =
+                (paired.clone(), acks.clone().filter(|_| shared_log.follows(&name)));
             async move {
                 let level = level.as_deref();
                 if let Some(why) = given_up {
