@@ -32,6 +32,11 @@ use zonefall::model::history::{Run, TroubleKind};
 use zonefall::model::judge::{self, Ending, ScenarioResult, Verdict};
 use zonefall::run::vocabulary;
 
+/// A debug build keeps the runner's futures on the stack several times over.
+fn thread() -> std::thread::Builder {
+    std::thread::Builder::new().stack_size(16 << 20)
+}
+
 /// Runs a future on virtual time.
 fn simulate<T>(work: impl Future<Output = T>) -> T {
     progress::SILENT.store(true, Relaxed);
@@ -205,11 +210,9 @@ fn try_all(seeds: Range<u64>) -> Tally {
     let (next, tally, started) = (AtomicU64::new(seeds.start), Mutex::default(), Instant::now());
     std::thread::scope(|scope| {
         for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
-            // A debug build keeps the runner's futures on the stack several times over.
-            let thread = std::thread::Builder::new().stack_size(16 << 20);
             let own = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
             let own = own.take_while(|seed| *seed < seeds.end);
-            thread.spawn_scoped(scope, || own.for_each(|seed| try_seed(seed, &tally))).unwrap();
+            thread().spawn_scoped(scope, || own.for_each(|seed| try_seed(seed, &tally))).unwrap();
         }
     });
     let tally: Tally = tally.into_inner().unwrap();

@@ -53,6 +53,8 @@ pub struct Traffic {
     pace: RateChange,
     adaptive_rate: AdaptiveRate,
     next: u64,
+    /// When the last probe was due that succeeded, or that had less than an even chance to.
+    last_chance: Millis,
     /// The probes that the runner may not have yet. The first `learnt` have been told to `adaptive_rate`.
     probes: VecDeque<Probe>,
     learnt: usize,
@@ -73,6 +75,7 @@ impl Traffic {
             pace: RateChange { from: 0, schedule },
             adaptive_rate: AdaptiveRate::default(),
             next: 0,
+            last_chance: schedule.start,
             probes: VecDeque::new(),
             learnt: 0,
         }
@@ -166,6 +169,10 @@ impl World {
             let turn = [0.05, 0.55, 0.25, 0.75, 0.4, 0.95][number as usize % 6];
             let lot = if self.setup.balances_at_random { self.rng.f32() } else { turn };
             let has_failed = lot < quality.failing;
+            if !has_failed || quality.failing > 0.51 {
+                traffic.last_chance = due;
+            }
+            self.was_unlucky |= due - traffic.last_chance >= 1_000;
             let latency = match has_failed {
                 true if self.setup.failures_hang => TIMEOUT,
                 false if lot < quality.failing + quality.slow => 2 + quality.delay,

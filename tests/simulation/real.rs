@@ -53,7 +53,8 @@ fn the_world_agrees_with_five_real_runs_on_etcd() {
     assert_eq!(scenarios.len(), 5);
     let verdicts = |of: &ScenarioResult| Vec::from_iter(of.steps.iter().map(|step| step.verdict));
     let differing = scenarios.iter().filter(|real| {
-        let world = simulated(real);
+        let own = (*real).clone();
+        let world = crate::thread().spawn(move || simulated(&own)).unwrap().join().unwrap();
         println!("{}: {:?} real, {:?} simulated", real.name, times(real), times(&world));
         let is_far = times(real).iter().zip(times(&world)).any(|(a, b)| (a - b).abs() > TOLERANCE);
         is_far || (real.verdict, verdicts(real)) != (world.verdict, verdicts(&world))

@@ -178,8 +178,10 @@ impl Oracle<'_> {
                 })
             };
             let is_calm_after = |at: Millis| all(&|one| one.iter().all(|(part, _)| part.end < at));
-            let (goes_down, stays_up) =
-                (any(&|one| least_down(one) > 0), all(&|one| most_down(one) == 0));
+            let (goes_down, stays_up) = (
+                any(&|one| least_down(one) > 0),
+                all(&|one| most_down(one) == 0) && !self.world.was_unlucky,
+            );
             let (broken, holds) = match claim {
                 NeverFails => {
                     (fails_after(0) || self.was_cut(target, &period.surely, true), is_calm_after(0))

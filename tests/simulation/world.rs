@@ -101,6 +101,8 @@ pub struct World {
     pub api_errs: Range<Millis>,
     pub stall: Range<Millis>,
     pub throttles: u32,
+    /// By chance, a client of a degraded target got nothing through for a second, which is down time.
+    pub was_unlucky: bool,
     pub agents: Vec<AgentState>,
     pub scratches: BTreeSet<String>,
     pub journal: Option<Secret>,
@@ -165,6 +167,7 @@ impl World {
             crash: None,
             unwell_since: None,
             stall: 0..0,
+            was_unlucky: false,
             agents: Vec::new(),
             scratches: BTreeSet::new(),
             journal: None,

@@ -22,5 +22,5 @@ spec:
       containers:
         - name: api
           image: python:3.13-slim
-          command: [python3, -m, http.server, --directory, /mnt, "8080"]
+          command: [python3, -m, http.server, --directory, /tmp, "8080"]
           readinessProbe: {httpGet: {path: /, port: 8080}, periodSeconds: 2, failureThreshold: 2}
