@@ -64,3 +64,12 @@ fn a_memory_stream_with_one_replica_loses_acknowledged_writes() {
     assert!(lost >= 30, "the baseline alone is 30 writes");
     assert!(detail.contains(&format!("nats lost {lost} of ")), "{detail}");
 }
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_streams_consumers_get_each_write_once_after_its_leader_is_killed() {
+    let report = Run::tagged("@consumed").expect(0);
+    assert_eq!(report.figure("nats", "applied_twice"), 0);
+    assert!(report.scenario()["targets"]["nats"]["lag_ms"]["max"].is_number());
+    assert!(std::fs::read_to_string(report.out.join("report.html")).unwrap().contains("<h3>Lag"));
+}

@@ -194,3 +194,26 @@ proptest! {
         prop_assert_eq!(held, sent);
     }
 }
+
+fn keeps_serving(story: &Story, during: std::ops::Range<Millis>) -> Verdict {
+    let window =
+        Window { during: T0 + during.start..T0 + during.end, disturbed: T0 + during.start };
+    let check = Check::Availability { claim: KeepsServing, traffic: vec![0], window };
+    checks::judge(&story.record(), &check).verdict
+}
+
+#[test]
+fn an_outage_whose_last_probe_ended_before_the_window_is_no_part_of_it() {
+    let story = Story::zone_kill(|at| (15_000..=20_000).contains(&at));
+    assert_eq!([20_000, 20_010].map(|start| keeps_serving(&story, start..CLOSE)), [Fail, Pass]);
+}
+
+#[test]
+fn a_client_that_is_degraded_until_a_fault_takes_it_has_not_failed_to_settle() {
+    let mut story = Story::new();
+    story.traffic(traffic(0, "api", Operation::Request), END, |_| false);
+    let doomed = Traffic { node: "worker2".into(), ..traffic(1, "api", Operation::Request) };
+    story.traffic(doomed, 30_000, |at| at % 40 == 0);
+    story.step(30_000, r#"zone "zone-b" is killed"#, kill());
+    assert_eq!(keeps_serving(&story, 0..CLOSE), Pass);
+}

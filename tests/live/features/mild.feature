@@ -19,3 +19,10 @@ Feature: Faults that do no harm, for tests of the harness itself
     Given "api" takes requests
     When the kubelet of zone "zone-a" stops
     Then "api" never fails
+
+  @consumed
+  Scenario: A stream's consumers catch up after its leader is killed
+    Given "nats" takes 40 writes a second
+    When the pod of the "nats" leader is killed
+    Then "nats" applies 99% of writes within 60s
+    And no write is applied twice
