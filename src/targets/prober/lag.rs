@@ -61,22 +61,25 @@ pub async fn follow<F: Future<Output = Result<bool, ProbeError>>>(
                     note(Lag { write: (traffic, number), ms, found: true });
                 }
                 _ => {
+                    // A target that fails some reads must not use up the credit for the others.
+                    credit += if found.is_none() { 0.5 } else { 0.0 };
                     if is_at_a_bound && found.is_some() {
                         note(Lag { write: (traffic, number), ms, found: false });
                     }
-                    pending.entry(number).and_modify(|write| write.next = ms + (ms / 8).max(100));
+                    pending.entry(number).and_modify(|write| write.next = ms + (ms / 16).max(100));
                 }
             },
             _ = ticks.tick() => {
                 credit = (credit + PER_TICK).min(MOST_CREDIT);
-                // The oldest go first. A sweep that sometimes starts further on gets past writes that are lost.
-                let skipped = if fastrand::u8(..4) == 0 { fastrand::usize(..=pending.len()) } else { 0 };
+                // The oldest go first. Now and then one read goes anywhere, to get past writes that are lost.
+                let only = (fastrand::u8(..4) == 0).then(|| fastrand::usize(..=pending.len()));
                 let now = Instant::now();
                 for (index, (number, write)) in pending.iter_mut().enumerate() {
                     let age = clock::millis(now - write.acknowledged);
                     let passed = ages.partition_point(|due| *due <= age);
                     let is_at_a_bound = std::mem::replace(&mut write.passed, passed) < passed;
-                    if is_at_a_bound || (index >= skipped && write.next <= age && credit >= 1.0) {
+                    let is_due = write.next <= age && only.is_none_or(|only| only == index);
+                    if is_at_a_bound || (is_due && credit >= 1.0) {
                         (credit, write.next) = ((credit - 1.0).max(0.0), Millis::MAX);
                         reads.push(start(*number, age, is_at_a_bound));
                     }
@@ -94,6 +97,7 @@ mod tests {
 
     /// Follows 50 writes a second for 20 s against a bound of 10 s. Returns the notes and the reads made.
     async fn followed(lag_of: fn(u64) -> u64) -> (Vec<Lag>, u64) {
+        fastrand::seed(7);
         let (began, notes, reads) = (Instant::now(), RefCell::new(Vec::new()), Cell::new(0));
         let acknowledged = |number: u64| began + Duration::from_millis(number * 20);
         let read = async |number| {
