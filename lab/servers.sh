@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # The images of the servers in examples/, under their stock names. Each is built only when it is asked
 # for, and goes into the lab's engine, not into the node image.
+# shellcheck source=lab/tags.sh
+. "$SOURCES/tags.sh"
 
 make_postgres() {
   unpack_root "$1" postgresql-17,patroni,python3-psycopg2,bash,libc-bin
@@ -19,10 +21,8 @@ make_prometheus() { unpack_root "$1" prometheus; }
 
 make_rabbitmq() {
   unpack_root "$1" rabbitmq-server,bash,libc-bin
-  echo 'rabbitmq:x:999:999::/var/lib/rabbitmq:/bin/sh' >>"$1/etc/passwd"
-  echo 'rabbitmq:x:999:' >>"$1/etc/group"
-  mkdir -p "$1"/{etc,var/lib,var/log}/rabbitmq
-  chown 999:999 "$1"/var/{lib,log}/rabbitmq
+  add_user "$1" rabbitmq 999 /var/lib/rabbitmq
+  install -d -o 999 -g 999 "$1"/{etc,var/log}/rabbitmq
   echo '[rabbitmq_management].' >"$1/etc/rabbitmq/enabled_plugins"
 }
 
@@ -30,6 +30,71 @@ make_shop() {
   unpack_root "$1" nginx,python3,python3-pika,libc-bin
   echo 'nobody:x:65534:65534::/:/bin/false' >>"$1/etc/passwd"
   echo 'nogroup:x:65534:' >>"$1/etc/group"
+}
+
+# add_user ROOT NAME ID HOME
+add_user() {
+  echo "$2:x:$3:$3::$4:/bin/sh" >>"$1/etc/passwd"
+  echo "$2:x:$3:" >>"$1/etc/group"
+  install -d -o "$3" -g "$3" "$1$4"
+}
+
+# add_conda ROOT FOLDER PACKAGE...: the packages and what they need at run time, in FOLDER of the image.
+add_conda() {
+  micromamba create -qy -p "$1$2" --relocate-prefix "$2" --override-channels -c conda-forge "${@:3}"
+  rm -rf "$1$2"/{conda-meta,include,lib/{*.a,python*},share/{doc,man,terminfo}}
+}
+
+make_kafka() {
+  unpack_root "$1" bash,libc-bin
+  mvn -q -B -f "$SOURCES/kafka.pom.xml" dependency:copy-dependencies -DincludeScope=runtime -DoutputDirectory="$1/opt/kafka/libs"
+  add_java "$1" jdk.security.auth
+}
+
+make_mariadb() {
+  unpack_root "$1" mariadb-server,galera-4,rsync,bash,libc-bin,coreutils,grep,sed,mawk,findutils,diffutils,iproute2,procps
+  add_user "$1" mysql 999 /var/lib/mysql
+  install -d -o 999 -g 999 "$1/run/mysqld"
+  # Debian's own settings bind the server to loopback, which the stock image's do not.
+  rm -rf "$1/etc/mysql"
+}
+
+make_mysql() {
+  unpack_root "$1" libc-bin
+  add_conda "$1" /opt/conda mysql-server=9.6.0 mysql-client=9.6.0
+  add_user "$1" mysql 999 /var/lib/mysql
+}
+
+# conda-forge has no mongosh, so its forerunner answers to that name.
+make_mongodb() {
+  unpack_root "$1" libc-bin
+  add_conda "$1" /opt/conda mongodb=8.3.7
+  add_conda "$1" /opt/shell mongodb=4.2.11
+  rm -f "$1"/opt/conda/bin/mongos "$1"/opt/shell/bin/mongo?*
+  ln -s /opt/shell/bin/mongo "$1/usr/local/bin/mongosh"
+  add_user "$1" mongodb 999 /data/db
+}
+
+make_rabbitmq3() {
+  unpack_root "$1" bash,libc-bin
+  add_conda "$1" /opt/conda rabbitmq-server=3.13.7
+  add_user "$1" rabbitmq 999 /var/lib/rabbitmq
+  echo '[rabbitmq_management].' >"$1/etc/enabled_plugins"
+}
+
+# CloudNativePG's operator, with its manifest beside it.
+make_cnpg() {
+  local module=github.com/cloudnative-pg/cloudnative-pg version=1.30.2
+  CGO_ENABLED=0 GOBIN=$1 go install -ldflags="-s -w -X $module/pkg/versions.buildVersion=$version" "$module/cmd/manager@v$version"
+  mkdir "$1/operator"
+  ln "$1/manager" "$1/operator/manager_amd64"
+  cp "$(go env GOMODCACHE)/$module@v$version/releases/cnpg-$version.yaml" "$1"
+}
+
+make_cnpg_postgres() {
+  unpack_root "$1" postgresql-17,bash,libc-bin
+  add_user "$1" postgres 26 /var/lib/postgresql
+  rm -rf "$1"/usr/lib/*/lib{LLVM,z3}* "$1"/usr/lib/postgresql/17/lib/{bitcode,llvmjit*}
 }
 
 # build_old_nats VERSION: as in the stock image, there is nothing in it but the server.
@@ -43,22 +108,25 @@ build_old_nats() {
 
 # build_server NAME
 build_server() {
-  local tag changes=(-c 'ENV PATH=/usr/local/bin:/usr/sbin:/usr/bin')
+  local tag changes=(-c 'ENV PATH=/usr/local/bin:/usr/sbin:/usr/bin') inputs=
+  local conda='ENV PATH=/opt/conda/bin:/usr/local/bin:/usr/sbin:/usr/bin'
+  tag=$(tag_of "$1") || { say "there is no server $1, only $SERVERS and nats:VERSION" && exit 2; }
   case $1 in
   nats:2.*)
     build_old_nats "${1#*:}"
     return
     ;;
-  postgres) tag=ghcr.io/zalando/spilo-17:4.0-p2 ;;
-  valkey) tag=valkey/valkey:8.1 ;;
-  etcd) tag=quay.io/coreos/etcd:v3.5.16 ;;
   # Debian's own commands are wrappers that switch the user, which the stock image's do not.
-  rabbitmq) tag=rabbitmq:4.0.5-management changes=(-c 'ENV PATH=/usr/lib/rabbitmq/bin:/usr/sbin:/usr/bin HOME=/var/lib/rabbitmq LANG=C.UTF-8') ;;
-  shop) tag=shop:dev ;;
-  prometheus) tag=prom/prometheus:v2.53.3 changes+=(-c 'ENTRYPOINT ["/bin/prometheus"]') ;;
-  *) say "there is no server $1, only postgres, valkey, etcd, prometheus, rabbitmq, shop and nats:VERSION" && exit 2 ;;
+  rabbitmq) changes=(-c 'ENV PATH=/usr/lib/rabbitmq/bin:/usr/sbin:/usr/bin HOME=/var/lib/rabbitmq LANG=C.UTF-8') ;;
+  rabbitmq3) changes=(-c "$conda HOME=/var/lib/rabbitmq LANG=C.UTF-8 RABBITMQ_MNESIA_BASE=/var/lib/rabbitmq/mnesia RABBITMQ_ENABLED_PLUGINS_FILE=/etc/enabled_plugins") ;;
+  kafka) changes=(-c 'ENV PATH=/opt/java/openjdk/bin:/usr/sbin:/usr/bin') inputs=$(cat "$SOURCES/kafka.pom.xml") ;;
+  mysql) changes=(-c "$conda") ;;
+  mongodb) changes=(-c "$conda") ;;
+  cnpg) changes=(-c 'USER 65532:65532') ;;
+  cnpg_postgres) changes=(-c 'ENV PATH=/usr/lib/postgresql/17/bin:/usr/sbin:/usr/bin' -c 'USER 26') ;;
+  prometheus) changes+=(-c 'ENTRYPOINT ["/bin/prometheus"]') ;;
   esac
-  step "$1" "$(declare -f unpack_root)"
+  step "$1" "$(declare -f unpack_root)$inputs"
   if ! is_built "$1-image" "$(cat "$LAB/built/$1") $tag" || ! docker image inspect "$tag" >/dev/null 2>&1; then
     tar -C "$LAB/$1" -c . | docker import "${changes[@]}" - "$tag" >/dev/null
     mark_built "$1-image" "$(cat "$LAB/built/$1") $tag"

@@ -82,6 +82,13 @@ make_python() {
 
 make_nats() { CGO_ENABLED=0 GOBIN=$1 go install -ldflags='-s -w' "github.com/nats-io/nats-server/v2@v$NATS"; }
 
+# add_java ROOT MODULE: a Java runtime, with one module beside the usual ones.
+add_java() {
+  "$(dirname "$(realpath "$(command -v javac)")")/jlink" --output "$1/opt/java/openjdk" --no-man-pages \
+    --add-modules "java.se,jdk.attach,jdk.crypto.ec,jdk.management,jdk.net,jdk.unsupported,$2"
+  "$1/opt/java/openjdk/bin/java" -Xshare:dump
+}
+
 make_cassandra() {
   mvn -q -B -f "$SOURCES/stores/cassandra.pom.xml" dependency:copy-dependencies -DincludeScope=runtime \
     -DoutputDirectory="$1/opt/cassandra/lib"

@@ -22,7 +22,7 @@ pub use builder::Builder;
 pub use cluster::Cluster;
 pub use focus::{Accepted, Focus};
 pub use report::{Domain, Finding, Loss, Report, Skipped, Waived, some_of};
-pub use rules::{Rule, Severity, StoreFinding, current_zones, fatal_loss, store_findings};
+pub use rules::{Rule, Severity, StoreFinding, fatal_loss, store_findings};
 
 use crate::cluster::spec::ObjectName;
 use crate::model::checks::Ring;
@@ -65,6 +65,8 @@ pub struct Stores {
     pub rings: Vec<(String, Ring)>,
     pub streams: Vec<Stream>,
     pub voters: Vec<(String, Vec<Peer>)>,
+    /// Each primary, with its standbys.
+    pub standbys: Vec<(String, Vec<Peer>)>,
 }
 
 pub type StoreRules = fn(&Stores) -> Vec<StoreFinding>;

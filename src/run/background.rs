@@ -90,7 +90,7 @@ fn groups(target: &str, like: Option<&str>, description: &Description) -> Vec<Gr
         }
         Description::Streams { streams, own } => {
             let like = streams.iter().filter(|stream| Some(&*stream.name) == like);
-            let all = like.map(|one| (format!("the stream {}", one.name), one));
+            let all = like.map(|one| (format!("the stream {}", one.title()), one));
             all.chain(own.iter().map(|own| ("the probes' own stream".into(), own)))
                 .map(|(name, one)| {
                     let about = format!(", {name}, with replicas: {}", one.replicas);

@@ -12,6 +12,9 @@ pub mod cassandra;
 mod etcd;
 mod grpc;
 pub mod http;
+mod kafka;
+mod mongodb;
+mod mysql;
 pub mod nats;
 mod openbao;
 mod postgres;
@@ -32,9 +35,12 @@ pub const KINDS: &[&Kind] = &[
     &http::KIND,
     &cassandra::KIND,
     &nats::KIND,
+    &kafka::KIND,
     &rabbitmq::KIND,
     &openbao::KIND,
     &postgres::KIND,
+    &mysql::KIND,
+    &mongodb::KIND,
     &redis::KIND,
     &etcd::KIND,
     &grpc::KIND,
@@ -44,6 +50,12 @@ pub const KINDS: &[&Kind] = &[
 
 /// An audit's input that has every kind's rules, and no store yet.
 pub fn no_stores() -> audit::Stores {
-    let (rings, streams, voters) = Default::default();
-    audit::Stores { rings, streams, voters, rules: KINDS.iter().map(|kind| kind.audit).collect() }
+    let (rings, streams, voters, standbys) = Default::default();
+    audit::Stores {
+        rings,
+        streams,
+        voters,
+        standbys,
+        rules: KINDS.iter().map(|kind| kind.audit).collect(),
+    }
 }

@@ -79,7 +79,9 @@ impl Description {
             Self::Ring(ring) => all.rings.push((target, ring)),
             Self::Streams { streams, .. } => all.streams.extend(streams),
             Self::Voters(voters) => all.voters.push((target, voters)),
-            Self::Standbys(_) => {}
+            Self::Standbys(Replication { hidden: Some(_), .. }) => {}
+            Self::Standbys(seen) if seen.votes => all.voters.push((target, seen.members)),
+            Self::Standbys(seen) => all.standbys.push((target, seen.members)),
         }
     }
 
@@ -93,7 +95,11 @@ impl Description {
     }
 
     pub fn voters(self) -> Option<Vec<Peer>> {
-        if let Self::Voters(voters) = self { Some(voters) } else { None }
+        match self {
+            Self::Voters(voters) => Some(voters),
+            Self::Standbys(seen) if seen.votes => Some(seen.members),
+            _ => None,
+        }
     }
 
     pub fn standbys(self) -> Option<Replication> {

@@ -95,8 +95,18 @@ impl Example {
 
 impl Drop for Example {
     fn drop(&mut self) {
-        let namespaces =
-            ["postgres", "patroni", "valkey", "etcd", "orders", "monitoring", "rabbitmq"];
+        let namespaces = [
+            "postgres",
+            "patroni",
+            "valkey",
+            "etcd",
+            "orders",
+            "monitoring",
+            "rabbitmq",
+            "kafka",
+            "mariadb",
+            "mongodb",
+        ];
         let mut kubectl = Command::new("kubectl");
         kubectl.args([
             "--kubeconfig",

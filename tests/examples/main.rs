@@ -20,10 +20,22 @@ mod tutorial;
 
 #[test]
 fn every_example_passes_check() {
+    let published = std::fs::read_dir(format!("{}/examples/published", support::ROOT)).unwrap();
     let published =
-        ["nats", "cassandra", "patroni", "valkey", "etcd"].map(|name| format!("published/{name}"));
-    let plain = ["postgres", "valkey", "etcd", "orders", "prometheus", "rabbitmq", "shop"]
-        .map(String::from);
+        published.map(|one| format!("published/{}", one.unwrap().file_name().display()));
+    let plain = [
+        "postgres",
+        "valkey",
+        "etcd",
+        "orders",
+        "prometheus",
+        "rabbitmq",
+        "kafka",
+        "mariadb",
+        "mongodb",
+        "shop",
+    ]
+    .map(String::from);
     let official = ["nats", "openbao"].map(|name| format!("official/{name}"));
     for name in plain.into_iter().chain(published).chain(official) {
         let folder = format!("{}/examples/{name}", support::ROOT);

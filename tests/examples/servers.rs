@@ -69,6 +69,17 @@ impl Bench {
         stdout(Command::new("docker").args(["exec", container]).args(shlex::split(args).unwrap()))
     }
 
+    pub fn freeze(&self, container: &str) {
+        stdout(Command::new("docker").args(["pause", container]));
+    }
+
+    /// The same target, with a certificate authority that has not signed the servers' certificate.
+    pub fn distrusting(&self, access: &Value) -> Value {
+        let (mut access, other) = (access.clone(), rcgen::generate_simple_self_signed([]).unwrap());
+        access["secrets"][0][1] = other.cert.pem().into();
+        access
+    }
+
     /// A target of this kind. The secret `RIGHT` is the servers' password, and `WRONG` is not.
     pub fn access(&self, kind: &str, port: u16, tls: bool, mut settings: Value) -> Value {
         let tls = tls.then(|| json!({"ca": {"Env": "CA"}, "server_name": "server.test"}));

@@ -214,3 +214,75 @@ fn shop_on_rabbitmq_charges_twice_unless_its_ledger_is_idempotent() {
     let report = example.play(&steps).expect(1);
     assert!(report.first("fail").1.contains("applied more than once, such as zonefall_"));
 }
+
+#[test]
+#[ignore = "needs a cluster"]
+fn kafka_with_three_replicas_loses_nothing() {
+    let example = Example::deploy("kafka", &[]);
+    let report = example.run(&[]).expect(0);
+    expect_a_failover(&report, "bus");
+    assert!(report.scenario()["targets"]["bus"]["lag_ms"]["max"].is_number());
+    assert!(example.init().contains("like: orders"));
+    // A broker renames the folder of a deleted partition, and removes it later.
+    let folders = "exec -n kafka kafka-0 -- find /data/kafka -maxdepth 1 ! -name *-delete";
+    example.expect_a_clean_heal("bus", || example.kubectl(folders));
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn kafka_that_needs_every_replica_stops_without_one() {
+    let example =
+        Example::deploy("kafka", &[["chart/values.yaml", "minInSync: 2", "minInSync: 3"]]);
+    let steps = [
+        r#"the audit finds "stream-replication" in "Stream/orders""#,
+        r#""bus" takes writes"#,
+        r#"the pod of a "bus" follower is frozen"#,
+        r#""bus" recovers within 20s"#,
+    ];
+    assert_eq!(failed(&example.play(&steps).expect(1)), [steps[3]]);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn mariadb_under_galera_loses_nothing() {
+    let example = Example::deploy("mariadb", &[]);
+    expect_a_failover(&example.run(&[]).expect(0), "sql");
+    assert!(example.init().contains("service: mariadb/mariadb"));
+    example.expect_a_clean_heal("sql", || {
+        example
+            .kubectl("exec -n mariadb mariadb-0 -- mariadb -S /tmp/mysql.sock -e 'SHOW DATABASES'")
+    });
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn mariadb_that_does_not_sync_loses_writes() {
+    let example =
+        Example::deploy("mariadb", &[["chart/values.yaml", "flushLog: 1", "flushLog: 0"]]);
+    let steps = [
+        r#""sql" takes writes"#,
+        r#"3 nodes of "sql" lose power"#,
+        "2s pass",
+        "everything is healed",
+        "no acknowledged write is lost",
+    ];
+    assert_eq!(failed(&example.play(&steps).expect(1)), [steps[4]]);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn mongodb_loses_nothing_at_majority_and_rolls_back_at_one() {
+    let example = Example::deploy("mongodb", &[]);
+    expect_a_failover(&example.run(&[]).expect(0), "docs");
+    assert!(example.init().contains("service: mongodb/mongodb"));
+    let list = r#"db.auth("root", "change-me"); db.getMongo().setReadPref("nearest"); db.getSiblingDB("zonefall").getCollectionNames()"#;
+    example.expect_a_clean_heal("docs", || {
+        example
+            .kubectl(&format!("exec -n mongodb mongodb-0 -- mongosh --quiet admin --eval '{list}'"))
+    });
+
+    example.edit(["zonefall.yaml", "write_concern: majority", "write_concern: 1"]);
+    let report = example.run(&[]).expect(1);
+    assert_eq!(report.first("fail").0, "no acknowledged write is lost");
+    assert!(report.figure("docs", "lost") > 10);
+}

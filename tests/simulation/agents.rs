@@ -324,12 +324,18 @@ impl World {
             replicas,
             storage: "file".into(),
             peers: peers.clone(),
+            partition: None,
         };
         match self.setup.store {
             Store::Etcd | Store::Queue => Description::Voters(peers),
             Store::Postgres => {
                 let members = peers.into_iter().filter(|peer| peer.current).collect();
-                Description::Standbys(Replication { members, synchronous: 1, hidden: None })
+                Description::Standbys(Replication {
+                    members,
+                    synchronous: 1,
+                    hidden: None,
+                    votes: false,
+                })
             }
             Store::Nats => {
                 let own =

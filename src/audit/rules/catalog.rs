@@ -146,10 +146,14 @@ rules! {
     RackNotZone "rack-not-zone" Error:
         "Cassandra's racks don't follow the zones, so it may put two copies of a row in one"
         => "Name each member's rack after its zone; a member must be rebuilt to change rack";
-    StreamReplication "stream-replication" Error: "A stream or queue has fewer than three replicas"
-        => "Raise it to three replicas, and change whatever creates it";
-    StreamSharesZone "stream-shares-zone" Error: "Losing one zone loses most of a stream's or queue's current replicas"
-        => "Move its replicas to three zones; in NATS, tag each server with its zone and set jetstream.unique_tag";
+    StreamReplication "stream-replication" Error: "A stream, queue or topic cannot spare one replica"
+        => "Raise it to three replicas, of which a write needs two, and change whatever creates it";
+    StreamSharesZone "stream-shares-zone" Error: "Losing one zone leaves a stream, queue or topic too few current replicas"
+        => "Move its replicas to three zones; in NATS, tag each server with its zone and set jetstream.unique_tag; in Kafka, set broker.rack";
+    MinInSync "min-insync-replicas" Warning: "A topic's last replica in sync may acknowledge writes that no other has"
+        => "Set min.insync.replicas to 2, with three replicas";
+    StandbyZones "standby-zones" Error: "A primary has no current standby in another zone"
+        => "Run a standby in another zone, and check that it replicates";
     RaftVoters "raft-voters" Error: "Losing one zone loses the majority of a store's Raft voters"
         => "Join three healthy voters, in three zones";
 }

@@ -15,7 +15,7 @@ mod storage;
 mod stores;
 
 pub use catalog::{Rule, Severity};
-pub use stores::{StoreFinding, current_zones, fatal_loss, store_findings};
+pub use stores::{StoreFinding, fatal_loss, store_findings};
 
 use super::Stores;
 use super::objects::WAIVER;

@@ -6,7 +6,7 @@ use super::Rule;
 use crate::audit::Stores;
 use crate::audit::objects::Meta;
 use crate::audit::report::Report;
-use crate::model::history::Peer;
+use crate::model::history::{Peer, Stream};
 use crate::model::text::count;
 
 /// A rule that fires on a store.
@@ -45,7 +45,7 @@ pub fn apply(stores: &Stores, report: &mut Report) {
     }
 }
 
-/// Applies each kind's own rules, and the one for any store with voters.
+/// Applies each kind's own rules, and those for any store with streams, voters or standbys.
 pub fn store_findings(stores: &Stores) -> Vec<StoreFinding> {
     let voters = stores.voters.iter().filter_map(|(target, voters)| {
         let loss = fatal_loss(current_zones(voters), voters.len())?;
@@ -56,7 +56,47 @@ pub fn store_findings(stores: &Stores) -> Vec<StoreFinding> {
             crowded: loss.crowded(),
         })
     });
-    stores.rules.iter().flat_map(|rules| rules(stores)).chain(voters).collect()
+    let standbys =
+        stores.standbys.iter().filter_map(|(target, members)| of_standbys(target, members));
+    let mut streams = Vec::from_iter(stores.streams.iter().filter_map(of_stream));
+    // A topic's partitions often share their flaw.
+    streams.dedup_by(|a, b| (a.rule, &a.object, &a.crowded) == (b.rule, &b.object, &b.crowded));
+    let own = stores.rules.iter().flat_map(|rules| rules(stores));
+    own.chain(streams).chain(voters).chain(standbys).collect()
+}
+
+fn of_stream(Stream { name, replicas, peers, partition, .. }: &Stream) -> Option<StoreFinding> {
+    let finding = |rule, message, crowded| {
+        Some(StoreFinding { rule, object: format!("Stream/{name}"), message, crowded })
+    };
+    let needed = partition.map_or(replicas / 2 + 1, |partition| partition.min_in_sync.max(1));
+    if *replicas <= needed {
+        let all =
+            if partition.is_some() && *replicas > 1 { " and needs them all in sync" } else { "" };
+        let message = format!("it has {}{all}, so one loss stops it", count(replicas, "replica"));
+        return finding(Rule::StreamReplication, message, None);
+    }
+    // A partition stops where a group with `needed` for a majority would.
+    if let Some(loss) = fatal_loss(current_zones(peers), 2 * needed - 1) {
+        let message = format!("{loss} of its {replicas} replicas");
+        return finding(Rule::StreamSharesZone, message, loss.crowded());
+    }
+    let message = format!("one of its {replicas} replicas may acknowledge a write alone");
+    finding(Rule::MinInSync, message, None).filter(|_| needed == 1)
+}
+
+fn of_standbys(target: &str, members: &[Peer]) -> Option<StoreFinding> {
+    let zone = members.iter().find(|member| member.leader)?.zone.as_deref()?;
+    let copies = current_zones(members).count();
+    current_zones(members).all(|other| other == Some(zone)).then(|| StoreFinding {
+        rule: Rule::StandbyZones,
+        object: format!("Store/{target}"),
+        message: match copies {
+            0 | 1 => "its primary has no standby that is current".into(),
+            _ => format!("its primary and every current standby are in {zone}"),
+        },
+        crowded: (copies > 1).then(|| zone.into()),
+    })
 }
 
 /// The zones of the members that have caught up.

@@ -109,7 +109,18 @@ mod tests {
 
     #[test]
     fn the_form_of_every_store_is_a_valid_config_that_names_what_to_set() {
-        for name in ["cassandra", "nats", "openbao", "postgres", "redis", "etcd", "rabbitmq"] {
+        for name in [
+            "cassandra",
+            "nats",
+            "openbao",
+            "postgres",
+            "redis",
+            "etcd",
+            "rabbitmq",
+            "kafka",
+            "mysql",
+            "mongodb",
+        ] {
             let form = form(Kind::named(name).unwrap(), "a/b", &json!({})).unwrap();
             let mut file = tempfile::NamedTempFile::new().unwrap();
             write!(file, "{}", json!({"targets": {"t": {name: form.keys}}})).unwrap();

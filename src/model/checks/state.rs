@@ -48,6 +48,9 @@ pub struct Replication {
     pub synchronous: usize,
     /// Why the standbys' states are not known.
     pub hidden: Option<String>,
+    /// The members are voters too, as in Galera.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub votes: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,7 +73,7 @@ pub(crate) fn voters(expected: usize, peers: &[Peer]) -> Judgement {
 }
 
 pub(crate) fn standbys(claim: StandbyClaim, seen: &Replication) -> Judgement {
-    let Replication { members, synchronous, hidden } = seen;
+    let Replication { members, synchronous, hidden, .. } = seen;
     if let Some(why) = hidden {
         return Judgement::inconclusive(why);
     }

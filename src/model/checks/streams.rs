@@ -1,4 +1,4 @@
-//! Judges the replication of NATS streams.
+//! Judges the replication of streams, queues and topics.
 
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +19,7 @@ pub enum StreamClaim {
 pub fn streams(which: &Which, claim: &StreamClaim, streams: &[Stream]) -> Judgement {
     let named: Vec<_> = streams.iter().map(|stream| (&stream.name, stream)).collect();
     each(which, "stream", &named, |stream| {
-        let Stream { name, replicas, storage, peers } = stream;
+        let (Stream { replicas, storage, peers, .. }, name) = (stream, stream.title());
         match claim {
             // A stream that does not answer is reported with 0 replicas.
             StreamClaim::Replicas(0) if *replicas == 0 => {

@@ -69,6 +69,26 @@ pub struct Stream {
     pub storage: String,
     /// Includes the leader.
     pub peers: Vec<Peer>,
+    /// Set for a Kafka topic, which is listed once for each partition that differs from the others.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partition: Option<TopicPartition>,
+}
+
+impl Stream {
+    /// Its name, with its partition if it is one.
+    pub fn title(&self) -> String {
+        match self.partition {
+            Some(TopicPartition { id, .. }) => format!("{} (partition {id})", self.name),
+            None => self.name.clone(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TopicPartition {
+    pub id: i32,
+    /// How many replicas a write with `acks=all` needs.
+    pub min_in_sync: usize,
 }
 
 /// A member of a Raft group. The runner fills in `pod` and `zone` from the name or address.

@@ -53,6 +53,15 @@ impl Node {
         Endpoint { service: Some(service), host, port: self.get("port"), tls }
     }
 
+    /// The endpoint of a driver that connects to each member under that member's own name.
+    pub fn endpoint_of_members(&self, report: &mut Report) -> Endpoint {
+        if let Some(entry) = self.at("tls").entry("server_name") {
+            let help = "its certificates must hold the Service's name, and each member's own";
+            report.add(&entry.span, "this driver cannot honour `server_name`", help);
+        }
+        self.endpoint(report)
+    }
+
     pub fn login(&self, report: &mut Report) -> Login {
         self.pairs(["username", "password"], report);
         Login { username: self.text_or_secret("username"), password: self.secret("password") }

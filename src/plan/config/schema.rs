@@ -22,8 +22,14 @@ fn schema(shape: &Shape) -> Value {
         // YAML reads `version: 1.4` as a number, so allow one. zonefall keeps the text as written.
         Shape::Text | Shape::Anything => json!({"type": ["string", "number", "boolean"]}),
         Shape::Checked(SIZE_OR_FALSE, _) => json!({"type": ["string", "boolean"]}),
+        Shape::Checked(what, _) if what.contains("a number") => {
+            json!({"type": ["string", "integer"]})
+        }
         Shape::Checked(..) | Shape::Duration | Shape::Path => json!({"type": "string"}),
-        Shape::Choice(choices) => json!({"enum": choices}),
+        Shape::Choice(choices) => {
+            let numbers = choices.iter().filter_map(|text| Some(json!(text.parse::<i64>().ok()?)));
+            json!({"enum": Vec::from_iter(choices.iter().map(|text| json!(text)).chain(numbers))})
+        }
         Shape::Bool => json!({"type": "boolean"}),
         Shape::Integer(range) => {
             json!({"type": "integer", "minimum": range.start(), "maximum": range.end()})

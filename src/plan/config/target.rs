@@ -17,6 +17,14 @@ pub struct Endpoint {
     pub tls: Option<Tls>,
 }
 
+impl Endpoint {
+    /// The name that the server's certificate must hold.
+    pub fn server_name(&self) -> &str {
+        let named = self.tls.as_ref().and_then(|tls| tls.server_name.as_ref());
+        named.unwrap_or(&self.host).trim_matches(['[', ']'])
+    }
+}
+
 /// TLS settings. Each reference holds PEM text.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tls {

@@ -44,7 +44,7 @@ pub struct ClientSettings {
     pub connections: Option<usize>,
     /// `never` is [`Duration::MAX`].
     pub read_timeout: Option<Duration>,
-    pub retries: u32,
+    pub retries: Option<u32>,
 }
 
 fn read_timeout(text: &str) -> Result<Duration, String> {
@@ -55,6 +55,7 @@ impl ClientSettings {
     /// Reads the valid keys, and reports those that the driver of this kind cannot honour.
     pub fn read(node: &Node, kind: &TargetKind, report: &mut Report) -> Self {
         let [connections, timeout] = ["connections", "read_timeout"].map(|key| node.entry(key));
+        let timeout = timeout.filter(|_| !kind.can(Ability::Resends));
         if let Some(entry) = connections.or(timeout).filter(|_| !kind.can(Ability::Pools)) {
             let message = format!("the driver of {} cannot honour `{}`", kind.name, entry.key);
             report.add(&entry.span, message, "it manages its own connections; `retries` works");
@@ -65,7 +66,7 @@ impl ClientSettings {
         Self {
             connections: node.optional("connections").and_then(|text| text.parse().ok()),
             read_timeout: node.optional("read_timeout").and_then(|text| read_timeout(&text).ok()),
-            retries: node.get("retries"),
+            retries: node.optional("retries").and_then(|text| text.parse().ok()),
         }
     }
 }

@@ -33,7 +33,7 @@ pub struct Target {
 impl Target {
     /// How long a probe may take with all its retries.
     pub fn longest_probe(&self) -> Duration {
-        self.timeout.saturating_mul(self.client.retries + 1)
+        self.timeout.saturating_mul(self.client.retries.unwrap_or(0) + 1)
     }
 
     pub fn can(&self, ability: Ability) -> bool {
@@ -155,6 +155,8 @@ pub enum Ability {
     Lags,
     /// Its driver takes connections from a pool of ours, so it can hold them as `client` says.
     Pools,
+    /// Its driver has retries and a read timeout of its own, which `client` sets.
+    Resends,
 }
 
 /// The consistency levels of a store, under the store's own names.

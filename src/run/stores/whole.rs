@@ -136,7 +136,7 @@ fn missing_members(description: &Description, away: &[String]) -> RecoveryBlocke
         }
         Description::Streams { streams, own } => {
             for stream in streams.iter().chain(own) {
-                of_group(&format!("the stream {}", stream.name), &stream.peers, stream.replicas);
+                of_group(&format!("the stream {}", stream.title()), &stream.peers, stream.replicas);
             }
         }
         Description::Voters(voters) => of_group("the Raft group", voters, voters.len()),

@@ -118,7 +118,7 @@ impl Info {
 
     pub fn stream(&self, client: &Client) -> Stream {
         let Config { name, num_replicas: replicas, storage, .. } = self.config.clone();
-        Stream { name, replicas, storage, peers: self.peers(client) }
+        Stream { name, replicas, storage, peers: self.peers(client), partition: None }
     }
 }
 

@@ -1,7 +1,6 @@
 //! NATS: JetStream publishes that count once they are acknowledged.
 
 mod api;
-mod audit;
 mod mirror;
 mod monitor;
 mod replicas;
@@ -34,7 +33,7 @@ pub const KIND: Kind = {
     let abilities = &[Writes, Members, Replicas, Leader, Quorum, Streams, Counts, Lags];
     let named = ("nats", "A NATS cluster with JetStream.");
     let mut kind = Kind::of::<Nats>(named, KEYS, read, abilities, DISCOVERY);
-    (kind.plan.victims, kind.audit) = (victims::VICTIMS, audit::rules);
+    kind.plan.victims = victims::VICTIMS;
     kind
 };
 

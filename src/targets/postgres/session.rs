@@ -66,12 +66,7 @@ impl Sessions {
     }
 
     fn tls(&self) -> Tls {
-        let endpoint = &self.dialer.endpoint;
-        let name = endpoint
-            .tls
-            .as_ref()
-            .and_then(|tls| tls.server_name.as_ref())
-            .unwrap_or(&endpoint.host);
+        let name = self.dialer.endpoint.server_name();
         let Ok(tls) = MakeTlsConnect::<Leased>::make_tls_connect(&mut self.tls.clone(), name);
         tls
     }

@@ -197,6 +197,7 @@ impl Store for Connection {
         Ok(Description::Standbys(Replication {
             members,
             synchronous: chosen.count().min(awaited(text(&own, 2), text(&own, 3))),
+            votes: false,
             hidden: is_hidden
                 .then(|| "the user may not see the standbys; grant it pg_monitor".into()),
         }))

@@ -14,13 +14,15 @@ use tokio_util::sync::CancellationToken;
 use super::net::{SLOT, Slot};
 use super::traffic::ProbeError;
 use crate::model::text::count;
-use crate::plan::targets::{ClientSettings, Target};
+use crate::plan::targets::{Ability, ClientSettings, Target};
 
 type Attempt = BoxFuture<'static, Result<(), ProbeError>>;
 
 pub struct UserClient {
     settings: ClientSettings,
     timeout: Duration,
+    /// The retries that the driver does not make itself.
+    retries: u32,
     /// One lock for each held connection. The driver's pool has the connections themselves.
     slots: Vec<Arc<Mutex<()>>>,
     turn: AtomicUsize,
@@ -35,14 +37,18 @@ fn timed_out() -> Result<(), ProbeError> {
 impl UserClient {
     pub fn new(target: &Target) -> Self {
         let slots = (0..target.client.connections.unwrap_or(0)).map(|_| Arc::default()).collect();
-        let (settings, timeout, (turn, ended)) =
-            (target.client, target.timeout, Default::default());
-        Self { settings, timeout, slots, turn, ended }
+        let (timeout, retries) = match target.can(Ability::Resends) {
+            true => (target.longest_probe(), 0),
+            false => (target.timeout, target.client.retries.unwrap_or(0)),
+        };
+        let (settings, (turn, ended)) = (target.client, Default::default());
+        Self { settings, timeout, retries, slots, turn, ended }
     }
 
     /// Puts the `client` settings in the place of the driver's own words for them.
     pub fn describe(&self, driver: &str) -> String {
         let ClientSettings { connections, read_timeout, retries } = self.settings;
+        let retries = retries.unwrap_or(0);
         let is_replaced = |part: &&str| {
             (connections.is_some() && part.ends_with(" connections"))
                 || (retries > 0 && *part == "no retries")
@@ -60,7 +66,7 @@ impl UserClient {
 
     /// Makes attempts until one succeeds. The outcome is unknown if that of any attempt is.
     pub async fn send(&self, attempt: impl Fn() -> Attempt) -> Result<(), ProbeError> {
-        let (mut left, mut is_unknown) = (self.settings.retries, false);
+        let (mut left, mut is_unknown) = (self.retries, false);
         loop {
             match self.once(attempt()).await {
                 Err(error @ (ProbeError::Failed(_) | ProbeError::Unknown(_))) if left > 0 => {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use http::{HeaderMap, Method, StatusCode};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
@@ -36,7 +36,11 @@ pub struct Queue {
     members: Vec<String>,
     online: Vec<String>,
     state: String,
-    pub effective_policy_definition: Value,
+    /// A classic queue has these only if it is mirrored, which RabbitMQ 3 can do.
+    slave_nodes: Option<Vec<String>>,
+    synchronised_slave_nodes: Vec<String>,
+    /// Only the list of all queues has it.
+    pub policy: Option<String>,
 }
 
 impl Queue {
@@ -44,8 +48,13 @@ impl Queue {
     pub fn nodes(&self) -> Vec<String> {
         let mut nodes =
             if self.members.is_empty() { vec![self.node.clone()] } else { self.members.clone() };
+        nodes.extend(self.slave_nodes.iter().flatten().cloned());
         nodes.sort();
         nodes
+    }
+
+    pub fn is_mirrored(&self) -> bool {
+        self.slave_nodes.is_some()
     }
 
     pub fn is_copy_of(&self, like: &Self) -> bool {
@@ -96,7 +105,7 @@ impl Management {
         match status {
             StatusCode::NOT_FOUND => Ok(None),
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(bad_input(format!(
-                "the management API refused the user, who needs the tag `management`: {}",
+                "the management API refused the user, who needs the tag `management`, or `policymaker` for a mirrored queue: {}",
                 answer["reason"]
             ))),
             _ if status.is_success() => Ok(Some(answer)),
@@ -133,7 +142,24 @@ impl Management {
         self.call(Method::PUT, &format!("queues/{{vhost}}/{name}"), Some(body)).await.map(drop)
     }
 
-    pub async fn delete(&self, name: &str) -> Result<()> {
+    /// Gives a queue a policy of its own name, which mirrors it as `like` is.
+    pub async fn mirror(&self, name: &str, like: &Queue) -> Result<()> {
+        let with_statistics = format!("queues/{{vhost}}/{}", encode(&like.name));
+        let like = self.call(Method::GET, &with_statistics, None).await?.unwrap_or_default();
+        let mut definition =
+            like["effective_policy_definition"].as_object().cloned().unwrap_or_default();
+        definition.retain(|key, _| key.starts_with("ha-"));
+        ensure!(!definition.is_empty(), "the management API does not tell the policy of `like`");
+        let body =
+            json!({"pattern": format!("^{name}$"), "priority": i32::MAX, "definition": definition});
+        self.call(Method::PUT, &format!("policies/{{vhost}}/{name}"), Some(body)).await.map(drop)
+    }
+
+    /// The policy goes first, since only its queue leads to it.
+    pub async fn delete(&self, name: &str, has_policy: bool) -> Result<()> {
+        if has_policy {
+            self.call(Method::DELETE, &format!("policies/{{vhost}}/{name}"), None).await?;
+        }
         self.call(Method::DELETE, &format!("queues/{{vhost}}/{name}"), None).await.map(drop)
     }
 
@@ -161,7 +187,9 @@ impl Management {
                 }
                 None => {
                     let is_up = queue.online.contains(&name)
+                        || queue.synchronised_slave_nodes.contains(&name)
                         || (queue.members.is_empty()
+                            && queue.node == name
                             && !["down", "stopped", "crashed"].contains(&&*queue.state));
                     (is_up && queue.node == name, is_up)
                 }
@@ -169,6 +197,12 @@ impl Management {
             Peer { name, leader, current, ..Peer::default() }
         };
         let peers = Vec::from_iter(queue.nodes().into_iter().map(peer));
-        Ok(Stream { name: queue.name, replicas: peers.len(), storage: queue.kind, peers })
+        Ok(Stream {
+            name: queue.name,
+            replicas: peers.len(),
+            storage: queue.kind,
+            peers,
+            partition: None,
+        })
     }
 }

@@ -5,15 +5,12 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use lapin::options::{BasicPublishOptions, QueueDeclareOptions};
-
 use lapin::types::{AMQPValue, FieldTable};
 use lapin::uri::{AMQPUri, AMQPUserInfo};
 use lapin::{BasicProperties, Channel, Confirmation, ErrorKind};
-use tokio::net::TcpListener;
-use tokio::task::JoinSet;
 
 use super::RabbitMq;
-use crate::targets::prober::net::{Dialer, tls};
+use crate::targets::prober::net::{Dialer, Relay, tls};
 use crate::targets::prober::protocol::Access;
 use crate::targets::prober::refusal::bad_input;
 use crate::targets::prober::traffic::ProbeError;
@@ -31,7 +28,7 @@ pub struct Connector {
 /// Dropping it closes the socket at once. The relay is dropped first, so lapin cannot cancel a consumer
 /// and leave its messages unacknowledged.
 pub struct Session {
-    _relay: JoinSet<std::io::Result<(u64, u64)>>,
+    _relay: Relay,
     pub channel: Channel,
 }
 
@@ -46,20 +43,10 @@ impl Connector {
         Ok(Self { dialer, uri })
     }
 
-    /// lapin takes no stream of ours, so it connects through a relay on loopback. That gives it our TLS
-    /// settings, addresses and source ports.
     pub async fn open(&self) -> Result<Session, ProbeError> {
-        let mut server = self.dialer.dial().await.map_err(|error| error.map(tls::blame))?;
-        let own = |error: std::io::Error| ProbeError::Skipped(error.into());
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(own)?;
-        let (mut uri, mut relay) = (self.uri.clone(), JoinSet::new());
-        uri.authority.port = listener.local_addr().map_err(own)?.port();
-        relay.spawn(async move {
-            let (mut client, _) = listener.accept().await?;
-            drop(listener);
-            client.set_nodelay(true)?;
-            tokio::io::copy_bidirectional(&mut client, &mut server).await
-        });
+        let server = self.dialer.dial().await.map_err(|error| error.map(tls::blame))?;
+        let (mut uri, relay) = (self.uri.clone(), Relay::to(server).await?);
+        uri.authority.port = relay.address.port();
         let channel = async {
             let connection = lapin::Connection::connect_uri(uri, Default::default()).await?;
             let channel = connection.create_channel().await?;

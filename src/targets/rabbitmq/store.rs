@@ -74,26 +74,26 @@ impl Connection {
             let (name, known) = (&self.like, known.join(", "));
             return Err(bad_input(format!("there is no queue {name:?} (`like`) among [{known}]")));
         };
-        if like.effective_policy_definition.get("ha-mode").is_some() {
-            return Err(bad_input(format!(
-                "{:?} is a mirrored queue, which the probes cannot copy",
-                like.name
-            )));
-        }
         Ok(like)
     }
 
     /// Makes a queue on the nodes of `like`, unless it exists.
     async fn copy(&self, name: &str) -> Result<Queue> {
         let (like, management) = (self.like().await?, &self.management);
-        if let Some(own) = management.queue(name).await? {
-            return Ok(own);
+        match management.queue(name).await? {
+            Some(own) if own.is_mirrored() == like.is_mirrored() => return Ok(own),
+            Some(_) => {}
+            None => management.declare(name, &like).await?,
         }
-        management.declare(name, &like).await?;
+        if like.is_mirrored() {
+            management.mirror(name, &like).await?;
+            // The mirrors start after the policy has been accepted.
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
         let own = management.queue(name).await?.context("the new queue is not there")?;
         // RabbitMQ chooses the followers, so another try may give the right ones.
         if !own.is_copy_of(&like) {
-            management.delete(name).await?;
+            management.delete(name, like.is_mirrored()).await?;
             bail!("cannot put the probes' queue on the nodes of {}", like.name);
         }
         Ok(own)
@@ -247,10 +247,10 @@ impl Store for Connection {
     }
 
     async fn remove(&self, scratch: &str) -> Result<()> {
-        for Queue { name, .. } in self.management.queues().await? {
+        for Queue { name, policy, .. } in self.management.queues().await? {
             let traffic = name.strip_prefix(scratch).and_then(|rest| rest.strip_prefix("_lag_"));
             if name == scratch || traffic.is_some_and(|number| number.parse::<usize>().is_ok()) {
-                self.management.delete(&name).await?;
+                self.management.delete(&name, policy.as_ref() == Some(&name)).await?;
             }
         }
         Ok(())

@@ -208,7 +208,7 @@ impl Store for Connection {
     async fn describe(&self) -> Result<Description> {
         // Redis itself never waits for a replica. Only a client that sends `WAIT` does.
         let (members, synchronous) = (self.members().await?, self.wait);
-        Ok(Description::Standbys(Replication { members, synchronous, hidden: None }))
+        Ok(Description::Standbys(Replication { members, synchronous, hidden: None, votes: false }))
     }
 }
 

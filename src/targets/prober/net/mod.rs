@@ -6,6 +6,7 @@ mod http;
 mod name;
 mod pool;
 mod ports;
+mod relay;
 pub mod tls;
 
 pub use api::Api;
@@ -14,3 +15,4 @@ pub use http::Client;
 pub use name::resolve;
 pub use pool::{Pool, SLOT, Slot};
 pub use ports::Share;
+pub use relay::Relay;

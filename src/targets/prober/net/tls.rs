@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::pki_types::pem::PemObject;
@@ -10,6 +12,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 
 use crate::cluster::spec::SecretRef;
+use crate::plan::config::Tls;
 use crate::targets::prober::protocol::Access;
 use crate::targets::prober::refusal::bad_input;
 
@@ -17,15 +20,12 @@ use crate::targets::prober::refusal::bad_input;
 pub fn config(access: &Access) -> Result<Option<(ClientConfig, ServerName<'static>)>> {
     let endpoint = access.target.endpoint();
     let Some(tls) = &endpoint.tls else { return Ok(None) };
-    let name = tls.server_name.as_ref().unwrap_or(&endpoint.host);
-    let name = ServerName::try_from(name.trim_matches(['[', ']']).to_owned())
+    let name = endpoint.server_name();
+    let name = ServerName::try_from(name.to_owned())
         .map_err(|_| bad_input(format!("{name:?} is not a name that a certificate can hold")))?;
 
     let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(match &tls.ca {
-        Some(ca) => certificates(access, ca, "ca")?,
-        None => rustls_native_certs::load_native_certs().certs,
-    });
+    roots.add_parsable_certificates(trusted(access, tls)?);
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let inner = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone())
         .build()
@@ -38,7 +38,7 @@ pub fn config(access: &Access) -> Result<Option<(ClientConfig, ServerName<'stati
     let config = match (&tls.cert, &tls.key) {
         (None, None) => builder.with_no_client_auth(),
         (Some(cert), Some(key)) => {
-            let key = PrivateKeyDer::from_pem_slice(pem(access, key)?)
+            let key = PrivateKeyDer::from_pem_slice(pem(access, key)?.as_bytes())
                 .map_err(|_| bad_input("`tls.key` holds no unencrypted PEM private key"))?;
             builder
                 .with_client_auth_cert(certificates(access, cert, "cert")?, key)
@@ -49,8 +49,38 @@ pub fn config(access: &Access) -> Result<Option<(ClientConfig, ServerName<'stati
     Ok(Some((config, name)))
 }
 
-fn pem<'a>(access: &'a Access, reference: &SecretRef) -> Result<&'a [u8]> {
-    Ok(access.secret(reference)?.trim_start_matches('\u{feff}').as_bytes())
+/// TLS settings for a driver that takes no config of rustls.
+pub struct Pems<'a> {
+    pub roots: String,
+    /// The client's certificate and key.
+    pub identity: Option<(&'a str, &'a str)>,
+}
+
+pub fn pems(access: &Access) -> Result<Option<Pems<'_>>> {
+    // Building the config reports a bad certificate or key in the same words for every driver.
+    let (Some(_), Some(tls)) = (config(access)?, &access.target.endpoint().tls) else {
+        return Ok(None);
+    };
+    let encode = |der: &CertificateDer| {
+        let lines = String::from_iter(der.chunks(48).map(|line| STANDARD.encode(line) + "\n"));
+        format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
+    };
+    let identity = match tls.cert.as_ref().zip(tls.key.as_ref()) {
+        Some((cert, key)) => Some((pem(access, cert)?, pem(access, key)?)),
+        None => None,
+    };
+    Ok(Some(Pems { roots: trusted(access, tls)?.iter().map(encode).collect(), identity }))
+}
+
+fn trusted(access: &Access, tls: &Tls) -> Result<Vec<CertificateDer<'static>>> {
+    match &tls.ca {
+        Some(ca) => certificates(access, ca, "ca"),
+        None => Ok(rustls_native_certs::load_native_certs().certs),
+    }
+}
+
+fn pem<'a>(access: &'a Access, reference: &SecretRef) -> Result<&'a str> {
+    Ok(access.secret(reference)?.trim_start_matches('\u{feff}'))
 }
 
 fn certificates(
@@ -58,7 +88,8 @@ fn certificates(
     reference: &SecretRef,
     key: &str,
 ) -> Result<Vec<CertificateDer<'static>>> {
-    let all: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem(access, reference)?).collect();
+    let all: Result<Vec<_>, _> =
+        CertificateDer::pem_slice_iter(pem(access, reference)?.as_bytes()).collect();
     all.ok()
         .filter(|all| !all.is_empty())
         .ok_or_else(|| bad_input(format!("`tls.{key}` holds no PEM certificate")))

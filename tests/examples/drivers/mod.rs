@@ -1,5 +1,8 @@
 //! Each driver's TLS, logins, refusals and unknown writes.
 
+mod databases;
+mod queues;
+
 use serde_json::{Value, json};
 
 use crate::servers::{Bench, eventually, free_port};
@@ -18,84 +21,6 @@ fn misnamed(access: &Value) -> Value {
 fn fate(failures: &[Value]) -> Option<bool> {
     let unknown = failures.iter().filter(|failure| failure["unknown"] == true).count();
     (!failures.is_empty() && unknown % failures.len() == 0).then_some(unknown > 0)
-}
-
-#[test]
-#[ignore = "needs a container engine"]
-fn postgres() {
-    const IMAGE: &str = "--user=101 --entrypoint=sh --env=PATH=/usr/lib/postgresql/17/bin:/usr/bin:/bin ghcr.io/zalando/spilo-17:4.0-p2";
-    let (mut bench, port, standby) = (Bench::new(), free_port(), free_port());
-    bench.write("password", MARKER);
-    let serve = "exec postgres -D /tmp/d -h 127.0.0.1 -k /tmp -c ssl=on -c ssl_cert_file=/files/cert.pem -c ssl_key_file=key.pem";
-    let create =
-        "initdb -N -D /tmp/d -U postgres --pwfile /files/password --auth-host scram-sha-256";
-    let primary = bench.serve(
-        port,
-        &format!("{IMAGE} -ec '{create}; install -m 600 /files/key.pem /tmp/d; {serve} -p {port}'"),
-    );
-    let copy = format!(
-        "PGPASSWORD={MARKER} pg_basebackup -N -c fast -R -D /tmp/d -h 127.0.0.1 -p {port} -U postgres"
-    );
-    bench.serve(
-        standby,
-        &format!("{IMAGE} -ec 'until {copy}; do sleep 1; done; {serve} -p {standby}'"),
-    );
-    let sql = |sql: &str| {
-        bench.exec(&primary, &format!("psql -h /tmp -p {port} -U postgres -Atc \"{sql}\""))
-    };
-    let set = |setting: &str| {
-        sql(&format!("ALTER SYSTEM SET {setting}")) + &sql("SELECT pg_reload_conf()")
-    };
-    let access = |port, settings| bench.access("postgres", port, true, settings);
-    let sound = access(port, login("postgres", "RIGHT"));
-    bench.expect_to_store(&sound);
-
-    bench.expect_no_writes(
-        &access(port, login("postgres", "WRONG")),
-        "password authentication failed",
-    );
-    bench.expect_no_writes(
-        &access(port, json!({"username": {"Plain": "postgres"}})),
-        "password missing",
-    );
-    bench.expect_no_writes(&access(standby, login("postgres", "RIGHT")), "read-only replica");
-    bench.expect_no_writes(&misnamed(&sound), "certificate is not trusted");
-    let mut elsewhere = login("postgres", "RIGHT");
-    elsewhere["database"] = json!({"Plain": "shop"});
-    bench.expect_no_writes(&access(port, elsewhere), r#"database "shop" does not exist"#);
-    sql(&format!("CREATE ROLE guest LOGIN PASSWORD '{MARKER}'"));
-    let mut guest = login("guest", "RIGHT");
-    guest["database"] = json!({"Plain": "postgres"});
-    let guest = access(port, guest);
-    bench.expect_no_writes(&guest, "permission denied for database");
-
-    let describe =
-        |access| bench.call(json!({"Describe": {"access": access}})).unwrap()["Standbys"].take();
-    assert!(describe(&guest)["hidden"].as_str().unwrap().contains("pg_monitor"));
-    assert_eq!(
-        (&describe(&sound)["members"][1]["current"], &describe(&sound)["synchronous"]),
-        (&json!(true), &json!(0))
-    );
-    set("synchronous_standby_names = '*'");
-    eventually("a synchronous standby", || describe(&sound)["synchronous"] == 1);
-
-    // Commits hang, and the server calls those that are cancelled a success.
-    let started = bench.start(&sound, json!({"write": null})).unwrap();
-    set("synchronous_standby_names = 'nobody'");
-    let waiting = "FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
-    eventually("a commit to cancel", || {
-        sql(&format!("SELECT pg_cancel_backend(pid) {waiting}")).contains('t')
-    });
-    let failures = bench.finish(&started, 4);
-    assert_eq!(fate(&failures), Some(true));
-    assert!(
-        failures
-            .iter()
-            .any(|failure| failure["error"].as_str().unwrap().contains("with a warning"))
-    );
-    eventually("the abandoned commits to end", || {
-        sql(&format!("SELECT count(*) {waiting}")) == "0\n"
-    });
 }
 
 #[test]
@@ -309,76 +234,4 @@ fn an_application() {
     bench.expect_to_serve(&keeper, json!({"write": null}));
     let warning = bench.call(json!({"Remove": {"access": keeper, "all": false}})).unwrap();
     assert_eq!(warning, "`delete` got the status 501; its keys begin with zonefall_test");
-}
-
-#[test]
-#[ignore = "needs a container engine"]
-fn rabbitmq() {
-    let (mut bench, [port, management, peers]) = (Bench::new(), [(); 3].map(|()| free_port()));
-    let tls =
-        |key: &str| format!("{key}.certfile = /files/cert.pem\n{key}.keyfile = /files/key.pem\n");
-    bench.write("rabbitmq.conf", &format!(
-        "default_user = app\ndefault_pass = {MARKER}\nlisteners.tcp = none\nlisteners.ssl.1 = 127.0.0.1:{port}\n{}\
-         management.ssl.ip = 127.0.0.1\nmanagement.ssl.port = {management}\n{}",
-        tls("ssl_options"), tls("management.ssl"),
-    ));
-    let server = bench.serve(port, &format!(
-        "--env RABBITMQ_CONFIG_FILE=/files/rabbitmq.conf --env RABBITMQ_NODENAME=rabbit@localhost \
-         --env RABBITMQ_DIST_PORT={peers} --env ERL_MAX_PORTS=4096 rabbitmq:4.0.5-management rabbitmq-server"
-    ));
-    let queue = |kind| json!({"name": kind, "vhost": "/", "durable": true, "auto_delete": false, "arguments": {"x-queue-type": kind}});
-    let kinds = ["quorum", "classic", "stream"];
-    bench.write("queues.json", &json!({"queues": kinds.map(queue)}).to_string());
-    bench.exec(&server, "rabbitmqctl import_definitions /files/queues.json");
-    let access = |like, vhost, password| {
-        let heartbeat = json!({"secs": 5, "nanos": 0});
-        let settings = json!({"like": like, "vhost": vhost, "login": login("app", password), "heartbeat": heartbeat, "management_port": management});
-        bench.access("rabbitmq", port, true, settings)
-    };
-    let describe = |access: &Value| {
-        bench.call(json!({"Describe": {"access": access}})).unwrap()["Streams"].take()
-    };
-    let sound = access("quorum", "/", "RIGHT");
-    eventually("the queues", || describe(&sound)["streams"].as_array().unwrap().len() == 3);
-
-    for kind in kinds {
-        let access = access(kind, "/", "RIGHT");
-        let part = json!({"top_rate": 0, "is_extra": false, "lag_bounds": [1000]});
-        let start = json!({"traffic": 0, "access": access, "work": {"write": null}, "part": part});
-        assert_eq!(
-            bench.finish(&bench.call(json!({"Start": start})).unwrap(), 2),
-            [] as [Value; 0]
-        );
-        let fetched =
-            bench.call(json!({"Fetch": {"have": [], "notes": 0, "writers": []}})).unwrap();
-        let first = &fetched["notes"]["lags"].as_array().unwrap()[0];
-        assert_eq!(first["found"], true, "{kind}");
-        let own = describe(&access)["own"].take();
-        assert_eq!((&own["storage"], &own["peers"][0]["current"]), (&json!(kind), &json!(true)));
-        let read_back = || {
-            bench.call(json!({"ReadBack": {"traffic": 0, "access": access, "wanted": []}})).unwrap()
-        };
-        for read in [read_back(), read_back()] {
-            assert_eq!(
-                (&read["found"], &read["repeated"]),
-                (&json!([{"start": 0, "end": 40}]), &json!([]))
-            );
-        }
-        bench.call(json!({"Remove": {"access": access, "all": false}})).unwrap();
-        assert_eq!(read_back()["found"], json!([]));
-    }
-    assert!(!bench.exec(&server, "rabbitmqctl list_queues name").contains("zonefall"));
-
-    bench.expect_no_writes(&access("quorum", "/", "WRONG"), "ACCESS_REFUSED");
-    bench.expect_no_writes(&access("quorum", "shop", "RIGHT"), "vhost shop not found");
-    bench.expect_no_writes(&access("orders", "/", "RIGHT"), r#"no queue "orders""#);
-    bench.expect_no_writes(&misnamed(&sound), "certificate is not trusted");
-
-    let started = bench.start(&sound, json!({"write": null})).unwrap();
-    bench.exec(&server, "rabbitmqctl delete_queue zonefall_test");
-    let failures = bench.finish(&started, 6);
-    assert_eq!(
-        failures.last().map(|last| (&last["error"], &last["unknown"])),
-        Some((&json!("the queue is gone"), &Value::Null))
-    );
 }

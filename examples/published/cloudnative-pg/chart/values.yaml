@@ -1,0 +1,1 @@
+smartShutdownTimeout: 180

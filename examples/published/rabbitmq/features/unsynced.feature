@@ -1,0 +1,24 @@
+Feature: RabbitMQ's streams confirm before they sync
+  A stream leaves the syncing to the kernel, and a quorum queue does not.
+  Source: https://www.rabbitmq.com/docs/4.0/streams#data-safety
+
+  Scenario Outline: Type <type>
+    Given release "rabbitmq" is freshly installed with:
+      | type | <type> |
+    And queue "orders" has 3 current replicas in 3 zones
+    And "queue" takes writes
+    And 10s pass
+    When 3 nodes of "queue" lose power
+    And 5s pass
+    And everything is healed
+    Then no acknowledged write is lost
+
+    @bad @known-failure
+    Examples: The failure
+      | type   |
+      | stream |
+
+    @cured
+    Examples: The cure
+      | type   |
+      | quorum |

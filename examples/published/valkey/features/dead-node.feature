@@ -1,0 +1,20 @@
+Feature: A client stays on a dead node
+  Nothing answers its one connection, and TCP takes 15 minutes to give up.
+  Source: https://github.com/redis/lettuce/issues/1942
+
+  Scenario Outline: Client <client>
+    Given the stack is ready
+    And "<client>" has 2 standbys
+    And "<client>" takes writes
+    When the node of the "<client>" leader is killed
+    Then "<client>" recovers within 60s
+
+    @bad @known-failure
+    Examples: The failure
+      | client    |
+      | patient   |
+
+    @cured
+    Examples: The cure
+      | client    |
+      | impatient |
