@@ -2,7 +2,7 @@
 
 use zonefall::audit::Stores;
 use zonefall::model::checks::Ring;
-use zonefall::model::history::{Keyspace, Member, Peer, Stream};
+use zonefall::model::history::{Keyspace, Member, Peer, Stream, TopicPartition};
 use zonefall::targets::no_stores;
 
 use super::*;
@@ -70,5 +70,48 @@ fn voters() {
     assert_eq!(voters(peers("a a b b c")), [""; 0]);
     for wrong in [peers("a"), peers("a a b"), peers("a b !"), Vec::new()] {
         assert_eq!(voters(wrong), ["raft-voters Store/openbao"]);
+    }
+}
+
+#[test]
+fn topics() {
+    let rules = |zones, min_in_sync| {
+        let partition = |id| {
+            let (peers, partition) = (peers(zones), Some(TopicPartition { id, min_in_sync }));
+            Stream {
+                name: "orders".into(),
+                replicas: peers.len(),
+                peers,
+                partition,
+                ..Stream::default()
+            }
+        };
+        let stores = Stores { streams: vec![partition(0), partition(1)], ..no_stores() };
+        Vec::from_iter(audit::store_findings(&stores).iter().map(|finding| finding.rule.name()))
+    };
+    assert_eq!(rules("a b c", 2), [""; 0]);
+    assert_eq!(rules("a a b b", 2), [""; 0], "two replicas in sync are enough, though no majority");
+    for (zones, min_in_sync, rule) in [
+        ("a", 1, "stream-replication"),
+        ("a b c", 3, "stream-replication"),
+        ("a a b", 2, "stream-shares-zone"),
+        ("a b !", 2, "stream-shares-zone"),
+        ("a a", 1, "stream-shares-zone"),
+        ("a b c", 1, "min-insync-replicas"),
+    ] {
+        assert_eq!(rules(zones, min_in_sync), [rule], "{zones}");
+    }
+}
+
+#[test]
+fn standbys() {
+    let standbys = |zones| {
+        let mut members = peers(zones);
+        members[0].leader = true;
+        findings(Stores { standbys: vec![("db".into(), members)], ..no_stores() })
+    };
+    assert_eq!(standbys("a a b"), [""; 0]);
+    for zones in ["a", "a a", "a !"] {
+        assert_eq!(standbys(zones), ["standby-zones Store/db"], "{zones}");
     }
 }

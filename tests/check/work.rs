@@ -38,6 +38,24 @@ fn each_mistake_names_its_cause() {
             "etcd cannot honour `connections`",
         ),
         ("redis: {service: a/b}, client: {read_timeout: never}", lost, "needs `connections`"),
+        ("kafka: {service: a/b, like: t, acks: 1, idempotence: true}", lost, "needs `acks: all`"),
+        (
+            "kafka: {service: a/b, like: t}, client: {connections: 2}",
+            lost,
+            "kafka cannot honour `connections`",
+        ),
+        ("kafka: {service: a/b, like: t, tls: {server_name: a}}", lost, "`server_name`"),
+        (
+            "mongodb: {service: a/b}, client: {read_timeout: 1s}",
+            lost,
+            "mongodb cannot honour `read_timeout`",
+        ),
+        ("mongodb: {service: a/b, write_concern: 0}", lost, "no `w` below 1"),
+        (
+            "mongodb: {service: a/b, read_concern: linearizable, read_preference: nearest}",
+            lost,
+            "only the primary",
+        ),
         (etcd, r#"And "it" takes 0 writes a second"#, "at least 1 a second"),
         (
             etcd,

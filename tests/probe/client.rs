@@ -21,7 +21,8 @@ async fn outcome(answer: fn(usize) -> &'static str, client: ClientSettings) -> (
 #[tokio::test]
 async fn a_connection_that_hangs_fails_its_turns_until_its_read_timeout() {
     let answer = |number| if number == 10 { HANG } else { OK };
-    let held = |read_timeout| ClientSettings { connections: Some(4), read_timeout, retries: 0 };
+    let held =
+        |read_timeout| ClientSettings { connections: Some(4), read_timeout, retries: Some(0) };
     let (never, short) = tokio::join!(
         outcome(answer, held(Some(Duration::MAX))),
         outcome(answer, held(Some(Duration::from_millis(600)))),
@@ -32,7 +33,7 @@ async fn a_connection_that_hangs_fails_its_turns_until_its_read_timeout() {
 
 #[tokio::test]
 async fn a_probe_with_retries_fails_only_if_every_attempt_does() {
-    let retries = ClientSettings { retries: 2, ..ClientSettings::default() };
+    let retries = ClientSettings { retries: Some(2), ..ClientSettings::default() };
     let (once, always) = tokio::join!(
         outcome(|number| [HANG, UNAVAILABLE].get(number).unwrap_or(&OK), retries),
         outcome(|_| UNAVAILABLE, retries),

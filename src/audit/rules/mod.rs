@@ -27,7 +27,15 @@ impl Rule {
     /// The rules that need to query the stores.
     pub const OF_STORES: &[Rule] = {
         use Rule::*;
-        &[KeyspaceReplication, RackNotZone, StreamReplication, StreamSharesZone, RaftVoters]
+        &[
+            KeyspaceReplication,
+            RackNotZone,
+            StreamReplication,
+            StreamSharesZone,
+            MinInSync,
+            StandbyZones,
+            RaftVoters,
+        ]
     };
 
     /// The rule that has this name in reports and waivers.

@@ -58,7 +58,7 @@ pub const SENTENCES: &[Sentence] = &[
     Sentence {
         pattern: r#""{target}" has {voters} voters|voter [within {duration}]"#,
         example: r#""openbao" has 3 voters"#,
-        meaning: "Counts the healthy Raft voters of OpenBao or etcd. One must lead.",
+        meaning: "Counts the healthy voters of OpenBao, etcd, MongoDB, Galera or Group Replication. One must lead.",
         build: |a| {
             StateClaim::Voters { target: a.text("target")?, voters: a.count("voters")? }.step(a)
         },
@@ -66,7 +66,7 @@ pub const SENTENCES: &[Sentence] = &[
     Sentence {
         pattern: r#""{target}" has {standbys} standbys|standby [within {duration}]"#,
         example: r#""db" has 2 standbys"#,
-        meaning: "Counts the standbys or replicas that stream from the primary of PostgreSQL or Redis.",
+        meaning: "Counts the standbys or replicas that stream from the primary of PostgreSQL, MySQL or Redis.",
         build: |a| standbys(a, StandbyClaim::All(a.count("standbys")?)),
     },
     Sentence {

@@ -3,6 +3,7 @@
 mod client;
 mod store;
 mod topic;
+mod window;
 
 use std::net::SocketAddr;
 use std::sync::Arc;

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
-use futures::future::try_join_all;
+use futures::FutureExt;
+use futures::future::{OptionFuture, try_join_all};
 use rdkafka::consumer::{Consumer, StreamConsumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
@@ -19,6 +20,7 @@ use tokio::sync::{Mutex, OnceCell};
 use super::Kafka;
 use super::client::{self, Handle, Producer, classify};
 use super::topic::{Admin, Partition, find_like};
+use super::window::Window;
 use crate::model::checks::Term;
 use crate::model::history::WriteId;
 use crate::plan::targets::Work;
@@ -31,6 +33,7 @@ use crate::targets::{Description, Key, OnLeader, Store};
 pub struct Connection {
     config: ClientConfig,
     producer: Producer,
+    window: Option<Window>,
     described: String,
     admin: Admin,
     scratch: String,
@@ -64,6 +67,7 @@ impl Connection {
         let (own, described) = client::for_producer(config.clone(), access, kafka)?;
         Ok(Self {
             producer: client::log_in(&own, Some(kafka.like.clone())).await?.0,
+            window: (own.get("enable.idempotence") == Some("true")).then(Window::default),
             admin: Admin::new(config.clone())?,
             config,
             described,
@@ -90,12 +94,15 @@ impl Connection {
     async fn send(&self, partition: i32, payload: &str) -> Result<(), ProbeError> {
         let record = FutureRecord::<(), _>::to(&self.scratch).partition(partition).payload(payload);
         let code = |error: KafkaError| error.rdkafka_error_code().unwrap_or(Code::Unknown);
+        let place = OptionFuture::from(self.window.as_ref().map(|it| it.enter(partition))).await;
         let queued = self.producer.send_result(record);
-        match queued.map_err(|(error, _)| ProbeError::Failed(classify(code(error))))?.await {
-            Ok(Ok(_)) => Ok(()),
+        let answer = queued.map_err(|(error, _)| ProbeError::Failed(classify(code(error))))?;
+        // The record keeps its place after its probe has given up.
+        match tokio::spawn(answer.inspect(|_| drop(place))).await {
+            Ok(Ok(Ok(_))) => Ok(()),
             // Whatever the last attempt was told, an earlier one may have been appended.
-            Ok(Err((error, _))) => Err(ProbeError::Unknown(classify(code(error)))),
-            Err(_) => Err(ProbeError::Unknown(anyhow!("the producer has closed"))),
+            Ok(Ok(Err((error, _)))) => Err(ProbeError::Unknown(classify(code(error)))),
+            _ => Err(ProbeError::Unknown(anyhow!("the producer has closed"))),
         }
     }
 

@@ -6,7 +6,7 @@ pub const VICTIMS: &[VictimPhrase] = &[
     VictimPhrase {
         pattern: r#"the pod|node|zone of the "{target}" leader of "{stream}""#,
         example: r#"the zone of the "nats" leader of "ORDERS""#,
-        meaning: "The leader of one of the application's streams or queues.",
+        meaning: "The leader of one of the application's streams or queues, or of a topic's first partition.",
         build: |a| a.member(Role::LeaderOf(a.text("stream")?)),
     },
     VictimPhrase {

@@ -127,8 +127,10 @@ impl Management {
 
     /// Makes a queue of the type and size of `like`, led by the same node.
     pub async fn declare(&self, name: &str, like: &Queue) -> Result<()> {
+        // RabbitMQ 3 knows only the older name for a classic queue.
+        let leader = if like.kind == "classic" { "master" } else { "leader" };
         let mut arguments =
-            json!({"x-queue-type": like.kind, "x-queue-leader-locator": "client-local"});
+            json!({"x-queue-type": like.kind, format!("x-queue-{leader}-locator"): "client-local"});
         match &*like.kind {
             "quorum" => {
                 arguments["x-quorum-initial-group-size"] = like.nodes().len().into();

@@ -88,7 +88,7 @@ fn postgres() {
 #[ignore = "needs a container engine"]
 fn mariadb_with_a_replica() {
     let (mut bench, [port, standby]) = (Bench::new(), [(); 2].map(|()| free_port()));
-    bench.write("start", "mariadb-install-db --no-defaults --datadir=/tmp/d --skip-test-db --innodb-log-file-size=8M\n\
+    bench.write("start", "mariadb-install-db --no-defaults --datadir=/tmp/d --auth-root-socket-user=mysql --skip-test-db --innodb-log-file-size=8M\n\
         exec mariadbd --no-defaults --datadir=/tmp/d --socket=/tmp/s --bind-address=127.0.0.1 --skip-name-resolve --log-bin \
         --innodb-log-file-size=8M --ssl-cert=/files/cert.pem --ssl-key=/files/key.pem \"$@\"");
     let start = "--user=999 mariadb:11.8 sh -e /files/start";
@@ -158,7 +158,7 @@ fn mysql_with_group_replication() {
     bench.write("start", &format!(
         "mysqld --no-defaults --initialize-insecure --datadir=/tmp/d --innodb-redo-log-capacity=8M\n\
          exec mysqld --no-defaults --datadir=/tmp/d --socket=/tmp/s --bind-address=127.0.0.1 --port={port} --mysqlx=OFF \
-         --innodb-redo-log-capacity=8M --ssl-cert=/files/cert.pem --ssl-key=/files/key.pem --report-host=127.0.0.1 \
+         --innodb-redo-log-capacity=8M --ssl-cert=/files/cert.pem --ssl-key=/files/key.pem --ssl-ca=/files/cert.pem --report-host=127.0.0.1 \
          --gtid-mode=ON --enforce-gtid-consistency --plugin-load-add=group_replication.so --group-replication-start-on-boot=OFF \
          --group-replication-group-name=aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa --group-replication-bootstrap-group \
          --group-replication-local-address=127.0.0.1:{peers}"
@@ -197,7 +197,7 @@ fn mongodb() {
     ));
     let server = bench.serve(port, "mongo:8.3.7 sh -e /files/start");
     let shell = |script: &str| {
-        bench.exec(&server, &format!("mongosh --quiet --port {port} admin --eval '{script}'"))
+        bench.exec(&server, &format!(r#"mongosh --quiet --nodb --eval 'db = new Mongo("127.0.0.1:{port}").getDB("admin"); {script}'"#))
     };
     shell(&format!(
         r#"rs.initiate({{_id: "rs", members: [{{_id: 0, host: "127.0.0.1:{port}"}}]}})"#

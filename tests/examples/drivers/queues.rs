@@ -99,7 +99,8 @@ fn kafka() {
         format!(r#"listener.name.sasl_ssl.plain.sasl.jaas.config={module}.plain.PlainLoginModule required user_app="{MARKER}" user_guest="{MARKER}";"#),
         format!("listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config={module}.scram.ScramLoginModule required;"),
         "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer\nsuper.users=User:app;User:ANONYMOUS".into(),
-        "log.cleaner.enable=false\noffsets.topic.replication.factor=1\n".into(),
+        "listener.security.protocol.map=SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT".into(),
+"log.cleaner.enable=false\noffsets.topic.replication.factor=1\n".into(),
     ];
     bench.write("server.properties", &settings.join("\n"));
     bench.write("start", &format!(
@@ -122,7 +123,9 @@ fn kafka() {
 
     expect_to_queue(&bench, &sound, || {
         let Value::Object(all) = describe() else { panic!("no description") };
-        assert_eq!(all["streams"].as_array().unwrap().len(), 1, "alike partitions are told once");
+        let orders =
+            all["streams"].as_array().unwrap().iter().filter(|one| one["name"] == "orders");
+        assert_eq!(orders.count(), 1, "alike partitions are told once");
         assert_eq!(all["own"]["peers"][0]["leader"], true);
     });
     bench.expect_no_writes(
@@ -139,7 +142,7 @@ fn kafka() {
     );
     bench.expect_no_writes(
         &access("order", login("app", "RIGHT"), "PLAIN"),
-        r#"no topic "order" (`like`) among [orders]"#,
+        r#"no topic "order" (`like`) among [__consumer_offsets, orders]"#,
     );
     bench.expect_no_writes(&bench.distrusting(&sound), "certificate");
 

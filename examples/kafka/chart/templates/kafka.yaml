@@ -51,6 +51,7 @@ spec:
               advertised.listeners=PLAINTEXT://$HOSTNAME.{{ $peers }}:9092,CONTROLLER://$HOSTNAME.{{ $peers }}:9093
               log.dirs=/data/kafka
               log.cleaner.dedupe.buffer.size=8000000
+              offsets.topic.num.partitions=3
               auto.create.topics.enable=false
               END
               [ -e /data/kafka/meta.properties ] ||
@@ -73,10 +74,10 @@ spec:
         - name: create
           image: apache/kafka:4.4.0
           command:
-            - sh
+            - bash
             - -ec
             - |
-              for broker in 0 1 2; do until nc -z -w 1 kafka-$broker.{{ $peers }} 9092; do sleep 1; done; done
+              for broker in 0 1 2; do until : </dev/tcp/kafka-$broker.{{ $peers }}/9092; do sleep 1; done; done
               until {{ $java }} org.apache.kafka.tools.TopicCommand --bootstrap-server kafka:9092 --create --if-not-exists \
                 --topic orders --partitions 3 --replication-factor {{ .Values.replicas }} \
                 --config min.insync.replicas={{ .Values.minInSync }}; do sleep 1; done

@@ -18,7 +18,6 @@ stringData:
     wsrep_on = ON
     wsrep_provider = /usr/lib/galera/libgalera_smm.so
     wsrep_provider_options = "gcache.size=16M; pc.wait_prim=no"
-    wsrep_cluster_address = gcomm://member-0,member-1,member-2
 ---
 apiVersion: v1
 kind: Service
@@ -26,23 +25,22 @@ metadata: {name: mariadb}
 spec:
   selector: {app: mariadb}
   ports: [{port: 3306}]
-{{- range $i := until 3 }}
 ---
-# Galera looks its peers up only once, so each needs an address that outlives its pod.
 apiVersion: v1
 kind: Service
-metadata: {name: member-{{ $i }}}
+metadata: {name: peers}
 spec:
+  clusterIP: None
   publishNotReadyAddresses: true
-  selector: {statefulset.kubernetes.io/pod-name: mariadb-{{ $i }}}
+  selector: {app: mariadb}
   ports: [{port: 4567}]
-{{- end }}
 ---
 apiVersion: apps/v1
 kind: StatefulSet
 metadata: {name: mariadb}
 spec:
   replicas: 3
+  serviceName: peers
   podManagementPolicy: Parallel
   selector: {matchLabels: {app: mariadb}}
   template:
@@ -64,18 +62,24 @@ spec:
             - bash
             - -ec
             - |
-              server=(mariadbd --defaults-file=/config/my.cnf --wsrep-node-address="$IP" --wsrep-node-incoming-address="$IP:3306")
+              own=${HOSTNAME##*-}
+              one=mariadb-$(((own + 1) % 3)).peers other=mariadb-$(((own + 2) % 3)).peers
+              # Galera looks its peers up only once. This way the last member to start finds all the others.
+              until getent hosts "$HOSTNAME.peers" | grep -qw "$IP"; do sleep 1; done
+              server=(mariadbd --defaults-file=/config/my.cnf --wsrep-cluster-address="gcomm://$one,$other"
+                --wsrep-node-address="$IP" --wsrep-node-incoming-address="$IP:3306")
               answers() { timeout 1 bash -c ": </dev/tcp/$1/4567"; }
               if [ -e /var/lib/mysql/data/grastate.dat ]; then
                 # After a crash, only InnoDB knows how far this member had come.
                 position=$("${server[@]}" --wsrep-recover 2>&1 | sed -n 's/.*Recovered position: //p')
                 exec "${server[@]}" --wsrep-start-position="$position"
-              elif [ "$HOSTNAME" = mariadb-0 ] && ! answers member-1 && ! answers member-2; then
-                mariadb-install-db --no-defaults --datadir=/var/lib/mysql/data --skip-test-db --innodb-log-file-size=8M
+              elif [ "$own" = 0 ] && ! answers $one && ! answers $other; then
+                mariadb-install-db --no-defaults --datadir=/var/lib/mysql/data --auth-root-socket-user=mysql \
+                  --skip-test-db --innodb-log-file-size=8M
                 exec "${server[@]}" --wsrep-new-cluster --init-file=/config/first.sql
               fi
               mkdir -p /var/lib/mysql/data
-              until answers member-0 || answers member-1 || answers member-2; do sleep 1; done
+              until answers $one || answers $other; do sleep 1; done
               exec "${server[@]}"
           readinessProbe:
             exec: {command: [sh, -c, "mariadb -S /tmp/mysql.sock -e \"SHOW STATUS LIKE 'wsrep_ready'\" | grep -q ON"]}

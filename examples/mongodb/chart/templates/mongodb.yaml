@@ -7,6 +7,7 @@ stringData:
   # It fails until the set exists and has its user, which only the primary can make.
   seed.js: |
     var members = [0, 1, 2].map(i => ({_id: i, host: `mongodb-${i}.peers.{{ .Release.Namespace }}.svc.cluster.local`}));
+    db = new Mongo("127.0.0.1").getDB("admin");
     function attempt(act) { try { return act(); } catch (error) { print(error.message); } }
     if (!attempt(() => db.auth("root", "change-me"))) {
       if (isFirst) attempt(() => rs.initiate({_id: "rs0", members}));
@@ -57,7 +58,7 @@ spec:
             - -ec
             - |
               install -m 400 /config/key /tmp/key
-              (until mongosh --quiet --eval "var isFirst = ${HOSTNAME##*-} == 0" admin /config/seed.js; do sleep 2; done; touch /tmp/seeded) &
+              (until mongosh --quiet --nodb --eval "var isFirst = ${HOSTNAME##*-} == 0" /config/seed.js; do sleep 2; done; touch /tmp/seeded) &
               exec mongod --replSet rs0 --bind_ip_all --keyFile /tmp/key --wiredTigerCacheSizeGB 0.25 --oplogSize 100 --quiet
           startupProbe: {exec: {command: [test, -e, /tmp/seeded]}, periodSeconds: 2, failureThreshold: 150}
           readinessProbe: {tcpSocket: {port: 27017}, periodSeconds: 3}

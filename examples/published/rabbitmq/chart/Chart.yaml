@@ -1,4 +1,4 @@
 apiVersion: v2
 name: rabbitmq
-description: Three RabbitMQ members, and one queue
+description: Three RabbitMQ members, and two queues
 version: 0.1.0

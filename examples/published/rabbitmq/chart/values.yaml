@@ -1,3 +1,3 @@
 version: 4.0.5
-# `quorum`, `stream`, or `classic`, which a policy then mirrors.
-type: quorum
+# The queue beside the quorum queue: `stream`, or `classic`, which a policy mirrors.
+type: stream

@@ -3,12 +3,11 @@ Feature: RabbitMQ's streams confirm before they sync
   Source: https://www.rabbitmq.com/docs/4.0/streams#data-safety
 
   Scenario Outline: Type <type>
-    Given release "rabbitmq" is freshly installed with:
-      | type | <type> |
-    And queue "orders" has 3 current replicas in 3 zones
-    And "queue" takes writes
+    Given the stack is ready
+    And queue "<type>" has 3 current replicas in 3 zones
+    And "<type>" takes writes
     And 10s pass
-    When 3 nodes of "queue" lose power
+    When 3 nodes of "<type>" lose power
     And 5s pass
     And everything is healed
     Then no acknowledged write is lost

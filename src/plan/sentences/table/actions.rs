@@ -72,7 +72,7 @@ pub const TRAFFIC: Group = Group {
         Sentence {
             pattern: r#""{target}" takes reads [at {level}]"#,
             example: r#""cassandra" takes reads at LOCAL_ONE"#,
-            meaning: "Reads from any of those but NATS.",
+            meaning: "Reads from any of those but NATS, RabbitMQ and Kafka.",
             build: |a| traffic(a, Work::Read(a.level("read", |levels| levels.read)?)),
         },
         Sentence {

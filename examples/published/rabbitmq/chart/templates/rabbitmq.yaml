@@ -74,7 +74,7 @@ spec:
 # A queue that is declared before all members have joined gets too few replicas.
 apiVersion: batch/v1
 kind: Job
-metadata: {name: orders}
+metadata: {name: queues}
 spec:
   backoffLimit: 0
   template:
@@ -85,12 +85,11 @@ spec:
           image: python:3.13-slim
           env:
             - {name: PASSWORD, valueFrom: {secretKeyRef: {name: rabbitmq, key: password}}}
-            - {name: TYPE, value: {{ .Values.type }}}
           command:
             - python3
             - -c
             - |
-              import base64, json, os, time, urllib.request
+              import base64, json, os, socket, time, urllib.request
               login = base64.b64encode(f"app:{os.environ['PASSWORD']}".encode()).decode()
               def call(method, path, body=None):
                   headers = {"authorization": f"Basic {login}", "content-type": "application/json"}
@@ -98,13 +97,17 @@ spec:
                   return urllib.request.urlopen(request, timeout=10).read()
               def members():
                   try:
-                      return sum(node["running"] for node in json.loads(call("GET", "nodes")))
+                      for member in range(3):
+                          socket.create_connection((f"rabbitmq-{member}.peers", 5672), 3).close()
+                      return len(json.loads(call("GET", "nodes")))
                   except OSError:
                       return 0
               while members() < 3:
                   time.sleep(1)
-              if os.environ["TYPE"] == "classic":
-                  policy = {"pattern": "^orders$", "definition": {"ha-mode": "all", "ha-sync-mode": "automatic"}}
-                  call("PUT", "policies/%2F/mirror", json.dumps(policy).encode())
-              queue = {"durable": True, "arguments": {"x-queue-type": os.environ["TYPE"]}}
-              call("PUT", "queues/%2F/orders", json.dumps(queue).encode())
+              {{- if eq .Values.type "classic" }}
+              policy = {"pattern": "^classic$", "definition": {"ha-mode": "all", "ha-sync-mode": "automatic"}}
+              call("PUT", "policies/%2F/mirror", json.dumps(policy).encode())
+              {{- end }}
+              for kind in "quorum", {{ quote .Values.type }}:
+                  queue = {"durable": True, "arguments": {"x-queue-type": kind}}
+                  call("PUT", f"queues/%2F/{kind}", json.dumps(queue).encode())
