@@ -3,21 +3,17 @@
 Prints a Markdown table, and fails if a probe fails or a driver takes over 5% of a core.
 """
 
-import json
-import os
 import shlex
-import socket
-import subprocess
 import sys
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from agents import free_port, measure, server
 
 RATE = 50
 SECONDS = 10
 LIMIT = 5.0
+MANAGEMENT = free_port()
 ORDERS = Path(__file__).resolve().parent.parent / "examples/orders/chart"
 
 POSTGRES = (
@@ -34,12 +30,62 @@ APPLICATION = (
     f"--volume={shlex.quote(str(ORDERS))}:/program:ro --env=FOLDER=/tmp --env=TOKEN=none "
     "--env=HOST=127.0.0.1 --env=PORT={port} python:3.13-slim python3 /program/orders.py"
 )
+CASSANDRA = (
+    "--env=CASSANDRA_LISTEN_ADDRESS=127.0.0.1 --env=CASSANDRA_RPC_ADDRESS=127.0.0.1 "
+    "--env=MAX_HEAP_SIZE=512M --env=HEAP_NEWSIZE=128M "
+    "--env=JVM_EXTRA_OPTS=-Dcassandra.native_transport_port={port} cassandra:5.0.9"
+)
+NATS = "nats:2.15.3-alpine nats-server --jetstream --addr 127.0.0.1 --port {port}"
+OPENBAO = (
+    "quay.io/openbao/openbao:2.5.5 server -dev -dev-no-store-token -dev-root-token-id=none "
+    "-dev-listen-address=127.0.0.1:{port}"
+)
+RABBITMQ = (
+    "--env=RABBITMQ_NODE_IP_ADDRESS=127.0.0.1 --env=RABBITMQ_NODE_PORT={port} "
+    "--env=RABBITMQ_DIST_PORT={other} --env=RABBITMQ_NODENAME=rabbit@localhost "
+    "--env=ERL_MAX_PORTS=4096 '--env=RABBITMQ_SERVER_START_ARGS=-rabbitmq_management tcp_config "
+    f'[{{ip,"127.0.0.1"}},{{port,{MANAGEMENT}}}]\' rabbitmq:4.0.5-management rabbitmq-server'
+)
+JAVA = 'java -Xmx256m -cp "/opt/kafka/libs/*"'
+KAFKA = (
+    "apache/kafka:4.4.0 sh -ec 'printf \"%s\\n\" node.id=0 process.roles=broker,controller "
+    "controller.listener.names=C controller.quorum.voters=0@127.0.0.1:{other} "
+    "listeners=PLAINTEXT://127.0.0.1:{port},C://127.0.0.1:{other} >/tmp/p; "
+    f"{JAVA} kafka.tools.StorageTool format -c /tmp/p -t em9uZWZhbGwtZXhhbXBsZQ; "
+    f"exec {JAVA} kafka.Kafka /tmp/p'"
+)
+MARIADB = (
+    "--user=999 mariadb:11.8 sh -ec 'mariadb-install-db --no-defaults --datadir=/tmp/d; "
+    "exec mariadbd --no-defaults --datadir=/tmp/d --skip-grant-tables "
+    "--bind-address=127.0.0.1 --port={port}'"
+)
+MONGODB = "mongo:8.3.7 mongod --replSet rs --port {port}"
+
+# What each of these servers needs before it can be probed.
+SEEDS = {
+    CASSANDRA: 'cqlsh 127.0.0.1 {port} -e "CREATE KEYSPACE orders WITH replication = '
+    "{'class': 'NetworkTopologyStrategy', 'replication_factor': 1}\"",
+    NATS: 'sh -c \'(printf "CONNECT {}\\r\\nPUB \\$JS.API.STREAM.CREATE.orders r 17\\r\\n%s\\r\\n" '
+    '"$0"; sleep 1) | timeout 2 nc 127.0.0.1 {port} | grep OK\' \'{"name":"orders"}\'',
+    RABBITMQ: "sh -c 'echo \"$0\" | rabbitmqctl import_definitions' "
+    '\'{"queues": [{"name": "orders", "vhost": "/", "durable": true, "auto_delete": false, '
+    '"arguments": {"x-queue-type": "quorum"}}]}\'',
+    KAFKA: f"{JAVA} org.apache.kafka.tools.TopicCommand --create --topic orders "
+    "--bootstrap-server 127.0.0.1:{port}",
+    MONGODB: 'mongosh --nodb --eval \'new Mongo("127.0.0.1:{port}").adminCommand({replSetInitiate: '
+    '{_id: "rs", members: [{_id: 0, host: "127.0.0.1:{port}"}]}}); sleep(2000)\'',
+}
 
 HTTP = {"method": "GET", "headers": {"x-token": {"Plain": "none"}}, "status": []}
 METHODS = {"write": "PUT", "read": "GET", "delete": "DELETE"}
 ROUTES = {name: {"method": method, "path": "/orders/{key}"} for name, method in METHODS.items()}
 PLAIN = HTTP | {"path": "/healthz", "keep_alive": False}
 WRITE = {"write": None}
+PAUSE = {"secs": 5, "nanos": 0}
+LIKE = {"like": "orders", "login": {}}
+KEEPALIVE = {"keepalive_interval": PAUSE, "keepalive_timeout": PAUSE}
+QUEUE = LIKE | {"vhost": "/", "heartbeat": PAUSE, "management_port": MANAGEMENT}
+DOCUMENTS = {"database": "d", "login": {}, "auth_source": "admin", "read_preference": "primary"}
 
 # The row's name, the server, the kind, its settings as an agent takes them, and the work.
 ROWS: list[tuple[str, str, str, dict[str, Any], object]] = [
@@ -54,70 +100,25 @@ ROWS: list[tuple[str, str, str, dict[str, Any], object]] = [
         WRITE,
     ),
     ("`etcd` writes", ETCD, "etcd", {"login": {}}, WRITE),
+    ("`cassandra` writes", CASSANDRA, "cassandra", LIKE | KEEPALIVE, {"write": "LOCAL_QUORUM"}),
+    ("`nats` writes", NATS, "nats", LIKE | {"ping_interval": PAUSE}, WRITE),
+    ("`openbao` writes", OPENBAO, "openbao", {"token": {"Env": "TOKEN"}}, WRITE),
+    ("`rabbitmq` writes", RABBITMQ, "rabbitmq", QUEUE, WRITE),
+    ("`kafka` writes", KAFKA, "kafka", LIKE | {"acks": "all", "mechanism": "PLAIN"}, WRITE),
+    ("`mysql` writes", MARIADB, "mysql", {"username": {"Plain": "root"}}, WRITE),
+    ("`mongodb` writes", MONGODB, "mongodb", DOCUMENTS, WRITE),
     ("`grpc` requests", ETCD, "grpc", {"name": "", "headers": {}}, "request"),
     ("`tcp` requests", ETCD, "tcp", {}, "request"),
 ]
-
-
-@contextmanager
-def server(arguments: str) -> Iterator[int]:
-    """Runs a container, and gives its port once that is open."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    words = [word.replace("{port}", str(port)) for word in shlex.split(arguments)]
-    run = ["docker", "run", "--detach", "--network=host", *words]
-    container = subprocess.check_output(run, text=True).strip()
-    try:
-        for _ in range(300):
-            with socket.socket() as trial:
-                if trial.connect_ex(("127.0.0.1", port)) == 0:
-                    break
-            time.sleep(0.1)
-        yield port
-    finally:
-        subprocess.check_output(["docker", "rm", "--force", container])
-
-
-def call(port: int, request: object) -> Any:
-    with socket.create_connection(("127.0.0.1", port)) as link:
-        link.sendall(json.dumps(request).encode() + b"\n")
-        answer = json.loads(link.makefile().readline())
-    return answer["Ok"] if "Ok" in answer else sys.exit(answer["Err"]["message"])
-
-
-def cpu_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-def measure(program: str, kind: str, settings: dict[str, Any], work: object) -> float:
-    """Gives the percentage of a core."""
-    target = {"kind": {kind: settings}, "rate": RATE, "timeout": {"secs": 2, "nanos": 0}}
-    access = {"name": kind, "target": target, "secrets": [], "scratch": "zonefall_bench"}
-    with subprocess.Popen([program, "agent", "--port", "0"], stdout=subprocess.PIPE) as agent:
-        try:
-            assert agent.stdout
-            port = int(agent.stdout.readline().rsplit(b":", 1)[1])
-            started = call(port, {"Start": {"traffic": 0, "access": access, "work": work}})
-            before, began = cpu_seconds(agent.pid), time.monotonic()
-            time.sleep(SECONDS)
-            share = 100 * (cpu_seconds(agent.pid) - before) / (time.monotonic() - began)
-            call(port, {"Stop": {"at": started["schedule"]["start"] + 1000 * SECONDS}})
-            batches = call(port, {"Fetch": {"have": [], "notes": 0, "writers": []}})["probes"]
-        finally:
-            agent.kill()
-    if len(batches) != 1 or batches[0].get("failures"):
-        sys.exit(f"some probes of {kind} failed or were skipped")
-    return share
 
 
 def main(program: str) -> None:
     print("| Driver | CPU |\n| --- | ---: |")
     shares = []
     for name, arguments, kind, settings, work in ROWS:
-        with server(arguments) as port:
+        with server(arguments, SEEDS.get(arguments, "true")) as port:
             endpoint = {"endpoint": {"host": "127.0.0.1", "port": port}}
-            shares.append(measure(program, kind, settings | endpoint, work))
+            shares.append(100 * measure(program, kind, settings | endpoint, work, RATE, SECONDS))
         print(f"| {name} | {shares[-1]:.1f}% |", flush=True)
     if max(shares) > LIMIT:
         sys.exit(f"a driver takes over {LIMIT:.0f}% of a core")

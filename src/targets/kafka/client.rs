@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::metadata::Metadata;
 use rdkafka::producer::{FutureProducer, Producer as _};
 use rdkafka::{ClientConfig, ClientContext};
@@ -24,12 +24,15 @@ const DELIVERY: Duration = Duration::from_secs(120);
 
 pub type Producer = Handle<FutureProducer<Errors>>;
 
-/// One of librdkafka's handles. Closing it waits for its threads, so that is done on a thread too.
+/// One of librdkafka's handles. Opening and closing it wait for its threads, so those are done on a thread too.
 pub struct Handle<T: Send + Sync + 'static>(Option<Arc<T>>);
 
 impl<T: Send + Sync> Handle<T> {
-    pub fn new(handle: T) -> Self {
-        Self(Some(Arc::new(handle)))
+    pub async fn open(make: impl FnOnce() -> KafkaResult<T> + Send + 'static) -> Result<Self> {
+        // The library's own error would quote the value of a setting.
+        let made =
+            spawn_blocking(move || make().map(|handle| Self(Some(Arc::new(handle))))).await?;
+        made.map_err(|_| bad_input("librdkafka refuses the login or `tls`"))
     }
 
     pub async fn blocking<R: Send + 'static>(
@@ -142,10 +145,9 @@ pub fn for_producer(
 /// Makes a producer, and has it ask about one topic or all.
 pub async fn log_in(config: &ClientConfig, topic: Option<String>) -> Result<(Producer, Metadata)> {
     let (sender, mut errors) = watch::channel(Default::default());
-    // The library's own error would quote the value of a setting.
-    let producer = config.create_with_context(Errors(sender));
+    let config = config.clone();
     let producer: Producer =
-        Handle::new(producer.map_err(|_| bad_input("librdkafka refuses the login or `tls`"))?);
+        Handle::open(move || config.create_with_context(Errors(sender))).await?;
     let asked = producer.blocking(move |it| it.client().fetch_metadata(topic.as_deref(), PATIENCE));
     let answer = tokio::select! {
         answer = asked => answer?.ok(),

@@ -68,7 +68,7 @@ impl Connection {
         Ok(Self {
             producer: client::log_in(&own, Some(kafka.like.clone())).await?.0,
             window: (own.get("enable.idempotence") == Some("true")).then(Window::default),
-            admin: Admin::new(config.clone())?,
+            admin: Admin::new(config.clone()).await?,
             config,
             described,
             scratch: access.scratch.clone(),
@@ -106,17 +106,19 @@ impl Connection {
         }
     }
 
-    fn consumer(&self, partitions: &[Partition]) -> Result<Handle<StreamConsumer>> {
+    async fn consumer(&self, partitions: &[Partition]) -> Result<Handle<StreamConsumer>> {
         let mut config = self.config.clone();
         config.set("group.id", &self.scratch).set("enable.auto.commit", "false");
-        let consumer =
-            Handle::<StreamConsumer>::new(config.set("auto.offset.reset", "earliest").create()?);
+        config.set("auto.offset.reset", "earliest");
         let mut all = TopicPartitionList::new();
         for partition in partitions {
             all.add_partition_offset(&self.scratch, partition.id, Offset::Beginning)?;
         }
-        consumer.assign(&all)?;
-        Ok(consumer)
+        let open = move || {
+            let consumer: StreamConsumer = config.create()?;
+            consumer.assign(&all).map(|()| consumer)
+        };
+        Handle::open(open).await
     }
 
     async fn compare(&self, on_leader: &OnLeader) -> Result<Seen> {
@@ -159,7 +161,7 @@ impl Store for Connection {
 
     async fn subscribe(&self, _: usize) -> Result<()> {
         self.consumer
-            .get_or_try_init(|| async { self.consumer(&self.own().await?) })
+            .get_or_try_init(|| async { self.consumer(&self.own().await?).await })
             .await
             .map(drop)
     }
@@ -193,7 +195,7 @@ impl Store for Connection {
         }
         let mark = json!(["mark", fastrand::u64(..)]).to_string();
         with_timeout(5, try_join_all(own.iter().map(|one| self.send(one.id, &mark)))).await?;
-        let consumer = self.consumer(&own)?;
+        let consumer = self.consumer(&own).await?;
         // By place, so that a consumer which starts again does not make a record look doubled.
         let (mut numbers, mut marked) = (BTreeMap::new(), BTreeSet::new());
         while marked.len() < own.len() {

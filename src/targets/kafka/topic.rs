@@ -101,9 +101,9 @@ fn options() -> AdminOptions {
 }
 
 impl Admin {
-    pub fn new(mut config: ClientConfig) -> Result<Self> {
+    pub async fn new(mut config: ClientConfig) -> Result<Self> {
         config.set("socket.timeout.ms", PATIENCE.as_millis().to_string());
-        Ok(Self(Handle::new(config.create()?)))
+        Ok(Self(Handle::open(move || config.create()).await?))
     }
 
     /// The partitions of one topic, or of all.

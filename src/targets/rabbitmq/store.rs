@@ -200,6 +200,13 @@ impl Store for Connection {
             // One consumer can hold only so many unacknowledged messages.
             if held == 0 || (!is_stream && held % u64::from(u16::MAX) == 0) {
                 consumers.push(with_timeout(3, consumer(&session, &queue, u16::MAX)).await?);
+                // Agents that start together would each hold the other's mark. The later one leaves, or both do.
+                let readers = with_timeout(3, session.consumers(&queue.name)).await?;
+                if !is_stream && readers > u32::try_from(consumers.len()).ok() {
+                    drop(session);
+                    tokio::time::sleep(Duration::from_millis(fastrand::u64(..500))).await;
+                    bail!("another client consumes from the probes' queue");
+                }
             }
             let delivery = with_timeout(5, consumers.try_next())
                 .await?

@@ -68,6 +68,18 @@ fn rabbitmq() {
     }
     assert!(!bench.exec(&server, "rabbitmqctl list_queues name").contains("zonefall"));
 
+    // Each agent looks through the queue as it starts, while the first already writes to it.
+    bench.start(&sound, json!({"write": null})).unwrap();
+    std::thread::scope(|scope| {
+        for traffic in 1..5 {
+            let start =
+                json!({"Start": {"traffic": traffic, "access": sound, "work": {"write": null}}});
+            scope.spawn(move || Bench::new().call(start).unwrap());
+        }
+    });
+    bench.call(json!({"Stop": {"at": 0}})).unwrap();
+    bench.call(json!({"Remove": {"access": sound, "all": false}})).unwrap();
+
     bench.expect_no_writes(&access("quorum", "/", "WRONG"), "ACCESS_REFUSED");
     bench.expect_no_writes(&access("quorum", "shop", "RIGHT"), "vhost shop not found");
     bench.expect_no_writes(&access("orders", "/", "RIGHT"), r#"no queue "orders""#);

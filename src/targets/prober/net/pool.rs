@@ -46,7 +46,9 @@ impl<T> Pool<T> {
         if let Ok(slot) = SLOT.try_get() {
             return by_slot.remove(&slot.index);
         }
-        shared.retain(|(used, _)| used.elapsed() < LONGEST_IDLE);
+        // The oldest come first.
+        let now = Instant::now();
+        shared.drain(..shared.partition_point(|(used, _)| now - *used >= LONGEST_IDLE));
         shared.pop().map(|(_, connection)| connection)
     }
 
