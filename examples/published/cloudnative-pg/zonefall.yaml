@@ -4,6 +4,10 @@ cluster:
 stack:
   - command: [./install-operator]
   - helm: {release: db, chart: chart, namespace: db}
+commands:
+  three-ready: [kubectl, wait, --namespace, db, cluster/db, "--for=jsonpath={.status.readyInstances}=3", --timeout=10s]
+# Helm does not wait for what an operator makes.
+healthy: [three-ready]
 targets:
   db:
     postgres:

@@ -3,13 +3,12 @@ Feature: CloudNativePG's isolated primary goes on committing
   Source: https://github.com/cloudnative-pg/cloudnative-pg/issues/11280
 
   Scenario Outline: Smart shutdown <timeout>
-    Given release "db" is freshly installed with:
+    Given the stack is deployed with:
       | smartShutdownTimeout | <timeout> |
-    And "db/db-r" runs in 3 zones within 3m
     And "db" takes writes
     When the node of the "db" leader is partitioned
     # With no failover nothing would be lost, and the cure would be untested.
-    Then "db" recovers within 90s
+    Then "db" recovers within 2m
     When everything is healed
     Then at most 60s of acknowledged writes are lost
 

@@ -6,7 +6,8 @@ Feature: RabbitMQ's streams confirm before they sync
     Given the stack is ready
     And queue "<type>" has 3 current replicas in 3 zones
     And "<type>" takes writes
-    And 10s pass
+    # By then the kernel has written the files of the young cluster, and of the queue itself.
+    And 45s pass
     When 3 nodes of "<type>" lose power
     And 5s pass
     And everything is healed
