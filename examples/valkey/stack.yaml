@@ -21,6 +21,8 @@ data:
       if [ "$(hostname)" = valkey-0 ] && [ ! -e /data/appendonlydir ]; then primary=$POD_IP && break; fi
       sleep 1
     done
+    # A power cut can leave zeros at the end of the log, on which Valkey refuses to start. A replica gets it all anew.
+    [ "$primary" = "$POD_IP" ] || rm -f /data/appendonlydir/*
     cat >/config/valkey.conf <<END
     dir /data
     appendonly yes

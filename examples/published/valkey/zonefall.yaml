@@ -5,9 +5,3 @@ stack:
   - helm: {release: valkey, chart: chart, namespace: valkey}
 targets:
   cache: {redis: {service: valkey/valkey, sentinel: mymaster}}
-  patient:
-    redis: {service: valkey/valkey, sentinel: mymaster}
-    client: {connections: 1, read_timeout: never}
-  impatient:
-    redis: {service: valkey/valkey, sentinel: mymaster}
-    client: {connections: 1, read_timeout: 1s}

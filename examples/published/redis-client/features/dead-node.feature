@@ -4,7 +4,7 @@ Feature: A client stays on a dead node
 
   Scenario Outline: Client <client>
     Given the stack is ready
-    And "<client>" has 2 standbys
+    And the command "sentinels-agree" succeeds within 1m
     And "<client>" takes writes
     When the node of the "<client>" leader is killed
     Then "<client>" recovers within 60s
