@@ -3,6 +3,7 @@ cluster:
   load_images: ["valkey/valkey:8.1"]
 stack:
   - manifests: [../../valkey/stack.yaml]
+back_within: 1m
 commands:
   sentinels-agree: [../../valkey/sentinels-agree]
 targets:

@@ -1,5 +1,6 @@
 Feature: A client stays on a dead node
-  Nothing answers its one connection, and TCP takes 15 minutes to give up.
+  Nothing answers its one connection, and TCP takes 15 minutes to give up. No heal ends that, since
+  the pod returns with another address. So the bad arm fails twice, which `@known-failure` would not cover.
   Source: https://github.com/redis/lettuce/issues/1942
 
   Scenario Outline: Client <client>
@@ -9,7 +10,7 @@ Feature: A client stays on a dead node
     When the node of the "<client>" leader is killed
     Then "<client>" recovers within 60s
 
-    @bad @known-failure
+    @bad
     Examples: The failure
       | client    |
       | patient   |
