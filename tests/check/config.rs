@@ -188,7 +188,7 @@ fn each_mistake_is_one_problem_on_its_line() {
         (helm("release: r, chart: chart, set: [a=b]"), "map of Helm values"),
         (helm("release: r, chart: chart, set: {a=b}"), "`key: value`"),
         (helm("release: r, chart: chart, set: {a.b: 1, a: {b: 2}}"), "set twice"),
-        (target("rate: 5"), "exactly one of: http, cassandra, nats, rabbitmq"),
+        (target("rate: 5"), "exactly one of: http, cassandra, nats, kafka, rabbitmq"),
         (target("htp: {service: a/b}"), "did you mean `http`"),
         (target("http: {service: a/b}, rate: 0"), "from 1 to 1000"),
         (target("http: {service: a/b}, timeout: 5M"), "`5m`"),

@@ -19,10 +19,9 @@ fn failed(report: &Report) -> Vec<&str> {
 fn expect_a_failover(report: &Report, target: &str) {
     for scenario in report.result["scenarios"].as_array().unwrap() {
         let (fault, figures) = (&scenario["faults"][0], &scenario["targets"][target]);
-        assert!(
-            fault["detail"].as_str().unwrap().ends_with(&format!("the leader of \"{target}\"")),
-            "{fault}"
-        );
+        let (_, hit) =
+            fault["detail"].as_str().unwrap().split_once("it hit the leader of ").unwrap();
+        assert!(hit.ends_with(&format!("\"{target}\"")), "{fault}");
         assert!(
             figures["failed"].as_u64() > Some(0) && figures["checked"].as_u64() > Some(200),
             "{figures}"

@@ -38,6 +38,12 @@ fn losses(old: &Value, new: Option<&Value>, at: &str) -> Vec<String> {
             .iter()
             .flat_map(|(key, old)| losses(old, new.get(key), &format!("{at}/{key}")))
             .collect(),
+        // Each new rule about stores joins those that an audit of a snapshot skips.
+        (Value::Array(old), Some(Value::Array(new))) if at == "/skipped" => old
+            .iter()
+            .filter(|one| !new.contains(one))
+            .map(|one| format!("{at} lacks {one}"))
+            .collect(),
         (Value::Array(old), Some(Value::Array(new))) if old.len() == new.len() => {
             let item = |(index, old)| losses(old, new.get(index), &format!("{at}/{index}"));
             old.iter().enumerate().flat_map(item).collect()
