@@ -274,7 +274,7 @@ fn mongodb_loses_nothing_at_majority_and_rolls_back_at_one() {
     let example = Example::deploy("mongodb", &[]);
     expect_a_failover(&example.run(&[]).expect(0), "docs");
     assert!(example.init().contains("service: mongodb/mongodb"));
-    let list = r#"db = new Mongo("127.0.0.1").getDB("admin"); db.auth("root", "change-me"); db.getMongo().setReadPref("nearest"); db.getSiblingDB("zonefall").getCollectionNames()"#;
+    let list = r#"db = new Mongo("127.0.0.1").getDB("admin"); db = new Mongo(db.runCommand({hello: 1}).primary).getDB("admin"); db.auth("root", "change-me"); db.getSiblingDB("zonefall").getCollectionNames()"#;
     example.expect_a_clean_heal("docs", || {
         example.kubectl(&format!(
             "exec -n mongodb mongodb-0 -- mongosh --quiet --nodb --eval '{list}'"
