@@ -48,7 +48,7 @@ RABBITMQ = (
 )
 JAVA = 'java -Xmx256m -cp "/opt/kafka/libs/*"'
 KAFKA = (
-    "apache/kafka:4.4.0 sh -ec 'printf \"%s\\n\" node.id=0 process.roles=broker,controller "
+    'apache/kafka:4.4.0 sh -ec \'printf "%s\\n" node.id=0 process.roles=broker,controller '
     "controller.listener.names=C controller.quorum.voters=0@127.0.0.1:{other} "
     "listeners=PLAINTEXT://127.0.0.1:{port},C://127.0.0.1:{other} >/tmp/p; "
     f"{JAVA} kafka.tools.StorageTool format -c /tmp/p -t em9uZWZhbGwtZXhhbXBsZQ; "

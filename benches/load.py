@@ -18,7 +18,7 @@ ROUNDS = 3
 NGINX = (
     "shop:dev sh -ec 'echo \"daemon off; user nobody nogroup; pid /tmp/pid; events {} http { "
     "access_log off; keepalive_requests 100000000; "
-    "server { listen 127.0.0.1:{port}; return 200 ok; } }\" >/tmp/conf; "
+    'server { listen 127.0.0.1:{port}; return 200 ok; } }" >/tmp/conf; '
     "mkdir -p /var/lib/nginx; exec nginx -e stderr -c /tmp/conf'"
 )
 
