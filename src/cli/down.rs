@@ -16,6 +16,7 @@ pub async fn run(place: Place) -> Outcome {
         .into());
     }
     let kind = KindCluster::named(&config.cluster.name).await?;
+    provision::remove_jobs(&config).await?;
     if kind.existing().await?.is_none() {
         progress::say(&format!("there is no kind cluster `{}`", kind.name));
         return Ok(Exit::Pass);

@@ -20,7 +20,7 @@ const LISTED: usize = 200;
 #[derive(clap::Args)]
 #[group(id = "search")]
 pub struct Args {
-    /// Start no trial that would end later than this; a finding is still shrunk [default: 30m, or no limit with --trials]
+    /// Stop after this long, shrinking included; a trial that has begun is finished [default: 30m, or no limit with --trials]
     #[arg(long = "for", value_name = "DURATION", value_parser = crate::plan::input::duration)]
     time: Option<Duration>,
     /// Stop after this many trials of each promise
@@ -138,7 +138,10 @@ async fn dry_run(plan: &Plan, cluster: Option<Cluster>, seed: u64, limits: &Limi
         for number in 1..=limits.trials {
             let Some(trial) = order.next(Duration::MAX) else { break };
             lines.push(format!("  {number}. {}", explore::sentences(&trial).join(", ")));
-            order.learn(explore::Outcome { verdict: Verdict::Pass, closeness: 0.0, took: None });
+            order.learn(
+                &trial,
+                explore::Outcome { verdict: Verdict::Pass, closeness: 0.0, took: None },
+            );
         }
         lines.extend((!order.is_exhausted()).then(|| "  and more".into()));
         lists.push((order.has_a_lead(), lines));

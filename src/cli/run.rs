@@ -47,6 +47,9 @@ pub struct Args {
     /// Run every scenario this many times
     #[arg(long, value_name = "N", default_value = "1")]
     pub repeat: NonZeroUsize,
+    /// Play on up to this many kind clusters at once [default: what the machine can carry]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=16))]
+    jobs: Option<u8>,
     /// Take the Ith of N shares: every Nth scenario, or a part of a search's trials
     #[arg(long, value_name = "I/N", value_parser = shard)]
     pub shard: Option<(usize, usize)>,
@@ -116,6 +119,19 @@ pub async fn connect(args: &Args, plan: &Plan) -> Result<Option<Cluster>> {
     if context.is_none() && plan.config.cluster.kind.is_none() {
         bail!(no_cluster());
     }
+    if let Some(jobs @ 2..) = args.jobs {
+        let obstacles = [
+            (context.is_some(), "there is only the one cluster that the context names"),
+            (
+                plan.config.stack.is_empty(),
+                "the config has no `stack` to deploy on the other clusters",
+            ),
+            (args.hold, "--hold needs one scenario at a time"),
+        ];
+        if let Some((_, why)) = obstacles.iter().find(|(is_so, _)| *is_so) {
+            bail!(BadInput(format!("--jobs {jobs} cannot be had: {why}")));
+        }
+    }
     // Check the agent's image now, before time is spent on a cluster and a deployment.
     let mut steps = plan.scenarios.iter().flat_map(|scenario| &scenario.steps);
     if !args.dry_run && steps.any(|step| matches!(step, Step::Traffic { .. })) {
@@ -152,6 +168,11 @@ pub async fn start(
         ),
     }
 
+    let jobs = match args.jobs {
+        Some(jobs) => jobs.into(),
+        None if cluster.is_some() || args.keep || args.hold => 1,
+        None => run::jobs::usual(&plan.config).await?,
+    };
     let folder = Folder::take(args.out).map_err(CommandError::bad_input)?;
     let out = &folder.path;
     let overrides = args.overrides.values();
@@ -176,6 +197,7 @@ pub async fn start(
         deploy: args.overrides.deploy,
         keep: args.keep,
         hold: args.hold,
+        jobs,
     };
     let strategy: Box<dyn Strategy> = match search {
         Some(limits) => Box::new(Search::new(limits, &plan.scenarios)),
@@ -225,6 +247,7 @@ fn show(update: Update) {
             terminal::step(info, result)
         }
         Update::Ended(result) => terminal::scenario(result),
+        Update::Whole(result) => terminal::whole(result),
     };
     // The run must go on to its heal even if nobody reads its output any more.
     drop(progress::above(|| print(&text)));

@@ -61,6 +61,17 @@ impl Engine {
         Ok(self.program().args(["inspect", "--format", template, name]).run().await?)
     }
 
+    /// The cores and the bytes of memory that containers can have, which may be a virtual machine's.
+    pub async fn capacity(self) -> Option<(u64, u64)> {
+        let template = match self {
+            Self::Docker => "{{.NCPU}} {{.MemTotal}}",
+            Self::Podman => "{{.Host.CPUs}} {{.Host.MemTotal}}",
+        };
+        let said = self.program().args(["info", "--format", template]).run().await.ok()?;
+        let (cores, bytes) = said.split_once(' ')?;
+        cores.parse().ok().zip(bytes.parse().ok())
+    }
+
     /// A container's state, such as `running`, `paused` or `exited`.
     pub async fn state(self, container: &str) -> Result<String> {
         self.inspect(container, "{{.State.Status}}").await

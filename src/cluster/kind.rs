@@ -16,6 +16,8 @@ const DISK: &str = "disk";
 /// The note that says why the workers did not get their disks.
 const NO_DISK: &str = "no-disk";
 
+const JOB: &str = "-job";
+
 /// A kind cluster, which need not exist yet.
 #[derive(Clone, Debug)]
 pub struct KindCluster {
@@ -27,6 +29,41 @@ impl KindCluster {
     /// Fails, and says what to install, if there is no engine.
     pub async fn named(name: &str) -> Result<Self> {
         Ok(Self { name: name.into(), engine: Engine::find().await? })
+    }
+
+    /// The name of a run's second cluster, or a later one.
+    pub fn name_for_job(name: &str, job: usize) -> String {
+        format!("{name}{JOB}{job}")
+    }
+
+    /// If it is such a cluster, the name of the run's first.
+    fn is_a_job_of(&self) -> Option<&str> {
+        let (first, job) = self.name.rsplit_once(JOB)?;
+        job.parse::<usize>().is_ok().then_some(first)
+    }
+
+    /// The clusters that zonefall has made for further jobs beside this one.
+    pub async fn jobs(&self) -> Result<Vec<Self>> {
+        let list = Program::new("kind").env("KIND_EXPERIMENTAL_PROVIDER", self.engine.name());
+        let mut all = Vec::new();
+        for name in list.args(["get", "clusters"]).run().await?.lines() {
+            let other = Self { name: name.into(), engine: self.engine };
+            if other.is_a_job_of() == Some(&self.name) && other.has_its_network().await {
+                all.push(other);
+            }
+        }
+        Ok(all)
+    }
+
+    /// A job's cluster has a network of its own, or another's node could take the address of a killed one.
+    fn network(&self) -> Option<String> {
+        self.is_a_job_of().map(|_| format!("zonefall.{}", self.name))
+    }
+
+    /// The network comes before the nodes, so it marks even a half-created cluster as ours.
+    async fn has_its_network(&self) -> bool {
+        let Some(network) = self.network() else { return false };
+        self.engine.program().args(["network", "inspect", &network]).run().await.is_ok()
     }
 
     /// Its kubeconfig is a file of its own, so that the user's is never written to.
@@ -67,7 +104,10 @@ impl KindCluster {
              creating; set `cluster.name` to another name, or run `kind delete cluster --name {0}`",
             self.name
         ));
-        Ok(Some(self.note(TOPOLOGY).await?.ok_or(foreign)?))
+        match self.note(TOPOLOGY).await? {
+            None if self.has_its_network().await => Ok(Some(String::new())),
+            topology => Ok(Some(topology.ok_or(foreign)?)),
+        }
     }
 
     /// Whether it is running, and was made from this config with these disks.
@@ -93,7 +133,12 @@ impl KindCluster {
         let shown = topology.file_name().unwrap_or_default().display();
         progress::say(&format!("creating the kind cluster `{}` from {shown}", self.name));
         let create = self.kind(["create", "cluster"]).arg("--config").arg(topology);
-        let create = create.arg("--kubeconfig").arg(self.kubeconfig()?);
+        let mut create = create.arg("--kubeconfig").arg(self.kubeconfig()?);
+        if let Some(network) = self.network() {
+            create = create
+                .env("KIND_EXPERIMENTAL_DOCKER_NETWORK", &network)
+                .env("KIND_EXPERIMENTAL_PODMAN_NETWORK", &network);
+        }
         progress::during("kind is starting the nodes", create.run()).await?;
         if let Some(bytes) = disk {
             self.give_disks(bytes).await?;
@@ -143,6 +188,10 @@ impl KindCluster {
         let kubeconfig = self.kubeconfig()?;
         let delete = self.kind(["delete", "cluster"]).arg("--kubeconfig").arg(&kubeconfig);
         progress::during("kind is deleting the nodes", delete.run()).await?;
+        if let Some(network) = self.network() {
+            // It is absent if the creation was interrupted at once.
+            let _ = self.engine.program().args(["network", "rm", &network]).run().await;
+        }
         // It is absent if the cluster was made under another home folder.
         let _ = std::fs::remove_file(kubeconfig);
         Ok(())

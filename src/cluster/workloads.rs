@@ -30,6 +30,8 @@ pub struct Controller {
     pub unfinished: Option<String>,
     /// Why it keeps old pods until someone steps in.
     held_back: Option<String>,
+    /// A change of its template replaces every pod, with no manual step.
+    pub rolls: bool,
     /// Some of its pods are of an older revision.
     pub rolling_out: bool,
     /// `maxSurge` and `maxUnavailable`, in pods.
@@ -83,6 +85,7 @@ impl Controller {
         };
         let unfinished = lack.map(|lack: String| format!("{name} {lack}"));
         let rolling_out = observed < meta.generation || updated < existing;
+        let rolls = hold.is_none();
         let held_back = hold.filter(|_| updated < existing).map(|Hold { why, .. }| {
             format!("{name} has {updated} of {existing} pods up to date, since {why}")
         });
@@ -94,6 +97,7 @@ impl Controller {
             desired,
             unfinished,
             held_back,
+            rolls,
             rolling_out,
             rolling: None,
         }

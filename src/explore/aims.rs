@@ -18,8 +18,9 @@ pub struct VictimCandidate {
 }
 
 impl VictimCandidate {
-    /// Whether to try this fault on this victim. A disk fault on a disk with no data is inconclusive, so it
-    /// is tried only if no other kind of fault was asked for; the trial then says what is missing.
+    /// Whether to try this fault on this victim. A disk fault on a disk with no data is inconclusive, as is a
+    /// restart that replaces no pod. So it is tried only if no other kind of fault was asked for, and the trial
+    /// then says what is missing.
     pub fn suits(
         &self,
         action: &'static FaultType,
@@ -27,9 +28,21 @@ impl VictimCandidate {
         promise: &Promise,
         means: &AllowedFaults,
     ) -> bool {
-        !action.needs_disk()
-            || self.workloads.iter().any(|index| !map.workloads[*index].lacks_disk)
-            || means.faults.iter().all(|(other, _)| other.needs_disk() || !promise.takes(other))
+        let is_lacking = |other: &FaultType| {
+            let mut held = self.workloads.iter().map(|index| &map.workloads[*index]);
+            match other.is_rollout() {
+                true => held.all(|one| !one.rolls),
+                false => other.needs_disk() && held.all(|one| one.lacks_disk),
+            }
+        };
+        let is_all_that_is_asked = || {
+            means
+                .faults
+                .iter()
+                .all(|(other, _)| other.reach == action.reach || !promise.takes(other))
+        };
+        action.is_rollout() == matches!(self.victim.pick, Pick::Every(_))
+            && (!is_lacking(action) || is_all_that_is_asked())
     }
 }
 
@@ -62,6 +75,11 @@ pub fn all(map: &Map, promise: &Promise, rng: &mut Rng) -> (Vec<VictimCandidate>
             }
         }
     }
+    aims.extend(map.workloads.iter().enumerate().map(|(index, workload)| VictimCandidate {
+        victim: Victim { scope: Scope::Pod, pick: Pick::Every(workload.subject.clone()) },
+        stake: weight(workload, promise),
+        workloads: vec![index],
+    }));
     (aims, alike)
 }
 
@@ -134,8 +152,8 @@ fn roles(
         let mut each: Vec<_> = names.map(|pod| stand_for(workload, pod, scope)).collect();
         each.dedup();
         let any = Pick::Of { subject: workload.subject.clone(), count: 1 };
-        if workload.few_copies && each.len() > 1 {
-            // Under-replicated data is on some members only, so each member gets a trial.
+        if (workload.few_copies || workload.has_unknown_roles) && each.len() > 1 {
+            // Only some members have the data, or the role, that matters. So each gets a trial.
             picks.extend(each.into_iter().map(|pick| (pick, alone)));
         } else {
             picks.push((one_of(each, scope, rng, alike).unwrap_or(any), alone));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::cluster::{Cluster, rights};
 use crate::faults;
 use crate::plan::config::Config;
-use crate::plan::faults::{FaultType, named};
+use crate::plan::faults::{FaultType, RESTART, named};
 use crate::plan::sentences::Scope;
 use crate::run::vocabulary;
 
@@ -27,10 +27,8 @@ impl AllowedFaults {
             let pods = fault.hits_pods().then_some(Scope::Pod);
             pods.into_iter().chain([Scope::Node, Scope::Zone]).map(move |scope| (fault, scope))
         };
-        Self {
-            faults: vocabulary().faults.iter().copied().filter(fits).flat_map(sizes).collect(),
-            zones,
-        }
+        let faults = vocabulary().faults.iter().copied().filter(fits).flat_map(sizes);
+        Self { faults: faults.chain([(&RESTART, Scope::Pod)]).collect(), zones }
     }
 
     /// The faults that may fill a hole. `None` stands for a cluster that zonefall creates.
@@ -41,7 +39,11 @@ impl AllowedFaults {
         let (mut means, mut granted) =
             (Self::every(false, config.guards.max_zones), BTreeMap::new());
         for (action, scope) in std::mem::take(&mut means.faults) {
-            let Ok(needs) = faults::rights(action, scope, config) else { continue };
+            let needs = match action.is_rollout() {
+                true => Ok(&[rights::Need::Restart][..]),
+                false => faults::rights(action, scope, config),
+            };
+            let Ok(needs) = needs else { continue };
             if !granted.contains_key(needs) {
                 let missing =
                     rights::missing_rights(cluster, &needs.iter().copied().collect()).await?;
@@ -60,7 +62,7 @@ impl AllowedFaults {
     pub fn only(mut self, names: &[impl AsRef<str>]) -> Result<Self, String> {
         let mut wanted = Vec::new();
         for name in names.iter().map(AsRef::as_ref) {
-            let named = named(&vocabulary().faults, name)?;
+            let named = named(&vocabulary().fillers(), name)?;
             if !self.faults.iter().any(|(action, _)| named.contains(action)) {
                 let why = match named[0].needs_disk() {
                     true => {

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use super::{Hit, Map, Move, Promise, sentences};
-use crate::model::history::{Cause, Record};
+use super::{Hit, Map, Move, Promise, Workload, sentences};
+use crate::model::history::{Cause, Impact, Record};
 use crate::model::judge::ScenarioResult;
 
 /// The pods that the faults in the hole hit, the likeliest culprit first.
@@ -21,7 +21,16 @@ pub fn suspects(
         let lost = result.targets.get(target).and_then(|one| one.totals.writes?.lost);
         failed.contains(&format!("\"{target}\"")) || lost > Some(0)
     };
-    let mut all: Vec<_> = pods.into_iter().filter_map(|pod| map.hit(pod)).collect();
+    let is_restarted = |workload: &&Workload| {
+        let name = format!("\"{}\"", workload.subject);
+        faults.iter().any(|one| one.action.impact == Impact::Restart && one.victim == name)
+    };
+    let rolled = map.workloads.iter().filter(is_restarted).flat_map(|workload| &workload.pods);
+    let mut all: Vec<_> = pods
+        .into_iter()
+        .chain(rolled.map(|pod| &pod.name))
+        .filter_map(|pod| map.hit(pod))
+        .collect();
     all.sort_by_key(|hit| {
         let workload = &map.workloads[hit.workload];
         Reverse((

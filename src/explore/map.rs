@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Promise;
 use crate::cluster::spec::{ObjectName, Subject};
+use crate::model::history::PodState;
 use crate::plan::config::Config;
-use crate::plan::sentences::Scope;
+use crate::plan::sentences::{Pick, Scope, Victim};
 use crate::plan::targets::Ability;
 
 /// The workers, and the workloads on them.
@@ -51,6 +52,12 @@ pub struct Workload {
     /// Not all of its pods are known to run on nodes where a disk fault would hit data.
     #[serde(default)]
     pub lacks_disk: bool,
+    /// A restart replaces its pods.
+    #[serde(default)]
+    pub rolls: bool,
+    /// Its members may have roles that no target can tell, so none stands for another.
+    #[serde(default)]
+    pub has_unknown_roles: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -77,7 +84,8 @@ pub struct Hit {
 impl Workload {
     pub fn new(subject: Subject, stem: String) -> Self {
         let (targets, leader, keeps_names, pods, fatal) = Default::default();
-        let (flagged, few_copies, lacks_budget, lacks_disk) = Default::default();
+        let (flagged, few_copies, lacks_budget, lacks_disk, rolls, has_unknown_roles) =
+            Default::default();
         Self {
             subject,
             stem,
@@ -90,6 +98,8 @@ impl Workload {
             few_copies,
             lacks_budget,
             lacks_disk,
+            rolls,
+            has_unknown_roles,
         }
     }
 
@@ -135,6 +145,52 @@ impl Map {
     pub fn nodes_in(&self, scope: Scope, place: &str) -> Vec<&str> {
         let inside = self.nodes.iter().flatten().filter(|node| node.place(scope) == Some(place));
         inside.map(|node| node.name.as_str()).collect()
+    }
+
+    /// The map with the pods where a later look found them. A workload that it did not show keeps its own.
+    pub fn with_pods(&self, seen: &[PodState]) -> Self {
+        let mut map = self.clone();
+        for (index, workload) in map.workloads.iter_mut().enumerate() {
+            let own = seen.iter().filter(|pod| {
+                pod.ready && self.hit(&pod.name).is_some_and(|hit| hit.workload == index)
+            });
+            let own =
+                own.filter_map(|pod| Some(Pod { name: pod.name.clone(), node: pod.node.clone()? }));
+            let own = Vec::from_iter(own);
+            if !own.is_empty() {
+                workload.pods = own;
+            }
+        }
+        map
+    }
+
+    /// Whether the victim is known to be another name for these nodes. A store's leader never is, since it moves.
+    pub fn is_name_of(&self, Victim { scope, pick }: &Victim, nodes: &[String]) -> bool {
+        let is_it = |place: &&str| {
+            let inside = self.nodes_in(*scope, place);
+            inside.len() == nodes.len()
+                && inside.iter().all(|one| nodes.iter().any(|node| node == one))
+        };
+        let places = self.places(*scope);
+        let Some(place) = places.iter().copied().find(is_it).filter(|_| *scope > Scope::Pod) else {
+            return false;
+        };
+        let holds = |place: &str, pod: &Pod| self.nodes_in(*scope, place).contains(&&*pod.node);
+        match pick {
+            Pick::Named(name) => name == place,
+            Pick::HostOf(name) => {
+                let mut pods = self.workloads.iter().flat_map(|workload| &workload.pods);
+                pods.any(|pod| pod.name == name.to_string() && holds(place, pod))
+            }
+            Pick::Fullest(subject) => {
+                self.workloads.iter().filter(|one| one.subject == *subject).any(|workload| {
+                    let held =
+                        |place: &str| workload.pods.iter().filter(|pod| holds(place, pod)).count();
+                    places.iter().all(|other| held(other) <= held(place))
+                })
+            }
+            _ => false,
+        }
     }
 
     /// Finds a pod's workload. A pod created since the map was read is matched by its name's prefix.

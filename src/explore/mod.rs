@@ -4,6 +4,7 @@
 mod aims;
 mod allowed;
 mod blame;
+mod candidates;
 mod found;
 mod map;
 mod moves;
@@ -26,4 +27,4 @@ pub use moves::{Move, cell, sentences};
 pub use odds::{QUICKEST, closeness};
 pub use order::{Order, Outcome};
 pub use promise::Promise;
-pub use shrink::{Shrinker, on_each_member};
+pub use shrink::{Nodes, Shrinker, on_each_member};

@@ -1,5 +1,7 @@
 //! The faults of a trial, and their Gherkin steps.
 
+use std::time::Duration;
+
 use crate::faults::victims::noun;
 use crate::model::history::Cell;
 use crate::plan::faults::{Data, FaultType};
@@ -12,9 +14,44 @@ pub struct Move {
     pub victim: Victim,
     /// The earlier faults are healed before this one.
     pub after_heal: bool,
+    pub severity: Severity,
+    /// How long it lasts before the promise's own steps go on.
+    pub lasts: Duration,
 }
 
+/// How much a fault of the network delays or drops. Other faults have only the usual one.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Severity {
+    Mild,
+    Usual,
+    Harsh,
+}
+
+/// Kubernetes takes up to a minute to notice a lost node, and evicts its pods five minutes later.
+pub const LONG: Duration = Duration::from_secs(370);
+
 impl Move {
+    pub fn new(action: &'static FaultType, victim: Victim) -> Self {
+        Self { action, victim, after_heal: false, severity: Severity::Usual, lasts: Duration::ZERO }
+    }
+
+    pub fn is_usual(&self) -> bool {
+        self.severity == Severity::Usual && self.lasts.is_zero()
+    }
+
+    /// Whether it may be one of several faults in a trial. A rollout would stall under another fault.
+    pub fn combines(&self) -> bool {
+        self.weight() == 1 && self.is_usual() && !self.action.is_rollout()
+    }
+
+    /// The delay or the share of packets, if its sentence has one.
+    pub fn dose(&self) -> Option<&'static str> {
+        let doses =
+            [("{duration}", ["50ms", "200ms", "800ms"]), ("{percent}", ["5%", "20%", "50%"])];
+        let (_, doses) =
+            doses.into_iter().find(|(slot, _)| self.action.sentence.pattern.contains(slot))?;
+        Some(doses[self.severity as usize])
+    }
     /// How many faults it counts as.
     pub fn weight(&self) -> usize {
         weight(&self.victim)
@@ -29,8 +66,11 @@ impl Move {
         let word = |word: &str| match word {
             "{victim}" => words(&self.victim),
             "{peer}" => words(&peer(&self.victim)),
-            "{duration}" => "200ms".into(),
-            "{percent}" => "20%".into(),
+            "{duration}" | "{percent}" => self.dose().unwrap_or_default().into(),
+            "\"{workload}\"" => match &self.victim.pick {
+                Pick::Every(subject) => format!("\"{subject}\""),
+                _ => word.into(),
+            },
             _ => match (word.split_once('|'), self.weight()) {
                 (Some((one, _)), 1) | (Some((_, one)), _) => one.into(),
                 (None, _) => word.into(),
@@ -90,6 +130,7 @@ pub fn sentences(trial: &[Move]) -> Vec<String> {
             (false, true) => &["10s pass", "everything is healed"],
         };
         steps.extend(pause.iter().map(|step| step.to_string()).chain([one.sentence()]));
+        steps.extend((!one.lasts.is_zero()).then(|| format!("{}s pass", one.lasts.as_secs())));
     }
     steps
 }
@@ -97,5 +138,10 @@ pub fn sentences(trial: &[Move]) -> Vec<String> {
 /// The trial's cell in the report's grid. Only a trial of a single move has one.
 pub fn cell(trial: &[Move]) -> Option<Cell> {
     let [only] = trial else { return None };
-    Some(Cell { fault: only.action.to_string(), victim: words(&only.victim) })
+    let fault = match only.dose() {
+        _ if !only.lasts.is_zero() => format!("{} for {}s", only.action, only.lasts.as_secs()),
+        Some(dose) if !only.is_usual() => format!("{} {dose}", only.action),
+        _ => only.action.to_string(),
+    };
+    Some(Cell { fault, victim: words(&only.victim) })
 }

@@ -7,7 +7,7 @@ use super::{Move, Promise};
 use crate::model::checks::Availability;
 use crate::model::history::Millis;
 use crate::model::judge::{ScenarioResult, Totals};
-use crate::plan::faults::FaultType;
+use crate::plan::faults::{Data, FaultType};
 use crate::plan::sentences::{Scope, Topic};
 
 /// What the cheapest trial takes: its agents, a baseline, a window and the clean-up.
@@ -29,8 +29,9 @@ pub fn of(action: &'static FaultType, promise: &Promise) -> f64 {
 /// a minute to notice a lost node, and a stack that has lost data is deployed again.
 pub fn seconds(one: &Move) -> f64 {
     match one.victim.scope {
+        _ if one.action.is_rollout() => 45.0,
         Scope::Pod => QUICKEST.as_secs_f64(),
-        _ if one.destroys() => 240.0,
+        _ if one.action.data == Data::Erased => 240.0,
         _ if one.action.impact.is_outage() => 100.0,
         _ => 45.0,
     }

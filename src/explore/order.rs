@@ -5,13 +5,16 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::aims::{self, FATAL, VictimCandidate};
+use super::aims::{self, VictimCandidate};
+use super::candidates::{self, Candidate, is_a_place};
 use super::{AllowedFaults, Map, Move, Promise, moves, odds};
 use crate::cluster::error::BadInput;
-use crate::model::history::{Explored, Impact};
+use crate::model::history::{Cell, Explored};
 use crate::model::judge::Verdict;
-use crate::plan::sentences::{Pick, Scope, Victim};
-use crate::run::vocabulary;
+use crate::plan::sentences::Scope;
+
+/// The seconds that go to short trials before the first long one.
+const SHORT_FIRST: f64 = 300.0;
 
 /// How a trial went.
 #[derive(Clone, Copy)]
@@ -20,16 +23,6 @@ pub struct Outcome {
     pub closeness: f64,
     /// `None` if it was not played.
     pub took: Option<Duration>,
-}
-
-struct Candidate {
-    one: Move,
-    aim: usize,
-    prior: f64,
-    /// This shard runs the trials that begin with this move.
-    is_ours: bool,
-    /// The audit expects it to take down a workload that the promise names.
-    is_predicted_to_fail: bool,
 }
 
 /// A trial, as indices of candidates, each with whether a heal comes before it.
@@ -54,6 +47,8 @@ pub struct Order {
     /// For single faults and for combinations: a fault that is harmless alone may not be with others.
     lessons: [Lessons; 2],
     seconds: BTreeMap<(&'static str, Scope), f64>,
+    /// The seconds that the short and the long trials so far were expected to take.
+    spent: [f64; 2],
 }
 
 impl Order {
@@ -68,38 +63,24 @@ impl Order {
         promise.expect_zones(map)?;
         let mut rng = promise.rng(seed);
         let (aims, alike) = aims::all(map, promise, &mut rng);
-        let mut candidates = Vec::new();
-        for (index, aim @ VictimCandidate { victim, stake, .. }) in aims.iter().enumerate() {
-            let weight = moves::weight(victim);
-            for &(action, scope) in &means.faults {
-                if scope == victim.scope
-                    && promise.takes(action)
-                    && aim.suits(action, map, promise, means)
-                    && weight <= means.zones
-                    && (weight == 1 || !action.has_peer())
-                {
-                    let one = Move { action, victim: victim.clone(), after_heal: false };
-                    // Seeded jitter breaks ties between trials with similar scores.
-                    let prior = stake * odds::of(action, promise) * (0.9 + 0.2 * rng.f64());
-                    let is_ours = shard.is_none_or(|(i, n)| lot(&one) % n == i - 1);
-                    let is_predicted_to_fail = weight == 1 && *stake >= FATAL;
-                    candidates.push(Candidate {
-                        one,
-                        aim: index,
-                        prior,
-                        is_ours,
-                        is_predicted_to_fail,
-                    });
-                }
-            }
-        }
+        let candidates = candidates::all(&aims, map, promise, means, &mut rng, shard);
         if candidates.is_empty() {
             return Err(promise.nothing_fits());
         }
-        promote_drains(&mut candidates, &aims, map, promise);
+
         let heals: &[bool] = if means.zones >= promise.most { &[false, true] } else { &[true] };
-        let (tried, lessons, seconds) = Default::default();
-        Ok(Self { aims, alike, candidates, most: promise.most, heals, tried, lessons, seconds })
+        let (tried, lessons, seconds, spent) = Default::default();
+        Ok(Self {
+            aims,
+            alike,
+            candidates,
+            most: promise.most,
+            heals,
+            tried,
+            lessons,
+            seconds,
+            spent,
+        })
     }
 
     /// Whether the audit expects one of the trials to fail.
@@ -111,7 +92,7 @@ impl Order {
     pub fn planned(&self) -> Explored {
         let ours = || self.candidates.iter().filter(|candidate| candidate.is_ours);
         let singles = |all: &mut dyn Iterator<Item = &Candidate>| {
-            all.filter(|candidate| candidate.one.weight() == 1).count() as u64
+            all.filter(|candidate| candidate.one.combines()).count() as u64
         };
         let next = singles(&mut self.candidates.iter()) * self.heals.len() as u64;
         let longer = (1..self.most as u32).map(|more| next.saturating_pow(more));
@@ -125,27 +106,82 @@ impl Order {
 
     /// The best trial that should end within this time.
     pub fn next(&mut self, within: Duration) -> Option<Vec<Move>> {
-        let fits = self.open().into_iter().filter(|path| self.cost(path) <= within.as_secs_f64());
-        let (_, path) =
-            fits.map(|path| (self.score(&path), path)).max_by(|a, b| a.0.total_cmp(&b.0))?;
+        self.next_of(within, |_| true)
+    }
+
+    /// The same, among the trials whose every move is `wanted`. Long trials get a third of the time at most,
+    /// unless no other is left.
+    pub fn next_of(
+        &mut self,
+        within: Duration,
+        wanted: impl Fn(&Move) -> bool,
+    ) -> Option<Vec<Move>> {
+        let ([short, long], within) = (self.spent, within.as_secs_f64());
+        let is_long = |path: &Path| !self.candidates[path[0].0].one.lasts.is_zero();
+        let is_due = |path: &Path| {
+            is_long(path)
+                && short >= SHORT_FIRST + 2.0 * long
+                && 3.0 * (long + self.cost(path)) <= short + long + within
+        };
+        let fits = |path: &Path| {
+            self.cost(path) <= within
+                && path.iter().all(|(index, _)| wanted(&self.candidates[*index].one))
+        };
+        let ranked = self
+            .open()
+            .into_iter()
+            .filter(fits)
+            .map(|path| ((is_due(&path), !is_long(&path)), self.score(&path), path));
+        let (.., path) = ranked.max_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)))?;
+        let (trial, length, cost) =
+            (self.moves(&path), usize::from(is_long(&path)), self.cost(&path));
+        self.spent[length] += cost;
+        self.tried.insert(path, None);
+        Some(trial)
+    }
+
+    fn moves(&self, path: &Path) -> Vec<Move> {
         let step = |&(index, after_heal): &(usize, bool)| Move {
             after_heal,
             ..self.candidates[index].one.clone()
         };
-        let trial = path.iter().map(step).collect();
-        self.tried.insert(path, None);
-        Some(trial)
+        path.iter().map(step).collect()
+    }
+
+    /// Counts as played the trials that would do the same to the same `nodes` under another name, and returns
+    /// their cells. `map` has the pods where they were for this trial.
+    pub fn cover(
+        &mut self,
+        trial: &[Move],
+        map: &Map,
+        nodes: &[String],
+        outcome: Outcome,
+    ) -> Vec<Cell> {
+        let [played] = trial else { return Vec::new() };
+        let mut cells = Vec::new();
+        for (index, Candidate { one, is_ours, .. }) in self.candidates.iter().enumerate() {
+            let path = vec![(index, false)];
+            let is_same = Move { victim: played.victim.clone(), ..one.clone() } == *played
+                && !one.action.has_peer()
+                && map.is_name_of(&one.victim, nodes);
+            if is_same && *is_ours && !self.tried.contains_key(&path) {
+                self.tried.insert(path, Some(outcome));
+                cells.extend(moves::cell(std::slice::from_ref(one)));
+            }
+        }
+        cells
     }
 
     pub fn is_exhausted(&self) -> bool {
         self.open().is_empty()
     }
 
-    /// Updates the scores and the time estimates with the latest trial's outcome.
-    pub fn learn(&mut self, outcome: Outcome) {
-        let Some((path, known)) = self.tried.last_mut() else { return };
-        *known = Some(outcome);
-        let path = path.clone();
+    /// Updates the scores and the time estimates with a trial's outcome.
+    pub fn learn(&mut self, trial: &[Move], outcome: Outcome) {
+        let Some(path) = self.tried.keys().rfind(|path| self.moves(path) == trial).cloned() else {
+            return;
+        };
+        self.tried.insert(path.clone(), Some(outcome));
         let (of_fault, of_aim) = match outcome.verdict {
             Verdict::Pass => (0.6 + outcome.closeness, 0.6 + outcome.closeness),
             // More trials of this victim would mostly find the same failure.
@@ -162,31 +198,38 @@ impl Order {
                 *lesson = (*lesson * factor).clamp(1e-6, 3.0);
             }
             if let (Some(took), 1, Verdict::Pass) = (outcome.took, path.len(), outcome.verdict) {
-                self.seconds.insert((one.action.name, one.victim.scope), took.as_secs_f64());
+                self.seconds.insert(
+                    (one.action.name, one.victim.scope),
+                    took.saturating_sub(one.lasts).as_secs_f64(),
+                );
             }
         }
     }
 
     /// The untried trials. Single faults and predicted failures come first; then come moves with several
-    /// victims, and passed trials extended by one more fault.
+    /// victims, and passed trials extended by one more fault. A variant is open once its base has passed.
     fn open(&self) -> Vec<Path> {
         let is_new = |path: &Path| !self.tried.contains_key(path);
         let ours = (0..self.candidates.len()).filter(|index| self.candidates[*index].is_ours);
-        let lone = ours.map(|index| vec![(index, false)]).filter(is_new);
-        let is_early =
-            |path: &Path| self.weight(path) == 1 || self.candidates[path[0].0].is_predicted_to_fail;
-        let (early, mut rest): (Vec<_>, Vec<_>) = lone.partition(is_early);
-        if !early.is_empty() {
-            return early;
-        }
         let is_harmless = |outcome: &Outcome| outcome.verdict == Verdict::Pass;
+        let has_passed = |base| self.alone(base).as_ref().is_some_and(is_harmless);
+        let ours = ours.filter(|index| self.candidates[*index].base.is_none_or(has_passed));
+        let lone = ours.map(|index| vec![(index, false)]).filter(is_new);
+        let first = |path: &Path| &self.candidates[path[0].0];
+        let (variants, usual): (Vec<_>, Vec<_>) = lone.partition(|path| first(path).base.is_some());
+        let is_early = |path: &Path| self.weight(path) == 1 || first(path).is_predicted_to_fail;
+        let (early, mut rest): (Vec<_>, Vec<_>) = usual.into_iter().partition(is_early);
+        if !early.is_empty() {
+            return [early, variants].concat();
+        }
+        rest.extend(variants);
         let mut additions = Vec::from_iter(0..self.candidates.len());
         additions.retain(|&index| {
-            self.candidates[index].one.weight() == 1
+            self.candidates[index].one.combines()
                 && self.alone(index).as_ref().is_none_or(is_harmless)
         });
         for (path, outcome) in &self.tried {
-            let may_grow = self.weight(path) == path.len() && path.len() < self.most;
+            let may_grow = first(path).one.combines() && path.len() < self.most;
             if may_grow && outcome.as_ref().is_some_and(is_harmless) {
                 let steps = additions
                     .iter()
@@ -219,7 +262,7 @@ impl Order {
         let each = path.iter().map(|(index, _)| {
             let one = &self.candidates[*index].one;
             let timed = self.seconds.get(&(one.action.name, one.victim.scope));
-            timed.copied().unwrap_or_else(|| odds::seconds(one))
+            timed.copied().unwrap_or_else(|| odds::seconds(one)) + one.lasts.as_secs_f64()
         });
         each.sum()
     }
@@ -227,9 +270,9 @@ impl Order {
     fn score(&self, path: &Path) -> f64 {
         let lessons = &self.lessons[usize::from(self.weight(path) > 1)];
         let each = path.iter().map(|&(index, after_heal)| {
-            let Candidate { one, aim, prior, .. } = &self.candidates[index];
+            let Candidate { one, aim, prior, base, .. } = &self.candidates[index];
             let learnt = [lessons.faults.get(&one.action.name), lessons.aims.get(aim)];
-            let near = self.alone(index).map_or(1.0, |alone| 0.5 + alone.closeness);
+            let near = self.alone(base.unwrap_or(index)).map_or(1.0, |alone| 0.5 + alone.closeness);
             prior
                 * near
                 * learnt.into_iter().flatten().product::<f64>()
@@ -242,37 +285,4 @@ impl Order {
         let mean = each.product::<f64>().powf(1.0 / path.len() as f64);
         mean * if meet || path.len() == 1 { 1.0 } else { 0.2 } / self.cost(path).sqrt()
     }
-}
-
-/// Draining one node cannot expose a missing disruption budget, so this promotes one multi-node drain for
-/// each promised workload that lacks a budget.
-fn promote_drains(
-    candidates: &mut [Candidate],
-    aims: &[VictimCandidate],
-    map: &Map,
-    promise: &Promise,
-) {
-    let exposed = map.workloads.iter().enumerate();
-    for (index, _) in exposed.filter(|(_, one)| one.lacks_budget && one.is_promised(promise)) {
-        let drains =
-            candidates.iter_mut().filter(|candidate| candidate.one.action.impact == Impact::Evicts);
-        let fits =
-            drains.filter_map(|one| Some((aims::drain_fit(map, &aims[one.aim], index)?, one)));
-        if let Some((_, best)) = fits.max_by(|a, b| a.0.cmp(&b.0)) {
-            (best.is_predicted_to_fail, best.prior) =
-                (true, FATAL * odds::of(best.one.action, promise));
-        }
-    }
-}
-
-/// Hashes a move to choose its shard. Each shard has its own cluster, where a name may hold other pods, so
-/// all trials of one fault on named victims go to one shard and no kind of victim is missed.
-fn lot(Move { action, victim, .. }: &Move) -> usize {
-    let role = if is_a_place(victim) { String::new() } else { moves::words(victim) };
-    let fault = vocabulary().faults.iter().position(|one| one == action).unwrap_or(0);
-    fault + victim.scope as usize + role.bytes().map(usize::from).sum::<usize>()
-}
-
-fn is_a_place(victim: &Victim) -> bool {
-    matches!(victim.pick, Pick::Named(_) | Pick::Fullest(_))
 }

@@ -19,6 +19,8 @@ struct Share {
     workload: usize,
     pods: usize,
     is_fatal: bool,
+    /// Its first pod there, if no member stands for another.
+    member: Option<String>,
 }
 
 /// The zones or nodes, grouped by what they hold.
@@ -84,9 +86,12 @@ fn kinds(map: &Map, scope: Scope) -> Kinds<'_> {
     for place in map.places(scope) {
         let nodes = map.nodes_in(scope, place);
         let held = map.workloads.iter().enumerate().filter_map(|(index, workload)| {
-            let pods = workload.pods.iter().filter(|pod| nodes.contains(&&*pod.node)).count();
+            let mut here = workload.pods.iter().filter(|pod| nodes.contains(&&*pod.node));
+            let pods = here.clone().count();
+            let member =
+                here.next().filter(|_| workload.has_unknown_roles).map(|pod| pod.name.clone());
             let is_fatal = pods == workload.pods.len() || workload.fatal.contains(place);
-            (pods > 0).then_some(Share { workload: index, pods, is_fatal })
+            (pods > 0).then_some(Share { workload: index, pods, is_fatal, member })
         });
         kinds.entry(held.collect()).or_default().push(place);
     }

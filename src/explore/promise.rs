@@ -91,7 +91,7 @@ impl Promise {
         names.is_empty()
             || names
                 .into_iter()
-                .flat_map(|name| named(&vocabulary().faults, name))
+                .flat_map(|name| named(&vocabulary().fillers(), name))
                 .flatten()
                 .any(|one| one == action)
     }
@@ -181,7 +181,7 @@ impl Promise {
                 if !(fits && scope == aim.victim.scope && suits) {
                     continue;
                 }
-                let one = Move { action, victim: aim.victim.clone(), after_heal: true };
+                let one = Move { after_heal: true, ..Move::new(action, aim.victim.clone()) };
                 // Weighted sampling: a move draws the smallest key with a chance proportional to its odds.
                 all.push((-rng.f64().ln() / odds::of(action, self), one));
             }

@@ -1,6 +1,9 @@
 //! Shrinks a failing trial to the smallest trial that fails at the same step.
 
+use std::time::Duration;
+
 use super::aims::stand_for;
+use super::moves::{LONG, Severity, weight};
 use super::{AllowedFaults, Hit, Map, Move, Pod};
 use crate::cluster::spec::Subject;
 use crate::plan::sentences::{Pick, Scope, Victim};
@@ -13,15 +16,32 @@ pub struct Shrinker<'a> {
     pub best: Vec<Move>,
     /// The pods that `best` hit, the likeliest culprit first.
     hit: Vec<Hit>,
-    offered: Vec<Vec<Move>>,
+    /// The nodes that each move of `best` hit.
+    nodes: Nodes,
+    offered: Vec<(Vec<Move>, Nodes)>,
+    /// The place of the move that the latest offer only names differently.
+    renaming: Option<usize>,
+    /// The victims that have had their turn at a better name.
+    named: Vec<Victim>,
 }
 
+/// For each move of a trial, the nodes that it hit.
+pub type Nodes = Vec<Vec<String>>;
+
 impl<'a> Shrinker<'a> {
-    pub fn new(map: &'a Map, means: &'a AllowedFaults, trial: Vec<Move>, hit: Vec<Hit>) -> Self {
-        Self { map, means, offered: vec![trial.clone()], best: trial, hit }
+    pub fn new(
+        map: &'a Map,
+        means: &'a AllowedFaults,
+        trial: Vec<Move>,
+        hit: Vec<Hit>,
+        nodes: Nodes,
+    ) -> Self {
+        let offered = vec![(trial.clone(), nodes.clone())];
+        Self { map, means, offered, best: trial, hit, nodes, renaming: None, named: Vec::new() }
     }
 
-    /// The next smaller trial, or `None` once no fault can be dropped and no victim made smaller.
+    /// The next smaller trial, or `None` once no fault can be dropped or made shorter or milder, and no victim
+    /// made smaller. Last comes a name for the same victim that finds the culprit again on another cluster.
     pub fn next(&mut self) -> Option<Vec<Move>> {
         let places = 0..self.best.len();
         let dropped = places.clone().filter(|_| self.best.len() > 1).map(|place| {
@@ -32,25 +52,84 @@ impl<'a> Shrinker<'a> {
             }
             trial
         });
-        let reduced = places.flat_map(|place| {
-            let (best, action) = (&self.best, self.best[place].action);
-            let mut victims = self.smaller(&best[place].victim);
-            victims.retain(|victim| self.means.allow(action, victim.scope));
-            victims.into_iter().map(move |victim| {
-                let mut trial = best.clone();
-                trial[place].victim = victim;
-                trial
-            })
+        let with = |place: usize, one: Move| {
+            let mut trial = self.best.clone();
+            trial[place] = one;
+            trial
+        };
+        let eased = places.clone().flat_map(|place| {
+            gentler(&self.best[place]).into_iter().map(move |one| with(place, one))
         });
-        let trial = dropped.chain(reduced).find(|trial| !self.offered.contains(trial))?;
-        self.offered.push(trial.clone());
+        let reduced = places.flat_map(|place| {
+            let one = &self.best[place];
+            let victims = self
+                .smaller(&one.victim)
+                .into_iter()
+                .filter(|victim| self.means.allow(one.action, victim.scope));
+            victims.map(move |victim| (place, with(place, Move { victim, ..one.clone() })))
+        });
+        let (renamed, reduced): (Vec<_>, Vec<_>) =
+            reduced.partition(|(place, trial)| self.is_as_large(*place, &trial[*place].victim));
+        // Length comes first, since every later trial gains by it.
+        let mut smaller = dropped.chain(eased).chain(reduced.into_iter().map(|(_, trial)| trial));
+        let is_better_name = |(place, trial): &(usize, Vec<Move>)| {
+            !self.named.contains(&self.best[*place].victim)
+                && !matches!(trial[*place].victim.pick, Pick::Named(_))
+                && self.offered.iter().all(|(offered, _)| offered != trial)
+        };
+        let (renaming, trial) = match smaller.find(|trial| !self.was_played(trial)) {
+            Some(trial) => (None, trial),
+            None => renamed
+                .into_iter()
+                .find(is_better_name)
+                .map(|(place, trial)| (Some(place), trial))?,
+        };
+        drop(smaller);
+        self.renaming = renaming;
+        self.offered.push((trial.clone(), Nodes::new()));
         Some(trial)
     }
 
-    /// The trial that was offered last has failed, and hit these pods.
-    pub fn failed(&mut self, hit: Vec<Hit>) {
-        self.best = self.offered.last().cloned().unwrap_or_default();
-        self.hit = hit;
+    /// Whether the latest offer is no smaller than `best`.
+    pub fn is_renaming(&self) -> bool {
+        self.renaming.is_some()
+    }
+
+    /// The trial that was offered last has hit these nodes. If it failed, `hit` has its pods.
+    pub fn played(&mut self, nodes: Nodes, hit: Option<Vec<Hit>>) {
+        let Some((trial, known)) = self.offered.last_mut() else { return };
+        known.clone_from(&nodes);
+        let is_same = nodes == self.nodes;
+        let has_failed = hit.is_some();
+        if let Some(hit) = hit {
+            (self.best, self.hit, self.nodes) = (trial.clone(), hit, nodes);
+        }
+        let settled = self.renaming.filter(|_| has_failed || is_same);
+        self.named.extend(settled.map(|place| self.best[place].victim.clone()));
+    }
+
+    /// Whether this victim has as many nodes as the one at this place of `best`.
+    fn is_as_large(&self, place: usize, victim: &Victim) -> bool {
+        let (old, nodes) = (&self.best[place].victim, self.nodes.get(place).map_or(0, Vec::len));
+        victim.scope > Scope::Pod
+            && weight(victim) == weight(old)
+            && (victim.scope == old.scope || nodes == weight(old))
+    }
+
+    /// Whether these faults have been done to these victims, under whatever name.
+    fn was_played(&self, trial: &[Move]) -> bool {
+        self.offered.iter().any(|(earlier, nodes)| {
+            let is_same = |(place, (new, old)): (usize, (&Move, &Move))| {
+                let is_renamed = || {
+                    nodes.get(place).is_some_and(|nodes| {
+                        old.victim.scope > Scope::Pod && self.map.is_name_of(&new.victim, nodes)
+                    })
+                };
+                new == old
+                    || (Move { victim: old.victim.clone(), ..new.clone() } == *old && is_renamed())
+            };
+            earlier.len() == trial.len() && trial.iter().zip(earlier).enumerate().all(is_same)
+        })
     }
 
     /// The pods to shrink towards. If the audit predicted that the likeliest culprit would lose too many pods
@@ -139,6 +218,16 @@ impl<'a> Shrinker<'a> {
         };
         (scope > Scope::Pod && workload.subject != *drawn_by).then_some(Victim { scope, pick })
     }
+}
+
+/// The same move, shorter or milder, the gentlest first.
+fn gentler(one: &Move) -> Vec<Move> {
+    let shorter = [Duration::ZERO, LONG / 2].into_iter().filter(|lasts| *lasts < one.lasts);
+    let milder = [Severity::Mild, Severity::Usual]
+        .into_iter()
+        .filter(|severity| one.dose().is_some() && *severity < one.severity);
+    let shorter = shorter.map(|lasts| Move { lasts, ..one.clone() });
+    shorter.chain(milder.map(|severity| Move { severity, ..one.clone() })).collect()
 }
 
 /// The trial and, if it names a member of a StatefulSet, the same trial on each other member.

@@ -9,7 +9,7 @@ use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 
 use super::tests::promise_from;
-use super::{AllowedFaults, Map, Order, Outcome, Promise, closeness, sentences};
+use super::{AllowedFaults, Map, Move, Order, Outcome, Promise, closeness, sentences};
 use crate::model::history::{self, Explored, Purpose, Run, StepInfo};
 use crate::model::judge::{self, Verdict, exploration};
 use crate::run::vocabulary;
@@ -56,7 +56,11 @@ impl Table {
             }
             Explored::Mapped { map } => self.map = Map::deserialize(map).unwrap(),
             Explored::Planned { cells, alike, .. } => {
-                self.faults = cells.iter().map(|cell| cell.fault.clone()).collect();
+                self.faults = cells
+                    .iter()
+                    .map(|cell| cell.fault.clone())
+                    .filter(|name| !name.contains(' '))
+                    .collect();
                 let pairs = alike.iter().filter_map(|one| one.split_once(" is like "));
                 self.alike = pairs.map(|(other, played)| (other.into(), played.into())).collect();
             }
@@ -87,12 +91,13 @@ impl Table {
         let mut order =
             Order::new(&self.promise(), &self.map, &means.unwrap(), seed, None).unwrap();
         let next = || {
-            let said = sentences(&order.next(Duration::MAX)?).join(", ");
+            let trial = order.next_of(Duration::MAX, Move::is_usual)?;
+            let said = sentences(&trial).join(", ");
             let said =
                 self.alike.iter().fold(said, |said, (other, played)| said.replace(other, played));
             let row = self.trials.get(&said).unwrap_or_else(|| panic!("the table lacks `{said}`"));
             let took = Some(Duration::from_secs(row.seconds));
-            order.learn(Outcome { verdict: row.verdict, closeness: row.closeness, took });
+            order.learn(&trial, Outcome { verdict: row.verdict, closeness: row.closeness, took });
             Some(row)
         };
         std::iter::from_fn(next).collect()

@@ -77,7 +77,8 @@ fn order(hole: &str, map: &Map, means: &AllowedFaults, seed: u64) -> Order {
 fn trials(mut order: Order, most: usize, near: impl Fn(&[Move]) -> f64) -> Vec<Vec<Move>> {
     let next = |_| {
         let trial = order.next(Duration::MAX)?;
-        order.learn(Outcome { verdict: Verdict::Pass, closeness: near(&trial), took: None });
+        order
+            .learn(&trial, Outcome { verdict: Verdict::Pass, closeness: near(&trial), took: None });
         Some(trial)
     };
     (0..most).map_while(next).collect()
@@ -95,7 +96,7 @@ fn all_said(order: Order) -> Vec<String> {
 fn every_listed_fault_is_a_candidate_and_its_sentence_means_it() {
     let mut actions = std::collections::BTreeSet::new();
     for trial in trials(order(ZONE, &map(["a1", "b2"]), &every(), 1), usize::MAX, |_| 0.0) {
-        let step = vocabulary().meaning(&said(&trial));
+        let step = vocabulary().meaning(&sentences(&trial)[0]);
         let Some(Step::Disturb(Disturbance::Fault { victim, action, .. })) = step else {
             panic!("{trial:?}")
         };
@@ -264,9 +265,7 @@ fn a_finding_that_hangs_on_one_member_has_a_scenario_for_each() {
 
 fn one(text: &str) -> Move {
     match vocabulary().meaning(text) {
-        Some(Step::Disturb(Disturbance::Fault { victim, action, .. })) => {
-            Move { action, victim, after_heal: false }
-        }
+        Some(Step::Disturb(Disturbance::Fault { victim, action, .. })) => Move::new(action, victim),
         other => panic!("{other:?}"),
     }
 }
@@ -285,13 +284,16 @@ fn failures_are_one_if_the_same_step_fails_after_the_same_workload_is_hit() {
 fn shrunk(first: &str, hit: &[&str], fails: impl Fn(&str) -> bool) -> String {
     let (map, means) = (map(["a1", "a1"]), every());
     let hit: Vec<_> = hit.iter().map(|pod| map.hit(pod).unwrap()).collect();
-    let mut shrinker =
-        Shrinker::new(&map, &means, first.split(", ").map(one).collect(), hit.clone());
+    let mut shrinker = Shrinker::new(
+        &map,
+        &means,
+        first.split(", ").map(one).collect(),
+        hit.clone(),
+        Nodes::new(),
+    );
     while let Some(trial) = shrinker.next() {
         assert!(promise(TWO).fill(&trial, "").is_ok());
-        if fails(&said(&trial)) {
-            shrinker.failed(hit.clone());
-        }
+        shrinker.played(Nodes::new(), fails(&said(&trial)).then(|| hit.clone()));
     }
     said(&shrinker.best)
 }
@@ -339,7 +341,7 @@ fn a_failure_that_the_audit_foresaw_is_not_sought_in_other_workloads() {
         map.workloads[0].fatal = fatal.iter().map(|place| place.to_string()).collect();
         let hit = ["ns/api-0", "ns/api-1", "ns/db-0"].map(|pod| map.hit(pod).unwrap());
         let trial = vec![one(r#"zone "a" is killed"#)];
-        let mut shrinker = Shrinker::new(&map, &means, trial, hit.into());
+        let mut shrinker = Shrinker::new(&map, &means, trial, hit.into(), Nodes::new());
         let all = Vec::from_iter(std::iter::from_fn(|| shrinker.next()).map(|trial| said(&trial)));
         assert_eq!(all[0], r#"a pod of "api" is killed"#);
         all.iter().any(|trial| trial.contains("db"))
@@ -397,6 +399,138 @@ Funktionalität: F
         filled.steps.iter().any(|step| matches!(step, Step::Wait(time) if time.as_secs() == 30)),
         "nothing else lets the fault last"
     );
+}
+
+#[test]
+fn a_workload_that_rolls_is_restarted_once_and_with_no_other_fault() {
+    let mut map = map(["a1", "b2"]);
+    map.workloads[0].rolls = true;
+    let all = all_said(order(TWO, &map, &only("restarted,drained"), 1));
+    assert_eq!(
+        Vec::from_iter(all.iter().filter(|said| said.contains("restarted"))),
+        [r#""api" is restarted"#]
+    );
+    let trial = order(ZONE, &map, &only("restart"), 1).next(Duration::MAX).unwrap();
+    assert!(matches!(
+        promise(ZONE).fill(&trial, "").unwrap().steps[2],
+        Step::Disturb(Disturbance::Restart(_))
+    ));
+}
+
+#[test]
+fn members_with_unknown_roles_are_each_tried() {
+    let mut map = map(["a1", "b1"]);
+    map.workloads[2].has_unknown_roles = true;
+    let order = order(ZONE, &map, &only("killed"), 1);
+    let Explored::Planned { alike, .. } = order.planned() else { unreachable!() };
+    assert!(
+        alike.iter().all(|said| said.matches("2\"").count() == 2 && said.starts_with("node")),
+        "only the empty nodes: {alike:?}"
+    );
+    let all = all_said(order);
+    for (member, zone) in ["a", "b", "c"].iter().enumerate() {
+        assert!(all.contains(&format!("pod \"ns/ring-{member}\" is killed")), "{all:?}");
+        assert!(all.contains(&format!("zone \"{zone}\" is killed")), "{all:?}");
+    }
+}
+
+#[test]
+fn a_fault_that_passed_comes_again_harsher_or_longer_as_time_allows() {
+    let all = all_said(order(ZONE, &map(["a1", "b2"]), &only("slow,frozen"), 1));
+    for (variant, usual) in [(" 800ms", " 200ms"), (", 370s pass", "")] {
+        let at = all.iter().position(|said| said.contains(variant)).unwrap();
+        assert!(all[..at].contains(&all[at].replace(variant, usual)), "{all:?}");
+    }
+    let long_ones = |minutes: u64| {
+        let (mut order, mut left, mut long) =
+            (order(ZONE, &map(["a1", "b2"]), &every(), 1), Duration::from_secs(60 * minutes), 0);
+        while let Some(trial) = order.next(left) {
+            order.learn(&trial, Outcome { verdict: Verdict::Pass, closeness: 0.0, took: None });
+            left -= trial[0].lasts + Duration::from_secs_f64(odds::seconds(&trial[0]));
+            long += usize::from(!trial[0].lasts.is_zero());
+        }
+        long
+    };
+    assert_eq!([10, 30, 60].map(long_ones), [0, 1, 2]);
+}
+
+#[test]
+fn shrinking_makes_a_fault_shorter_and_milder() {
+    let (map, means) = (map(["a1", "b2"]), every());
+    let smallest = |first: Move, fails: &dyn Fn(&Move) -> bool| {
+        let mut shrinker = Shrinker::new(&map, &means, vec![first], Vec::new(), Nodes::new());
+        while let Some(trial) = shrinker.next() {
+            shrinker.played(Nodes::new(), fails(&trial[0]).then(Vec::new));
+        }
+        said(&shrinker.best)
+    };
+    let frozen = one(r#"a pod of "api" is frozen"#);
+    let long = Move { lasts: moves::LONG, ..frozen.clone() };
+    assert_eq!(
+        smallest(long, &|one| one.lasts.as_secs() > 120),
+        r#"a pod of "api" is frozen, 185s pass"#
+    );
+    let slow =
+        Move { action: only("slow").faults[0].0, severity: moves::Severity::Harsh, ..frozen };
+    assert!(smallest(slow.clone(), &|_| true).contains("50ms"));
+    assert!(smallest(slow, &|one| one.dose() != Some("50ms")).contains("200ms"));
+}
+
+#[test]
+fn shrinking_plays_a_node_under_one_name_and_ends_with_the_best_name() {
+    let (mut map, means) = (map(["a1", "b1"]), every());
+    map.workloads.remove(1);
+    let hit = Vec::from(["ns/api-0", "ns/ring-0"].map(|pod| map.hit(pod).unwrap()));
+    let offers = |map: &Map, zone: &[&str], node_fails: bool| {
+        let nodes =
+            |names: &[&str]| vec![Vec::from_iter(names.iter().map(|name| name.to_string()))];
+        let mut shrinker = Shrinker::new(
+            map,
+            &means,
+            vec![one(r#"zone "a" is drained"#)],
+            hit.clone(),
+            nodes(zone),
+        );
+        let mut all = Vec::new();
+        while let Some(trial) = shrinker.next() {
+            let (said, is_zone) = (said(&trial), trial[0].victim.scope == Scope::Zone);
+            let victims = if is_zone {
+                zone
+            } else if said.contains("a2") {
+                &["a2"]
+            } else {
+                &["a1"]
+            };
+            all.push((said, shrinker.is_renaming()));
+            shrinker.played(nodes(victims), (is_zone || node_fails).then(|| hit.clone()));
+        }
+        all
+    };
+    let drained = |victim: &str, is_renamed| (format!("{victim} is drained"), is_renamed);
+    let [node, zone] =
+        ["node", "zone"].map(|scope| format!("the {scope} with the most \"api\" pods"));
+    assert_eq!(
+        offers(&map, &["a1", "a2"], false),
+        [drained(&node, false), drained("node \"a2\"", false), drained(&zone, true)]
+    );
+    map.nodes.iter_mut().for_each(|nodes| nodes.retain(|node| node.name.ends_with('1')));
+    assert_eq!(offers(&map, &["a1"], true), [drained(&node, true)]);
+}
+
+#[test]
+fn a_trial_covers_the_cells_that_name_its_victim_differently() {
+    let map = map(["a1", "a2"]);
+    let mut order = order(ZONE, &map, &only("drained"), 1);
+    let trial = order
+        .next_of(Duration::MAX, |one| {
+            said(std::slice::from_ref(one)).contains(r#"zone of the "db" leader"#)
+        })
+        .unwrap();
+    let outcome = Outcome { verdict: Verdict::Pass, closeness: 0.0, took: None };
+    let covered = order.cover(&trial, &map, &["a2".into(), "a1".into()], outcome);
+    let fullest = r#"the zone with the most "api" pods"#;
+    assert_eq!(Vec::from_iter(covered.iter().map(|cell| &cell.victim)), [fullest]);
+    assert!(!all_said(order).contains(&format!("{fullest} is drained")));
 }
 
 proptest! {

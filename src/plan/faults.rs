@@ -5,7 +5,7 @@ use std::fmt;
 use indexmap::IndexSet;
 
 use super::input::{hint, nearest};
-use super::sentences::Sentence;
+use super::sentences::{Disturbance, Sentence, Step};
 use crate::model::history::{Action, Impact};
 
 pub struct FaultType {
@@ -19,6 +19,21 @@ pub struct FaultType {
     pub odds: [f64; 3],
 }
 
+/// A rollout has no victims and nothing to heal, but it may fill a promise's hole as a fault does.
+pub const RESTART: FaultType = FaultType {
+    name: "restart",
+    sentence: Sentence {
+        pattern: r#""{workload}" is restarted"#,
+        example: r#""api" is restarted"#,
+        meaning: "Starts a rolling restart.",
+        build: |a| Ok(Step::Disturb(Disturbance::Restart(a.subject()?))),
+    },
+    impact: Impact::Restart,
+    reach: Reach::Workloads,
+    data: Data::Kept,
+    odds: [0.8, 0.4, 0.2],
+};
+
 /// What a fault can be done to.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reach {
@@ -28,6 +43,8 @@ pub enum Reach {
     Disks,
     /// The link between two victims, which may be nodes or pods.
     Link,
+    /// Every pod of a workload, in turn.
+    Workloads,
 }
 
 /// What becomes of the data on a fault's victims.
@@ -51,6 +68,10 @@ impl FaultType {
 
     pub fn has_peer(&self) -> bool {
         self.reach == Reach::Link
+    }
+
+    pub fn is_rollout(&self) -> bool {
+        self.reach == Reach::Workloads
     }
 
     pub fn needs_disk(&self) -> bool {

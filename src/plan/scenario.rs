@@ -80,7 +80,7 @@ impl<'a> Reader<'a> {
             steps.push(meaning);
         }
         if earlier.has_hole {
-            let faults = &self.vocabulary.faults;
+            let faults = &self.vocabulary.fillers();
             self.check_tags(written, |tag| of_a_promise(faults, &tag.name));
         }
         // A hole with no check after it is reported below, at the hole's own line.

@@ -276,6 +276,7 @@ pub fn facts(run: &RunResult) -> Vec<(&'static str, String)> {
         );
         ("Failure rate", bound)
     }));
+    facts.extend(run.unrepeated.iter().map(|note| ("Not repeated", note.clone())));
     facts.extend(run.dns.iter().map(|place| ("DNS", place.clone())));
     let seeds: BTreeSet<_> = run.runs.iter().map(|info| info.seed).collect();
     facts.push(("Seed", list(seeds, ", ")));

@@ -62,7 +62,7 @@ pub fn finding(finding: &Finding, run: &RunResult) -> Vec<(&'static str, String)
 /// The worst verdict of a cell's trials, and the scenario that had it. `None` if it was not tried.
 pub type Mark = Option<(Verdict, usize)>;
 
-/// The faults of one promise, and a row for each victim. A fault that cannot hit it has no mark.
+/// The faults of one promise, and a row for each victim. A fault that was not planned for it has no mark.
 pub struct Grid<'a> {
     pub faults: IndexSet<&'a str>,
     pub rows: IndexMap<&'a str, IndexMap<&'a str, Mark>>,
@@ -70,7 +70,7 @@ pub struct Grid<'a> {
 
 pub fn grid<'a>(all: &'a Exploration, coverage: &'a Coverage) -> Grid<'a> {
     let mut grid = Grid { faults: IndexSet::new(), rows: IndexMap::new() };
-    let tried = all.trials.iter().chain(&all.smaller).filter(|one| one.promise == coverage.promise);
+    let tried = all.trials.iter().chain(&all.others).filter(|one| one.promise == coverage.promise);
     let tried =
         tried.filter_map(|one| Some((one.cell.as_ref()?, Some((one.verdict, one.scenario)))));
     for (cell, mark) in coverage.cells.iter().map(|cell| (cell, None)).chain(tried) {

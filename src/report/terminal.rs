@@ -187,14 +187,16 @@ fn searched(all: &Exploration, run: &RunResult) -> String {
 
 /// A recorded run from start to end, much as it was shown while it ran.
 pub fn replay(run: &RunResult) -> String {
-    let mut text = String::new();
-    for one in &run.scenarios {
-        let ScenarioResult { name, file, line, round, .. } = one;
-        let (name, file, line, round) = (name.clone(), file.clone(), *line, *round);
-        text += &heading(&ScenarioInfo { name, file, line, round, ..ScenarioInfo::default() });
-        text += &(steps(one) + &scenario(one));
-    }
-    text + "\n" + &summary(run)
+    String::from_iter(run.scenarios.iter().map(whole)) + "\n" + &summary(run)
+}
+
+/// A scenario that has ended, from its heading to its verdict.
+pub fn whole(one: &ScenarioResult) -> String {
+    let ScenarioResult { name, file, line, round, .. } = one;
+    let (name, file, line, round) = (name.clone(), file.clone(), *line, *round);
+    heading(&ScenarioInfo { name, file, line, round, ..ScenarioInfo::default() })
+        + &steps(one)
+        + &scenario(one)
 }
 
 pub(super) fn steps(scenario: &ScenarioResult) -> String {
@@ -223,7 +225,7 @@ pub fn comparison(differences: &[Difference]) -> String {
         }
     }
     match differences.iter().filter(|one| one.regression).count() {
-        0 if differences.is_empty() => "No verdict or time changed.\n".into(),
+        0 if differences.is_empty() => "No verdict or figure changed.\n".into(),
         0 => text + "\nNo regression.\n",
         number => text + &format!("\n{}.\n", count(number, "regression")),
     }

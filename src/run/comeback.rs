@@ -16,9 +16,11 @@ use crate::model::judge::comeback::{self, SERVED};
 
 const PAUSE: Duration = Duration::from_millis(500);
 
-/// Whether the scenario had faults and traffic, and was not ended by an error or an abort.
+/// Whether the scenario had faults and traffic, and was not ended early, by an error or by an abort.
 pub fn is_due(play: &Play) -> bool {
-    let goes_on = play.trouble.is_none() && !play.harness.is_halted();
+    let goes_on = play.trouble.is_none()
+        && !play.harness.is_halted()
+        && !play.harness.read(|record| record.ended_early);
     goes_on && !play.disturbances.faults.is_empty() && !play.clients.traffic().is_empty()
 }
 

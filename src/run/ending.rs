@@ -1,5 +1,7 @@
 //! Ends a scenario: saves its evidence and restores the cluster.
 
+use std::time::Duration;
+
 use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
@@ -62,7 +64,7 @@ pub async fn finish(mut play: Play) -> Result<()> {
         }
     };
     play.harness.record(Event::ScenarioEnded { traffic_until, evidence, trouble: trouble.clone() });
-    (run.listener)(Update::Ended(&run.recorder.read(judge::scenario)));
+    run.tell(Update::Ended(&run.recorder.read(judge::scenario)));
     if trouble.as_ref().is_some_and(|trouble| trouble.kind == TroubleKind::Stack) {
         let name = &play.script.plan.info.name;
         bail!(StaysBroken(format!(
@@ -128,7 +130,12 @@ pub async fn blame_the_stack(play: &Play, result: Result<()>) -> Result<()> {
     let error = match error.is::<Timeout>() || !lost.is_empty() {
         true => error,
         false => {
-            let limit = play.harness.config().back_within();
+            // A stack that has had its time is only looked at once more.
+            let limit = if is_given_up(play) {
+                Duration::from_secs(1)
+            } else {
+                play.harness.config().back_within()
+            };
             let waited = play.harness.run.interrupt.or(cluster.until_ready(limit)).await;
             waited.err().filter(|late| late.is::<Timeout>()).unwrap_or(error)
         }
@@ -144,7 +151,10 @@ pub async fn blame_the_stack(play: &Play, result: Result<()>) -> Result<()> {
 
 async fn clean_up(play: &mut Play) -> Result<()> {
     let (run, harness) = (play.harness.run.clone(), play.harness.clone());
-    let healed = play.heal_quietly().await;
+    let mut healed = play.heal_quietly().await;
+    if healed.is_ok() && harness.read(|record| record.ended_early) {
+        healed = await_the_stack(play).await;
+    }
     let uninstalls = play.changes.owns_the_install();
     // A fresh install can be removed while unhealthy, so remove the probes' data after the uninstall.
     let whole = if uninstalls { Ok(()) } else { remove_scratch(play).await };
@@ -174,6 +184,23 @@ async fn clean_up(play: &mut Play) -> Result<()> {
         play.changes.injector().restore(&layout).await?;
     }
     Ok(())
+}
+
+/// A trial that was ended early has not waited for the stack, which must be back to give up the probes' data.
+async fn await_the_stack(play: &mut Play) -> Result<()> {
+    let faults = &play.disturbances.faults;
+    if !play.disturbances.was_ready
+        || is_given_up(play)
+        || faults.iter().any(|done| done.is_rollout())
+    {
+        return Ok(());
+    }
+    let ready = play.harness.cluster().until_ready(play.harness.config().back_within()).await;
+    let ready = blame_the_stack(play, ready).await;
+    if let Err(error) = &ready {
+        play.trouble = Some(play.trouble_of(error).await);
+    }
+    ready
 }
 
 /// Whether a wait for the stack has already timed out, so that clean-up need not wait again.

@@ -8,6 +8,7 @@ use anyhow::{Result, anyhow};
 use super::changes::Changes;
 use super::clients::Clients;
 use super::disturbances::{Damage, Disturbances};
+use super::early::Watch;
 use super::fleet::Fleet;
 use super::harness::Harness;
 use super::monitors::Monitors;
@@ -41,7 +42,7 @@ impl Play {
         if let Some(note) = script.note.clone() {
             harness.run.recorder.record(Event::Explored(note));
         }
-        (harness.run.listener)(Update::Started(&script.plan.info));
+        harness.run.tell(Update::Started(&script.plan.info));
         Ok(Self {
             clients: Clients::for_steps(harness.clone(), &script.plan.steps),
             disturbances: Disturbances::none(harness.clone()),
@@ -97,9 +98,14 @@ impl Play {
         let (run, harness) = (self.harness.run.clone(), self.harness.clone());
         let abort = self.clients.fleet.as_ref().map(Fleet::abort);
         let holding = keep_holding(&harness.bed, self.changes.journal.entries().to_vec());
+        let (watch, mut broken) = (Watch::during(self, index), None);
         let result = tokio::select! {
             never = holding => match never {},
             result = run.interrupt.or(steps::perform(self, index)) => result,
+            found = watch.first_broken() => {
+                broken = Some(found);
+                Ok(())
+            }
             () = harness.lease_lost() => Err(anyhow!("another run has taken over the cluster's lease")),
             Some(why) = futures::future::OptionFuture::from(abort) => {
                 harness.halt();
@@ -109,13 +115,31 @@ impl Play {
         if let Err(error) = result.and(run.recorder.check()) {
             self.trouble = Some(self.trouble_of(&error).await);
         }
-        self.harness.record(Event::StepEnded { trouble: self.trouble.clone() });
-        let result = run.recorder.read(|record| judge::step(record, index));
-        (run.listener)(Update::Step(&self.script.plan.info.steps[index], &result));
+        let (mut index, is_cut) = (index, broken.is_some());
+        if let Some((step, check)) = broken {
+            if step != index {
+                let message = "cut short, since a later check has failed already".into();
+                self.end_step(index, Some(Trouble { kind: TroubleKind::Evidence, message }));
+                self.harness.record(Event::StepStarted { step });
+                index = step;
+            }
+            self.harness.record(Event::Checked(check));
+        }
+        let verdict = self.end_step(index, self.trouble.clone());
+        if is_cut || harness.read(|record| self.script.until.is_reached(record)) {
+            harness.record(Event::EndedEarly);
+            return false;
+        }
         // Stop at a step that does not pass before any fault, since a fault on a broken stack proves nothing.
         // After a fault, the remaining checks still run.
-        self.trouble.is_none()
-            && (result.verdict == Verdict::Pass || !self.windows.is_undisturbed())
+        self.trouble.is_none() && (verdict == Verdict::Pass || !self.windows.is_undisturbed())
+    }
+
+    fn end_step(&self, index: usize, trouble: Option<Trouble>) -> Verdict {
+        self.harness.record(Event::StepEnded { trouble });
+        let result = self.harness.read(|record| judge::step(record, index));
+        self.harness.run.tell(Update::Step(&self.script.plan.info.steps[index], &result));
+        result.verdict
     }
 
     /// Converts an error and redacts it, since it may quote a pod's log or a program's output.

@@ -32,6 +32,15 @@ pub async fn provision(
     Ok((Cluster::own(kind, config).await?, create))
 }
 
+/// Deletes the further clusters of a run with several jobs.
+pub async fn remove_jobs(config: &Config) -> Result<()> {
+    for kind in KindCluster::named(&config.cluster.name).await?.jobs().await? {
+        expect_unused(&kind, config).await?;
+        kind.delete().await?;
+    }
+    Ok(())
+}
+
 /// Fails if another run is using our cluster, which is about to be deleted.
 pub async fn expect_unused(kind: &KindCluster, config: &Config) -> Result<()> {
     if kind.existing().await?.is_some()

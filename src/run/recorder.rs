@@ -14,13 +14,61 @@ use crate::model::history::{Entry, Event, Millis, Record, ScenarioInfo, Series, 
 pub struct Recorder(Arc<Mutex<State>>);
 
 struct State {
-    writer: Writer,
+    file: Arc<Mutex<File>>,
     record: Record,
+    /// Set for one of several jobs, which take turns at the file.
+    job: Option<Job>,
+}
+
+struct File {
+    writer: Writer,
     /// The first write that failed. Nothing is written after it, so the file ends where it is whole.
     broken: Option<io::Error>,
 }
 
+#[derive(Default)]
+struct Job {
+    /// It is written before each scenario, since another job's may have been written meanwhile.
+    environment: Option<Entry>,
+    is_playing: bool,
+    /// What is kept back while other jobs play too, so that each scenario's lines stay together.
+    held: Option<Vec<Entry>>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl File {
+    fn append(&mut self, entry: &Entry) {
+        if self.broken.is_none() {
+            self.broken = self.writer.append(entry).err();
+        }
+    }
+}
+
 impl State {
+    fn write(&mut self, entry: &Entry) {
+        let Some(job) = &mut self.job else { return lock(&self.file).append(entry) };
+        let mut environment = None;
+        match entry.event {
+            Event::Environment(_) => job.environment = Some(entry.clone()),
+            Event::ScenarioStarted(_) => {
+                (job.is_playing, environment) = (true, job.environment.as_ref())
+            }
+            _ => {}
+        }
+        // Between a job's scenarios, what its cluster does would end up in another job's scenario.
+        if job.is_playing || matches!(entry.event, Event::Explored(_)) {
+            let entries = environment.into_iter().chain([entry]);
+            match &mut job.held {
+                Some(held) => held.extend(entries.cloned()),
+                None => entries.for_each(|entry| lock(&self.file).append(entry)),
+            }
+        }
+        job.is_playing &= !matches!(entry.event, Event::ScenarioEnded { .. });
+    }
+
     fn begin(&mut self, at: Millis, info: ScenarioInfo) {
         let old = std::mem::replace(&mut self.record, Record::new(at, info));
         old.traffic.into_values().for_each(Series::release);
@@ -29,12 +77,41 @@ impl State {
 
 impl Recorder {
     pub fn new(writer: Writer) -> Self {
+        Self::to(Arc::new(Mutex::new(File { writer, broken: None })), None)
+    }
+
+    /// A recorder for one of several jobs, which shares this one's history.
+    pub fn for_a_job(&self) -> Self {
+        Self::to(self.state().file.clone(), Some(Job::default()))
+    }
+
+    fn to(file: Arc<Mutex<File>>, job: Option<Job>) -> Self {
         let record = Record::new(clock::now(), ScenarioInfo::default());
-        Self(Arc::new(Mutex::new(State { writer, record, broken: None })))
+        Self(Arc::new(Mutex::new(State { file, record, job })))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
+    }
+
+    /// Keeps a job's next scenario out of the history until it is handed in.
+    pub fn hold(&self) {
+        self.state().job.iter_mut().for_each(|job| job.held = Some(Vec::new()));
+    }
+
+    pub fn is_holding(&self) -> bool {
+        self.state().job.as_ref().is_some_and(|job| job.held.is_some())
+    }
+
+    /// Writes the scenario that was held, if one was played. Unless it `counts`, it is set aside.
+    pub fn hand_in(&self, counts: bool) {
+        let mut state = self.state();
+        let mut held = state.job.as_mut().and_then(|job| job.held.take()).unwrap_or_default();
+        if !counts && held.iter().any(|entry| matches!(entry.event, Event::ScenarioStarted(_))) {
+            held.push(Entry { at: clock::now(), event: Event::SetAside });
+        }
+        let mut file = lock(&state.file);
+        held.iter().for_each(|entry| file.append(entry));
     }
 
     /// Records an event, and returns its time.
@@ -42,9 +119,7 @@ impl Recorder {
         let mut state = self.state();
         let entry = Entry { at: clock::now(), event };
         log(&entry.event, &state.record);
-        if state.broken.is_none() {
-            state.broken = state.writer.append(&entry).err();
-        }
+        state.write(&entry);
         match &entry.event {
             Event::ScenarioStarted(info) => state.begin(entry.at, info.clone()),
             // Free the record now: reports reread the history, and aborted tasks may still hold a handle.
@@ -61,7 +136,8 @@ impl Recorder {
 
     /// Fails if the history could not be written.
     pub fn check(&self) -> Result<()> {
-        match &self.state().broken {
+        let file = self.state().file.clone();
+        match &lock(&file).broken {
             Some(error) => anyhow::bail!("could not write the history: {error}"),
             None => Ok(()),
         }
@@ -128,6 +204,54 @@ mod tests {
         assert_eq!(name(), "long");
         recorder.record(Event::RunEnded { trouble: None });
         assert_eq!(name(), "");
+    }
+
+    #[test]
+    fn the_scenarios_of_jobs_stay_apart_each_with_its_own_cluster() {
+        use crate::model::history::{
+            Change, ChangeKind, Environment, FORMAT, Run, RunInfo, StepKind,
+        };
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let root = Recorder::new(Writer::create(file.path()).unwrap());
+        root.record(Event::RunStarted(RunInfo { format: FORMAT, ..RunInfo::default() }));
+        let [a, b] = ["a", "b"].map(|name| {
+            let job = root.for_a_job();
+            job.record(Event::Environment(Environment {
+                cluster: name.into(),
+                ..Environment::default()
+            }));
+            (name, job)
+        });
+        let start = |(name, job): &(&str, Recorder)| {
+            job.record(Event::ScenarioStarted(ScenarioInfo {
+                name: (*name).into(),
+                ..ScenarioInfo::default()
+            }))
+        };
+        let change = |(name, job): &(&str, Recorder)| {
+            job.record(Event::Changed(Change {
+                kind: ChangeKind::NodeReady,
+                object: (*name).into(),
+                text: String::new(),
+            }))
+        };
+        let end = |(_, job): &(&str, Recorder)| {
+            job.record(Event::ScenarioEnded { traffic_until: 0, evidence: None, trouble: None })
+        };
+        a.1.hold();
+        b.1.hold();
+        let _ = [start(&a), start(&b), change(&a), change(&b), end(&b), end(&a)];
+        b.1.hand_in(true);
+        a.1.hand_in(false);
+        let _ = [start(&a), change(&b), change(&a), end(&a)];
+
+        let run = Run::read(file.path(), |_| StepKind::Unknown).unwrap();
+        let told = run.scenarios.iter().map(|(record, place)| {
+            let changed = String::from_iter(record.changes.iter().map(|(_, one)| &*one.object));
+            format!("{} {} {changed}", record.info.name, run.environments[place.unwrap()].cluster)
+        });
+        assert_eq!(Vec::from_iter(told), ["b b b", "a a a"]);
+        assert_eq!(Vec::from_iter(run.set_aside.iter().map(|one| &one.info.name)), ["a"]);
     }
 
     #[tokio::test]

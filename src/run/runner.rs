@@ -1,4 +1,4 @@
-//! A whole run: one cluster at a time, one scenario at a time, everything into one history.
+//! A whole run: one topology at a time, on one cluster or several, and everything into one history.
 
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -7,14 +7,14 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use futures::FutureExt;
+use futures::future::{join_all, try_join_all};
 use history::{RunInfo, ScenarioInfo, StepInfo};
 
 use super::harness::Harness;
 use super::play::Play;
-use super::provision::provision;
-use super::{Recorder, Script, cucumber_runner, ending, preflight, vocabulary};
+use super::{Recorder, Script, cucumber_runner, ending, jobs, preflight, vocabulary};
 use crate::cluster::error::{NoEvidence, trouble};
-use crate::cluster::host::{Interrupt, progress};
+use crate::cluster::host::Interrupt;
 use crate::cluster::spec::Values;
 use crate::cluster::{Cluster, no_cluster, secrets};
 use crate::model::history::{self, Event, Writer};
@@ -38,6 +38,8 @@ pub struct Options {
     pub keep: bool,
     /// Wait for Enter at the first step of a scenario that does not pass.
     pub hold: bool,
+    /// The most kind clusters to play on at once.
+    pub jobs: usize,
 }
 
 /// Progress updates for the run's listener.
@@ -45,14 +47,17 @@ pub enum Update<'a> {
     Started(&'a ScenarioInfo),
     Step(&'a StepInfo, &'a StepResult),
     Ended(&'a ScenarioResult),
+    /// A scenario that was played beside others has ended. Nothing was told of it before.
+    Whole(&'a ScenarioResult),
 }
 
 /// What all scenarios of a run share.
+#[derive(Clone)]
 pub struct Runner {
     pub config: Arc<Config>,
     pub recorder: Recorder,
     pub interrupt: Interrupt,
-    pub listener: Box<dyn Fn(Update)>,
+    pub listener: Rc<dyn Fn(Update)>,
     pub seed: u64,
     pub out: PathBuf,
     pub overrides: Values,
@@ -63,40 +68,20 @@ pub struct Runner {
 /// Decides what is played on each cluster.
 #[async_trait(?Send)]
 pub trait Strategy {
-    /// Plays the scenarios, and may replace the cluster. With `restore`, it leaves nothing broken behind.
+    /// Plays the scenarios, and may replace a cluster. With `restore`, it leaves nothing broken on the first.
     async fn play(
         &self,
-        harness: &mut Rc<Harness>,
+        harnesses: &mut [Rc<Harness>],
         scenarios: &[plan::Scenario],
         restore: bool,
     ) -> Result<()>;
 
+    /// How many clusters these scenarios could keep busy.
+    fn width(&self, scenarios: &[plan::Scenario]) -> usize;
+
     /// Whether the scenarios for further clusters are to be left out.
     fn is_over(&self) -> bool {
         false
-    }
-}
-
-/// Plays every scenario in order, for the given number of rounds.
-pub struct InOrder(pub usize);
-
-#[async_trait(?Send)]
-impl Strategy for InOrder {
-    async fn play(
-        &self,
-        harness: &mut Rc<Harness>,
-        scenarios: &[plan::Scenario],
-        _: bool,
-    ) -> Result<()> {
-        let instances = preflight::instances(scenarios, &harness.cluster().nodes().await?)?;
-        for round in 1..=self.0 {
-            for (mut scenario, this) in instances.iter().cloned() {
-                scenario.info.round = round;
-                perform(begin(harness, Script::new(scenario, this, harness.run.seed)).await?)
-                    .await?;
-            }
-        }
-        Ok(())
     }
 }
 
@@ -108,14 +93,14 @@ pub async fn run(
     strategy: &dyn Strategy,
     listener: fn(Update),
 ) -> Result<()> {
-    let Options { info, out, cluster, overrides, deploy, keep, hold } = options;
+    let Options { info, out, cluster, overrides, deploy, keep, hold, jobs } = options;
     let path = out.join(history::FILE);
     let writer = Writer::create(&path).with_context(|| format!("creating {}", path.display()))?;
     let run = Rc::new(Runner {
         config: Arc::new(plan.config),
         recorder: Recorder::new(writer),
         interrupt: Interrupt::listen()?,
-        listener: Box::new(listener),
+        listener: Rc::new(listener),
         seed: info.seed,
         out,
         overrides,
@@ -127,21 +112,32 @@ pub async fn run(
     report::rewrite(&run.out, vocabulary())?;
     let result = match cluster {
         Some(cluster) => {
-            run.on(cluster.clone(), cluster.context, &plan.scenarios, strategy, true).await
+            on(&[(run.clone(), cluster.clone())], &cluster.context, &plan.scenarios, strategy, true)
+                .await
         }
-        None => run.on_kind(plan.scenarios, strategy, keep).await,
+        None => run.on_kind(plan.scenarios, strategy, keep, jobs).await,
     };
     run.recorder.record(Event::RunEnded { trouble: result.err().as_ref().map(trouble) });
     run.recorder.check()
 }
 
 impl Runner {
+    /// The steps of scenarios that are played side by side would be jumbled, so each is told as a whole.
+    pub(super) fn tell(&self, update: Update) {
+        match update {
+            _ if !self.recorder.is_holding() => (self.listener)(update),
+            Update::Ended(result) => (self.listener)(Update::Whole(result)),
+            _ => {}
+        }
+    }
+
     /// Takes the topologies in turn, the config's own first, since that is the one likely to be up.
     async fn on_kind(
         self: &Rc<Self>,
         mut scenarios: Vec<plan::Scenario>,
         strategy: &dyn Strategy,
         keep: bool,
+        most: usize,
     ) -> Result<()> {
         let default = self.config.cluster.kind.as_ref().ok_or_else(no_cluster)?;
         for scenario in &mut scenarios {
@@ -154,49 +150,53 @@ impl Runner {
         let mut groups = scenarios.chunk_by(|a, b| a.topology == b.topology).peekable();
         while let Some(group) = groups.next() {
             let topology = group[0].topology.as_ref().unwrap_or(default);
-            let (cluster, created) = provision(&self.config, topology, &self.interrupt).await?;
-            let stays = keep || !created;
+            let count = most.min(strategy.width(group));
+            let clusters = jobs::Clusters::provide(self, topology, count, keep).await?;
             let name = topology.file_name().unwrap_or_default().display().to_string();
-            let restore = stays && group[0].topology.is_none() && groups.peek().is_none();
-            let result = self.on(cluster.clone(), name, group, strategy, restore).await;
-            match &cluster.kind {
-                Some(kind) if !stays => kind.delete().await?,
-                Some(kind) if created => progress::say(&format!(
-                    "kept the cluster; its kubeconfig is {}",
-                    kind.kubeconfig()?.display()
-                )),
-                _ => {}
-            }
-            result?;
+            let restore =
+                clusters.first_stays && group[0].topology.is_none() && groups.peek().is_none();
+            let result = on(&clusters.all, &name, group, strategy, restore).await;
+            clusters.remove().await.and(result)?;
             if strategy.is_over() {
                 break;
             }
         }
         Ok(())
     }
+}
 
-    /// Runs scenarios on one cluster. With `restore`, it is left with the config's stack on it.
-    async fn on(
-        self: &Rc<Self>,
-        cluster: Cluster,
-        name: String,
-        scenarios: &[plan::Scenario],
-        strategy: &dyn Strategy,
-        restore: bool,
-    ) -> Result<()> {
-        preflight::instances(scenarios, &cluster.nodes().await?)?;
-        let mut harness = Rc::new(Harness::open(self, cluster, name).await?);
-        let result = async {
-            self.interrupt.or(harness.stack().load_images()).await?;
-            strategy.play(&mut harness, scenarios, restore).await?;
-            if restore { self.interrupt.or(harness.prepare()).await } else { Ok(()) }
-        };
-        let result = result.await;
-        match Rc::into_inner(harness) {
-            Some(harness) => result.and(harness.close().await),
-            None => result,
-        }
-    }
+/// Runs scenarios on clusters of one topology. With `restore`, the first is left with the config's stack on it.
+async fn on(
+    clusters: &[(Rc<Runner>, Cluster)],
+    name: &str,
+    scenarios: &[plan::Scenario],
+    strategy: &dyn Strategy,
+    restore: bool,
+) -> Result<()> {
+    let (Runner { interrupt, config, .. }, mut harnesses) = (&*clusters[0].0, Vec::new());
+    preflight::instances(scenarios, &clusters[0].1.nodes().await?)?;
+    let result = async {
+        let opened =
+            clusters.iter().map(|(run, cluster)| Harness::open(run, cluster.clone(), name.into()));
+        let kept = join_all(opened)
+            .await
+            .into_iter()
+            .map(|one| one.map(|one| harnesses.push(Rc::new(one))));
+        Vec::from_iter(kept).into_iter().collect::<Result<()>>()?;
+        // An install beside a scenario would starve it, so several clusters get their stacks first.
+        let deploys = harnesses.len() > 1 && !brings_its_own_stack(&scenarios[0], config);
+        let set_up = harnesses.iter().map(async |harness| {
+            harness.stack().load_images().await?;
+            if deploys { harness.prepare().await } else { Ok(()) }
+        });
+        interrupt.or(try_join_all(set_up)).await?;
+        strategy.play(&mut harnesses, scenarios, restore).await?;
+        if restore { interrupt.or(harnesses[0].prepare()).await } else { Ok(()) }
+    };
+    let result = result.await;
+    let closed =
+        join_all(harnesses.into_iter().filter_map(Rc::into_inner).map(Harness::close)).await;
+    closed.into_iter().fold(result, Result::and)
 }
 
 /// Gets the stack ready for a script.

@@ -6,6 +6,7 @@ use anyhow::Result;
 use fastrand::Rng;
 use futures::future::LocalBoxFuture;
 
+use super::Until;
 use crate::audit;
 use crate::cluster::host::fingerprint;
 use crate::faults::Testbed;
@@ -21,6 +22,7 @@ pub struct Script {
     /// What `this zone` or `this node` means.
     pub this: Option<String>,
     pub rng: Rng,
+    pub until: Until,
     /// The scenario's role in a search.
     pub note: Option<Explored>,
     /// The callback that a search runs at an unfilled hole. It receives the stores' descriptions.
@@ -34,6 +36,6 @@ impl Script {
         let hash =
             fingerprint([&seed.to_string(), &info.feature, &info.name, &info.round.to_string()]);
         let rng = Rng::with_seed(u64::from_str_radix(&hash, 16).unwrap_or(seed));
-        Self { rng, plan, this, note: None, at_hole: None }
+        Self { rng, plan, this, until: Until::End, note: None, at_hole: None }
     }
 }

@@ -101,6 +101,12 @@ impl Windows {
         Window { during: start..now, disturbed }
     }
 
+    /// The target's next window as far as it is known, which is with no end yet.
+    pub fn coming(&self, target: &str) -> Option<Window> {
+        let (start, disturbed) = (self.start(target)?, *self.disturbances.last()?);
+        (!self.current.contains_key(target)).then_some(Window { during: start..start, disturbed })
+    }
+
     /// A window starts at the first disturbance since the target's last check, or else where its last window
     /// closed. Traffic that began after the latest disturbance missed it, which the judge reports.
     fn start(&self, target: &str) -> Option<Millis> {

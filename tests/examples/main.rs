@@ -9,6 +9,7 @@ mod flawed;
 mod forgetting;
 mod harsh;
 mod healthy;
+mod jobs;
 mod layers;
 mod search;
 mod servers;

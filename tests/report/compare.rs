@@ -33,7 +33,7 @@ fn recovering(times: &[Millis]) -> Vec<Entry> {
 fn a_worse_verdict_is_a_regression() {
     let (good, bad) = (run(&[Story::healthy()]), run(&[Story::down_for(2000)]));
     let unsure = run(&[Story::zone_kill(|at| at == 0)]);
-    assert_compares(&bad, &bad, &[], 0, "No verdict or time changed");
+    assert_compares(&bad, &bad, &[], 0, "No verdict or figure changed");
     assert_compares(&good, &bad, &[], 1, "A zone is lost\n  regression  pass → fail");
     assert_compares(&good, &unsure, &[], 1, "pass → inconclusive");
     assert_compares(&bad, &good, &[], 0, "fail → pass");
@@ -64,6 +64,79 @@ fn five_rounds_a_side_are_judged_by_their_ranks() {
 }
 
 #[test]
+fn a_few_rounds_that_are_far_worse_regress_though_the_median_stays() {
+    let old = recovering(&[3000; 5]);
+    let says = "regression  api recovery at worst 3 s → 50 s, and far worse in 2 of 5 rounds";
+    assert_compares(&old, &recovering(&[3000, 50_000, 3000, 50_000, 3000]), &[], 1, says);
+    assert_compares(&old, &recovering(&[3000, 50_000, 3000, 3000, 3000]), &[], 1, "in 1 of 5");
+    assert_compares(&old, &recovering(&[3000, 15_000, 3000, 3000, 3000]), &[], 0, "No verdict");
+}
+
+#[test]
+fn latency_regresses() {
+    let taking = |us: u32| {
+        run(&[Story::healthy().edit(|event| {
+            if let Event::Probes(batch) = event {
+                batch.latency_us.fill(us);
+            }
+        })])
+    };
+    let says = "regression  api p50 latency 2 ms → 1900 ms";
+    assert_compares(&taking(2000), &taking(1_900_000), &[], 1, says);
+    assert_compares(&taking(2000), &taking(30_000), &[], 0, "No verdict");
+}
+
+#[test]
+fn the_share_of_failures_regresses_though_the_times_stay() {
+    let failing = |every: Millis| {
+        run(&[Story::zone_kill(|at| (FAULT..=FAULT + 45_000).contains(&at) && at % every == 0)])
+    };
+    assert_compares(&failing(1000), &failing(40), &[], 1, "regression  api failed probes 1% → 25%");
+    assert_compares(&failing(1000), &failing(200), &[], 0, "No verdict");
+}
+
+#[test]
+fn an_outage_regresses_when_it_reaches_another_zone() {
+    let down = |second: Millis| {
+        let mut story = Story::down_for(8000);
+        let end = story.entries.pop().unwrap();
+        let (node, zone) = ("worker3".into(), Some("zone-c".into()));
+        let client = Traffic { node, zone, ..traffic(1, "api", Operation::Request) };
+        story.traffic(client, END, |at| (FAULT..FAULT + second).contains(&at));
+        story.entries.push(end);
+        run(&[story])
+    };
+    let says = "api zones whose clients were down 1 → 2";
+    assert_compares(&down(0), &down(8000), &[], 1, says);
+    assert_compares(&down(0), &down(2000), &[], 0, says);
+}
+
+#[test]
+fn a_renamed_scenario_is_compared_with_its_earlier_self() {
+    let named = |name: &str, ms| Story::down_for(ms).about(|info| info.name = name.into());
+    let old = run(&[named("Kept", 40_000), named("Old", 2000)]);
+    let new = run(&[named("New", 40_000), named("Kept", 40_000)]);
+    let says = "New\n  changed     was named \"Old\"\n  regression  api recovery 2 s → 40 s";
+    assert_compares(&old, &new, &[], 1, says);
+    let edited =
+        named("New", 40_000).about(|info| info.steps[2].text = r#""api" never fails"#.into());
+    assert_compares(&run(&[named("Old", 2000)]), &run(&[edited]), &[], 1, says);
+}
+
+#[test]
+fn one_slow_round_after_a_fault_of_a_link_is_told_and_is_no_regression() {
+    let cut = |ms| {
+        run(&[Story::down_for(ms).edit(|event| {
+            if let Event::FaultStarted(fault) = event {
+                fault.peers = vec!["worker3".into()];
+            }
+        })])
+    };
+    assert_compares(&cut(3000), &cut(35_000), &[], 0, "changed     api down 3 s → 35 s");
+    assert_compares(&cut(3000), &cut(35_000), &["--tolerance", "9s"], 1, "regression  api down");
+}
+
+#[test]
 fn a_target_that_has_vanished_is_a_regression() {
     let mut both = Story::healthy();
     let end = both.entries.pop().unwrap();
@@ -88,7 +161,12 @@ fn clean_rounds_bound_the_failure_rate() {
 
 #[test]
 fn a_scenario_may_be_left_out_but_not_lost() {
-    let other = || Story::down_for(2000).about(|info| info.name = "Other".into());
+    let other = || {
+        Story::down_for(2000).about(|info| {
+            (info.name, info.file) = ("Other".into(), "other.feature".into());
+            info.steps[0].text = r#""api" takes 50 requests a second"#.into();
+        })
+    };
     let (both, mut one) = (run(&[other(), Story::healthy()]), run(&[other()]));
     assert_compares(&both, &one, &[], 0, "pass → not run");
     assert_compares(&run(&[Story::down_for(2000)]), &one, &[], 1, "regression  new: fail");

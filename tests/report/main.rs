@@ -14,6 +14,7 @@ mod pages;
 mod rates;
 mod scenario;
 mod search;
+mod set_aside;
 mod state;
 mod story;
 

@@ -110,7 +110,8 @@ impl Oracle<'_> {
             .or((0..index).find(is_traffic))
             .and_then(|other| self.ran(other));
         let all = self.disturbances();
-        let began = self.ran(row.start)?.start;
+        // A trial that is ended early skips to the check that has failed.
+        let began = row.clone().find_map(|step| self.ran(step))?.start;
         let before = Vec::from_iter(all.iter().map(|(at, _)| *at).filter(|at| *at <= began));
         let opening = before
             .iter()
@@ -207,7 +208,8 @@ impl Oracle<'_> {
             }
         } else if let Some(Duplicates { expect_some }) = it.downcast_ref() {
             let mut twice = truth.writes.iter().filter(|write| self.world.is_applied_twice(write));
-            let is_doubled = faults > 0 && twice.next().is_some();
+            let is_after_a_fault = self.world.first_fault.is_some_and(|at| at <= step.end);
+            let is_doubled = is_after_a_fault && twice.next().is_some();
             Answer::expecting(*expect_some, is_doubled && truth.losses.is_empty(), !is_doubled)
         } else if let Some(Lag { within_ms, .. }) = it.downcast_ref() {
             let is_late = self.world.setup.store.lag() > *within_ms;
@@ -240,8 +242,13 @@ impl Oracle<'_> {
                 (reads(window).contains(&false), !reads(&so_far).contains(&false));
             // With hardly a read answered, nothing has been shown.
             let is_untested = !expect_stale && reads(&possibly).len() < 10;
+            let healed =
+                self.record.heals.iter().map(|heal| heal.started).find(|at| *at > window.start);
+            let is_hardly_tested = healed.is_some_and(|at| reads(&(window.start..at)).len() < 30);
             if is_untested {
                 Answer::Broken
+            } else if is_hardly_tested && !expect_stale && !is_stale {
+                Answer::Either
             } else {
                 Answer::expecting(*expect_stale, is_stale, is_fresh)
             }

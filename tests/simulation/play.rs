@@ -18,7 +18,9 @@ use zonefall::model::history::{Event, FORMAT, Record, RunInfo, Writer};
 use zonefall::model::judge::ScenarioResult;
 use zonefall::plan::config::Config;
 use zonefall::plan::{self, Names, Scenario};
-use zonefall::run::{self, Harness, Recorder, Runner, Script, Update, preflight, vocabulary};
+use zonefall::run::{
+    self, Harness, Recorder, Runner, Script, Until, Update, preflight, vocabulary,
+};
 
 use crate::setup::{STORES, Setup, Store};
 use crate::world::Shared;
@@ -94,7 +96,7 @@ pub async fn play(setup: &Setup, scenario: &Scenario, stop: Option<Stop>, rng: &
         config: bed.config.clone(),
         recorder: Recorder::new(Writer::to(memory.clone())),
         interrupt: Interrupt(ctrl_c.clone()),
-        listener: Box::new(move |update| {
+        listener: Rc::new(move |update| {
             if let Update::Ended(result) = update {
                 slot.replace(Some(result.clone()));
             }
@@ -111,8 +113,14 @@ pub async fn play(setup: &Setup, scenario: &Scenario, stop: Option<Stop>, rng: &
     let harness = Rc::new(Harness::new(&runner, bed.clone(), "world".into()));
     let instances = preflight::expand(scenario, &bed.cluster.nodes().await.unwrap()).unwrap();
     let (scenario, this) = rng.choice(instances).unwrap();
+    // A search's trial ends at its first failure.
+    let until = if runner.seed.is_multiple_of(4) { Until::AnyFailure } else { Until::End };
     let run = async {
-        run::perform(run::begin(&harness, Script::new(scenario, this, runner.seed)).await?).await
+        run::perform(
+            run::begin(&harness, Script { until, ..Script::new(scenario, this, runner.seed) })
+                .await?,
+        )
+        .await
     };
     let killed = async {
         match stop {

@@ -10,7 +10,7 @@ use crate::cluster::host::progress;
 use crate::cluster::no_cluster;
 use crate::cluster::spec::Layer;
 use crate::explore::{Map, Promise};
-use crate::model::history::{Record, TroubleKind};
+use crate::model::history::{Event, Explored, Record, TroubleKind};
 use crate::run::provision::provision;
 use crate::run::{Harness, Runner, Script, begin, brings_its_own_stack, perform};
 
@@ -24,19 +24,51 @@ enum State {
     Broken,
 }
 
+/// Each pod's name without its last part, and its node.
+type Layout = Vec<(String, Option<String>)>;
+
 /// The cluster that a search runs on. It is redeployed only if zonefall created it.
 pub struct SearchCluster<'a> {
     pub run: Rc<Runner>,
     harness: &'a mut Rc<Harness>,
     topology: Option<PathBuf>,
     state: State,
+    /// Where the pods were at the first trial since the stack was deployed.
+    layout: Layout,
+    /// Trials have moved pods since then, or may have changed data.
+    is_worn: bool,
     /// A fatal error from the latest scenario, held back until that scenario has been judged.
     stop: Result<()>,
 }
 
 impl<'a> SearchCluster<'a> {
     pub fn new(harness: &'a mut Rc<Harness>, topology: Option<PathBuf>) -> Self {
-        Self { run: harness.run.clone(), harness, topology, state: State::Clean, stop: Ok(()) }
+        let (layout, is_worn) = Default::default();
+        Self {
+            run: harness.run.clone(),
+            harness,
+            topology,
+            state: State::Clean,
+            layout,
+            is_worn,
+            stop: Ok(()),
+        }
+    }
+
+    pub fn note(&self, note: Explored) {
+        self.run.recorder.record(Event::Explored(note));
+    }
+
+    pub fn mark_worn(&mut self) {
+        self.is_worn = true;
+    }
+
+    /// Returns whether the next scenario gets a new deployment.
+    pub fn mark_dirty_if_worn(&mut self) -> bool {
+        if self.is_worn {
+            self.mark_dirty();
+        }
+        self.state != State::Clean
     }
 
     /// Marks the stack to be redeployed before the next scenario, if zonefall created the cluster.
@@ -67,6 +99,12 @@ impl<'a> SearchCluster<'a> {
         self.renew().await?;
         let play = begin(self.harness, script).await?;
         self.stop = perform(play).await;
+        let layout = self.run.recorder.read(layout);
+        if self.layout.is_empty() {
+            self.layout = layout;
+        } else {
+            self.is_worn |= !layout.is_empty() && layout != self.layout;
+        }
         let may_renew = self.harness.cluster().is_own && !self.harness.is_halted();
         if self.stop.is_err() && may_renew && self.run.recorder.read(is_left_broken) {
             (self.state, self.stop) =
@@ -85,6 +123,9 @@ impl<'a> SearchCluster<'a> {
         // Only Helm can say what belongs to a layer, and so what to remove.
         let is_helm = !config.stack.is_empty()
             && config.stack.iter().all(|layer| matches!(layer, Layer::Helm(_)));
+        if self.state != State::Clean {
+            (self.layout, self.is_worn) = Default::default();
+        }
         match std::mem::replace(&mut self.state, State::Clean) {
             State::Clean => {}
             State::Doubtful if is_helm => {
@@ -117,6 +158,14 @@ impl<'a> SearchCluster<'a> {
         }
         Ok(())
     }
+}
+
+fn layout(record: &Record) -> Layout {
+    let stem = |name: &str| name.rsplit_once('-').map_or(name, |(stem, _)| stem).to_owned();
+    let mut all =
+        Vec::from_iter(record.pods_before().iter().map(|pod| (stem(&pod.name), pod.node.clone())));
+    all.sort();
+    all
 }
 
 /// Whether the scenario's clean-up failed, with no harness error in any step.

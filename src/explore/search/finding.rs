@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use super::hunt::{Played, PromiseSearch};
+use super::trial::{Played, Player, Turn};
 use crate::cluster::host::{output, progress};
 use crate::explore::{self, Move, Promise, Shrinker};
 use crate::model::history::{Cause, Explored, Purpose};
@@ -11,91 +11,125 @@ use crate::run::vocabulary;
 
 const CONFIRMATIONS: usize = 3;
 
-impl PromiseSearch<'_, '_> {
-    /// Shrinks a failure and confirms it, unless its cause is known.
-    pub async fn follow_up(&mut self, trial: Vec<Move>, played: Played) -> Result<()> {
-        let failed = played.attempt.failed.first().context("a failure has no step")?.clone();
-        let feature = explore::file_name(self.promise, self.search.trials.get());
-        let mut cause = explore::cause(self.map, &failed, &trial, &played.hit);
-        let mut shrinker = Shrinker::new(self.map, &self.search.limits.means, trial, played.hit);
-        let (mut promise, mut is_new) = (played.promise, true);
-        loop {
-            if is_new {
-                let earlier = self.known.iter().find(|(known, _)| explore::explains(known, &cause));
-                if let Some((_, earlier)) = earlier {
-                    progress::say(&format!("this has the cause that {earlier} shows"));
-                    self.note(Explored::Again { feature: earlier.clone() });
-                    // The file exists only if the duplicate was recognised during shrinking.
-                    let _ = std::fs::remove_file(self.ground.run.out.join(&feature));
-                    return Ok(());
+/// The cause and the feature file of a finding that has repeated.
+pub type Known = (Cause, String);
+
+/// The smallest failure so far.
+struct Lead {
+    feature: String,
+    cause: Cause,
+    promise: Promise,
+    /// How often it has been played again.
+    replays: usize,
+}
+
+impl Player<'_, '_> {
+    /// Replays a failure, shrinks it and confirms it, as far as time allows. Returns whether it has repeated.
+    pub async fn follow_up(
+        &mut self,
+        trial: Vec<Move>,
+        played: Played,
+        known: &mut Vec<Known>,
+    ) -> Result<bool> {
+        let (hunt, map) = (self.hunt, &played.map);
+        let failed = played.attempt.failed.first().context("a failure has no step")?;
+        let feature = explore::file_name(hunt.promise, hunt.search.trials.get());
+        let cause = explore::cause(map, failed, &trial, &played.hit);
+        let mut lead = Lead { feature, cause, promise: played.promise, replays: 0 };
+        if !self.keep_if_new(&lead, &trial, known).await? {
+            return Ok(true);
+        }
+        if !self.replay(&mut lead, &trial).await? {
+            return self.report().await.and(Ok(false));
+        }
+        let mut shrinker =
+            Shrinker::new(map, &hunt.search.limits.means, trial, played.hit, played.nodes);
+        while hunt.has_time()
+            && let Some(smaller) = shrinker.next()
+        {
+            let purpose = if shrinker.is_renaming() { Purpose::Rename } else { Purpose::Shrink };
+            let played = self.play(&lead.promise, &smaller, (purpose, 1), Some(failed)).await?;
+            let has_failed = played.attempt.failed.contains(failed);
+            shrinker.played(played.nodes, has_failed.then(|| played.hit.clone()));
+            if has_failed {
+                (lead.cause, lead.promise) =
+                    (explore::cause(map, failed, &smaller, &played.hit), played.promise);
+                lead.replays = if purpose == Purpose::Rename { lead.replays + 1 } else { 0 };
+                if !self.keep_if_new(&lead, &smaller, known).await? {
+                    return Ok(true);
                 }
-                self.write(&feature, &promise, std::slice::from_ref(&shrinker.best), &failed)?;
-                self.keep(&feature, &cause).await?;
-            }
-            let Some(smaller) = shrinker.next() else { break };
-            let played = self.play(&promise, &smaller, Purpose::Shrink, 1).await?;
-            is_new = played.attempt.failed.contains(&failed);
-            if is_new {
-                cause = explore::cause(self.map, &failed, &smaller, &played.hit);
-                shrinker.failed(played.hit);
-                promise = played.promise;
             }
         }
-        if self.confirm(&promise, &shrinker.best, &feature, &cause).await? {
-            self.known.push((cause, feature));
-        }
-        self.report().await
+        self.confirm(&mut lead, &shrinker.best).await?;
+        known.push((lead.cause, lead.feature));
+        self.report().await.and(Ok(true))
     }
 
-    /// Plays the smallest trial again, and returns whether it ever failed as before.
-    async fn confirm(
-        &mut self,
-        promise: &Promise,
-        smallest: &[Move],
-        feature: &str,
-        cause: &Cause,
-    ) -> Result<bool> {
-        let fails = |played: Played| played.attempt.failed.contains(&cause.failed);
+    /// Makes the latest scenario the finding, unless an earlier finding has its cause.
+    async fn keep_if_new(&self, lead: &Lead, trial: &[Move], known: &[Known]) -> Result<bool> {
+        if let Some((_, earlier)) =
+            known.iter().find(|(known, _)| explore::explains(known, &lead.cause))
+        {
+            progress::say(&format!("this has the cause that {earlier} shows"));
+            self.ground.note(Explored::Again { feature: earlier.clone() });
+            // The file exists only if the duplicate was recognised during shrinking.
+            let _ = std::fs::remove_file(self.ground.run.out.join(&lead.feature));
+            return Ok(false);
+        }
+        self.write(lead, &[trial.to_vec()])?;
+        self.keep(lead).await.and(Ok(true))
+    }
+
+    /// Whether there was time to play the trial, and it failed as the lead did.
+    async fn fails(&mut self, lead: &Lead, trial: &[Move], turn: Turn) -> Result<bool> {
+        if !self.hunt.has_time() {
+            return Ok(false);
+        }
+        let played = self.play(&lead.promise, trial, turn, Some(&lead.cause.failed)).await?;
+        Ok(played.attempt.failed.contains(&lead.cause.failed))
+    }
+
+    async fn replay(&mut self, lead: &mut Lead, trial: &[Move]) -> Result<bool> {
+        lead.replays += 1;
+        self.fails(lead, trial, (Purpose::Confirm, lead.replays)).await
+    }
+
+    /// Plays the smallest trial again, until that has been done three times.
+    async fn confirm(&mut self, lead: &mut Lead, smallest: &[Move]) -> Result<()> {
         let mut members = explore::on_each_member(self.map, smallest);
         if let Some(other) = members.get(1) {
-            match fails(self.play(promise, other, Purpose::Shrink, 1).await?) {
+            match self.fails(lead, other, (Purpose::Shrink, 1)).await? {
                 true => members.truncate(1),
-                false => self.write(feature, promise, &members, &cause.failed)?,
+                false => self.write(lead, &members)?,
             }
         }
         // A new deployment shows that the finding needs nothing that an earlier trial left.
-        self.ground.mark_dirty();
+        let is_renewed = self.hunt.has_time() && self.ground.mark_dirty_if_worn();
         let mut trial = smallest;
-        for member in members.iter().filter(|_| members.len() > 1) {
-            if fails(self.play(promise, member, Purpose::Shrink, 1).await?) {
-                self.keep(feature, cause).await?;
-                trial = member;
+        for member in members.iter().filter(|_| is_renewed && members.len() > 1) {
+            if self.fails(lead, member, (Purpose::Shrink, 1)).await? {
+                self.keep(lead).await?;
+                (trial, lead.replays) = (member, 0);
                 break;
             }
         }
-        let mut has_repeated = false;
-        for round in 1..=CONFIRMATIONS {
-            has_repeated |= fails(self.play(promise, trial, Purpose::Confirm, round).await?);
+        while lead.replays < CONFIRMATIONS {
+            self.replay(lead, trial).await?;
         }
-        Ok(has_repeated)
+        Ok(())
     }
 
-    fn write(
-        &self,
-        feature: &str,
-        promise: &Promise,
-        trials: &[Vec<Move>],
-        failed: &str,
-    ) -> Result<()> {
-        let path = self.ground.run.out.join(feature);
+    fn write(&self, lead: &Lead, trials: &[Vec<Move>]) -> Result<()> {
+        let path = self.ground.run.out.join(&lead.feature);
         std::fs::create_dir_all(path.parent().unwrap_or(&path))
             .with_context(|| output::cannot_write(&path))?;
-        output::write(&path, explore::feature(promise, trials, failed)?)
+        output::write(&path, explore::feature(&lead.promise, trials, &lead.cause.failed)?)
     }
 
     /// Records the latest scenario as the finding and writes the reports, in case of a crash or Ctrl-C.
-    async fn keep(&self, feature: &str, cause: &Cause) -> Result<()> {
-        self.note(Explored::Found { feature: feature.into(), cause: cause.clone() });
+    async fn keep(&self, lead: &Lead) -> Result<()> {
+        self.ground
+            .note(Explored::Found { feature: lead.feature.clone(), cause: lead.cause.clone() });
         self.report().await
     }
 

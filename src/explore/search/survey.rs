@@ -25,6 +25,11 @@ pub async fn map(
     let mut map = Map { nodes, workloads: workloads(cluster, config, promise).await? };
     let with_data = disk::worth_harming(cluster, config).await?;
     for workload in &mut map.workloads {
+        // Cassandra's members are peers by design. Any other store may have a leader.
+        let are_peers =
+            workload.targets.iter().any(|name| config.targets[name].can(Ability::Keyspaces));
+        workload.has_unknown_roles =
+            workload.keeps_names && workload.leader.is_none() && !are_peers;
         workload.lacks_disk = !workload.pods.iter().all(|pod| with_data.contains(&pod.node));
     }
     match snapshot::live(&cluster.client).await {
@@ -63,6 +68,7 @@ async fn workloads(cluster: &Cluster, config: &Config, promise: &Promise) -> Res
         if controller.kind != "DaemonSet" && !NOT_THE_STACK.contains(&&*controller.name.namespace) {
             all.push(Workload {
                 keeps_names: controller.kind == "StatefulSet",
+                rolls: controller.rolls,
                 pods: placed(pods.iter().filter(|pod| controller.owns(pod))),
                 ..Workload::new(
                     Subject::Workload(controller.name.clone()),

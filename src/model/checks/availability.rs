@@ -92,6 +92,32 @@ pub(super) fn check(
     }
 }
 
+/// Whether the window so far breaks the claim, so that it would still be broken if the window were longer.
+/// Later probes can move the edge of an outage, so a time must be well past its bound.
+pub fn is_broken_for_good(
+    record: &Record,
+    claim: Availability,
+    traffic: &[usize],
+    window: &Window,
+) -> bool {
+    const MARGIN: Millis = 2000;
+    let looser = match claim {
+        Availability::NeverFails | Availability::RecoversWithin(_) => claim,
+        Availability::KeepsServing => Availability::DownAtMost(MARGIN),
+        Availability::DownAtMost(limit) => Availability::DownAtMost(limit.saturating_add(MARGIN)),
+        Availability::DegradedAtMost(limit) => {
+            Availability::DegradedAtMost(limit.saturating_add(NEAR))
+        }
+        Availability::AtLeast(_)
+        | Availability::GoesDown
+        | Availability::IsDegraded
+        | Availability::DoesNotRecoverWithin(_) => return false,
+    };
+    [looser, claim]
+        .into_iter()
+        .all(|claim| check(record, claim, traffic, window, true).verdict == Verdict::Fail)
+}
+
 /// Drops a passing judgement if its agent saw only part of the window.
 pub(crate) fn drop_partial_pass((found, watched): (Judgement, &ProbeWindow)) -> Option<Judgement> {
     (watched.is_whole || found.verdict != Verdict::Pass).then_some(found)

@@ -90,6 +90,11 @@ pub enum Event {
     },
     Noted(Notes),
     Explored(Explored),
+    /// A check had failed for certain, so the scenario's other steps are left out.
+    EndedEarly,
+    /// The scenario that has just ended was played beside others and did not pass. It counts for nothing,
+    /// and is played again alone.
+    SetAside,
     /// All traffic was meant to run until `traffic_until`. `evidence` is a folder beside the
     /// history with events, pod states and logs. `trouble` is what went wrong outside any step.
     ScenarioEnded {

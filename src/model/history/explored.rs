@@ -16,6 +16,8 @@ pub enum Explored {
     /// The scenario was inconclusive and will be retried. If it ended during an outage of unknown length, the
     /// retry keeps the fault for longer.
     CutShort,
+    /// The scenario hit the victims of these untried cells too, which only name them differently.
+    Covers { cells: Vec<Cell> },
     /// The scenario is the smallest so far that breaks the promise as the latest trial did.
     Found { feature: String, cause: Cause },
     /// The latest trial broke the promise for the reason that this feature shows.
@@ -29,6 +31,8 @@ pub enum Explored {
 pub enum Purpose {
     Search,
     Shrink,
+    /// The smallest trial again, with its victims named as the finding will name them.
+    Rename,
     Confirm,
 }
 

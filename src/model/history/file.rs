@@ -76,6 +76,8 @@ pub struct Run {
     pub environments: Vec<Environment>,
     /// Each with the index of the environment that it ran in.
     pub scenarios: Vec<(Record, Option<usize>)>,
+    /// The scenarios that did not pass beside others.
+    pub set_aside: Vec<Record>,
     pub overhead_ms: Millis,
     /// The run's last event was recorded.
     pub ended: bool,
@@ -202,6 +204,9 @@ impl Run {
             Event::ScenarioStarted(info) => {
                 let environment = self.environments.len().checked_sub(1);
                 self.scenarios.push((Record::new(entry.at, info), environment));
+            }
+            Event::SetAside => {
+                self.set_aside.extend(self.scenarios.pop().map(|(record, _)| record))
             }
             Event::RunEnded { trouble } => (self.ended, self.trouble) = (true, trouble),
             _ => match self.scenarios.last_mut() {

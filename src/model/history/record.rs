@@ -33,6 +33,7 @@ pub struct Record {
     pub(crate) landings: BTreeMap<usize, Millis>,
     /// The timeout of the wait for every client to be served again, if the runner waited.
     pub(crate) awaited_ms: Option<Millis>,
+    pub ended_early: bool,
     pub notes: Notes,
     /// Empty unless the scenario is part of a search.
     pub explored: Vec<Explored>,
@@ -93,10 +94,15 @@ impl Record {
     pub(crate) fn pods_under<'a>(&'a self, faults: &'a [Fault]) -> Vec<&'a String> {
         let victims = faults.iter().flat_map(|one| [&one.nodes, &one.pods, &one.peers]).flatten();
         let (pods, nodes): (Vec<_>, Vec<_>) = victims.partition(|name| name.contains('/'));
-        let before = self.placements.iter().filter(|(moment, _)| *moment == Moment::Before);
         let is_hosted =
             |pod: &&PodState| pod.node.as_ref().is_some_and(|node| nodes.contains(&node));
-        before.flat_map(|(_, all)| all).filter(is_hosted).map(|pod| &pod.name).chain(pods).collect()
+        self.pods_before().iter().filter(is_hosted).map(|pod| &pod.name).chain(pods).collect()
+    }
+
+    /// The stack's pods before the first fault.
+    pub(crate) fn pods_before(&self) -> &[PodState] {
+        let before = self.placements.iter().find(|(moment, _)| *moment == Moment::Before);
+        before.map_or(&[], |(_, all)| all)
     }
 
     /// The evidence of every step, in order.
@@ -133,7 +139,9 @@ impl Record {
             Event::RunStarted(_)
             | Event::Environment(_)
             | Event::ScenarioStarted(_)
+            | Event::SetAside
             | Event::RunEnded { .. } => {}
+            Event::EndedEarly => self.ended_early = true,
             Event::Overhead { background, .. } => {
                 background.iter().for_each(|more| self.background.extend(more.clone()));
             }

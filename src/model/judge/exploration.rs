@@ -19,9 +19,9 @@ pub struct Exploration {
     pub untried: u64,
     /// In order, before shrinking.
     pub trials: Vec<Trial>,
-    /// The trials that ran during shrinking.
+    /// The trials that ran during shrinking, and a copy of a trial for each further cell that it covers.
     #[serde(skip)]
-    pub smaller: Vec<Trial>,
+    pub others: Vec<Trial>,
     pub findings: Vec<Finding>,
     pub strays: Vec<Stray>,
     pub promises: Vec<Coverage>,
@@ -144,6 +144,13 @@ pub(super) fn of<'a>(
     (!all.promises.is_empty()).then_some(all)
 }
 
+fn trying(record: &Record) -> Option<(Vec<String>, Purpose)> {
+    record.explored.iter().find_map(|note| match note {
+        Explored::Trying { steps, purpose, .. } => Some((steps.clone(), *purpose)),
+        _ => None,
+    })
+}
+
 impl Reader {
     fn coverage(&mut self) -> Option<&mut Coverage> {
         self.all.promises.iter_mut().find(|one| one.promise == self.promise)
@@ -191,14 +198,14 @@ impl Reader {
                 let trial = Trial { steps, verdict, promise, duration_ms, scenario, cell };
                 match (purpose, self.all.findings.last_mut().filter(|_| self.is_found)) {
                     _ if is_replayed => {}
-                    (Purpose::Shrink, finding) => {
+                    (Purpose::Shrink | Purpose::Rename, finding) => {
                         let is_stray =
                             finding.is_some_and(|one| !failed.contains(&one.cause.failed));
                         if let Some(failed) = failed.into_iter().next().filter(|_| is_stray) {
                             let (steps, trial) = (trial.steps.clone(), self.all.trials.len());
                             self.all.strays.push(Stray { trial, steps, failed, scenario });
                         }
-                        self.all.smaller.push(trial);
+                        self.all.others.push(trial);
                     }
                     (Purpose::Search, _) => {
                         self.all.trials.push(trial);
@@ -213,13 +220,13 @@ impl Reader {
                 }
             }
             Explored::Found { feature, cause } => {
-                let steps = record.explored.iter().find_map(|note| match note {
-                    Explored::Trying { steps, .. } => Some(steps.clone()),
-                    _ => None,
-                });
-                if std::mem::replace(&mut self.is_found, true) {
-                    self.all.findings.pop();
-                }
+                let (steps, purpose) = trying(record).unzip();
+                let earlier = self.all.findings.pop_if(|_| self.is_found);
+                self.is_found = true;
+                // Under another name it is the same trial, so its plays still count.
+                let renamed = earlier.filter(|_| purpose == Some(Purpose::Rename));
+                let (reproduced, of) =
+                    renamed.map_or((0, 0), |one| (one.reproduced + 1, one.of + 1));
                 self.all.findings.push(Finding {
                     trial: self.all.trials.len(),
                     steps: steps.unwrap_or_default(),
@@ -227,7 +234,9 @@ impl Reader {
                     feature,
                     cause,
                     scenario,
-                    ..Finding::default()
+                    reproduced,
+                    of,
+                    also: Vec::new(),
                 });
             }
             Explored::Again { feature } => {
@@ -236,6 +245,17 @@ impl Reader {
                 }
                 let earlier = self.all.findings.iter_mut().rfind(|one| one.feature == feature);
                 earlier.into_iter().for_each(|finding| finding.also.push(self.all.trials.len()));
+            }
+            Explored::Covers { cells } => {
+                self.left = self.left.saturating_sub(cells.len() as u64);
+                self.all.others.extend(cells.into_iter().map(|cell| Trial {
+                    steps: Vec::new(),
+                    verdict: result.verdict,
+                    promise: self.promise.clone(),
+                    duration_ms: result.duration_ms,
+                    scenario,
+                    cell: Some(cell),
+                }));
             }
             Explored::Mapped { .. } | Explored::CutShort => {}
             Explored::Exhausted => self.left = 0,

@@ -15,6 +15,7 @@ mod ranks;
 mod result;
 mod run;
 mod scenario;
+mod set_aside;
 mod shards;
 mod stretch;
 pub(crate) mod target;

@@ -65,6 +65,9 @@ pub struct RunResult {
     pub runs: Vec<RunInfo>,
     pub environments: Vec<Environment>,
     pub scenarios: Vec<ScenarioResult>,
+    /// The failures that were seen beside other scenarios, and not alone.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unrepeated: Vec<String>,
     /// The scenarios that ran more than once.
     pub repeats: Vec<Rounds>,
     /// Where the cluster's DNS ran, in words.
@@ -155,6 +158,9 @@ pub struct FaultResult {
     pub victim: String,
     pub nodes: Vec<String>,
     pub pods: Vec<String>,
+    /// The nodes or pods at the far end of a link.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub peers: Vec<String>,
     pub landed: bool,
     pub detail: String,
     pub started_ms: Millis,

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::scenario::{scenario, troubled};
 use super::{
     Ending, Judgement, Rounds, RunResult, ScenarioResult, ShardError, Spread, TargetRounds, Totals,
-    Verdict, dns, exploration, ranks, shards, words,
+    Verdict, dns, exploration, ranks, set_aside, shards, words,
 };
 use crate::model::history::{FORMAT, Millis, Run};
 
@@ -45,6 +45,12 @@ fn judge(runs: &[Run], mut problems: Vec<Judgement>) -> RunResult {
         let is_search = run.scenarios.iter().any(|(record, _)| !record.explored.is_empty());
         let scenarios = if is_search { &[] } else { &result.scenarios[first..] };
         let mut own: Vec<_> = run.trouble.iter().map(troubled).collect();
+        for record in &run.set_aside {
+            match set_aside::judge(record, &result.scenarios[first..]) {
+                Ok(note) => result.unrepeated.extend(note),
+                Err(problem) => own.push(problem),
+            }
+        }
         let mut verdict = scenarios.iter().map(ScenarioResult::counts_as).max();
         if let Some(stop) = stopped_short(run) {
             own.push(Judgement::inconclusive(stop));
@@ -124,13 +130,20 @@ impl RunResult {
 
     /// Like [`Self::rounds`], with the results of the individual rounds.
     pub(super) fn rounds_in_full(&self) -> Vec<(Rounds, Vec<&ScenarioResult>)> {
-        let mut seen = BTreeMap::<_, usize>::new();
+        // An outline's rows may share a name. Their lines tell them apart, in whatever order they ended.
+        let mut places = BTreeMap::<_, Vec<_>>::new();
+        for (index, one) in self.scenarios.iter().enumerate() {
+            places
+                .entry((&one.feature, &one.name, one.round))
+                .or_default()
+                .push((&one.file, one.line, index));
+        }
+        places.values_mut().for_each(|namesakes| namesakes.sort_unstable());
         let mut groups = IndexMap::<_, Vec<_>>::new();
-        for one in &self.scenarios {
-            // An outline's rows may share a name; they keep their order from round to round.
-            let namesakes = seen.entry((&one.feature, &one.name, one.round)).or_default();
-            groups.entry((&one.feature, &one.name, *namesakes)).or_default().push(one);
-            *namesakes += 1;
+        for (index, one) in self.scenarios.iter().enumerate() {
+            let namesakes = &places[&(&one.feature, &one.name, one.round)];
+            let namesake = namesakes.partition_point(|other| *other < (&one.file, one.line, index));
+            groups.entry((&one.feature, &one.name, namesake)).or_default().push(one);
         }
         let sum_up =
             |((feature, name, namesake), all): ((&String, &String, _), Vec<&ScenarioResult>)| {

@@ -242,7 +242,7 @@ fn problems(record: &Record, steps: &[StepResult]) -> Vec<Judgement> {
             }));
             // Skip this after an error: a step has reported the broken stack, or the run was cut short.
             let has_trouble = record.steps.iter().any(|step| step.trouble.is_some());
-            if ended.trouble.is_none() && !has_trouble {
+            if ended.trouble.is_none() && !has_trouble && !record.ended_early {
                 all.extend(comeback::problems(record, ended.traffic_until));
             }
         }
@@ -250,6 +250,11 @@ fn problems(record: &Record, steps: &[StepResult]) -> Vec<Judgement> {
     let flaw = record.flaw.iter();
     all.extend(flaw.map(|flaw| Judgement::inconclusive(format!("the history is damaged: {flaw}"))));
     all.extend(premises(record, None).into_iter().filter(|one| one.verdict != Verdict::Pass));
+    if record.ended_early && steps.iter().all(|step| step.verdict != Verdict::Fail) {
+        all.push(Judgement::inconclusive(
+            "it was ended early, for a failure that the whole record does not show",
+        ));
+    }
     let all_passed = steps.iter().all(|step| step.verdict == Verdict::Pass);
     if all_passed && record.checks().next().is_none() {
         all.push(Judgement::inconclusive("it checks nothing"));
@@ -268,7 +273,7 @@ fn problems(record: &Record, steps: &[StepResult]) -> Vec<Judgement> {
 }
 
 fn fault(record: &Record, one: &FaultRecord) -> FaultResult {
-    let Fault { action, victim, nodes, pods, .. } = one.fault.clone();
+    let Fault { action, victim, nodes, pods, peers, .. } = one.fault.clone();
     let (landed, detail) =
         drain::confirmation(record, one).unwrap_or((false, "never confirmed".into()));
     let (started_ms, reacted_ms, healed_ms) = (one.started, one.reacted, one.healed);
@@ -277,6 +282,7 @@ fn fault(record: &Record, one: &FaultRecord) -> FaultResult {
         victim,
         nodes,
         pods,
+        peers,
         landed,
         detail,
         started_ms,

@@ -14,7 +14,7 @@ pub struct ShardError {
 }
 
 /// Flags with a value that may differ between shards. The seed is compared separately.
-const OWN_VALUES: [&str; 4] = ["--shard", "--out", "--context", "--seed"];
+const OWN_VALUES: [&str; 5] = ["--shard", "--jobs", "--out", "--context", "--seed"];
 /// Flags without a value that may differ between shards.
 const OWN_SWITCHES: [&str; 6] = ["--keep", "--logs", "--hold", "--verbose", "-v", "-vv"];
 

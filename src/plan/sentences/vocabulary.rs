@@ -10,7 +10,7 @@ use crate::cluster::spec::Values;
 use crate::model::history::StepKind;
 use crate::plan::config::keys;
 use crate::plan::config::shape::Shape;
-use crate::plan::faults::FaultType;
+use crate::plan::faults::{FaultType, RESTART};
 use crate::plan::targets::TargetKind;
 
 pub struct Vocabulary {
@@ -38,6 +38,11 @@ impl Vocabulary {
             let own = group.sentences.iter().copied().flatten();
             (group, faults.map(|fault| &fault.sentence).chain(own).collect())
         })
+    }
+
+    /// What may fill a promise's hole.
+    pub fn fillers(&self) -> Vec<&'static FaultType> {
+        [&self.faults[..], &[&RESTART]].concat()
     }
 
     /// Every way to name a victim.

@@ -42,7 +42,7 @@ fn grid(all: &Exploration, coverage: &Coverage) -> Markup {
                         } }
                     } } }
                 } }
-                p.meta { "✓ passed, ✗ failed, ? inconclusive, · " (UNTRIED) ". An empty cell is a fault that cannot hit that victim." }
+                p.meta { "✓ passed, ✗ failed, ? inconclusive, · " (UNTRIED) ". An empty cell is a fault that was not planned for that victim." }
             }
             @if !longer.is_empty() {
                 h3 { "Trials of several faults" }

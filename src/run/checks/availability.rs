@@ -140,7 +140,7 @@ impl Checker for Latency {
 }
 
 /// The target's traffic from the agents that were outside every fault for the whole window.
-fn witnesses(record: &Record, target: &str, window: &Window) -> Vec<usize> {
+pub fn witnesses(record: &Record, target: &str, window: &Window) -> Vec<usize> {
     let own = record.traffic.values().filter(|series| series.traffic.target == target);
     let outside = own.filter(|series| judge::is_outside(record, series, &window.during));
     outside.map(|series| series.traffic.id).collect()

@@ -1,6 +1,7 @@
 //! The sentences that do something.
 
 use super::{Args, Group, Parsed, Sentence};
+use crate::plan::faults::RESTART;
 use crate::plan::sentences::{Disturbance, Hole, SetUp, Step};
 use crate::plan::targets::Work;
 
@@ -115,12 +116,7 @@ pub const FAULTS: Group = Group {
     intro: "Any victim goes with any fault, except that a pod can only be killed, stopped, \
         frozen, partitioned or healed, or have a fault of its network. `{peer}` is a second victim.",
     sentences: &[&[
-        Sentence {
-            pattern: r#""{workload}" is restarted"#,
-            example: r#""api" is restarted"#,
-            meaning: "Starts a rolling restart.",
-            build: |a| Ok(Step::Disturb(Disturbance::Restart(a.subject()?))),
-        },
+        RESTART.sentence,
         Sentence {
             pattern: "the stack is upgraded [with:]",
             example: "the stack is upgraded with:",

@@ -1,0 +1,109 @@
+//! What `zonefall run` plays: every scenario, for a number of rounds.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use futures::future::join_all;
+
+use super::jobs::may_share;
+use super::preflight::{self, Instance};
+use super::{Harness, Script, Strategy, begin, perform};
+use crate::cluster::host::progress;
+use crate::model::judge::{self, Verdict};
+use crate::plan::Scenario;
+use crate::plan::sentences::{Disturbance, Pick, Scope, Step, Victim};
+
+/// The number of rounds.
+pub struct InOrder(pub usize);
+
+#[async_trait(?Send)]
+impl Strategy for InOrder {
+    async fn play(
+        &self,
+        harnesses: &mut [Rc<Harness>],
+        scenarios: &[Scenario],
+        _: bool,
+    ) -> Result<()> {
+        let first = &harnesses[0];
+        let instances = preflight::instances(scenarios, &first.cluster().nodes().await?)?;
+        let rounds = (1..=self.0).flat_map(|round| {
+            instances.iter().cloned().map(move |(mut scenario, this)| {
+                scenario.info.round = round;
+                (scenario, this)
+            })
+        });
+        let is_shared = |(scenario, _): &Instance| harnesses.len() > 1 && is_portable(scenario);
+        let queue = RefCell::new(rounds.clone().filter(is_shared).collect());
+        let stop = Cell::new(false);
+        let jobs = harnesses.iter().map(|harness| beside_others(harness, first, &queue, &stop));
+        let set_aside = join_all(jobs).await.into_iter().collect::<Result<Vec<_>>>()?;
+        for (harness, instances) in harnesses.iter().zip(set_aside) {
+            for instance in instances {
+                progress::say(&format!(
+                    "playing \"{}\" again, with nothing beside it",
+                    instance.0.info.name
+                ));
+                play(harness, first, instance).await?;
+            }
+        }
+        for instance in rounds.filter(|instance| !is_shared(instance)) {
+            play(first, first, instance).await?;
+        }
+        Ok(())
+    }
+
+    /// No cluster is up yet, so this takes there to be three zones or workers.
+    fn width(&self, scenarios: &[Scenario]) -> usize {
+        let shared = scenarios.iter().filter(|one| is_portable(one));
+        shared
+            .map(|one| if one.each.is_some() { 3 } else { 1 })
+            .sum::<usize>()
+            .saturating_mul(self.0)
+    }
+}
+
+/// Whether any job may play it. Only the first cluster has the nodes that a feature names.
+fn is_portable(scenario: &Scenario) -> bool {
+    let names_a_node =
+        |victim: &Victim| victim.scope == Scope::Node && matches!(victim.pick, Pick::Named(_));
+    let mut victims = scenario.steps.iter().flat_map(|step| match step {
+        Step::Disturb(Disturbance::Fault { victim, peer, .. }) => [Some(victim), peer.as_ref()],
+        Step::Disturb(Disturbance::Heal(victim)) => [Some(victim), None],
+        _ => [None, None],
+    });
+    may_share(scenario) && !victims.any(|victim| victim.is_some_and(names_a_node))
+}
+
+/// Plays from the queue until it is empty, and returns what did not pass. An error ends the run, so its
+/// scenario counts as it is, and the other jobs start nothing more.
+async fn beside_others(
+    harness: &Rc<Harness>,
+    first: &Harness,
+    queue: &RefCell<VecDeque<Instance>>,
+    stop: &Cell<bool>,
+) -> Result<Vec<Instance>> {
+    let (recorder, mut set_aside) = (&harness.run.recorder, Vec::new());
+    let next = || queue.borrow_mut().pop_front().filter(|_| !stop.get());
+    while let Some(instance) = next() {
+        recorder.hold();
+        let played = play(harness, first, instance.clone()).await;
+        let counts = played.is_err() || recorder.read(judge::scenario).verdict == Verdict::Pass;
+        recorder.hand_in(counts);
+        played.inspect_err(|_| stop.set(true))?;
+        set_aside.extend((!counts).then_some(instance));
+    }
+    Ok(set_aside)
+}
+
+/// The instance was made for the `first` cluster, and kind begins a node's name with its cluster's.
+async fn play(harness: &Rc<Harness>, first: &Harness, (scenario, this): Instance) -> Result<()> {
+    let [from, to] = [first, harness].map(|one| &one.config().cluster.name);
+    let this = match scenario.each {
+        Some(Scope::Node) => this.map(|node| node.replacen(from, to, 1)),
+        _ => this,
+    };
+    perform(begin(harness, Script::new(scenario, this, harness.run.seed)).await?).await
+}
