@@ -32,7 +32,7 @@ def server(arguments: str, seed: str = "true") -> Iterator[int]:
         for _ in range(400):
             with socket.socket() as trial:
                 is_open = trial.connect_ex(("127.0.0.1", port)) == 0
-            sow = ["docker", "exec", container, *words(seed)]
+            sow = ["timeout", "60", "docker", "exec", container, *words(seed)]
             if is_open and subprocess.run(sow, capture_output=True, check=False).returncode == 0:
                 break
             time.sleep(0.2)

@@ -67,7 +67,7 @@ SEEDS = {
     "{'class': 'NetworkTopologyStrategy', 'replication_factor': 1}\"",
     NATS: 'sh -c \'(printf "CONNECT {}\\r\\nPUB \\$JS.API.STREAM.CREATE.orders r 17\\r\\n%s\\r\\n" '
     '"$0"; sleep 1) | timeout 2 nc 127.0.0.1 {port} | grep OK\' \'{"name":"orders"}\'',
-    RABBITMQ: "sh -c 'echo \"$0\" | rabbitmqctl import_definitions' "
+    RABBITMQ: "sh -c 'echo \"$0\" >/tmp/q.json; rabbitmqctl import_definitions /tmp/q.json; sleep 3' "
     '\'{"queues": [{"name": "orders", "vhost": "/", "durable": true, "auto_delete": false, '
     '"arguments": {"x-queue-type": "quorum"}}]}\'',
     KAFKA: f"{JAVA} org.apache.kafka.tools.TopicCommand --create --topic orders "
