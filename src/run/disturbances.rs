@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -11,7 +13,7 @@ use tokio::time::sleep;
 use super::harness::Harness;
 use crate::cluster::Timeout;
 use crate::cluster::error::NoEvidence;
-use crate::cluster::host::progress;
+use crate::cluster::host::{clock, progress};
 use crate::cluster::pods::Lost;
 use crate::faults::{Injection, Journal, JournalEntry};
 use crate::model::history::{Event, Fault, Impact, Millis};
@@ -50,6 +52,8 @@ pub struct Injected {
     /// The task that yields the time of Kubernetes' reaction. Empty once that no longer matters.
     pub reaction: JoinSet<Result<Millis>>,
     pub reacted: Option<Millis>,
+    /// The latest time at which Kubernetes was seen not to have reacted yet.
+    unreacted: Arc<AtomicI64>,
     /// When the fault was confirmed. Cleared once a wait or a window has given it time to take effect.
     pub unwatched: Option<Millis>,
     pub data: Data,
@@ -66,6 +70,10 @@ impl Injected {
     pub fn reaction_so_far(&mut self) -> Option<Millis> {
         self.reacted = self.reacted.or_else(|| self.reaction.try_join_next()?.ok()?.ok());
         self.reacted
+    }
+
+    pub fn unreacted_at(&self) -> Millis {
+        self.unreacted.load(Ordering::Relaxed)
     }
 
     pub fn is_rolling(&mut self) -> bool {
@@ -139,6 +147,7 @@ impl Disturbances {
             refusals,
             reaction,
             reacted: None,
+            unreacted: Arc::new(at.into()),
             unwatched: None,
             data: Data::Kept,
             spared: None,
@@ -162,15 +171,16 @@ impl Disturbances {
             recorder.record(Event::EvictionRefused { fault: id });
         }
         self.faults[id].refusals = refusals;
+        let unreacted = self.faults[id].unreacted.clone();
         self.faults[id].reaction.spawn(async move {
-            cluster
-                .poll(
-                    "Kubernetes to react",
-                    reaction.limit(),
-                    || reaction.is_over(&cluster),
-                    |_| (),
-                )
-                .await?;
+            let look = || async {
+                let seen = reaction.is_over(&cluster).await?;
+                if seen.is_err() {
+                    unreacted.store(clock::now(), Ordering::Relaxed);
+                }
+                Ok(seen)
+            };
+            cluster.poll("Kubernetes to react", reaction.limit(), look, |_| ()).await?;
             Ok(recorder.record(Event::Reacted { fault: id }))
         });
         Ok(())

@@ -1,6 +1,6 @@
 //! Whether every workload has rolled out in time.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -11,10 +11,14 @@ use super::{Checker, evidence};
 use crate::cluster::Timeout;
 use crate::cluster::host::clock;
 use crate::model::checks::Check;
+use crate::model::history::Millis;
 use crate::model::judge;
 use crate::plan::sentences::{Nature, Sentence, Topic};
 use crate::run::disturbances::Injected;
 use crate::run::play::Play;
+
+/// A rollout must have been seen unfinished this near to its limit, to count as late.
+const NEAR: Millis = 2000;
 
 pub const SENTENCES: &[Sentence] = &[
     Sentence {
@@ -49,9 +53,12 @@ impl Checker for Rollout {
         let Self { expect_finish, within } = *self;
         let latest = play.disturbances.faults.iter().rposition(Injected::is_rollout);
         let began = latest.map_or(clock::now(), |latest| play.disturbances.faults[latest].at);
-        let last = RefCell::new(Ok(Vec::new()));
+        let (last, seen_unfinished) = (RefCell::new(Ok(Vec::new())), Cell::new(began));
         let finished = || async {
             let unfinished = evidence(play.harness.cluster().not_rolled_out().await)?;
+            if unfinished.as_ref().is_ok_and(|all| !all.is_empty()) {
+                seen_unfinished.set(clock::now());
+            }
             let look = unfinished.clone().and_then(crate::cluster::nothing_in);
             drop(last.replace(unfinished));
             Ok(look)
@@ -74,6 +81,17 @@ impl Checker for Rollout {
                 unfinished = Ok(vec![format!("it took {}", judge::words::span(waited_ms))]);
                 waited_ms = clock::millis(within);
             }
+        }
+        let by_watcher =
+            latest.map_or(began, |latest| play.disturbances.faults[latest].unreacted_at());
+        let seen_ms = seen_unfinished.get().max(by_watcher) - began;
+        if unfinished.as_ref().is_ok_and(|all| !all.is_empty())
+            && seen_ms.saturating_add(NEAR) < clock::millis(within)
+        {
+            let seen = judge::words::span(seen_ms);
+            unfinished = Err(format!(
+                "it was last seen unfinished after {seen}, and then the API server did not answer in time"
+            ));
         }
         // The rollout has finished or timed out, so later checks need not wait for it.
         for done in play.disturbances.faults.iter_mut().filter(|done| done.is_rollout()) {
