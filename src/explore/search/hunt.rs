@@ -61,6 +61,8 @@ pub async fn search(
     maps[0] = Some(map.clone());
     while !search.is_over() {
         let mut due = crowd::play(&hunt, grounds).await?;
+        // The smallest comes first, since it leaves the least to shrink.
+        due.sort_by_key(|due| (due.trial.len(), due.trial[0].victim.scope));
         if due.is_empty() {
             // The first trial is played even if it may take a little too long.
             let first = || hunt.next(Duration::MAX, |_| hunt.begun.get() == 0);
