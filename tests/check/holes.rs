@@ -72,8 +72,9 @@ fn explore_refuses_bad_input_before_it_needs_a_cluster() {
 fn a_dry_run_lists_the_order_of_the_faults_that_were_asked_for() {
     let (code, said) = say(&promise(SOUND), "explore --dry-run --seed 1 --faults Frozen");
     let trials: Vec<_> = said.lines().filter(|line| line.contains(". ")).collect();
-    assert!(code == 0 && trials.len() == 3, "{said}");
-    assert!(trials.iter().all(|trial| trial.ends_with("is frozen")), "{said}");
+    assert!(code == 0 && trials.len() == 6, "{said}");
+    assert!(trials[..3].iter().all(|trial| trial.ends_with("is frozen")), "{said}");
+    assert!(trials[3..].iter().all(|trial| trial.ends_with("is frozen, 370s pass")), "{said}");
 }
 
 #[test]
