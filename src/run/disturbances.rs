@@ -15,7 +15,7 @@ use crate::cluster::Timeout;
 use crate::cluster::error::NoEvidence;
 use crate::cluster::host::{clock, progress};
 use crate::cluster::pods::Lost;
-use crate::faults::{Injection, Journal, JournalEntry};
+use crate::faults::{Injection, Journal, JournalEntry, Reaction};
 use crate::model::history::{Event, Fault, Impact, Millis};
 use crate::model::judge::inside;
 use crate::plan::faults::Data;
@@ -52,6 +52,7 @@ pub struct Injected {
     /// The task that yields the time of Kubernetes' reaction. Empty once that no longer matters.
     pub reaction: JoinSet<Result<Millis>>,
     pub reacted: Option<Millis>,
+    awaited: Reaction,
     /// The latest time at which Kubernetes was seen not to have reacted yet.
     unreacted: Arc<AtomicI64>,
     /// When the fault was confirmed. Cleared once a wait or a window has given it time to take effect.
@@ -147,6 +148,7 @@ impl Disturbances {
             refusals,
             reaction,
             reacted: None,
+            awaited: Reaction::Nothing,
             unreacted: Arc::new(at.into()),
             unwatched: None,
             data: Data::Kept,
@@ -165,12 +167,32 @@ impl Disturbances {
         self.faults[id].unwatched = Some(self.harness.record(confirmed));
         let Fault { action, victim, .. } = &self.faults[id].fault;
         seen.map_err(|why| NoEvidence(format!("{action} {victim} did not land: {why}")))?;
-        let (cluster, recorder) =
-            (self.harness.cluster().clone(), self.harness.run.recorder.clone());
         if !refusals.is_empty() {
-            recorder.record(Event::EvictionRefused { fault: id });
+            self.harness.record(Event::EvictionRefused { fault: id });
         }
         self.faults[id].refusals = refusals;
+        self.watch_for(id, reaction);
+        Ok(())
+    }
+
+    /// Awaits no reaction for the victims that are being healed. Kubernetes has yet to notice the other nodes.
+    pub async fn stop_awaiting(&mut self, id: usize, healed: &BTreeSet<String>) {
+        let done = &mut self.faults[id];
+        let is_due = !done.reaction.is_empty() && done.reaction_so_far().is_none();
+        done.reaction.shutdown().await;
+        let mut rest = done.awaited.clone();
+        if let Reaction::EndpointsGone { victims, .. } = &mut rest {
+            victims.retain(|name, _| done.fault.nodes.contains(name) && !healed.contains(name));
+            if is_due && !victims.is_empty() && done.fault.peers.is_empty() {
+                self.watch_for(id, rest);
+            }
+        }
+    }
+
+    fn watch_for(&mut self, id: usize, reaction: Reaction) {
+        let (cluster, recorder) =
+            (self.harness.cluster().clone(), self.harness.run.recorder.clone());
+        self.faults[id].awaited = reaction.clone();
         let unreacted = self.faults[id].unreacted.clone();
         self.faults[id].reaction.spawn(async move {
             let look = || async {
@@ -183,7 +205,6 @@ impl Disturbances {
             cluster.poll("Kubernetes to react", reaction.limit(), look, |_| ()).await?;
             Ok(recorder.record(Event::Reacted { fault: id }))
         });
-        Ok(())
     }
 
     /// Waits for Kubernetes to react to every fault that still stands, and returns when it last did.

@@ -242,3 +242,12 @@ fn chosen_seeds() {
         ["FIRST", "COUNT"].map(|name| std::env::var(name).unwrap().parse::<u64>().unwrap());
     try_all(first..first + count);
 }
+
+/// These seeds pass falsely if a rollout is timed while the API server errs, if a partial heal ends the wait for
+/// Kubernetes, or if an agent is killed with the record of its partition.
+#[test]
+fn rare_scenarios_get_the_verdict_that_the_truth_gives() {
+    for seed in [2_175_190, 2_630_633, 2_771_239] {
+        assert_eq!(try_all(seed..seed + 1).endings.values().sum::<u64>(), 1);
+    }
+}

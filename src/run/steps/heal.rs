@@ -12,7 +12,7 @@ use crate::cluster::error::{BadInput, listing};
 use crate::cluster::host::{clock, progress};
 use crate::cluster::{Cluster, Timeout, full_name, nothing_in, pods};
 use crate::faults::{JournalEntry, recovery};
-use crate::model::history::{Event, Impact, Millis, Moment};
+use crate::model::history::{Event, Impact, Millis, Moment, Traffic};
 use crate::plan::sentences::Victim;
 use crate::run::disturbances::Injected;
 use crate::run::ending::blame_the_stack;
@@ -110,7 +110,7 @@ async fn undo(
     (mut faults, of_links): (Vec<usize>, Vec<JournalEntry>),
 ) -> Result<()> {
     for &id in &faults {
-        play.disturbances.faults[id].reaction.shutdown().await;
+        play.disturbances.stop_awaiting(id, names).await;
     }
     let at = play.harness.record(Event::HealStarted { faults: faults.clone() });
     play.windows.disturbed(at);
@@ -129,6 +129,10 @@ async fn undo(
     if play.clients.fleet.is_some() {
         until_they_can_serve(play.harness.cluster(), &rebooted).await?;
         play.clients.rejoin(&back, &rebooted).await?;
+        // Only these agents know what was acknowledged inside the fault, and the next fault may end them.
+        let was_inside =
+            |traffic: &Traffic| back.contains(&traffic.node) && !rebooted.contains(&traffic.node);
+        play.clients.fleet()?.catch_up(at, was_inside).await;
     }
     // If this wait fails, waiting again when the scenario ends would only double the delay.
     play.disturbances.unsettled = false;
