@@ -42,6 +42,8 @@ clear_remains() {
     # A frozen process dies only once it is thawed.
     [ ! -f "$cgroup/freezer.state" ] || echo THAWED >"$cgroup/freezer.state" || true
   done < <(container_cgroups)
+  # The service of a slow disk may have frozen it again before it died.
+  thaw_disks
   for _ in {1..50}; do
     container_cgroups | xargs -r rmdir 2>/dev/null && break
     sleep 0.2
@@ -51,6 +53,8 @@ clear_remains() {
 }
 
 remove_containers() {
+  # A slow disk would be frozen again at once.
+  docker ps -q | xargs -r -I{} docker exec {} systemctl stop zonefall-slow-disk 2>/dev/null || true
   thaw_disks
   docker ps -aq | xargs -r docker rm -fv >/dev/null
   docker volume prune -af >/dev/null

@@ -18,7 +18,7 @@ pub struct Mount {
     pub folder: &'static str,
 }
 
-/// Holds the claims of the `standard` class. Only this disk can fill up or stall.
+/// Holds the claims of the `standard` class. Only this disk can fill up, stall or be slow.
 pub const CLAIMS: Mount =
     Mount { image: "/var/zonefall-disk.img", folder: "/var/local-path-provisioner" };
 /// Holds each `emptyDir`. It is a disk of its own, because the kubelet can start no pod without it.
@@ -70,10 +70,14 @@ END
 systemctl enable --quiet --no-reload zonefall-disk.service
 "#;
 
-/// Lets writes to the folder `$1` go on. A process that waits for a stalled disk cannot be killed.
+/// The service that makes a node's disk slow, by freezing it again and again.
+pub const SLOWING: &str = "zonefall-slow-disk";
+
+/// Ends the service `$2`, and lets writes to the folder `$1` go on. A process that waits for a stalled disk cannot be killed.
 /// The kernel answers "invalid argument" for a disk that is not stalled.
 const THAW: &str = r#"
 mountpoint -q "$1" || exit 0
+! systemctl is-active --quiet "$2" || systemctl stop "$2"
 said=$(LC_ALL=C fsfreeze --unfreeze "$1" 2>&1) && exit 0
 case $said in *"Invalid argument") ;; *) echo "$said" >&2; exit 1 ;; esac
 "#;
@@ -117,7 +121,7 @@ async fn empty_images(claims: u64) -> Result<Vec<u8>> {
 
 /// Unfreezes the claims disk. Safe on a node whose disk is not stalled, or that has no disk.
 pub async fn thaw(engine: Engine, node: &str) -> Result<()> {
-    engine.script(node, THAW, &[CLAIMS.folder]).await.map(drop)
+    engine.script(node, THAW, &[CLAIMS.folder, SLOWING]).await.map(drop)
 }
 
 /// Where on its node a volume is, if it is a folder there.
@@ -145,9 +149,11 @@ mod tests {
     #[test]
     fn a_thaw_fails_unless_the_disk_ends_up_thawed() {
         let thaws = |fsfreeze: &str| {
-            let script = format!("mountpoint() {{ :; }}; fsfreeze() {{ {fsfreeze}; }}; {THAW}");
+            let script = format!(
+                "mountpoint() {{ :; }}; systemctl() {{ :; }}; fsfreeze() {{ {fsfreeze}; }}; {THAW}"
+            );
             let mut sh = std::process::Command::new("sh");
-            sh.args(["-euc", &script, "sh", "/nowhere"]).output().unwrap().status.success()
+            sh.args(["-euc", &script, "sh", "/nowhere", SLOWING]).output().unwrap().status.success()
         };
         assert!(thaws(":") && thaws("echo unfreeze failed: Invalid argument >&2; return 1"));
         assert!(!thaws("echo unfreeze failed: Operation not permitted >&2; return 1"));

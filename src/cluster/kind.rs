@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 
 use super::error::{BadInput, describe};
 use super::host::{Program, ProgramError, fingerprint, progress};
+use super::spec::Spec;
 use super::{Engine, disk, inotify};
 
 /// The note that marks a cluster as ours. It holds the fingerprint of its kind config.
@@ -44,9 +45,8 @@ impl KindCluster {
 
     /// The clusters that zonefall has made for further jobs beside this one.
     pub async fn jobs(&self) -> Result<Vec<Self>> {
-        let list = Program::new("kind").env("KIND_EXPERIMENTAL_PROVIDER", self.engine.name());
         let mut all = Vec::new();
-        for name in list.args(["get", "clusters"]).run().await?.lines() {
+        for name in self.program().args(["get", "clusters"]).run().await?.lines() {
             let other = Self { name: name.into(), engine: self.engine };
             if other.is_a_job_of() == Some(&self.name) && other.has_its_network().await {
                 all.push(other);
@@ -83,9 +83,12 @@ impl KindCluster {
         format!("{}-control-plane", self.name)
     }
 
+    fn program(&self) -> Program {
+        Program::new("kind").env("KIND_EXPERIMENTAL_PROVIDER", self.engine.name())
+    }
+
     fn kind(&self, command: [&str; 2]) -> Program {
-        let kind = Program::new("kind").env("KIND_EXPERIMENTAL_PROVIDER", self.engine.name());
-        kind.args(command).args(["--name", &self.name])
+        self.program().args(command).args(["--name", &self.name])
     }
 
     /// The names of its containers, running or not.
@@ -110,19 +113,19 @@ impl KindCluster {
         }
     }
 
-    /// Whether it is running, and was made from this config with these disks.
-    pub async fn is_up(&self, topology: &Path, disk: Option<u64>) -> Result<bool> {
-        Ok(self.existing().await? == Some(identity(topology)?)
-            && self.note(DISK).await? == disk.map(layout)
+    /// Whether it is running, and was made from this topology with the config's workers.
+    pub async fn is_up(&self, topology: &Path, config: &Spec) -> Result<bool> {
+        Ok(self.existing().await? == Some(identity(topology, config)?)
+            && self.note(DISK).await? == config.disk.map(layout)
             && self.engine.state(&self.control_plane()).await? == "running")
     }
 
     /// Creates it, in place of one of ours that has the same name. Until it returns,
     /// nothing marks the cluster as ours.
-    pub async fn create(&self, topology: &Path, disk: Option<u64>) -> Result<()> {
+    pub async fn create(&self, topology: &Path, config: &Spec) -> Result<()> {
         if self.existing().await?.is_some() {
             progress::say(&format!(
-                "the cluster `{}` has another topology or other disks, or is stopped",
+                "the cluster `{}` has another topology, other disks or other sizes, or is stopped",
                 self.name
             ));
             self.delete().await?;
@@ -140,10 +143,10 @@ impl KindCluster {
                 .env("KIND_EXPERIMENTAL_PODMAN_NETWORK", &network);
         }
         progress::during("kind is starting the nodes", create.run()).await?;
-        if let Some(bytes) = disk {
+        if let Some(bytes) = config.disk {
             self.give_disks(bytes).await?;
         }
-        self.set_note(TOPOLOGY, &identity(topology)?).await
+        self.set_note(TOPOLOGY, &identity(topology, config)?).await
     }
 
     /// Gives the workers their disks. If the engine cannot, this warns and records why.
@@ -231,8 +234,9 @@ fn layout(bytes: u64) -> String {
     format!("{bytes} for claims, and a disk for pods")
 }
 
-fn identity(topology: &Path) -> Result<String> {
+fn identity(topology: &Path, Spec { node, .. }: &Spec) -> Result<String> {
     let text =
         std::fs::read(topology).with_context(|| format!("reading {}", topology.display()))?;
-    Ok(fingerprint([text]))
+    let size = node.is_given().then(|| format!("{:?} {:?}", node.cpu, node.memory).into_bytes());
+    Ok(fingerprint([text].into_iter().chain(size)))
 }

@@ -24,6 +24,7 @@ pub mod readiness;
 pub mod rights;
 pub mod secrets;
 pub mod selector;
+pub mod size;
 pub mod spec;
 pub mod tunnel;
 mod wait;

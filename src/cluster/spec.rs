@@ -20,6 +20,7 @@ pub struct Spec {
     pub cluster: Location,
     /// `cluster.disk` in bytes. It is `None` only if the config switches the disks off.
     pub disk: Option<u64>,
+    pub node: super::size::NodeSize,
     /// What to deploy, in order.
     pub stack: Vec<Layer>,
     /// How long the stack may take to be ready again after a heal, if not the usual time.

@@ -34,7 +34,11 @@ impl AllowedFaults {
     /// The faults that may fill a hole. `None` stands for a cluster that zonefall creates.
     pub async fn on(cluster: Option<&Cluster>, config: &Config) -> anyhow::Result<Self> {
         let Some(cluster) = cluster else {
-            return Ok(Self::every(config.disk.is_some(), usize::MAX));
+            let mut means = Self::every(config.disk.is_some(), usize::MAX);
+            means.faults.retain(|(action, scope)| {
+                config.node.memory.is_some() || !action.needs_node_size(*scope)
+            });
+            return Ok(means);
         };
         let (mut means, mut granted) =
             (Self::every(false, config.guards.max_zones), BTreeMap::new());

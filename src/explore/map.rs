@@ -150,16 +150,16 @@ impl Map {
     /// The map with the pods where a later look found them. A workload that it did not show keeps its own.
     pub fn with_pods(&self, seen: &[PodState]) -> Self {
         let mut map = self.clone();
-        for (index, workload) in map.workloads.iter_mut().enumerate() {
-            let own = seen.iter().filter(|pod| {
-                pod.ready && self.hit(&pod.name).is_some_and(|hit| hit.workload == index)
-            });
-            let own =
-                own.filter_map(|pod| Some(Pod { name: pod.name.clone(), node: pod.node.clone()? }));
-            let own = Vec::from_iter(own);
-            if !own.is_empty() {
-                workload.pods = own;
+        let mut placed = vec![Vec::new(); map.workloads.len()];
+        for pod in seen.iter().filter(|pod| pod.ready) {
+            if let Some((hit, node)) = self.hit(&pod.name).zip(pod.node.clone()) {
+                placed[hit.workload].push(Pod { name: hit.pod, node });
             }
+        }
+        for (workload, pods) in
+            map.workloads.iter_mut().zip(placed).filter(|(_, pods)| !pods.is_empty())
+        {
+            workload.pods = pods;
         }
         map
     }

@@ -19,7 +19,7 @@ pub struct Move {
     pub lasts: Duration,
 }
 
-/// How much a fault of the network delays or drops. Other faults have only the usual one.
+/// How much a fault delays, drops or takes of the CPU. Other faults have only the usual one.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub enum Severity {
     Mild,
@@ -44,10 +44,13 @@ impl Move {
         self.weight() == 1 && self.is_usual() && !self.action.is_rollout()
     }
 
-    /// The delay or the share of packets, if its sentence has one.
+    /// The delay or the share, if its sentence has one.
     pub fn dose(&self) -> Option<&'static str> {
-        let doses =
-            [("{duration}", ["50ms", "200ms", "800ms"]), ("{percent}", ["5%", "20%", "50%"])];
+        let doses = [
+            ("{duration}", ["50ms", "200ms", "800ms"]),
+            ("left with {percent}", ["50%", "20%", "5%"]),
+            ("{percent}", ["5%", "20%", "50%"]),
+        ];
         let (_, doses) =
             doses.into_iter().find(|(slot, _)| self.action.sentence.pattern.contains(slot))?;
         Some(doses[self.severity as usize])

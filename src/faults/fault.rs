@@ -45,6 +45,7 @@ impl FaultParams {
             Dose::Whole => ends,
             Dose::Delay(delay) => format!("{ends} by {}", humantime::format_duration(delay)),
             Dose::Loss(percent) => format!("{ends} at {percent}%"),
+            Dose::Left(percent) => format!("{ends} to {percent}%"),
         }
     }
 }

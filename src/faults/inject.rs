@@ -84,6 +84,14 @@ impl Injection {
         })
     }
 
+    /// For a fault that Kubernetes will have reacted to within this time, if at all.
+    pub fn perhaps(seen: &str, victims: &Victims, within: Duration) -> Self {
+        let names = victims.pods.iter().filter_map(Pod::uid).chain(victims.nodes.clone());
+        let (victims, since) =
+            (names.map(|name| (name, Notice::Perhaps(within))).collect(), Instant::now());
+        Self::new(Ok(seen.into()), Reaction::EndpointsGone { victims, since })
+    }
+
     fn noticed(seen: &str, victims: &Victims, notice: fn(&Pod) -> Option<Notice>) -> Self {
         let pods = victims.pods.iter().filter_map(|pod| pod.uid().zip(notice(pod)));
         let nodes = victims.nodes.iter().map(|node| (node.clone(), Notice::Surely));

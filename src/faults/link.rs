@@ -1,4 +1,4 @@
-//! The faults of a link: it is cut, slow or lossy, between a victim and everyone else or one peer.
+//! The faults of a link: it is cut, slow or lossy, between a victim and everyone else, one peer or a dependency.
 
 use std::marker::PhantomData;
 use std::time::Duration;
@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::fault::{Effect, Fault, FaultParams, Rights};
+use super::tools::link::dependency::Dependency;
 use super::tools::link::{self, Entry};
 use super::victims::Victims;
 use super::{Injection, Injector};
@@ -23,6 +24,7 @@ const LEAST_LOSS: f64 = 0.1;
 /// A link fault's description. Link faults differ only in their sentence and their dose.
 pub trait Wording: 'static {
     const TYPE: FaultType;
+    const DEPENDENCY: Option<Dependency> = None;
 }
 
 pub struct Slow;
@@ -115,6 +117,44 @@ impl Wording for DropLinkPackets {
     };
 }
 
+pub struct LoseApi;
+
+impl Wording for LoseApi {
+    const TYPE: FaultType = FaultType {
+        name: "lose-api",
+        sentence: Sentence {
+            pattern: "{victim} loses|lose the Kubernetes API",
+            example: r#"every pod of "db" loses the Kubernetes API"#,
+            meaning: "Its pods get no answer from the API server, while their kubelets still do.",
+            build: |a| a.fault(Dose::Whole),
+        },
+        impact: Impact::Impairs,
+        reach: Reach::NodesOrPods,
+        data: Data::Kept,
+        odds: [0.15, 0.1, 0.05],
+    };
+    const DEPENDENCY: Option<Dependency> = Some(Dependency::Api);
+}
+
+pub struct LoseDns;
+
+impl Wording for LoseDns {
+    const TYPE: FaultType = FaultType {
+        name: "lose-dns",
+        sentence: Sentence {
+            pattern: "{victim} loses|lose DNS",
+            example: r#"a pod of "api" loses DNS"#,
+            meaning: "Its pods' lookups get no answer.",
+            build: |a| a.fault(Dose::Whole),
+        },
+        impact: Impact::Hampers,
+        reach: Reach::NodesOrPods,
+        data: Data::Kept,
+        odds: [0.2, 0.05, 0.3],
+    };
+    const DEPENDENCY: Option<Dependency> = Some(Dependency::Dns);
+}
+
 fn delay(args: &Args) -> Parsed<Dose> {
     match args.duration()? {
         delay if delay <= LONGEST_DELAY => Ok(Dose::Delay(delay)),
@@ -152,7 +192,10 @@ impl<W: Wording> Fault for Link<W> {
         victims: &Victims,
         order: &FaultParams,
     ) -> Result<()> {
-        link::prepare(injector, victims, order).await
+        match W::DEPENDENCY {
+            Some(dependency) => dependency.prepare(injector, victims, order).await,
+            None => link::prepare(injector, victims, order).await,
+        }
     }
 
     async fn inject(
@@ -160,7 +203,10 @@ impl<W: Wording> Fault for Link<W> {
         victims: &Victims,
         order: &FaultParams,
     ) -> Result<Injection> {
-        link::inject(injector, victims, order).await
+        match W::DEPENDENCY {
+            Some(dependency) => dependency.inject(injector, victims, order).await,
+            None => link::inject(injector, victims, order).await,
+        }
     }
 
     async fn confirm(entry: &Entry, cluster: &Cluster) -> Result<Observation> {

@@ -15,13 +15,16 @@ pub mod victims;
 mod cordon;
 mod cut_power;
 mod drain;
+mod exhaust_memory;
 mod fill_disk;
 mod freeze;
 mod kill;
 mod kubelet;
+mod limit_cpu;
 mod link;
 mod partition;
 mod remove;
+mod slow_disk;
 mod stall_disk;
 mod stop;
 
@@ -51,4 +54,9 @@ pub static FAULTS: &[DynFault] = &[
     DynFault::of::<Link<link::CutLink>>(),
     DynFault::of::<Link<link::SlowLink>>(),
     DynFault::of::<Link<link::DropLinkPackets>>(),
+    DynFault::of::<slow_disk::SlowDisk>(),
+    DynFault::of::<limit_cpu::LimitCpu>(),
+    DynFault::of::<exhaust_memory::ExhaustMemory>(),
+    DynFault::of::<Link<link::LoseApi>>(),
+    DynFault::of::<Link<link::LoseDns>>(),
 ];

@@ -143,14 +143,16 @@ async fn heartbeat(cluster: &Cluster, node: &str) -> Result<Option<String>> {
     Ok(lease.and_then(|lease| lease.resource_version()))
 }
 
-/// Whether a node is ready and has lost its not-ready taints, which takes a few seconds longer.
+/// Whether a node is ready and has lost the taints of its fault, which takes a few seconds longer.
 fn is_in_service(node: &k8s_openapi::api::core::v1::Node) -> bool {
     let mut taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
     nodes::is_ready(node)
         && !taints.any(|taint| {
             matches!(
                 taint.key.as_str(),
-                "node.kubernetes.io/unreachable" | "node.kubernetes.io/not-ready"
+                "node.kubernetes.io/unreachable"
+                    | "node.kubernetes.io/not-ready"
+                    | "node.kubernetes.io/memory-pressure"
             )
         })
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use indexmap::IndexSet;
 
 use super::input::{hint, nearest};
-use super::sentences::{Disturbance, Sentence, Step};
+use super::sentences::{Disturbance, Scope, Sentence, Step};
 use crate::model::history::{Action, Impact};
 
 pub struct FaultType {
@@ -39,6 +39,8 @@ pub const RESTART: FaultType = FaultType {
 pub enum Reach {
     Nodes,
     NodesOrPods,
+    /// Pods, and nodes whose memory the config limits.
+    Memory,
     /// Nodes whose disk zonefall provides.
     Disks,
     /// The link between two victims, which may be nodes or pods.
@@ -63,7 +65,11 @@ impl FaultType {
     }
 
     pub fn hits_pods(&self) -> bool {
-        self.reach == Reach::NodesOrPods || self.has_peer()
+        matches!(self.reach, Reach::NodesOrPods | Reach::Memory | Reach::Link)
+    }
+
+    pub fn needs_node_size(&self, scope: Scope) -> bool {
+        self.reach == Reach::Memory && scope > Scope::Pod
     }
 
     pub fn has_peer(&self) -> bool {
@@ -117,5 +123,7 @@ pub fn named(faults: &[&'static FaultType], name: &str) -> Result<Vec<&'static F
 fn names_of(fault: &FaultType) -> Vec<String> {
     let mut words = fault.sentence.pattern.split(' ');
     let participle = words.find(|word| ["is|are", "is"].contains(word)).and(words.next());
+    // Neither of these says which fault is meant, and `slow` is the name of another.
+    let participle = participle.filter(|word| !["left", "slow"].contains(word));
     participle.map(String::from).into_iter().chain([fault.name.into()]).collect()
 }

@@ -46,6 +46,9 @@ impl Names {
             | Step::Disturb(Disturbance::Restart(subject)) => self.subject(subject),
             Step::Disturb(Disturbance::Fault { victim, action, peer, .. }) => {
                 peer.iter().try_for_each(|peer| self.victim(peer))?;
+                if action.needs_node_size(victim.scope) {
+                    self.node_memory()?;
+                }
                 self.victim(victim).and(if action.needs_disk() { self.disk() } else { Ok(()) })
             }
             Step::Disturb(Disturbance::Heal(victim)) => self.victim(victim),
@@ -228,6 +231,13 @@ impl Names {
                     `cluster.kind`, and leave `disk` out or give a size, as in `disk: 4Gi`";
         let has = self.config.disk.is_some() && self.config.cluster.context.is_none();
         self.needs("`cluster.disk`", has).map_err(|problem| self.explain(problem.with_help(help)))
+    }
+
+    fn node_memory(&self) -> Result<(), StepProblem> {
+        let help = "a node that has the whole machine's memory must not run out of it; name a pod, or \
+                    give the kind workers a size, as in `node: {memory: 2Gi}`";
+        self.needs("`cluster.node.memory`", self.config.node.memory.is_some())
+            .map_err(|problem| self.explain(problem.with_help(help)))
     }
 
     fn takes_values(&self) -> Result<(), StepProblem> {

@@ -67,8 +67,8 @@ pub struct TrafficCursor {
     pub served: Millis,
     /// The agent has exited, so no more probes will arrive.
     pub is_gone: bool,
-    /// The agent died with its node, and its last probes were lost.
-    pub has_died: bool,
+    /// When the agent died with its node, and its last probes were lost.
+    pub died: Option<Millis>,
 }
 
 impl Collected {

@@ -16,6 +16,7 @@ use super::disturbances::Damage;
 use super::recorder::Recorder;
 use crate::cluster::host::{clock, progress};
 use crate::model::history::{Event, Millis, Operation, Traffic};
+use crate::model::judge::inside::unsure_from;
 use crate::model::judge::{LOWEST_RATE, SURE_RATE};
 use crate::plan::config::Config;
 use crate::plan::targets::Work;
@@ -121,11 +122,12 @@ impl Fleet {
     /// answers, so its whole record is required.
     pub async fn owed(&self, at: Millis, damage: &Damage) -> Vec<(Traffic, u64)> {
         self.catch_up(at, |traffic| !damage.unheard.contains(&traffic.node)).await;
-        let count = |line: &TrafficCursor| match line.has_died
-            || damage.frozen.contains(&line.traffic.node)
-        {
-            true => line.next,
-            false => line.timetable.count_before(at),
+        let count = |line: &TrafficCursor| match line.died {
+            _ if damage.frozen.contains(&line.traffic.node) => line.next,
+            Some(died) => {
+                line.next.max(line.timetable.count_before(unsure_from(died, &line.traffic)))
+            }
+            None => line.timetable.count_before(at),
         };
         self.ledger.borrow().lines.iter().map(|line| (line.traffic.clone(), count(line))).collect()
     }
@@ -140,7 +142,7 @@ impl Fleet {
     pub fn note_deaths(&self, nodes: &[String]) {
         self.ledger.send_modify(|ledger| {
             for node in nodes {
-                ledger.lines_on(node).for_each(|line| line.has_died = true);
+                ledger.lines_on(node).for_each(|line| line.died = line.died.or(Some(clock::now())));
             }
         });
     }
@@ -169,9 +171,9 @@ impl Fleet {
     pub async fn rejoin(&self, nodes: &[String]) -> Result<()> {
         let lacks = |(agent, load, _): &(&Agent, &Load, _)| {
             let lines = &self.ledger.borrow().lines;
-            !lines
-                .iter()
-                .any(|line| line.traffic.node == agent.node && !line.has_died && line.does(load))
+            !lines.iter().any(|line| {
+                line.traffic.node == agent.node && line.died.is_none() && line.does(load)
+            })
         };
         let agents = self.agents.iter().filter(|agent| nodes.contains(&agent.node));
         let all = agents
@@ -199,8 +201,12 @@ impl Fleet {
     async fn send_rates(&self, chosen: impl Fn(&String) -> bool) -> Result<()> {
         let mut calls = Vec::new();
         for (_, load) in self.loads.iter().filter(|(_, load)| load.rate.is_some()) {
-            for line in
-                self.ledger.borrow().lines.iter().filter(|line| line.does(load) && !line.has_died)
+            for line in self
+                .ledger
+                .borrow()
+                .lines
+                .iter()
+                .filter(|line| line.does(load) && line.died.is_none())
             {
                 let Traffic { id, node, .. } = &line.traffic;
                 let request = Request::SetRate { traffic: *id, rates: self.rates(load, load.rate) };
@@ -259,7 +265,7 @@ impl Fleet {
                 next: 0,
                 served: traffic.schedule.start,
                 is_gone: false,
-                has_died: false,
+                died: None,
                 traffic,
             };
             self.ledger.send_modify(|ledger| ledger.lines.push(line));
@@ -314,7 +320,7 @@ impl Fleet {
             let mut awaited = ledger
                 .lines
                 .iter()
-                .filter(|line| chosen(&line.traffic) && !line.is_gone && !line.has_died);
+                .filter(|line| chosen(&line.traffic) && !line.is_gone && line.died.is_none());
             awaited.all(|line| line.next >= line.timetable.count_before(at))
         });
         drop(progress::during("waiting for the agents' records", timeout(limit, complete)).await);

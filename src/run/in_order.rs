@@ -10,7 +10,9 @@ use futures::future::join_all;
 
 use super::jobs::may_share;
 use super::preflight::{self, Instance};
+use super::provision::remake;
 use super::{Harness, Script, Strategy, begin, perform};
+use crate::cluster::error::StaysBroken;
 use crate::cluster::host::progress;
 use crate::model::judge::{self, Verdict};
 use crate::plan::Scenario;
@@ -27,20 +29,24 @@ impl Strategy for InOrder {
         scenarios: &[Scenario],
         _: bool,
     ) -> Result<()> {
-        let first = &harnesses[0];
-        let instances = preflight::instances(scenarios, &first.cluster().nodes().await?)?;
+        let first = &harnesses[0].config().cluster.name.clone();
+        let instances = preflight::instances(scenarios, &harnesses[0].cluster().nodes().await?)?;
         let rounds = (1..=self.0).flat_map(|round| {
             instances.iter().cloned().map(move |(mut scenario, this)| {
                 scenario.info.round = round;
                 (scenario, this)
             })
         });
-        let is_shared = |(scenario, _): &Instance| harnesses.len() > 1 && is_portable(scenario);
-        let queue = RefCell::new(rounds.clone().filter(is_shared).collect());
+        let has_jobs = harnesses.len() > 1;
+        let is_shared = |(scenario, _): &Instance| has_jobs && is_portable(scenario);
+        let queue = RefCell::new(VecDeque::from_iter(rounds.clone().filter(is_shared)));
         let stop = Cell::new(false);
         let jobs = harnesses.iter().map(|harness| beside_others(harness, first, &queue, &stop));
         let set_aside = join_all(jobs).await.into_iter().collect::<Result<Vec<_>>>()?;
-        for (harness, instances) in harnesses.iter().zip(set_aside) {
+        for (harness, SetAside { instances, is_broken }) in harnesses.iter_mut().zip(set_aside) {
+            if is_broken {
+                remake(harness, scenarios[0].topology.as_deref()).await?;
+            }
             for instance in instances {
                 progress::say(&format!(
                     "playing \"{}\" again, with nothing beside it",
@@ -49,8 +55,11 @@ impl Strategy for InOrder {
                 play(harness, first, instance).await?;
             }
         }
-        for instance in rounds.filter(|instance| !is_shared(instance)) {
-            play(first, first, instance).await?;
+        // Nothing is left in the queue unless every job's stack broke.
+        for instance in
+            queue.into_inner().into_iter().chain(rounds.filter(|instance| !is_shared(instance)))
+        {
+            play(&harnesses[0], first, instance).await?;
         }
         Ok(())
     }
@@ -77,32 +86,48 @@ fn is_portable(scenario: &Scenario) -> bool {
     may_share(scenario) && !victims.any(|victim| victim.is_some_and(names_a_node))
 }
 
-/// Plays from the queue until it is empty, and returns what did not pass. An error ends the run, so its
-/// scenario counts as it is, and the other jobs start nothing more.
+/// What did not pass in one job.
+#[derive(Default)]
+struct SetAside {
+    instances: Vec<Instance>,
+    /// The last of them left the job's stack broken.
+    is_broken: bool,
+}
+
+/// Plays from the queue until it is empty or the stack stays broken. Any other error is no verdict on the stack
+/// and ends the run, so its scenario counts as it is, and the other jobs start nothing more.
 async fn beside_others(
     harness: &Rc<Harness>,
-    first: &Harness,
+    first: &str,
     queue: &RefCell<VecDeque<Instance>>,
     stop: &Cell<bool>,
-) -> Result<Vec<Instance>> {
-    let (recorder, mut set_aside) = (&harness.run.recorder, Vec::new());
+) -> Result<SetAside> {
+    let (recorder, mut set_aside) = (&harness.run.recorder, SetAside::default());
     let next = || queue.borrow_mut().pop_front().filter(|_| !stop.get());
-    while let Some(instance) = next() {
+    while !set_aside.is_broken
+        && let Some(instance) = next()
+    {
         recorder.hold();
         let played = play(harness, first, instance.clone()).await;
-        let counts = played.is_err() || recorder.read(judge::scenario).verdict == Verdict::Pass;
+        set_aside.is_broken = played.as_ref().is_err_and(|error| error.is::<StaysBroken>());
+        let counts = !set_aside.is_broken
+            && (played.is_err() || recorder.read(judge::scenario).verdict == Verdict::Pass);
         recorder.hand_in(counts);
-        played.inspect_err(|_| stop.set(true))?;
-        set_aside.extend((!counts).then_some(instance));
+        if counts {
+            played.inspect_err(|_| stop.set(true))?;
+        } else {
+            set_aside.instances.push(instance);
+        }
     }
     Ok(set_aside)
 }
 
 /// The instance was made for the `first` cluster, and kind begins a node's name with its cluster's.
-async fn play(harness: &Rc<Harness>, first: &Harness, (scenario, this): Instance) -> Result<()> {
-    let [from, to] = [first, harness].map(|one| &one.config().cluster.name);
+async fn play(harness: &Rc<Harness>, first: &str, (scenario, this): Instance) -> Result<()> {
     let this = match scenario.each {
-        Some(Scope::Node) => this.map(|node| node.replacen(from, to, 1)),
+        Some(Scope::Node) => {
+            this.map(|node| node.replacen(first, &harness.config().cluster.name, 1))
+        }
         _ => this,
     };
     perform(begin(harness, Script::new(scenario, this, harness.run.seed)).await?).await

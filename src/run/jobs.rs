@@ -84,8 +84,7 @@ fn for_job(run: &Runner, job: usize) -> Runner {
 /// Whether a scenario may be played beside others. A busy machine could cause the harm that one expects.
 pub fn may_share(scenario: &Scenario) -> bool {
     let mut claims = scenario.steps.iter().filter_map(Step::claim);
-    !claims.any(|claim| claim.nature.expects_harm)
-        && !scenario.info.tags.iter().any(|tag| tag == "known-failure")
+    !claims.any(|claim| claim.nature.expects_harm) && !scenario.info.is_known_failure()
 }
 
 /// How many clusters the machine can carry, where nothing speaks against more than one. A stack of several

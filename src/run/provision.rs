@@ -1,12 +1,15 @@
 //! Creating the kind cluster of a run.
 
 use std::path::Path;
+use std::rc::Rc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
+use super::Harness;
 use crate::cluster::error::Interrupted;
-use crate::cluster::host::{Interrupt, Program};
-use crate::cluster::{Cluster, KindCluster, Lease};
+use crate::cluster::host::{Interrupt, Program, progress};
+use crate::cluster::{Cluster, KindCluster, Lease, no_cluster};
+use crate::faults::tools::size;
 use crate::plan::config::Config;
 
 /// Connects to zonefall's kind cluster, creating it if it is not up. Also returns whether it was created.
@@ -16,11 +19,11 @@ pub async fn provision(
     interrupt: &Interrupt,
 ) -> Result<(Cluster, bool)> {
     let kind = KindCluster::named(&config.cluster.name).await?;
-    let create = !kind.is_up(topology, config.disk).await?;
+    let create = !kind.is_up(topology, config).await?;
     if create {
         expect_tools(config).await?;
         expect_unused(&kind, config).await?;
-        if let Err(error) = interrupt.or(kind.create(topology, config.disk)).await {
+        if let Err(error) = interrupt.or(kind.create(topology, config)).await {
             // A half-created cluster lacks zonefall's marker, so the next run would refuse to touch it. kind
             // cleans up after its own failures, but not after an interrupt.
             if error.is::<Interrupted>() {
@@ -29,7 +32,25 @@ pub async fn provision(
             return Err(error);
         }
     }
-    Ok((Cluster::own(kind, config).await?, create))
+    let cluster = Cluster::own(kind.clone(), config).await?;
+    if let Err(error) = interrupt.or(size::apply(&cluster)).await {
+        if create {
+            kind.delete().await?;
+        }
+        return Err(error);
+    }
+    Ok((cluster, create))
+}
+
+/// Replaces a harness whose stack stays broken with one on a new cluster.
+pub async fn remake(harness: &mut Rc<Harness>, topology: Option<&Path>) -> Result<()> {
+    let run = harness.run.clone();
+    progress::say("making the cluster anew, so that the next scenario starts clean");
+    harness.cluster().kind.as_ref().context("the cluster is not ours")?.delete().await?;
+    let topology = topology.or(run.config.cluster.kind.as_deref()).ok_or_else(no_cluster)?;
+    let (cluster, _) = provision(&run.config, topology, &run.interrupt).await?;
+    *harness = Rc::new(Harness::open(&run, cluster, harness.name.clone()).await?);
+    run.interrupt.or(harness.stack().load_images()).await
 }
 
 /// Deletes the further clusters of a run with several jobs.

@@ -101,6 +101,7 @@ impl Drop for Example {
             "valkey",
             "etcd",
             "orders",
+            "gateway",
             "monitoring",
             "rabbitmq",
             "kafka",

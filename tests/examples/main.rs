@@ -11,6 +11,7 @@ mod harsh;
 mod healthy;
 mod jobs;
 mod layers;
+mod pressure;
 mod search;
 mod servers;
 mod stacks;
@@ -29,6 +30,7 @@ fn every_example_passes_check() {
         "valkey",
         "etcd",
         "orders",
+        "gateway",
         "prometheus",
         "rabbitmq",
         "kafka",
@@ -48,7 +50,7 @@ fn every_example_passes_check() {
 #[test]
 fn every_promise_passes_check() {
     let examples =
-        ["orders", "published/nats", "published/patroni", "official/nats", "official/openbao"];
+        ["orders", "gateway", "published/nats", "published/patroni", "official/nats", "official/openbao"];
     for folder in examples.map(|name| format!("examples/{name}")).into_iter().chain([".".into()]) {
         let mut check = support::zonefall();
         check.current_dir(format!("{}/{folder}", support::ROOT)).args(["check", "promises"]);

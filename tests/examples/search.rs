@@ -121,3 +121,25 @@ fn a_search_goes_on_after_orders_stay_broken() {
     assert_eq!(finding["steps"], json!([r#"a pod of "orders" is killed"#]));
     assert_eq!((&finding["reproduced"], &result["false_starts"]), (&json!(3), &json!(0)));
 }
+
+/// The steps of the finding that the gateway's promise leads to with this bug.
+fn gateway_finding(bug: &str) -> Vec<String> {
+    let example = Example::deploy("gateway", &[]);
+    let (code, _, result) = explore(&example, bug, &format!("promises --for 45m --set bugs.{bug}=true"));
+    assert_eq!((code, &result["findings"][0]["reproduced"]), (Some(1), &json!(3)));
+    serde_json::from_value(result["findings"][0]["steps"].clone()).unwrap()
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn the_gateways_cut_requests_are_found_by_a_rollout() {
+    assert_eq!(gateway_finding("cutsRequests"), [r#""web" is restarted"#]);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn the_gateways_slow_bugs_are_found_by_a_long_fault() {
+    for bug in ["livenessNeedsPeers", "backlogGrows"] {
+        assert_eq!(gateway_finding(bug)[1], "185s pass");
+    }
+}

@@ -16,7 +16,7 @@ const CALM: &str = r#"Feature: No crash
     Then "api" has 2 ready pods
 "#;
 
-const FAULTS: [(&[&str], &str); 30] = [
+const FAULTS: [(&[&str], &str); 39] = [
     (FOREIGN, r#"zone "zone-c" is killed"#),
     (FOREIGN, r#"zone "zone-b" is partitioned"#),
     (FOREIGN, r#"the kubelet of zone "zone-a" stops"#),
@@ -47,6 +47,15 @@ const FAULTS: [(&[&str], &str); 30] = [
     (OWN, r#"the link between zone "zone-b" and zone "zone-c" loses 20% of its packets"#),
     (FOREIGN, r#"zone "zone-a" is slowed by 100ms"#),
     (FOREIGN, r#"a pod of "nats" loses 20% of its packets"#),
+    (OWN, r#"the disk of zone "zone-a" is slow"#),
+    (OWN, r#"a pod of "api" is left with 20% of its CPU"#),
+    (OWN, r#"zone "zone-b" is left with 50% of its CPU"#),
+    (OWN, r#"a pod of "nats" runs out of memory"#),
+    (OWN, r#"every pod of "api" loses DNS"#),
+    (OWN, r#"zone "zone-c" loses the Kubernetes API"#),
+    (FOREIGN, r#"zone "zone-a" loses DNS"#),
+    (FOREIGN, r#"a pod of "openbao" loses the Kubernetes API"#),
+    (OWN, r#"a pod of "api" runs out of memory"#),
 ];
 
 /// The application's rows and messages, and every keyspace and stream, as the API's pod sees them.
@@ -72,12 +81,13 @@ from clients import *
 print(sorted(bao("openbao-server", "sys/mounts", token=load_keys()["root_token"])["data"]))
 "#;
 
-/// What a fault of a disk or a link could leave on a node, and whether the disk takes a write.
+/// What a fault of a disk, a link or a limit could leave on a node, and whether the disk takes a write.
 const DISK: &str = r#"
 cd /var/local-path-provisioner
 systemctl list-units --plain --no-legend --type service --state running 'zonefall*' 'ZONEFALL*'
 grep -c -e zonefall -e ' /tmp/' /proc/mounts
 ls -A | grep filler
+find /sys/fs/cgroup/ -path '*kubepods*' \( -name cpu.max -o -name cpu.cfs_quota_us -o -name memory.max -o -name memory.limit_in_bytes \) -exec cat {} + | sort -u
 ls -d /sys/block/loop*/loop | wc -l
 (head -c 1M /dev/zero >.written && rm .written) >/dev/null 2>&1 &
 sleep 1
@@ -146,7 +156,13 @@ fn heal_restores_our_own_pods() {
 #[test]
 #[ignore = "needs a cluster"]
 fn heal_restores_disks_and_links() {
-    crash_during(20..FAULTS.len());
+    crash_during(20..30);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn heal_restores_cpu_memory_and_dependencies() {
+    crash_during(30..FAULTS.len());
 }
 
 #[test]

@@ -188,7 +188,14 @@ impl Connection for Remote {
             }
             Request::SetRate { traffic, rates } => self.world.change(|world| {
                 let mut own = world.agents[self.index].traffic.iter_mut();
-                own.find(|one| one.id == *traffic).unwrap().rates = *rates;
+                let one = own.find(|one| one.id == *traffic);
+                one.ok_or_else(|| Refusal {
+                    bad_input: false,
+                    no_entry: false,
+                    not_shown: false,
+                    message: "the agent has no such traffic".into(),
+                })?
+                .rates = *rates;
                 Ok(Value::Null)
             }),
             Request::StopFollowing { .. } => self.world.change(|world| {

@@ -553,7 +553,7 @@ impl World {
                 Some(Dose::Delay(delay)) => {
                     (quality.slow, quality.delay) = (quality.slow + each, clock::millis(delay))
                 }
-                None => {}
+                Some(Dose::Left(_)) | None => {}
             }
         }
         for outage in self

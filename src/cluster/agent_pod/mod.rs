@@ -34,7 +34,14 @@ pub struct Tunnel {
 pub async fn create(cluster: &Cluster, image: &str, node: &Node) -> Result<Pod> {
     // The control plane has room to spare, and its own servers must not starve the agent.
     let cpu = if nodes::is_control_plane(node) { "600m" } else { "200m" };
-    let pod = manifest(image, &node.name_any(), cpu)?;
+    let mut pod = manifest(image, &node.name_any(), cpu)?;
+    let is_sized =
+        cluster.kind.is_some() && cluster.spec.node.is_given() && !nodes::is_control_plane(node);
+    if let Some(spec) = pod.spec.as_mut().filter(|_| is_sized) {
+        // All of the node's size is the stack's. The agent runs outside it, and is never evicted.
+        spec.containers[0].resources = None;
+        spec.priority_class_name = Some("system-node-critical".into());
+    }
     Ok(cluster.api(NAMESPACE).create(&PostParams::default(), &pod).await?)
 }
 

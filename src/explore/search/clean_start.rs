@@ -3,15 +3,14 @@
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::survey;
-use crate::cluster::host::progress;
-use crate::cluster::no_cluster;
+
 use crate::cluster::spec::Layer;
 use crate::explore::{Map, Promise};
 use crate::model::history::{Event, Explored, Record, TroubleKind};
-use crate::run::provision::provision;
+use crate::run::provision::remake;
 use crate::run::{Harness, Runner, Script, begin, brings_its_own_stack, perform};
 
 /// The state in which earlier trials left the cluster, ordered from best to worst.
@@ -136,25 +135,7 @@ impl<'a> SearchCluster<'a> {
             }
             // With no `stack`, somebody else deployed what runs there, and a new cluster would lack it.
             State::Doubtful if config.stack.is_empty() => {}
-            _ => {
-                progress::say("making the cluster anew, so that the next trial starts clean");
-                self.harness
-                    .cluster()
-                    .kind
-                    .as_ref()
-                    .context("the cluster is not ours")?
-                    .delete()
-                    .await?;
-                let topology = self
-                    .topology
-                    .as_ref()
-                    .or(config.cluster.kind.as_ref())
-                    .ok_or_else(no_cluster)?;
-                let (cluster, _) = provision(config, topology, &run.interrupt).await?;
-                *self.harness =
-                    Rc::new(Harness::open(run, cluster, self.harness.name.clone()).await?);
-                run.interrupt.or(self.harness.stack().load_images()).await?;
-            }
+            _ => remake(self.harness, self.topology.as_deref()).await?,
         }
         Ok(())
     }

@@ -8,9 +8,9 @@ use futures::future::join_all;
 
 use super::clean_start::SearchCluster;
 use super::hunt::{Due, Hunt};
-use super::trial::Player;
+use super::trial::{Player, Turn};
 use crate::explore::Move;
-use crate::model::history::Purpose;
+
 use crate::model::judge::Verdict;
 use crate::plan::sentences::{Pick, Scope};
 use crate::run::jobs;
@@ -40,24 +40,19 @@ impl Crowd {
     async fn work(&self, mut player: Player<'_, '_>, job: usize) -> Result<Option<Due>> {
         let (hunt, recorder) = (player.hunt, player.ground.run.recorder.clone());
         while let Some(trial) = self.next(hunt, job).await {
-            for round in 1..=hunt.search.limits.repeat {
+            for round in 1.. {
                 recorder.hold();
-                let played =
-                    player.once(hunt.promise, &trial, (Purpose::Search, round), None).await;
+                let played = player.once(hunt.promise, &trial, Turn::search(round)).await;
                 let passed =
                     played.as_ref().ok().filter(|one| one.attempt.verdict == Verdict::Pass);
-                let is_last = round == hunt.search.limits.repeat || hunt.time_left().is_zero();
-                passed
-                    .filter(|_| is_last)
-                    .inspect(|played| hunt.learn(player.ground, &trial, played, job));
-                recorder.hand_in(passed.is_some());
-                let has_passed = passed.is_some();
+                let last = passed.filter(|_| hunt.count_round(round));
+                last.inspect(|played| hunt.learn(player.ground, &trial, played, job));
+                let (has_passed, is_last) = (passed.is_some(), last.is_some());
+                recorder.hand_in(has_passed);
                 played.and_then(|_| player.ground.go_on())?;
                 if !has_passed {
                     return Ok(Some(Due { job, trial, round }));
-                }
-                hunt.search.trials.update(|trials| trials + 1);
-                if is_last {
+                } else if is_last {
                     break;
                 }
             }

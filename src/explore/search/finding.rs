@@ -48,7 +48,9 @@ impl Player<'_, '_> {
             && let Some(smaller) = shrinker.next()
         {
             let purpose = if shrinker.is_renaming() { Purpose::Rename } else { Purpose::Shrink };
-            let played = self.play(&lead.promise, &smaller, (purpose, 1), Some(failed)).await?;
+            let played = self
+                .play(&lead.promise, &smaller, Turn { purpose, round: 1, failed: Some(failed) })
+                .await?;
             let has_failed = played.attempt.failed.contains(failed);
             shrinker.played(played.nodes, has_failed.then(|| played.hit.clone()));
             if has_failed {
@@ -81,11 +83,18 @@ impl Player<'_, '_> {
     }
 
     /// Whether there was time to play the trial, and it failed as the lead did.
-    async fn fails(&mut self, lead: &Lead, trial: &[Move], turn: Turn) -> Result<bool> {
+    async fn fails(
+        &mut self,
+        lead: &Lead,
+        trial: &[Move],
+        (purpose, round): (Purpose, usize),
+    ) -> Result<bool> {
         if !self.hunt.has_time() {
             return Ok(false);
         }
-        let played = self.play(&lead.promise, trial, turn, Some(&lead.cause.failed)).await?;
+        let played = self
+            .play(&lead.promise, trial, Turn { purpose, round, failed: Some(&lead.cause.failed) })
+            .await?;
         Ok(played.attempt.failed.contains(&lead.cause.failed))
     }
 

@@ -102,6 +102,12 @@ impl Hunt<'_> {
         !if self.search.limits.all { self.time_left() } else { self.search.time_left() }.is_zero()
     }
 
+    /// Counts a trial that was played, and returns whether it has had the rounds of `--repeat`.
+    pub fn count_round(&self, round: usize) -> bool {
+        self.search.trials.update(|trials| trials + 1);
+        round >= self.search.limits.repeat || self.time_left().is_zero()
+    }
+
     pub fn next(&self, within: Duration, wanted: impl Fn(&Move) -> bool) -> Option<Vec<Move>> {
         if self.begun.get() >= self.search.limits.trials {
             return None;

@@ -38,17 +38,26 @@ pub struct Played {
 }
 
 /// Why a trial is played, and in which round.
-pub type Turn = (Purpose, usize);
+#[derive(Clone, Copy)]
+pub struct Turn<'a> {
+    pub purpose: Purpose,
+    pub round: usize,
+    /// The step whose failure is being followed up.
+    pub failed: Option<&'a str>,
+}
+
+impl Turn<'_> {
+    pub fn search(round: usize) -> Self {
+        Self { purpose: Purpose::Search, round, failed: None }
+    }
+}
 
 impl Player<'_, '_> {
     /// Plays a trial from this round on, until it fails or has had the rounds of `--repeat`.
     pub async fn try_out(&mut self, trial: &[Move], mut round: usize) -> Result<Played> {
-        let Hunt { search, promise, .. } = self.hunt;
         loop {
-            let played = self.play(promise, trial, (Purpose::Search, round), None).await?;
-            search.trials.update(|trials| trials + 1);
-            let is_last = round >= search.limits.repeat || self.hunt.time_left().is_zero();
-            if played.attempt.verdict == Verdict::Fail || is_last {
+            let played = self.play(self.hunt.promise, trial, Turn::search(round)).await?;
+            if self.hunt.count_round(round) || played.attempt.verdict == Verdict::Fail {
                 return Ok(played);
             }
             round += 1;
@@ -57,16 +66,15 @@ impl Player<'_, '_> {
 
     /// Plays a trial, and retries once if it is inconclusive (only while searching, or if a longer fault
     /// would decide it). An outage that outlasted its window is a near miss, so the retry holds the fault
-    /// longer. `failed` is the step whose failure is being followed up.
+    /// longer.
     pub async fn play(
         &mut self,
         promise: &Promise,
         trial: &[Move],
-        turn: Turn,
-        failed: Option<&str>,
+        turn: Turn<'_>,
     ) -> Result<Played> {
-        let played = self.start_clean(promise, trial, turn, failed).await?;
-        let is_owed = turn.0 == Purpose::Search || played.longer.is_some();
+        let played = self.start_clean(promise, trial, turn).await?;
+        let is_owed = turn.purpose == Purpose::Search || played.longer.is_some();
         if played.attempt.verdict != Verdict::Inconclusive
             || !is_owed
             || self.hunt.search.time_left().is_zero()
@@ -75,18 +83,17 @@ impl Player<'_, '_> {
         }
         self.ground.go_on()?;
         self.ground.note(Explored::CutShort);
-        self.start_clean(played.longer.as_ref().unwrap_or(promise), trial, turn, failed).await
+        self.start_clean(played.longer.as_ref().unwrap_or(promise), trial, turn).await
     }
 
     async fn start_clean(
         &mut self,
         promise: &Promise,
         trial: &[Move],
-        turn: Turn,
-        failed: Option<&str>,
+        turn: Turn<'_>,
     ) -> Result<Played> {
         for start in 1..=FALSE_STARTS {
-            let played = self.once(promise, trial, turn, failed).await?;
+            let played = self.once(promise, trial, turn).await?;
             if !played.attempt.is_false_start {
                 return Ok(played);
             }
@@ -105,8 +112,7 @@ impl Player<'_, '_> {
         &mut self,
         promise: &Promise,
         trial: &[Move],
-        (purpose, round): Turn,
-        failed: Option<&str>,
+        Turn { purpose, round, failed }: Turn<'_>,
     ) -> Result<Played> {
         let label = match purpose {
             Purpose::Search => "",

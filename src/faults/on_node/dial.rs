@@ -1,4 +1,4 @@
-//! TCP handshakes from the network namespaces of a node's pods. The server never accepts them.
+//! TCP handshakes and lookups from the network namespaces of a node's pods. No server accepts a handshake.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -14,7 +14,7 @@ use futures::future::try_join_all;
 use futures::stream::{self, StreamExt, TryStreamExt};
 use rustix::net::sockopt::{set_socket_linger, set_tcp_quickack};
 use rustix::thread::move_into_link_name_space;
-use tokio::net::TcpSocket;
+use tokio::net::{TcpSocket, UdpSocket};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -57,7 +57,8 @@ async fn one(dial: &Dial, enter: impl Fn() -> Result<()>, room: &Semaphore) -> R
         let _socket = room.acquire().await?;
         enter()?;
         let spare = SPARE_PORTS.start + ((first + usize::from(number)) % SPARE_PORTS.len()) as u16;
-        handshake(dial, if dial.is_service { spare } else { 0 }).await
+        let port = if dial.is_service { spare } else { 0 };
+        if dial.is_lookup { lookup(dial, port).await } else { handshake(dial, port).await }
     };
     let paced = stream::iter(0..dial.count).then(async |number| {
         if number % dial.count.div_ceil(ROUNDS) == 0 {
@@ -102,6 +103,22 @@ async fn handshake(dial: &Dial, port: u16) -> Result<Outcome> {
         Ok(Err(error)) if error.kind() == ErrorKind::ConnectionRefused => {
             Outcome::Reset(began.elapsed())
         }
+        _ => Outcome::Silence,
+    })
+}
+
+async fn lookup(dial: &Dial, port: u16) -> Result<Outcome> {
+    // It asks for `version.bind` in the CHAOS class, which CoreDNS answers or refuses itself. Any reply will do.
+    const QUERY: &[u8] = b"zf\0\0\0\x01\0\0\0\0\0\0\x07version\x04bind\0\0\x10\0\x03";
+    let Ok(socket) = UdpSocket::bind((dial.from, port)).await else { return Ok(Outcome::Unsent) };
+    let (began, mut reply) = (Instant::now(), [0; 512]);
+    let ask = async {
+        socket.connect(dial.to).await?;
+        socket.send(QUERY).await?;
+        socket.recv(&mut reply).await
+    };
+    Ok(match timeout(dial.patience, ask).await {
+        Ok(Ok(_)) => Outcome::Accepted(began.elapsed()),
         _ => Outcome::Silence,
     })
 }
@@ -154,7 +171,7 @@ mod tests {
             [(open, false, [3, 3]), (closed, false, [3, 0]), (closed, true, [0, 0])]
         {
             let patience = Duration::from_secs(5);
-            let dial = Dial { from: to.ip(), to, is_service, count: 3, patience };
+            let dial = Dial { from: to.ip(), to, is_service, is_lookup: false, count: 3, patience };
             let answers = one(&dial, || Ok(()), &Semaphore::new(2)).await.unwrap();
             assert_eq!([answers.answered, answers.accepted], expected, "{dial:?}");
         }

@@ -18,8 +18,11 @@ const SHUTDOWN: Opcode = opcode::read::<u32>(b'X', 125);
 const NO_LOG_FLUSH: u32 = 2;
 /// `FIFREEZE`, which makes every write wait.
 const FREEZE: Opcode = opcode::read_write::<i32>(b'X', 119);
+const THAW: Opcode = opcode::read_write::<i32>(b'X', 120);
 
 const BLOCK: u64 = 4096;
+/// How long a slow disk holds each write.
+const TURN: Duration = Duration::from_millis(250);
 
 pub fn sync_canary(disk: &Disk, text: &str) -> Result<()> {
     let canary = disk.create(SYNCED)?;
@@ -44,9 +47,19 @@ pub fn stall(disk: &Disk) -> Result<()> {
     call::<FREEZE>(disk, 0).context("freezing the disk")
 }
 
-#[expect(unsafe_code, reason = "no crate wraps these two calls")]
+/// A thaw lets each waiting write through, and the next freeze waits for just those. So every writer gets one
+/// write a turn, on any kernel and whichever control group it is in.
+pub fn slow(disk: &Disk) -> Result<()> {
+    loop {
+        stall(disk)?;
+        std::thread::sleep(TURN);
+        call::<THAW>(disk, 0).context("thawing the disk")?;
+    }
+}
+
+#[expect(unsafe_code, reason = "no crate wraps these calls")]
 fn call<const OPCODE: Opcode>(disk: &Disk, mut argument: u32) -> Result<(), Errno> {
-    // SAFETY: either call reads or writes at most the four bytes that it is given.
+    // SAFETY: each call reads or writes at most the four bytes that it is given.
     unsafe { ioctl(disk.file(), Updater::<OPCODE, u32>::new(&mut argument)) }
 }
 
@@ -68,6 +81,9 @@ pub fn fill(disk: &Disk) -> Result<()> {
 mod tests {
     #[test]
     fn the_calls_have_the_kernels_numbers() {
-        assert_eq!([super::SHUTDOWN, super::FREEZE], [0x8004_587D, 0xC004_5877]);
+        assert_eq!(
+            [super::SHUTDOWN, super::FREEZE, super::THAW],
+            [0x8004_587D, 0xC004_5877, 0xC004_5878]
+        );
     }
 }

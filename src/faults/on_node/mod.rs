@@ -1,6 +1,12 @@
 //! What zonefall's own program does on a node, where a shell cannot.
 
 #[cfg(target_os = "linux")]
+mod cgroup;
+#[cfg(target_os = "linux")]
+mod containers;
+#[cfg(target_os = "linux")]
+mod cpu;
+#[cfg(target_os = "linux")]
 mod delay;
 #[cfg(target_os = "linux")]
 mod dial;
@@ -8,6 +14,8 @@ mod dial;
 mod disk;
 #[cfg(target_os = "linux")]
 mod guard;
+#[cfg(target_os = "linux")]
+mod memory;
 #[cfg(target_os = "linux")]
 mod write_back;
 
@@ -42,6 +50,37 @@ pub enum Job {
     Stall,
     /// Writes old data to the disks as an ordinary kernel does, until it is ended.
     WriteBack,
+    /// Lets a few writes a second through to the claims' disk, until it is ended.
+    SlowDisk,
+    /// Returns the [`CpuUse`] of each container of these pods.
+    MeasureCpu(Vec<String>),
+    /// Holds these containers and their successors to their quotas, until it is ended.
+    Throttle(Vec<Quota>),
+    /// Fails unless the kernel holds each of these containers to its quota.
+    ProveQuotas(Vec<Quota>),
+    /// Has the kernel kill these pods' containers for want of memory.
+    ExhaustMemory(Vec<String>),
+    RestoreLimits(Vec<String>),
+    /// Takes the free memory of a node of this many bytes, until it is ended.
+    Press(u64),
+    /// Holds all pods together to this many thousandths of a core, and frees the agents of the node's size.
+    KeepSize(Option<u64>),
+}
+
+/// A container's CPU, in thousandths of a core.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CpuUse {
+    pub pod: String,
+    pub container: String,
+    pub used: f64,
+    pub limit: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Quota {
+    pub pod: String,
+    pub container: String,
+    pub millicores: u64,
 }
 
 /// TCP handshakes from an address of the node or of one of its pods.
@@ -50,6 +89,9 @@ pub struct Dial {
     pub from: IpAddr,
     pub to: SocketAddr,
     pub is_service: bool,
+    /// It is a DNS query over UDP instead.
+    #[serde(default)]
+    pub is_lookup: bool,
     pub count: u16,
     /// The timeout of each handshake.
     pub patience: Duration,
@@ -89,6 +131,14 @@ impl Job {
             Self::Fill => disk::fill(&on_disk()?),
             Self::Stall => disk::stall(&on_disk()?),
             Self::WriteBack => write_back::serve(&BOTH),
+            Self::SlowDisk => disk::slow(&on_disk()?),
+            Self::MeasureCpu(pods) => return Ok(serde_json::to_string(&cpu::measure(&pods)?)?),
+            Self::Throttle(quotas) => cpu::throttle(&quotas),
+            Self::ProveQuotas(quotas) => cpu::prove(&quotas),
+            Self::ExhaustMemory(pods) => memory::exhaust(&pods),
+            Self::RestoreLimits(pods) => memory::restore_limits(&pods),
+            Self::Press(size) => memory::press(size),
+            Self::KeepSize(millicores) => cpu::keep_size(millicores),
         }
         .map(|()| String::new())
     }

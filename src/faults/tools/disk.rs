@@ -57,11 +57,8 @@ pub async fn ensure_write_back(cluster: &Cluster, config: &Spec) -> Result<()> {
     if lacking.is_empty() {
         return Ok(());
     }
-    // The config's images have not been loaded yet, and the agent's may be among them.
-    for image in config.agent.image.iter().filter(|one| config.cluster.load_images.contains(one)) {
-        kind.load_image(image).await?;
-    }
-    progress::during("preparing the workers' disks", helper::put(cluster, &lacking)).await?;
+
+    progress::during("preparing the workers' disks", helper::put_early(cluster, &lacking)).await?;
     let enable =
         async |node: &String| helper::enable(kind.engine, node, WRITE_BACK, &Job::WriteBack).await;
     try_join_all(lacking.iter().map(enable)).await.map(drop)

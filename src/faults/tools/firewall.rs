@@ -56,6 +56,9 @@ pub enum PacketAction {
 pub struct Packets {
     pub from: Vec<String>,
     pub to: Ends,
+    /// Only what is sent to this TCP or UDP port, and the replies.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub port: Option<u16>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -120,13 +123,19 @@ fn picked(chain: &str, packets: &Packets, fate: PacketAction, is_ipv6: bool) -> 
     let (from, to, own) = (("-s", "src"), ("-d", "dst"), &packets.from);
     let [out, back, hit] = ["OUT", "IN", "DO"].map(|part| format!("-g {chain}-{part}"));
     let is_cut = matches!(fate, PacketAction::Cut);
+    let hits = |end: char| match packets.port {
+        Some(port) => {
+            ["tcp", "udp"].map(|kind| format!("-p {kind} --{end}port {port} {hit}")).into()
+        }
+        None => vec![hit.clone()],
+    };
     let mut rules = each("", from, own, &out);
     match &packets.to {
         Ends::Only(peers) => {
-            rules.extend(each("-OUT", to, peers, &hit));
+            rules.extend(hits('d').iter().flat_map(|hit| each("-OUT", to, peers, hit)));
             if is_cut {
                 rules.extend(each("", from, peers, &back));
-                rules.extend(each("-IN", to, own, &hit));
+                rules.extend(hits('s').iter().flat_map(|hit| each("-IN", to, own, hit)));
             }
         }
         Ends::AllBut(fellows) => {
@@ -206,7 +215,7 @@ mod tests {
 
     #[test]
     fn only_a_cut_hits_both_ways_so_a_round_trip_gets_one_dose() {
-        let packets = Packets { from: list("a a:6"), to: Ends::Only(list("b b:6")) };
+        let packets = Packets { from: list("a a:6"), to: Ends::Only(list("b b:6")), port: None };
         let ways = [["a", "b"], ["b", "a"], ["a:6", "b:6"], ["b:6", "a:6"], ["a", "c"]];
         let hit = |fate| ways.map(|way| hits(&packets, fate, way));
         assert_eq!(hit(PacketAction::Cut), [true, true, true, true, false]);
@@ -220,8 +229,9 @@ mod tests {
     #[test]
     fn a_partition_leaves_the_inside_whole_in_both_families_and_under_ipvs() {
         let to = Ends::AllBut(list("a a:6 b b:6 local"));
-        let node = Packets { from: list("a a:6 local"), to };
-        let pod = Packets { from: list("a a:6"), to: Ends::AllBut(list("a a:6 b b:6")) };
+        let node = Packets { from: list("a a:6 local"), to, port: None };
+        let pod =
+            Packets { from: list("a a:6"), to: Ends::AllBut(list("a a:6 b b:6")), port: None };
         for (way, expected) in [
             (["a", "b"], [false, false]),
             (["b:6", "a:6"], [false, false]),

@@ -5,8 +5,10 @@ use futures::future::try_join_all;
 use kube::ResourceExt;
 
 use super::power;
-use crate::cluster::{Cluster, Engine};
+use crate::cluster::host::ProgramError;
+use crate::cluster::{Cluster, Engine, Observation};
 use crate::faults::Injector;
+use crate::faults::fault::expect;
 use crate::faults::on_node::Job;
 
 /// Copies the files of the agent's image, `$1`, to a folder.
@@ -49,7 +51,21 @@ pub async fn provide(injector: &Injector<'_>, nodes: &[String]) -> Result<()> {
     put(injector.cluster, nodes).await
 }
 
-pub async fn put(cluster: &Cluster, nodes: &[String]) -> Result<()> {
+/// As [`provide`], before the config's images have been loaded. The agent's may be among them.
+pub async fn put_early(cluster: &Cluster, nodes: &[String]) -> Result<()> {
+    let image = cluster
+        .spec
+        .agent
+        .image
+        .as_ref()
+        .filter(|one| cluster.spec.cluster.load_images.contains(one));
+    if let Some((kind, image)) = cluster.kind.as_ref().zip(image) {
+        kind.load_image(image).await?;
+    }
+    put(cluster, nodes).await
+}
+
+async fn put(cluster: &Cluster, nodes: &[String]) -> Result<()> {
     let (engine, all) = (power::engine(cluster)?, cluster.nodes().await?);
     let hosts: Vec<_> = all.all.iter().filter(|node| nodes.contains(&node.name_any())).collect();
     let image = crate::cluster::agent_pod::image::provide(cluster, &hosts).await?;
@@ -60,6 +76,25 @@ pub async fn put(cluster: &Cluster, nodes: &[String]) -> Result<()> {
 /// Does a job, and returns its answer.
 pub async fn run(engine: Engine, node: &str, job: &Job) -> Result<String> {
     engine.script(node, &format!(r#"exec {RUN} "$1""#), &[&serde_json::to_string(job)?]).await
+}
+
+/// Does a job that fails if a fault has not landed.
+pub async fn observe(engine: Engine, node: &str, job: &Job) -> Result<Observation> {
+    let Err(error) = run(engine, node, job).await else { return Ok(Ok(())) };
+    match error.downcast_ref() {
+        Some(ProgramError::Failed { said, .. }) => {
+            Ok(Err(said.trim_start_matches("error: ").into()))
+        }
+        _ => Err(error),
+    }
+}
+
+/// A node that is off or frozen does no work at all, so its service counts as running.
+pub async fn expect_running(engine: Engine, node: &str, service: &str) -> Result<Observation> {
+    let runs = engine.state(node).await? != "running"
+        || engine.script(node, r#"systemctl is-active "$1" || true"#, &[service]).await?
+            == "active";
+    Ok(expect(runs, format!("{service} has ended on {node}")))
 }
 
 /// Starts a job that has no end of its own, as a service with this name.

@@ -10,3 +10,4 @@ pub mod link;
 pub mod node;
 pub mod power;
 pub mod routes;
+pub mod size;

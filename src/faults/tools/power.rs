@@ -76,6 +76,11 @@ async fn each(engine: Engine, command: &[&str], nodes: &[String]) -> Result<()> 
     Ok(())
 }
 
+/// A node that is off has lost its services, rules and containers, so they need no undoing.
+pub async fn is_off(engine: Engine, node: &str) -> Result<bool> {
+    Ok(engine.state(node).await? == "exited")
+}
+
 pub async fn thaw(engine: Engine, node: &str) -> Result<()> {
     if engine.state(node).await? == "paused" {
         engine.program().args(["unpause", node]).run().await?;

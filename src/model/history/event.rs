@@ -150,6 +150,12 @@ pub struct ScenarioInfo {
     pub steps: Vec<StepInfo>,
 }
 
+impl ScenarioInfo {
+    pub fn is_known_failure(&self) -> bool {
+        self.tags.iter().any(|tag| tag == "known-failure")
+    }
+}
+
 /// An error that ended a step, a scenario or a run early.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Trouble {

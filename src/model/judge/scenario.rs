@@ -130,7 +130,7 @@ pub fn scenario(record: &Record) -> ScenarioResult {
     let troubles = record.steps.iter().map(|step| &step.trouble).chain(ended.map(|e| &e.trouble));
     let forced = troubles.flatten().map(|trouble| Ending::forced_by(trouble.kind)).max();
     let info = record.info.clone();
-    let known_failure = info.tags.iter().any(|tag| tag == "known-failure");
+    let known_failure = info.is_known_failure();
     let is_covered = known_failure && verdict == Verdict::Fail;
     let mut traffic = record.traffic.values().map(|series| &series.traffic);
     ScenarioResult {

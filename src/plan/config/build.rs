@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::build_target::targets;
 use super::yaml::{Node, Report, Value};
 use super::{Config, Guards, keys};
+use crate::cluster::size::NodeSize;
 use crate::cluster::spec::{
     Agent, Helm, Helmfile, LARGE_DISK, Layer, Location, Manifests, Power, Spec, Values,
 };
@@ -52,6 +53,7 @@ pub fn config(root: &Node, vocabulary: &Vocabulary, report: &mut Report) -> Conf
     let mut spec = Spec {
         cluster: cluster(root.at("cluster"), &dir, report),
         disk: disk(root.at("cluster"), report),
+        node: node_size(root.at("cluster"), report),
         stack: stack(root.at("stack"), &dir, report),
         back_within: root.entry("back_within").map(|_| root.duration("back_within")),
         agent: Agent { image: root.at("agent").optional("image") },
@@ -102,6 +104,13 @@ fn disk(cluster: &Node, report: &mut Report) -> Option<u64> {
         cluster.excludes("context", &["disk"], report);
     }
     given.unwrap_or(Some(LARGE_DISK))
+}
+
+fn node_size(cluster: &Node, report: &mut Report) -> NodeSize {
+    cluster.excludes("context", &["node"], report);
+    let amount =
+        |key, read: fn(&str) -> Result<u64, String>| read(cluster.at("node").at(key).text()?).ok();
+    NodeSize { cpu: amount("cpu", input::cores), memory: amount("memory", input::memory) }
 }
 
 fn healthy(node: &Node, config: &Spec, report: &mut Report) -> Vec<String> {

@@ -95,7 +95,31 @@ const CLUSTER: &[Key] = &[
         Optional,
         "The size of the disk under each kind worker's claims, by default `256Gi`. It takes only the space that is used. With `false` the workers have no disks, and a killed node keeps what it had not synced.",
     ),
+    key(
+        "node",
+        Object(NODE),
+        Optional,
+        "The size of each kind worker, to the scheduler and in fact. By default each has the whole machine.",
+    ),
 ];
+
+const NODE: &[Key] = &[
+    key(
+        "cpu",
+        Checked(CORES, |text| crate::plan::input::cores(text).map(drop)),
+        Optional,
+        "What its pods can use together, such as `500m` or `2`.",
+    ),
+    key(
+        "memory",
+        Checked("a size", |text| crate::plan::input::memory(text).map(drop)),
+        Optional,
+        "What its pods can use together, such as `2Gi`.",
+    ),
+];
+
+/// Describes the value of `cluster.node.cpu`. The JSON Schema matches on this text to allow a number.
+pub const CORES: &str = "a number of cores";
 
 /// Describes the value of `cluster.disk`. The JSON Schema matches on this text to allow a boolean.
 pub const SIZE_OR_FALSE: &str = "a size, or false";

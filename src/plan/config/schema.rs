@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::keys::{SECRET, SIZE_OR_FALSE};
+use super::keys::{CORES, SECRET, SIZE_OR_FALSE};
 use super::shape::{Key, Need, Shape};
 
 /// The JSON Schema of `zonefall.yaml`.
@@ -21,6 +21,7 @@ fn schema(shape: &Shape) -> Value {
     match shape {
         // YAML reads `version: 1.4` as a number, so allow one. zonefall keeps the text as written.
         Shape::Text | Shape::Anything => json!({"type": ["string", "number", "boolean"]}),
+        Shape::Checked(CORES, _) => json!({"type": ["string", "number"]}),
         Shape::Checked(SIZE_OR_FALSE, _) => json!({"type": ["string", "boolean"]}),
         Shape::Checked(what, _) if what.contains("a number") => {
             json!({"type": ["string", "integer"]})

@@ -9,6 +9,6 @@ mod suggest;
 pub(crate) use duration::{duration, positive_duration};
 pub use problem::Problems;
 pub(crate) use problem::{Excerpt, Problem, ProblemKind, SHOWN};
-pub(crate) use size::size;
+pub(crate) use size::{cores, memory, size};
 pub(crate) use source::{Source, existing};
 pub(crate) use suggest::{did_you_mean, hint, nearest, typos};

@@ -103,7 +103,7 @@ impl Args<'_> {
                 true => "a pod shares its node's disk and power; name a node or a zone",
                 false => {
                     "a pod can only be killed, stopped, frozen, partitioned or healed, or have a \
-                     fault of its network"
+                     fault of its network, CPU or memory"
                 }
             }
             .into());

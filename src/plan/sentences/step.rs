@@ -113,6 +113,8 @@ pub enum Dose {
     Delay(Duration),
     /// The percentage of packets that is lost.
     Loss(f64),
+    /// The percentage of its CPU that a victim keeps.
+    Left(f64),
 }
 
 /// Whom a fault hits.

@@ -1,7 +1,6 @@
 //! Dispatches fault and heal steps, and runs those with no victim: restart, upgrade and command.
 
 use anyhow::Result;
-use history::StepKind;
 
 use super::{fault, heal, logins};
 use crate::cluster::deploy::helm::Mode;
@@ -10,7 +9,8 @@ use crate::cluster::host::{Program, clock, progress};
 use crate::cluster::secrets;
 use crate::cluster::spec::{Subject, Values};
 use crate::faults::{Injection, Reaction};
-use crate::model::history::{self, Fault, Impact, Moment};
+use crate::model::history::{Action, Fault, Impact, Moment, StepKind};
+use crate::plan::faults::RESTART;
 use crate::plan::sentences::Disturbance;
 use crate::run::changes::not_deployed;
 use crate::run::play::Play;
@@ -45,8 +45,7 @@ pub async fn disturb(play: &mut Play, disturbance: Disturbance, index: usize) ->
 }
 
 /// Records that a disturbance with no victim begins, and returns its number.
-fn begin(play: &mut Play, (name, impact): (&str, Impact), victim: String) -> usize {
-    let action = history::Action { name: name.into(), impact };
+fn begin(play: &mut Play, action: Action, victim: String) -> usize {
     let (id, (nodes, pods, peers)) = (play.disturbances.faults.len(), Default::default());
     let at = play.disturbances.begin(Fault { id, action, victim, nodes, pods, peers }).at;
     play.windows.disturbed(at);
@@ -55,7 +54,7 @@ fn begin(play: &mut Play, (name, impact): (&str, Impact), victim: String) -> usi
 
 async fn restart(play: &mut Play, subject: &Subject) -> Result<()> {
     let controllers = play.harness.cluster().group(subject).await?.controllers;
-    let id = begin(play, ("restart", Impact::Restart), format!("\"{subject}\""));
+    let id = begin(play, RESTART.action(), format!("\"{subject}\""));
     play.changes.injector().restart(&controllers).await?;
     let rolling = play.harness.cluster().group(subject).await?.controllers;
     let names: Vec<_> =
@@ -71,7 +70,8 @@ async fn restart(play: &mut Play, subject: &Subject) -> Result<()> {
 async fn upgrade(play: &mut Play, values: &Values) -> Result<()> {
     play.changes.guard_releases().await?;
     let before = rendered(&play.harness).await?;
-    let id = begin(play, ("upgrade", Impact::Upgrade), "the stack".into());
+    let id =
+        begin(play, Action { name: "upgrade".into(), impact: Impact::Upgrade }, "the stack".into());
     play.harness.stack().deploy(values, Mode::Apply).await.map_err(not_deployed)?;
     let changed = rendered(&play.harness).await? != before;
     play.disturbances.landed(
@@ -99,7 +99,11 @@ async fn rendered(harness: &Harness) -> Result<String> {
 
 async fn command(play: &mut Play, name: &str) -> Result<()> {
     let command = play.harness.cluster().command(name)?;
-    let id = begin(play, ("command", Impact::Command), format!("\"{name}\""));
+    let id = begin(
+        play,
+        Action { name: "command".into(), impact: Impact::Command },
+        format!("\"{name}\""),
+    );
     let started = clock::now();
     let (line, running) = (command.to_string(), play.harness.cluster().backend.run(command));
     let ran = progress::during(&format!("running \"{name}\""), running).await;

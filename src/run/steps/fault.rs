@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use crate::cluster::full_name;
+use crate::cluster::host::clock;
 use crate::faults::FaultParams;
 use crate::faults::guards::Situation;
 use crate::faults::tools::disk;
@@ -61,6 +62,15 @@ pub async fn inject(
     let order = FaultParams { id, action, dose, peers, earlier };
     expect_allowed(play, &victims, &order).await?;
     play.changes.injector().prepare(&victims, &order).await?;
+    if let Some(fleet) = play.clients.fleet.as_ref().filter(|_| action.impact == Impact::Ends) {
+        // An earlier fault may have held up the record of an agent that is about to end.
+        let faulted = play.touched();
+        fleet
+            .catch_up(clock::now(), |one| {
+                victims.nodes.contains(&one.node) && faulted.contains(&one.node)
+            })
+            .await;
+    }
     let killed = if action.data == Data::UnsyncedMayGo { &victims.nodes[..] } else { &[] };
     let spared = disk::spared(play.harness.cluster(), play.harness.config(), killed).await?;
 

@@ -1,1 +1,2 @@
 synchronous: false
+failsafe: false

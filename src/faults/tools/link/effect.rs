@@ -31,7 +31,14 @@ pub fn first_dial(dose: Dose, path: &Path, patience: Duration) -> Option<Dial> {
     };
     let count = (BAD_LUCK.ln() / (1.0 - chance).ln()).ceil().max(FEW.into());
     let (from, to, is_service) = (path.from, path.to, path.is_service());
-    (count <= MOST).then_some(Dial { from, to, is_service, count: count as u16, patience })
+    (count <= MOST).then_some(Dial {
+        from,
+        to,
+        is_service,
+        is_lookup: false,
+        count: count as u16,
+        patience,
+    })
 }
 
 /// The paths that worked before the fault, each with the handshakes to try after it.
@@ -71,10 +78,14 @@ pub fn second_dials(dose: Dose, looks: Vec<(Path, Answers)>) -> Vec<(Path, Answe
         match dose {
             Dose::Whole if !path.is_service() => {}
             Dose::Delay(delay) => patience += delay * 2,
-            Dose::Whole | Dose::Loss(_) => patience = patience.min(before.fastest + BEFORE_RESEND),
+            _ => patience = patience.min(before.fastest + BEFORE_RESEND),
         }
         let (from, to, is_service) = (path.from, path.to, path.is_service());
-        chosen.push((path.clone(), *before, Dial { from, to, is_service, count, patience }));
+        chosen.push((
+            path.clone(),
+            *before,
+            Dial { from, to, is_service, is_lookup: false, count, patience },
+        ));
     }
     chosen
 }
@@ -131,7 +142,7 @@ fn added(before: &Answers, after: &Answers) -> Duration {
 fn hit(dose: Dose, before: &Answers, after: &Answers) -> Observation<String> {
     let (holds, seen) = match dose {
         Dose::Whole if after.answered == 0 => (true, "no connection is answered".into()),
-        Dose::Whole => (false, "connections are still answered".into()),
+        Dose::Whole | Dose::Left(_) => (false, "connections are still answered".into()),
         Dose::Delay(delay) => {
             let added = added(before, after);
             let seen = format!("a round trip takes {:.1} ms longer", added.as_secs_f64() * 1000.0);

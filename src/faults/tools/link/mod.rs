@@ -1,5 +1,6 @@
 //! A link that is cut, slow or lossy: rules on each victim's node, and handshakes to prove them.
 
+pub mod dependency;
 mod effect;
 mod paths;
 mod proof;
@@ -71,15 +72,8 @@ pub async fn prepare(
     victims: &Victims,
     order: &FaultParams,
 ) -> Result<()> {
-    let (cluster, ground) = (injector.cluster, LinkTest::survey(injector, victims, order).await?);
-    let (mut entries, mut posts) = (Vec::new(), Vec::new());
-    for (index, (victim, route)) in ground.routes()?.into_iter().enumerate() {
-        let (chain, post) =
-            (format!("ZONEFALL-{}-{index}", order.id), DialNode::new(cluster, &route.node));
-        let end = End { chain, queue: fastrand::u16(1000..), route, holder: post.holder.clone() };
-        posts.push((post, end.task(order.dose)));
-        entries.push((victim, Entry::MendLink(end)));
-    }
+    let ground = LinkTest::survey(injector, victims, order).await?;
+    let (entries, posts) = End::all(injector.cluster, ground.routes()?, order);
     ground.prepare(injector, entries, posts).await
 }
 
@@ -89,21 +83,42 @@ pub async fn inject(
     order: &FaultParams,
 ) -> Result<Injection> {
     let (cluster, ground) = (injector.cluster, LinkTest::survey(injector, victims, order).await?);
-    let end = |entry| if let Entry::MendLink(end) = entry { Some(end) } else { None };
-    let ends: Vec<_> = injector.noted(order).filter_map(end).collect();
-    let post = |end: &End| DialNode { node: end.route.node.clone(), holder: end.holder.clone() };
+    let ends = End::noted(injector, order);
     let fault = async {
         try_join_all(ends.iter().map(|end| end.begin(cluster, order.dose))).await.map(drop)
     };
-    let seen = ground.prove(injector, ends.iter().map(post).collect(), fault).await?;
+    let seen = ground.prove(injector, ends.iter().map(End::post).collect(), fault).await?;
     Ok(Injection::new(seen, Reaction::Nothing))
 }
 
+/// Each victim's journal entry, and each node's task.
+type Prepared = (Vec<(String, Entry)>, Vec<(DialNode, Task)>);
+
 impl End {
+    fn all(cluster: &Cluster, routes: Vec<(String, Route)>, order: &FaultParams) -> Prepared {
+        let each = routes.into_iter().enumerate().map(|(index, (victim, route))| {
+            let (chain, post) =
+                (format!("ZONEFALL-{}-{index}", order.id), DialNode::new(cluster, &route.node));
+            let end =
+                Self { chain, queue: fastrand::u16(1000..), route, holder: post.holder.clone() };
+            let task = end.task(order.dose);
+            ((victim, Entry::MendLink(end)), (post, task))
+        });
+        each.unzip()
+    }
+
+    fn noted(injector: &Injector<'_>, order: &FaultParams) -> Vec<Self> {
+        let end = |entry| if let Entry::MendLink(end) = entry { Some(end) } else { None };
+        injector.noted(order).filter_map(end).collect()
+    }
+
+    fn post(&self) -> DialNode {
+        DialNode { node: self.route.node.clone(), holder: self.holder.clone() }
+    }
     fn task(&self, dose: Dose) -> Task {
         let Self { chain, queue, route, holder } = self;
         let (fate, beside) = match dose {
-            Dose::Whole => (PacketAction::Cut, None),
+            Dose::Whole | Dose::Left(_) => (PacketAction::Cut, None),
             Dose::Loss(percent) => (PacketAction::Lost(percent), None),
             Dose::Delay(delay) => {
                 (PacketAction::Queued(*queue), Some(Job::Delay { queue: *queue, delay }))
@@ -159,7 +174,7 @@ impl Entry {
         }
         let engine = power::engine(cluster)?;
         // A stopped node has already lost its firewall rules.
-        if engine.state(node).await? == "exited" {
+        if power::is_off(engine, node).await? {
             return Ok(());
         }
         let script = [REMOVE, DRAIN, helper::END].concat();

@@ -45,7 +45,7 @@ impl DialNode {
         holder.release(cluster).await
     }
 
-    async fn dial(&self, cluster: &Cluster, dials: Vec<Dial>) -> Result<Vec<Answers>> {
+    pub(super) async fn dial(&self, cluster: &Cluster, dials: Vec<Dial>) -> Result<Vec<Answers>> {
         let (node, count) = (&self.node, dials.len());
         let answer = match &self.holder {
             Some(holder) => holder.dial(cluster, &dials).await?,
@@ -60,7 +60,7 @@ impl DialNode {
 
 /// A snapshot of the cluster for one network fault, with the fault's victims and parameters.
 pub struct LinkTest<'a> {
-    survey: Survey,
+    pub(super) survey: Survey,
     victims: &'a Victims,
     order: &'a FaultParams,
 }
@@ -111,19 +111,9 @@ impl<'a> LinkTest<'a> {
             bail!(NoEvidence(format!("nobody is left for {label} to have a link to")))
         };
         posts.push((witness.clone(), Task::default()));
-        let mut nodes: Vec<_> = posts.iter().map(|(post, _)| post.node.clone()).collect();
-        nodes.sort();
-        nodes.dedup();
-        let image = match cluster.kind {
-            Some(_) => helper::provide(injector, &nodes).await.map(|()| String::new())?,
-            None => holder::provide(injector, &nodes).await?,
-        };
         let victim = self.victims.names().into_iter().next().unwrap_or_default();
         injector.note([(victim, Entry::DismissWitness(witness))]).await?;
-        injector.note(entries).await?;
-        let holders = posts.iter().filter_map(|(post, task)| Some((post.holder.as_ref()?, task)));
-        try_join_all(holders.map(|(holder, task)| holder.launch(cluster, &image, task))).await?;
-        Ok(())
+        install(injector, entries, posts).await
     }
 
     /// Measures the paths, injects the fault, measures again, and judges the difference.
@@ -160,6 +150,25 @@ impl<'a> LinkTest<'a> {
         injector.journal.strike(is_witness).await?;
         Ok(effect::judge(dose, &victims, &looks))
     }
+}
+
+/// Journals a fault's entries, and puts on each node what will do its task.
+pub(super) async fn install(
+    injector: &mut Injector<'_>,
+    entries: Vec<(String, impl Serialize)>,
+    posts: Vec<(DialNode, Task)>,
+) -> Result<()> {
+    let cluster = injector.cluster;
+    let mut nodes: Vec<_> = posts.iter().map(|(post, _)| post.node.clone()).collect();
+    nodes.sort();
+    nodes.dedup();
+    let image = match cluster.kind {
+        Some(_) => helper::provide(injector, &nodes).await.map(|()| String::new())?,
+        None => holder::provide(injector, &nodes).await?,
+    };
+    injector.note(entries).await?;
+    let holders = posts.iter().filter_map(|(post, task)| Some((post.holder.as_ref()?, task)));
+    try_join_all(holders.map(|(holder, task)| holder.launch(cluster, &image, task))).await.map(drop)
 }
 
 fn earlier<'a>(injector: &'a Injector<'_>, order: &FaultParams) -> &'a [JournalEntry] {

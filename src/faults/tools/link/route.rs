@@ -42,9 +42,25 @@ pub fn of(
     };
     let route = |Place { name, node, mut addresses }| {
         addresses.extend(local.clone());
-        (name, Route { node, packets: Packets { from: addresses, to: to.clone() } })
+        (name, Route { node, packets: Packets { from: addresses, to: to.clone(), port: None } })
     };
     Ok(near.into_iter().map(route).collect())
+}
+
+/// The route from each victim's pods to one port of these addresses. A node's own packets are not on it.
+pub fn to_port(
+    (nodes, pods): (&Nodes, &[Pod]),
+    victims: &Victims,
+    (to, port): (&[String], u16),
+) -> Result<Vec<(String, Route)>> {
+    let route = |Place { name, node, mut addresses }| {
+        addresses.retain(|one| {
+            nodes.get(&node).into_iter().flat_map(nodes::addresses).all(|own| own != one)
+        });
+        let packets = Packets { from: addresses, to: Ends::Only(to.into()), port: Some(port) };
+        (name, Route { node, packets })
+    };
+    Ok(places(nodes, pods, victims)?.into_iter().map(route).collect())
 }
 
 fn places(nodes: &Nodes, pods: &[Pod], victims: &Victims) -> Result<Vec<Place>> {

@@ -10,6 +10,7 @@ data:
       dcs:
         synchronous_mode: {{ .Values.synchronous }}
         synchronous_mode_strict: {{ .Values.synchronous }}
+        failsafe_mode: {{ .Values.failsafe }}
         postgresql: {use_pg_rewind: true}
       initdb: [data-checksums]
     postgresql:
@@ -45,7 +46,7 @@ spec:
   ports: [{name: postgresql, port: 5432}]
 ---
 {{- /* Patroni keeps its state in these. It may not create them, so none outlasts the release. */}}
-{{- range list "db" "db-config" "db-sync" }}
+{{- range list "db" "db-config" "db-sync" "db-failsafe" }}
 apiVersion: v1
 kind: Endpoints
 metadata: {name: {{ . }}, labels: {app: db, cluster-name: db}}

@@ -1,0 +1,6 @@
+Feature: What the gateway promises
+
+  Scenario: No trouble with one pod stops the gateway
+    Given "web" takes requests
+    When anything happens to one pod
+    Then "web" keeps serving

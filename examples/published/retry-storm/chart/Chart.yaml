@@ -1,0 +1,3 @@
+apiVersion: v2
+name: storm
+version: 0.1.0
