@@ -7,15 +7,17 @@ use std::sync::Arc;
 use super::cluster::{BatchJob, Cluster, Controlled, Pod, find};
 use super::objects::{
     Autoscaler, Controller, Digest, Expression, HELM_HOOK, Job, Labels, Meta, Namespace, Node,
-    NodeSelector, NodeTerm, Object, Operator, PodObject, PodSpec, PriorityClass, Taint, Text,
-    Volume, ZONE,
+    NodeSelector, NodeTerm, OLDER_ZONE, Object, Operator, PodObject, PodSpec, PriorityClass, Taint,
+    Text, Volume, ZONE,
 };
 use super::owners::{self, Controllers, Declared};
 use super::priorities;
+use super::query::{Index, Query};
+use super::replaced::Replaced;
 use super::report::Unjudged;
 
 /// Takes objects one at a time, so that a large cluster is never held in full. If two objects have the same
-/// name, the later one wins, as with `kubectl apply`.
+/// name, the later one wins, as with `kubectl apply`, and the report says so.
 #[derive(Default)]
 pub struct Builder {
     cluster: Cluster,
@@ -25,10 +27,12 @@ pub struct Builder {
     autoscalers: Vec<Autoscaler>,
     labels: HashSet<Arc<Labels>>,
     specs: HashSet<Arc<PodSpec>>,
+    replaced: Replaced,
 }
 
 impl Builder {
-    pub fn add(&mut self, object: Object) {
+    pub fn add(&mut self, mut object: Object) {
+        self.replaced.see(&mut object);
         let cluster = &mut self.cluster;
         match object {
             Object::Pod(pod) => self.add_pod(*pod),
@@ -42,6 +46,7 @@ impl Builder {
             Object::Job(job) => self.add_job("Job", *job),
             Object::CronJob(job) => self.add_job("CronJob", *job),
             Object::PriorityClass(class) => self.priorities.push(*class),
+            Object::ZonefallDigest(digest) if digest.thin => cluster.is_thin = true,
             Object::ZonefallDigest(digest) => self.digests.push(*digest),
             Object::Node(node) => cluster.nodes.push(with_state_taints(*node)),
             Object::Namespace(namespace) => cluster.namespaces.push(*namespace),
@@ -121,7 +126,10 @@ impl Builder {
 
     /// Sorts what it was given, and ties pods to nodes and workloads.
     pub fn finish(self) -> Cluster {
-        let Self { mut cluster, controllers, mut digests, priorities, autoscalers, .. } = self;
+        let Self {
+            mut cluster, controllers, mut digests, priorities, autoscalers, replaced, ..
+        } = self;
+        cluster.unread.extend(replaced.finish());
         tidy(&mut cluster.nodes, |one| one.metadata.key());
         tidy(&mut cluster.pods, |pod| (&pod.namespace, &pod.name));
         tidy(&mut cluster.budgets, |one| one.metadata.key());
@@ -141,13 +149,30 @@ impl Builder {
             pod.node = nodes.get(pod.node_name.as_str()).copied();
             pod.ready &= pod.node.is_none_or(|node: usize| cluster.nodes[node].is_ready());
         }
+        let (guards, digests): (Vec<_>, _) =
+            digests.into_iter().partition(|one| one.guards.is_some());
         owners::assign(&mut cluster, controllers, digests);
+        guard(&mut cluster, &guards);
         autoscalers.into_iter().for_each(|autoscaler| scale(&mut cluster, autoscaler));
         priorities::resolve(&mut cluster, &priorities);
         cluster.unjudged.sort();
         cluster.unjudged.dedup();
         complete_namespaces(&mut cluster);
         cluster
+    }
+}
+
+/// Marks the workloads whose evictions one of these resources refuses.
+fn guard(cluster: &mut Cluster, guards: &[Digest]) {
+    if guards.is_empty() {
+        return;
+    }
+    let index = Index::new(cluster.workloads.iter().map(|one| (&*one.meta.namespace, &one.labels)));
+    let each = guards.iter().map(|one| {
+        Vec::from_iter(index.select(&Query::new(&one.metadata.namespace, one.guards.as_ref())))
+    });
+    for at in Vec::from_iter(each.flatten()) {
+        cluster.workloads[at].budgeted = true;
     }
 }
 
@@ -194,7 +219,7 @@ fn with_state_taints(mut node: Node) -> Node {
 
 /// Older volumes name their zones in a label, which the scheduler still obeys.
 fn with_zone_affinity(mut volume: Volume) -> Volume {
-    let keys = [ZONE, "failure-domain.beta.kubernetes.io/zone"];
+    let keys = [ZONE, OLDER_ZONE];
     if let Some(zones) = keys.iter().find_map(|key| volume.metadata.labels.get(key)) {
         let values: Vec<_> = zones.split("__").map(|zone| Text(zone.into())).collect();
         let terms = keys.map(|key| {

@@ -25,6 +25,17 @@ pub struct Cluster {
     pub(crate) webhooks: Vec<(&'static str, Webhooks)>,
     pub(crate) chores: Vec<BatchJob>,
     pub(crate) unjudged: Vec<Unjudged>,
+    pub(crate) unread: Vec<Unread>,
+    /// Some of it is from a snapshot that lacks probes, hooks and `emptyDir`s.
+    pub(crate) is_thin: bool,
+}
+
+/// An object that is unjudged though it surely matters, so that the audit cannot pass.
+#[derive(Debug)]
+pub struct Unread {
+    pub id: String,
+    pub meta: Meta,
+    pub why: String,
 }
 
 /// A Job or a CronJob, whose pods a budget may cover by mistake.
@@ -91,7 +102,7 @@ pub struct Workload {
     pub inferred: bool,
     /// The pods have differing node selectors or node affinities, which `spec` leaves out.
     pub placed_singly: bool,
-    /// Its operator will make a budget.
+    /// Its operator will make a budget, or refuses evictions itself.
     pub budgeted: bool,
     /// The fewest replicas that its autoscaler allows.
     pub floor: Option<usize>,

@@ -10,6 +10,8 @@ use crate::model::text::count;
 pub struct Focus {
     /// Empty means all.
     pub namespaces: Vec<String>,
+    /// Namespaces that are left out, unless `namespaces` has them.
+    pub except: &'static [&'static str],
     pub baseline: Vec<Accepted>,
 }
 
@@ -28,8 +30,10 @@ fn namespace(object: &str) -> Option<&str> {
 impl Focus {
     /// Whether an object is in one of the namespaces, or is cluster-scoped.
     pub fn has(&self, object: &str) -> bool {
-        let wanted = |own| self.namespaces.iter().any(|one| one == own);
-        self.namespaces.is_empty() || namespace(object).is_none_or(wanted)
+        namespace(object).is_none_or(|own| match &self.namespaces[..] {
+            [] => !self.except.contains(&own),
+            wanted => wanted.iter().any(|one| one == own),
+        })
     }
 
     pub(super) fn apply(&self, report: &mut Report) {
@@ -63,7 +67,13 @@ impl Focus {
             placed.peek().is_none() || placed.any(|one| self.has(one))
         });
         if let left_out @ 1.. = before - report.findings.len() {
-            report.notes.push(format!("--namespace leaves out {}", count(left_out, "finding")));
+            let findings = count(left_out, "finding");
+            report.notes.push(match self.namespaces.is_empty() {
+                true => {
+                    format!("kind's own pods have {findings}, which --namespace kube-system shows")
+                }
+                false => format!("--namespace leaves out {findings}"),
+            });
         }
         report.unjudged.retain(|one| self.has(&one.object));
         report.rows.retain(|row| self.has(&row.workload));

@@ -61,6 +61,11 @@ pub fn find<'a>(cluster: &'a Cluster, options: &Options, templates: &Index<'a>) 
         let (workload, first) = (&workloads[at], workloads[at].pod_spec().containers.first());
         let role = first.filter(|_| !matches!(bond, Bond::Arbiter(_))).map(|one| &one.name);
         let shard = workload.labels.iter().find(|(key, _)| key.contains("shard"));
+        // Elastic's operator gives a pod a label for each role, and voters serve together whatever else they do.
+        let is_role = |(key, _): &(&str, &str)| {
+            !votes[at] && key.starts_with("elasticsearch.k8s.elastic.co/node-")
+        };
+        let role = (role, Vec::from_iter(workload.labels.iter().filter(is_role)));
         let same =
             (&workload.meta.namespace, first.map(|one| one.program()), role, shard, votes[at]);
         bonded.entry((bond, same)).or_default().push(at);
@@ -122,7 +127,12 @@ fn bonds<'a>(
     let budgets = cluster.budgets.iter().enumerate().map(|(at, one)| {
         (Bond::Budget(at), Query::new(&one.metadata.namespace, one.spec.selector.as_ref()))
     });
+    let mut seen = HashSet::new();
     for (bond, query) in services.chain(budgets) {
+        // A second selector of the same kind that is the same says nothing new.
+        if !seen.insert((std::mem::discriminant(&bond), query.clone())) {
+            continue;
+        }
         let selected: Vec<_> = templates.select(&query).filter(|&at| may_join[at]).collect();
         if selected.len() > 1 {
             bonds.extend(selected.into_iter().map(|at| (bond.clone(), at)));

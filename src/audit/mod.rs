@@ -11,6 +11,7 @@ mod owners;
 mod priorities;
 pub(crate) mod query;
 mod render;
+mod replaced;
 mod report;
 mod rules;
 pub(crate) mod scheduler;
@@ -111,6 +112,13 @@ pub fn run_on(
     options: &Options,
     stores: Option<&Stores>,
 ) -> Report {
+    let has = |label| cluster.nodes.iter().any(|node| node.label(label).is_some());
+    let is_older =
+        options.zone_label == objects::ZONE && !has(objects::ZONE) && has(objects::OLDER_ZONE);
+    let options = &Options {
+        zone_label: if is_older { objects::OLDER_ZONE } else { &options.zone_label }.into(),
+        ..options.clone()
+    };
     let survey = Survey::new(cluster, options);
     let next = scheduler::next_revisions(cluster);
     let mut scheduler = Scheduler::new(cluster, &survey.pods, &next, &options.zone_label);

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::cluster::{Cluster, Controlled, Pod, Workload};
+use super::cluster::{Cluster, Controlled, Pod, Unread, Workload};
 use super::objects::{Claim, Controller, Digest, Labels, Meta, PodSpec};
+use super::operators;
 use super::query::{Index, Query};
 use super::report::Unjudged;
 
@@ -42,8 +43,8 @@ fn above(meta: &Meta) -> Option<Key> {
 
 /// Gives a cluster its workloads, and lists what is part of none.
 pub fn assign(cluster: &mut Cluster, mut controllers: Controllers, digests: Vec<Digest>) {
-    let Cluster { pods, unjudged, workloads, .. } = cluster;
-    let described = declare(digests, &mut controllers, pods, unjudged);
+    let Cluster { pods, unjudged, unread, workloads, .. } = cluster;
+    let described = declare(digests, &mut controllers, pods, (unjudged, unread));
     let mut members = members(&mut controllers, pods, unjudged);
     for (key, declared) in controllers {
         let own = members.remove(&key).map(|(_, own)| own).unwrap_or_default();
@@ -81,7 +82,7 @@ fn declare(
     digests: Vec<Digest>,
     controllers: &mut Controllers,
     pods: &[Pod],
-    unjudged: &mut Vec<Unjudged>,
+    (unjudged, unread): (&mut Vec<Unjudged>, &mut Vec<Unread>),
 ) -> BTreeMap<Key, Digest> {
     let mut described = BTreeMap::new();
     if digests.is_empty() {
@@ -115,6 +116,13 @@ fn declare(
             described.insert(own, digest.clone());
         } else if digest.parts.is_empty() && !marked(&foreseen) {
             unjudged.push(Unjudged::new(id(&own), UNKNOWN));
+            let why =
+                "it asks for pods that the audit can't foresee; audit the running cluster".into();
+            unread.extend(digest.asks_for_pods.then(|| Unread {
+                id: id(&own),
+                meta: meta.clone(),
+                why,
+            }));
         } else {
             controllers.extend(digest.parts.iter().map(|part| part_of(digest, part)));
         }
@@ -168,6 +176,7 @@ fn owner(pod: &Pod, controllers: &Controllers) -> Option<(Key, Controlled)> {
             (named("StaticPod", stem.unwrap_or(&pod.name)), Controlled::Kubelet)
         }
         kind if kind == "Job" || pod.spec.runs_once() => return None,
+        _ if operators::runs_on_each_node(&pod.labels) => (key, Controlled::DaemonSet),
         _ => (key, Controlled::Operator),
     })
 }
@@ -191,8 +200,7 @@ fn members(controllers: &mut Controllers, pods: &[Pod], unjudged: &mut Vec<Unjud
     let absent = strays.iter().filter_map(|(_, absent)| Some(&absent.as_ref()?.0));
     let tops: BTreeSet<_> = controllers.keys().chain(absent).cloned().collect();
     controllers.retain(|(kind, ..), Declared { controller: set, .. }| {
-        let is_revision =
-            |top: Key| top.0 == "Deployment" || tops.contains(&top) || set.spec.replicas == Some(0);
+        let is_revision = |top: Key| tops.contains(&top) || set.spec.replicas == Some(0);
         kind != "ReplicaSet" || !above(&set.metadata).is_some_and(is_revision)
     });
 

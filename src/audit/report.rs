@@ -45,9 +45,9 @@ pub struct Finding {
     /// The reason given for waiving the finding.
     #[serde(skip)]
     pub(super) waiver: Option<String>,
-    /// Merge this finding with others that have the same rule, severity and message.
+    /// Merge this finding with others that have the same rule, severity and cause.
     #[serde(skip)]
-    folds: bool,
+    cause: Option<String>,
 }
 
 /// A finding, and why its owner accepts it.
@@ -120,7 +120,12 @@ impl Finding {
 
     /// Lets the finding be merged with others that have the same message.
     pub(super) fn folding(&mut self) -> &mut Self {
-        self.folds = true;
+        self.caused_by(self.message.clone())
+    }
+
+    /// Lets the finding be merged with others that have this cause. The first one's message stands.
+    pub(super) fn caused_by(&mut self, cause: String) -> &mut Self {
+        self.cause = Some(cause);
         self
     }
 
@@ -166,7 +171,7 @@ impl Report {
             fix: rule.fix().into(),
             origin: meta.origin.clone(),
             waiver: waiver.filter(|reason| !reason.is_empty()).map(str::to_owned),
-            folds: false,
+            cause: None,
         })
     }
 
@@ -197,9 +202,10 @@ impl Report {
                 self.waived.push(Waived { finding, reason });
                 continue;
             }
-            let (next, cause) =
-                (self.findings.len(), (finding.severity, finding.rule, finding.message.clone()));
-            match if finding.folds { *causes.entry(cause).or_insert(next) } else { next } {
+            let (next, cause) = (self.findings.len(), finding.cause.take());
+            match cause.map_or(next, |cause| {
+                *causes.entry((finding.severity, finding.rule, cause)).or_insert(next)
+            }) {
                 at if at == next => self.findings.push(finding),
                 at => self.findings[at].objects.append(&mut finding.objects),
             }
@@ -214,6 +220,12 @@ impl Report {
 /// Up to three names, and how many more there are.
 pub fn some_of<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
     up_to(3, names)
+}
+
+/// The same, given only the first few of `all` names.
+pub(super) fn some_of_all<T: AsRef<str>>(first: impl IntoIterator<Item = T>, all: usize) -> String {
+    let first = up_to(usize::MAX, first.into_iter().take(3));
+    if all > 3 { format!("{first} and {} more", all - 3) } else { first }
 }
 
 /// Up to `most` names, and how many more there are.

@@ -21,6 +21,8 @@ pub struct System {
     pub ring: bool,
     /// Its usual readiness probe fails while it has no majority.
     pub unready_alone: bool,
+    /// It can run with no data of its own, in memory or on another store.
+    pub may_keep_nothing: bool,
 }
 
 const PLAIN: System = System {
@@ -32,6 +34,7 @@ const PLAIN: System = System {
     sidecar: false,
     ring: false,
     unready_alone: false,
+    may_keep_nothing: false,
 };
 const WAITS: System = System { unready_alone: true, ..PLAIN };
 const BY_ROLE: System = System { usually_votes: false, ..PLAIN };
@@ -65,16 +68,23 @@ const SYSTEMS: &[System] = &[
     System { images: &["mariadb", "mysql"], voters: &["galera", "wsrep"], ..BY_ROLE },
     System { images: &["minio", "redpanda"], others: &["gateway"], ring: true, ..PLAIN },
     System { images: &["mongo", "mongodb"], others: &["mongos", "mongosh", "hidden"], ..PLAIN },
-    System { images: &["nats"], sidecar: true, ..WAITS },
+    System { images: &["nats"], sidecar: true, may_keep_nothing: true, ..WAITS },
     System {
         images: &["openbao", "vault"],
         voters: &["server"],
         others: &["agent", "proxy"],
         sidecar: true,
+        may_keep_nothing: true,
         ..PLAIN
     },
-    System { images: &["pd", "sentinel"], ..PLAIN },
-    System { images: &["redis", "valkey"], voters: &["sentinel"], ..BY_ROLE },
+    System { images: &["pd"], ..PLAIN },
+    System { images: &["sentinel"], may_keep_nothing: true, ..PLAIN },
+    System {
+        images: &["redis", "valkey"],
+        voters: &["sentinel"],
+        may_keep_nothing: true,
+        ..BY_ROLE
+    },
     System { images: &["yugabyte"], voters: &["master"], ..BY_ROLE },
 ];
 

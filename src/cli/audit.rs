@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::anyhow;
 
 use super::{CommandError, Exit, Outcome, print};
-use crate::audit::{self, Cluster, Departure, Finding, Focus, Options, Severity, snapshot};
+use crate::audit::{self, Cluster, Departure, Finding, Focus, Options, Rule, Severity, snapshot};
 use crate::cluster::host::progress;
 use crate::cluster::spec::ObjectName;
 use crate::faults::Testbed;
@@ -16,6 +16,9 @@ use crate::run::vocabulary;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Only there to point at -f
+    #[arg(hide = true, value_name = "FILE", value_parser = takes_a_flag)]
+    _stray: Option<String>,
     #[command(flatten)]
     source: Source,
     #[command(flatten)]
@@ -78,6 +81,10 @@ enum FailOn {
     Error,
 }
 
+fn takes_a_flag(path: &str) -> Result<String, String> {
+    Err(format!("to audit a file or a folder, write `-f {path}`"))
+}
+
 impl Source {
     pub async fn connect(&self, config: &Config) -> anyhow::Result<crate::cluster::Cluster> {
         crate::cluster::connect(config, self.context.as_deref()).await
@@ -101,17 +108,21 @@ impl Hints {
 }
 
 pub async fn run(args: Args) -> Outcome {
-    let Args { source, hints, loss, stores, namespace: namespaces, baseline, fail_on, format } =
-        args;
+    let Args {
+        source, hints, loss, stores, namespace: namespaces, baseline, fail_on, format, ..
+    } = args;
     let baseline = baseline.as_deref().map(snapshot::baseline).transpose();
     let baseline = baseline.map_err(CommandError::bad_input)?.unwrap_or_default();
     let config = plan::load_config(source.config.as_deref(), vocabulary())
         .map_err(CommandError::bad_input)?;
-    let mut skipped = Vec::new();
+    let (mut skipped, mut except) = (Vec::new(), &[][..]);
     let (cluster, stores) = if source.files.is_empty() {
         let live = source.connect(&config).await?;
         let members = Members { cluster: &live, config: &config };
         let may_ask = stores || live.kind.is_some();
+        if live.kind.is_some() {
+            except = &crate::cluster::NOT_THE_STACK;
+        }
         if may_ask {
             skipped = members.out_of_reach().await?;
         }
@@ -134,7 +145,7 @@ pub async fn run(args: Args) -> Outcome {
             "--namespace {name}: there is no workload in it"
         )));
     }
-    let focus = Focus { namespaces, baseline };
+    let focus = Focus { namespaces, except, baseline };
     let options = Options { departure: loss, ..hints.options(&config, &cluster)? };
     let mut report = audit::run_on(&focus, &cluster, &options, stores.as_ref());
     print(&match format {
@@ -153,7 +164,9 @@ pub async fn run(args: Args) -> Outcome {
         progress::say("warning: nothing was judged; audit the running cluster, which has the pods");
     }
     let passes = |one: &Finding| one.severity == Severity::Warning && fail_on == FailOn::Error;
-    Ok(match (report.findings.iter().all(passes), judged && skipped.is_empty()) {
+    let is_whole =
+        skipped.is_empty() && report.findings.iter().all(|one| one.rule != Rule::Unjudged);
+    Ok(match (report.findings.iter().all(passes), judged && is_whole) {
         (false, _) => Exit::Failed,
         (true, false) => Exit::Inconclusive,
         (true, true) => Exit::Pass,

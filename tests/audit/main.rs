@@ -5,13 +5,16 @@ mod drains;
 mod dumps;
 mod input;
 mod losses;
+mod operators;
 mod owners;
 mod quorums;
 mod reproduce;
+mod rollouts;
 mod rules;
 #[path = "../mock/server.rs"]
 mod server;
 mod severity;
+mod silence;
 mod snapshot;
 mod stores;
 

@@ -145,7 +145,7 @@ fn racks(zones: &str, image: impl Fn(usize) -> &'static str) -> World {
     zones.split(' ').enumerate().fold(world, |world, (at, zone)| {
         let (name, labels) =
             (format!("rack{at}"), json!({"metadata": {"labels": {"app": "ring"}}}));
-        let spec = json!({"nodeSelector": {ZONE: zone}, "containers": [{"image": image(at)}]});
+        let spec = json!({"nodeSelector": {ZONE: zone}, "containers": [{"image": image(at), "readinessProbe": {"exec": {}}}]});
         let world = world.workload("StatefulSet", &name, &format!("{zone}1 {zone}2"), spec);
         let world =
             world.edit(&name, json!({"spec": {"selector": app("ring"), "template": labels}}));

@@ -6,8 +6,10 @@ use super::*;
 
 #[test]
 fn a_sound_stack_has_no_finding() {
-    let world =
-        three().api("a1 b1", anti(HOST, app("api"))).nats("a1 b1 c1", spread(ZONE, "nats", none()));
+    let mut nats = spread(ZONE, "nats", none());
+    nats["containers"] =
+        json!([{"readinessProbe": {"httpGet": {"path": "/healthz?js-server-only=true"}}}]);
+    let world = three().api("a1 b1", anti(HOST, app("api"))).nats("a1 b1 c1", nats);
     let world = world.budget("one", "api", json!({"minAvailable": 1})).budget(
         "two",
         "nats",

@@ -1,5 +1,5 @@
 //! A container. Its command and environment may hold secrets, so the audit keeps only whether they make it a
-//! voter.
+//! voter, and how long it sleeps before it stops.
 
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
@@ -23,6 +23,11 @@ pub struct Container {
     pub restart_policy: String,
     #[serde(skip_serializing_if = "is_default")]
     pub readiness_probe: Option<Probe>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub startup_probe: Option<Present>,
+    /// The seconds that its preStop hook sleeps.
+    #[serde(skip_serializing_if = "is_default")]
+    pub zonefall_sleeps: Option<u64>,
     /// Whether its command and environment make it a voter, if they say.
     #[serde(skip_serializing_if = "is_default")]
     pub zonefall_votes: Option<bool>,
@@ -42,9 +47,12 @@ struct Given<'a> {
     name: Option<String>,
     image: Option<String>,
     resources: Option<Requirements>,
-    ports: Option<Vec<Port>>,
+    ports: Option<Vec<Option<Port>>>,
     restart_policy: Option<String>,
     readiness_probe: Option<Probe>,
+    startup_probe: Option<Present>,
+    lifecycle: Option<Value>,
+    zonefall_sleeps: Option<u64>,
     zonefall_votes: Option<bool>,
     #[serde(borrow)]
     command: Option<&'a RawValue>,
@@ -55,6 +63,17 @@ struct Given<'a> {
 }
 
 impl Given<'_> {
+    fn sleeps(&self) -> Option<u64> {
+        let hook = &self.lifecycle.as_ref()?["preStop"];
+        let in_command = || {
+            let line = hook["exec"]["command"].as_array()?.iter().filter_map(Value::as_str);
+            let mut words =
+                line.flat_map(|part| part.split([' ', ';', '\n'])).filter(|word| !word.is_empty());
+            words.find(|word| program(word) == "sleep")?;
+            words.next()?.trim_end_matches('s').parse().ok()
+        };
+        hook["sleep"]["seconds"].as_u64().or_else(in_command)
+    }
     fn votes(&self) -> Option<bool> {
         let system = System::of(self.image.as_deref()?)?;
         let list = |raw: Option<&RawValue>| -> Vec<Value> {
@@ -73,10 +92,12 @@ impl<'de> Deserialize<'de> for Container {
         let given = Given::deserialize(from)?;
         Ok(Self {
             zonefall_votes: given.zonefall_votes.or_else(|| given.votes()),
+            zonefall_sleeps: given.zonefall_sleeps.or_else(|| given.sleeps()),
+            startup_probe: given.startup_probe,
             name: given.name.unwrap_or_default(),
             image: given.image.unwrap_or_default(),
             resources: given.resources.unwrap_or_default(),
-            ports: given.ports.unwrap_or_default(),
+            ports: given.ports.into_iter().flatten().flatten().collect(),
             restart_policy: given.restart_policy.unwrap_or_default(),
             readiness_probe: given.readiness_probe,
         })

@@ -47,6 +47,8 @@ shapes! {
         selector: Option<Selector>,
         template: Template,
         strategy: Strategy,
+        update_strategy: Strategy,
+        min_ready_seconds: u32,
         volume_claim_templates: Vec<Claim>,
         ordinals: Ordinals,
         pod_management_policy: String,
@@ -57,7 +59,7 @@ shapes! {
         spec: PodSpec,
     }
 
-    /// How a Deployment replaces its pods.
+    /// How a workload replaces its pods.
     struct Strategy {
         r#type: String,
         rolling_update: Rolling,
@@ -148,6 +150,7 @@ shapes! {
         #[serde(rename = "clusterIP")]
         headless: Headless,
         publish_not_ready_addresses: bool,
+        internal_traffic_policy: String,
     }
 
     struct Namespace {
@@ -189,6 +192,12 @@ shapes! {
         parts: Vec<Controller>,
         // Its operator makes a disruption budget.
         budgeted: bool,
+        // It has a count of pods or a rule for their placement, though no part could be told.
+        asks_for_pods: bool,
+        // The pods whose evictions it refuses, in place of a PodDisruptionBudget.
+        guards: Option<Selector>,
+        // The digest stands for an earlier version's snapshot, which lacks probes, hooks and some volumes.
+        thin: bool,
         // The digest stands for a whole kind, which the API server refused to list.
         unlisted: bool,
     }
@@ -223,7 +232,7 @@ pub struct ObjectType {
 macro_rules! kinds {
     ($($kind:ident($type:ty): $version:literal, $plural:literal, $namespaced:literal;)*) => {
         /// An object of a kind that the audit reads.
-        #[derive(Clone, Debug, Serialize)]
+        #[derive(Clone, Debug, Hash, Serialize)]
         #[serde(tag = "kind")]
         #[expect(clippy::enum_variant_names, reason = "each is named as Kubernetes names it")]
         pub enum Object {
@@ -243,6 +252,16 @@ macro_rules! kinds {
             pub fn meta(&mut self) -> &mut Meta {
                 match self {
                     $(Self::$kind(object) => &mut object.metadata,)*
+                }
+            }
+
+            /// `Kind/namespace/name`, where a digest has the kind of its resource.
+            pub fn id(&self) -> String {
+                if let Self::ZonefallDigest(digest) = self {
+                    return digest.metadata.id(&digest.of);
+                }
+                match self {
+                    $(Self::$kind(object) => object.metadata.id(stringify!($kind)),)*
                 }
             }
 

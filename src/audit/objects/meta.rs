@@ -23,6 +23,8 @@ pub const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 /// The usual node label for a zone.
 pub const ZONE: &str = "topology.kubernetes.io/zone";
+/// The label that had a node's zone before Kubernetes 1.17.
+pub const OLDER_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
 /// The label and the taint of a control-plane node.
 pub const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 

@@ -14,10 +14,12 @@ macro_rules! shapes {
         #[serde(default, rename_all = "camelCase", expecting = "a mapping")]
         pub struct $name {$(
             $(#[$attribute])*
-            #[serde(deserialize_with = "super::or_default")]
+            #[serde(deserialize_with = "super::Field::read")]
             #[serde(skip_serializing_if = "super::is_default")]
             pub $field: $type,
         )*}
+
+        impl super::Field for $name {}
     )*};
 }
 
@@ -36,13 +38,30 @@ pub use meta::*;
 pub use pod::*;
 pub use webhook::*;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 
-fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
-    from: D,
-) -> Result<T, D::Error> {
-    Ok(Option::deserialize(from)?.unwrap_or_default())
+/// A field that reads `null` as Kubernetes does: as the default, in a list too.
+trait Field: Default + DeserializeOwned {
+    fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Ok(Option::deserialize(from)?.unwrap_or_default())
+    }
 }
+
+impl<T: Default + DeserializeOwned> Field for Vec<T> {
+    fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let items = Option::<Vec<Option<T>>>::deserialize(from)?;
+        Ok(items.unwrap_or_default().into_iter().map(Option::unwrap_or_default).collect())
+    }
+}
+
+impl<T: DeserializeOwned> Field for Option<T> {}
+
+macro_rules! plain_fields {
+    ($($type:ty),*) => {$(impl Field for $type {})*};
+}
+
+plain_fields!(bool, u16, u32, i32, String, Text, Labels, Annotations, Resources, Headless);
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

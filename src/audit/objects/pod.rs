@@ -27,6 +27,8 @@ shapes! {
         priority_class_name: String,
         preemption_policy: String,
         restart_policy: String,
+        readiness_gates: Vec<super::Present>,
+        termination_grace_period_seconds: Option<u64>,
     }
 
     struct Requirements {
@@ -40,10 +42,12 @@ shapes! {
         protocol: String,
     }
 
-    /// A pod's volume. Only claims matter.
+    /// A pod's volume. Only those that can hold its data matter.
     struct Mount {
         name: String,
         persistent_volume_claim: Option<ClaimName>,
+        empty_dir: Option<super::Present>,
+        host_path: Option<super::Present>,
     }
 
     /// The claim behind a volume.

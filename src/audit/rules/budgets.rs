@@ -1,13 +1,15 @@
 //! Rules about disruption budgets.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use indexmap::IndexMap;
 
 use super::{Rule, drains, refused};
 use crate::audit::cluster::{Controlled, Workload};
 use crate::audit::objects::{Budget, Count};
 use crate::audit::operators;
 use crate::audit::query::{Index, Query};
-use crate::audit::report::{Report, some_of};
+use crate::audit::report::{Report, some_of, some_of_all};
 use crate::audit::scheduler::Scheduler;
 use crate::audit::survey::Survey;
 use crate::model::text::count;
@@ -32,9 +34,16 @@ pub fn apply<'a>(survey: &Survey<'a>, scheduler: &mut Scheduler<'a>, report: &mu
     let mut on_template = vec![Vec::new(); cluster.workloads.len()];
     let mut on_pod = vec![Vec::new(); cluster.pods.len()];
     let mut idle = Vec::new();
+    // Budgets with one selector cover the same pods, so those are found once.
+    let mut by_selector: IndexMap<_, Vec<&Budget>> = IndexMap::new();
     for budget in &cluster.budgets {
-        let meta = &budget.metadata;
-        let query = Query::new(&meta.namespace, budget.spec.selector.as_ref());
+        by_selector
+            .entry(Query::new(&budget.metadata.namespace, budget.spec.selector.as_ref()))
+            .or_default()
+            .push(budget);
+    }
+    for (selector, (query, budgets)) in by_selector.iter().enumerate() {
+        let budget = budgets[0];
         let mut cover = Cover {
             survey,
             budget,
@@ -43,8 +52,8 @@ pub fn apply<'a>(survey: &Survey<'a>, scheduler: &mut Scheduler<'a>, report: &mu
             ready: vec![],
             has_unready: false,
         };
-        for pod in survey.pods.select(&query).filter(|&pod| !cluster.pods[pod].terminating) {
-            on_pod[pod].push(meta.name.as_str());
+        for pod in survey.pods.select(query).filter(|&pod| !cluster.pods[pod].terminating) {
+            on_pod[pod].push(selector);
             cover.ready.extend(cluster.pods[pod].ready.then_some(pod));
             cover.has_unready |=
                 !cluster.pods[pod].ready && !cluster.pods[pod].node_name.is_empty();
@@ -53,14 +62,22 @@ pub fn apply<'a>(survey: &Survey<'a>, scheduler: &mut Scheduler<'a>, report: &mu
                 None => cover.loose += 1,
             }
         }
-        for workload in survey.templates.select(&query) {
-            on_template[workload].push(meta.name.as_str());
+        for workload in survey.templates.select(query) {
+            on_template[workload].push(selector);
             cover.replicas.insert(workload, cluster.workloads[workload].replicas);
         }
-        let chores: Vec<_> = chores.select(&query).collect();
+        let chores: Vec<_> = chores.select(query).collect();
         if cover.replicas.is_empty() && cover.loose == 0 {
-            idle.extend(chores.is_empty().then_some(budget));
-        } else if refused::of_budget(budget).is_none() {
+            idle.extend(budgets.iter().copied().filter(|_| chores.is_empty()));
+            continue;
+        }
+        // Of several budgets that say the same, one is judged. That they overlap is the error.
+        let mut judged = HashSet::new();
+        for budget in budgets
+            .iter()
+            .filter(|one| refused::of_budget(one).is_none() && judged.insert(&one.spec))
+        {
+            cover.budget = budget;
             cover.unscaled(&chores, report);
             cover.drains(scheduler, report);
             cover.quorums(report);
@@ -73,10 +90,16 @@ pub fn apply<'a>(survey: &Survey<'a>, scheduler: &mut Scheduler<'a>, report: &mu
             let pods = survey.members(group).flat_map(|one| &one.pods).map(|&pod| &on_pod[pod]);
             pods.chain(group.members.iter().map(|&at| &on_template[at]))
         };
+        let size =
+            |selectors: &[usize]| selectors.iter().map(|&at| by_selector[at].len()).sum::<usize>();
         let overlapping: BTreeSet<_> =
-            lists().filter(|budgets| budgets.len() > 1).flatten().collect();
+            lists().filter(|selectors| size(selectors) > 1).flatten().copied().collect();
         if !overlapping.is_empty() {
-            let names = some_of(overlapping);
+            let first = overlapping
+                .iter()
+                .flat_map(|&at| by_selector[at].iter().take(3))
+                .map(|one| &one.metadata.name);
+            let names = some_of_all(BTreeSet::from_iter(first), size(&Vec::from_iter(overlapping)));
             let message = format!("budgets {names} cover the same pod, so every eviction fails");
             survey.report(report, Rule::PdbOverlap, group, message).folding();
         }
@@ -144,8 +167,10 @@ impl<'a> Cover<'a, '_> {
     }
 
     fn drains(&self, scheduler: &mut Scheduler<'a>, report: &mut Report) {
-        let is_evicted =
-            |one: &Workload| ![Controlled::DaemonSet, Controlled::Kubelet].contains(&one.kind);
+        let is_evicted = |one: &Workload| {
+            ![Controlled::DaemonSet, Controlled::Kubelet].contains(&one.kind)
+                && !operators::lifts_budget(&one.labels)
+        };
         if self.loose == 0 && !self.workloads().any(|(one, _)| is_evicted(one)) {
             return;
         }
@@ -166,6 +191,14 @@ impl<'a> Cover<'a, '_> {
             if !of_role().any(|(one, _)| operators::switches_over(&one.labels)) {
                 let managed = meta.controller().is_some()
                     && self.workloads().all(|(one, _)| one.replicas > 1);
+                // An operator that makes pods itself may also make their budget, and lift it for a drain.
+                let managed = managed
+                    || self.workloads().any(|(one, _)| {
+                        one.kind == Controlled::Operator
+                            && one.inferred
+                            && meta.controller().is_none()
+                            && meta.name == one.meta.name
+                    });
                 let all = count(healthy, "pod");
                 let message = format!("it needs {needed} of its {all}, so a drain never ends");
                 let finding = report.add(Rule::PdbBlocksDrain, &id, meta, message);
@@ -203,7 +236,9 @@ impl<'a> Cover<'a, '_> {
                     "budget {} lets {gone} of its {} members go at once",
                     self.budget.metadata.name, group.replicas
                 );
-                self.survey.report(report, Rule::PdbBreaksQuorum, group, message);
+                self.survey
+                    .report(report, Rule::PdbBreaksQuorum, group, message)
+                    .caused_by(self.budget.metadata.id(""));
             }
         }
     }

@@ -83,6 +83,12 @@ rules! {
     VolumeBlocksRollout "volume-blocks-rollout" Error:
         "A surge pod needs a volume that the old pod keeps until the new one is ready"
         => "Set the strategy to Recreate, or maxUnavailable to 1 and maxSurge to 0";
+    RolloutTakesAll "rollout-takes-all" Error: "A rollout may stop every replica at once, or a quorum's majority"
+        => "Use a rolling update with maxUnavailable 1 or 25%; a budget does not hold a rollout back";
+    NoReadinessProbe "no-readiness-probe" Warning: "Replicas that serve or hold data count as ready as soon as they start"
+        => "Add a readiness probe that passes only once the pod can do its work";
+    ShortGrace "short-grace" Warning: "A pod's grace period leaves it no time to finish its requests"
+        => "Raise terminationGracePeriodSeconds above the preStop hook plus the longest request";
     NeverEvicted "never-evicted" Warning: "A Deployment's pods tolerate a lost node for ever"
         => "Narrow the toleration, or tolerate node.kubernetes.io/unreachable with tolerationSeconds";
     Pinned "pinned" Warning:
@@ -109,6 +115,8 @@ rules! {
     SharedVolume "shared-volume" Error:
         "Several replicas mount one ReadWriteOnce claim, which ties them to a node"
         => "Give each replica a claim of its own, or use ReadWriteMany storage";
+    VoterForgets "voter-forgets" Warning: "A quorum's members keep their data in an emptyDir"
+        => "Give each member a claim, with volumeClaimTemplates";
     PdbMissing "pdb-missing" Warning: "A workload has several replicas and no disruption budget"
         => "Add a PodDisruptionBudget with maxUnavailable: 1";
     PdbOverlap "pdb-overlap" Error: "Two budgets cover one pod, so it can never be evicted"
@@ -137,6 +145,10 @@ rules! {
         => "Leave its own namespace out with a namespaceSelector";
     ServesUnready "serves-unready" Warning: "A Service for clients publishes pods that are not ready"
         => "Remove publishNotReadyAddresses, and give the peers a headless Service that has it";
+    ServesOwnNode "serves-own-node" Warning: "A Service sends only to its caller's node, which need not have a pod"
+        => "Remove internalTrafficPolicy: Local, or use trafficDistribution: PreferSameNode, or a DaemonSet";
+    Unjudged "unjudged" Warning: "Something that matters could not be judged, which makes the exit code 3"
+        => "Do what the finding says, or waive this and say how it is checked";
     Refused "refused" Error: "The API server refuses an object's budget, spread or rollout settings"
         => "Correct the setting; until then the object does not exist, or keeps its old settings";
     KeyspaceReplication "keyspace-replication" Error:

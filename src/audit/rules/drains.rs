@@ -50,7 +50,8 @@ pub fn apply<'a>(
         // A cluster's autoscaler would add room.
         report
             .add(Rule::DrainStalls, &workload.id, &workload.meta, message)
-            .warning_if(obstacle == Obstacle::Room);
+            .warning_if(obstacle == Obstacle::Room)
+            .caused_by(budget.id(obstacle.cause()));
     }
 }
 

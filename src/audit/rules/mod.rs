@@ -8,6 +8,7 @@ mod guarantee;
 mod placement;
 mod quorums;
 mod refused;
+mod rollouts;
 mod scheduling;
 mod services;
 mod spread;
@@ -18,6 +19,7 @@ pub use catalog::{Rule, Severity};
 pub use stores::{StoreFinding, fatal_loss, store_findings};
 
 use super::Stores;
+use super::cluster::Unread;
 use super::objects::WAIVER;
 use super::report::Report;
 use super::scheduler::Scheduler;
@@ -72,6 +74,10 @@ pub fn apply<'a>(
     storage::apply(survey, report);
     budgets::apply(survey, scheduler, report);
     services::apply(survey, report);
+    rollouts::apply(survey, report);
+    for Unread { id, meta, why } in &survey.cluster.unread {
+        report.add(Unjudged, id, meta, why.clone()).folding();
+    }
     drift::apply(survey.cluster, report);
     refused::apply(survey.cluster, report);
     match stores {

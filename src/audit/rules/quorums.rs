@@ -23,12 +23,36 @@ pub fn apply<'a>(survey: &Survey<'a>, topology: &mut Topology<'a>, report: &mut 
         } else {
             present_places(survey, group, report);
         }
+        for member in survey.members(group) {
+            if let Some(volume) = only_empty_dir(group, member) {
+                let message = format!(
+                    "its data is in the emptyDir {volume}, so a member that is replaced has lost its log and its votes"
+                );
+                report.add(Rule::VoterForgets, &member.id, &member.meta, message);
+            }
+        }
         for member in survey.members(group).filter(|member| starts_alone(group, member)) {
             let message = "once all members are gone, the first waits for a majority to be ready, \
                 and OrderedReady starts no other until it is";
             report.add(Rule::OrderedQuorum, &member.id, &member.meta, message.into());
         }
     }
+}
+
+/// The `emptyDir` that holds a voter's data, if it has no volume that lasts.
+fn only_empty_dir<'a>(group: &Group, member: &'a Workload) -> Option<&'a str> {
+    let volumes = &member.pod_spec().volumes;
+    let lasts = !member.spec.volume_claim_templates.is_empty()
+        || volumes
+            .iter()
+            .any(|one| one.persistent_volume_claim.is_some() || one.host_path.is_some());
+    let is_for_data = |name: &&str| {
+        ["data", "stor", "persist", "raft", "-js"].iter().any(|word| name.contains(word))
+    };
+    let mut names = volumes.iter().filter(|one| one.empty_dir.is_some()).map(|one| &*one.name);
+    let keeps_data = group.voter.is_some_and(|voter| !voter.system.may_keep_nothing);
+    let found = names.clone().find(is_for_data).or_else(|| names.next().filter(|_| keeps_data));
+    found.filter(|_| !lasts && !member.meta.name.ends_with("-arbiter"))
 }
 
 fn starts_alone(group: &Group, member: &Workload) -> bool {

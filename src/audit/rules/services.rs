@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Rule;
-use crate::audit::cluster::{Pod, Workload};
+use crate::audit::cluster::{Controlled, Pod, Workload};
 use crate::audit::objects::{Service, Webhook};
 use crate::audit::query::Query;
 use crate::audit::report::Report;
@@ -20,6 +20,18 @@ pub fn apply(survey: &Survey, report: &mut Report) {
             let meta = &service.metadata;
             let finding =
                 report.add(Rule::ServesUnready, &meta.id("Service"), meta, message.into());
+            finding.touching(behind.iter().map(|workload| &workload.id));
+        }
+    }
+    for service in cluster.services.iter().filter(|one| one.spec.internal_traffic_policy == "Local")
+    {
+        let behind = workloads(survey, service);
+        if !behind.is_empty() && behind.iter().all(|one| one.kind != Controlled::DaemonSet) {
+            let message =
+                "a caller on a node with no ready pod of it gets no answer, as after any eviction";
+            let meta = &service.metadata;
+            let finding =
+                report.add(Rule::ServesOwnNode, &meta.id("Service"), meta, message.into());
             finding.touching(behind.iter().map(|workload| &workload.id));
         }
     }

@@ -68,11 +68,59 @@ pub fn apply<'a>(survey: &Survey<'a>, topology: &mut Topology<'a>, report: &mut 
                 if hard.is_empty() && spec.host_ports().next().is_none() {
                     unheld(survey, group, own.count() > 0, report);
                 } else {
-                    let most = guarantees.most(survey, topology, spec, &hard, group.replicas);
+                    let most = most_together(survey, topology, &mut guarantees, group, &hard);
                     weak(survey, group, &most, report);
                 }
             }
         }
+    }
+}
+
+/// `hard` are the first member's rules. One holds the whole group apart only if every member has its like.
+/// Any other holds just its own member, and each member may then bring its most to the same place.
+fn most_together<'a>(
+    survey: &Survey<'a>,
+    topology: &mut Topology<'a>,
+    guarantees: &mut Guarantees<'a>,
+    group: &Group,
+    hard: &[&Separator<'a>],
+) -> Most<'a> {
+    let mut most = |of: &'a Workload, rules: &[&Separator<'a>], pods| {
+        guarantees.most(survey, topology, of.pod_spec(), rules, pods)
+    };
+    if group.members.len() == 1 {
+        return most(survey.first(group), hard, group.replicas);
+    }
+    let members =
+        Vec::from_iter(survey.members(group).map(|one| (one, separators(survey.cluster, one))));
+    let is_shared = |rule: &&Separator| {
+        members.iter().all(|(member, its)| {
+            let others = || survey.members(group).filter(|other| other.id != member.id);
+            let selects_others = |one: &Separator| {
+                others().all(|other| one.query.matches(&other.meta.namespace, &other.labels))
+            };
+            its.iter().any(|one| one.hard && one.key == rule.key && selects_others(one))
+        })
+    };
+    let whole = most(
+        survey.first(group),
+        &Vec::from_iter(hard.iter().copied().filter(is_shared)),
+        group.replicas,
+    );
+    let (mut on_node, mut in_zone) = (0, 0);
+    for (member, its) in &members {
+        let own = most(
+            member,
+            &Vec::from_iter(its.iter().filter(|one| one.hard && one.works)),
+            member.replicas,
+        );
+        (on_node, in_zone) =
+            (on_node + own.on_node, in_zone + own.in_zone.unwrap_or(member.replicas));
+    }
+    Most {
+        on_node: whole.on_node.min(on_node),
+        in_zone: whole.in_zone.map(|pods| pods.min(in_zone)),
+        ..whole
     }
 }
 

@@ -85,6 +85,8 @@ pub struct Scheduler<'a> {
     emptied: HashMap<(Pool, Key), Rc<HashSet<Option<Domain>>>>,
     /// The workloads that fit on no node of a domain. Larger workloads can then skip that domain.
     full: HashMap<(Pool, Key, Option<Domain>), Vec<usize>>,
+    /// For a tally by node, the nodes of a pool that began with at most so many pods.
+    vacant: HashMap<(Pool, usize, u32), Pool>,
 }
 
 /// The labels of the next revision's pods, for the workloads whose rules can tell revisions apart.
@@ -136,11 +138,13 @@ impl<'a> Scheduler<'a> {
             lost: Vec::new(),
             emptied: HashMap::new(),
             full: HashMap::new(),
+            vacant: HashMap::new(),
         };
         for pod in 0..cluster.pods.len() {
             scheduler.count_pod(pod, 1, |_| true);
             scheduler.journal.clear();
         }
+        scheduler.tallies.iter_mut().for_each(Tally::mark_start);
         scheduler
     }
 
@@ -325,10 +329,28 @@ impl<'a> Scheduler<'a> {
         }
     }
 
+    /// Leaves out the nodes that began with more pods than `most`, if that is most of them. Only a lost node's count
+    /// ever falls, so a workload with a pod on every node is not searched node by node at each loss.
+    fn vacancies(&mut self, pool: Pool, tally: usize, most: u32) -> Pool {
+        let (counts, nodes) = (&self.tallies[tally], self.topology.members(pool).len());
+        if most == u32::MAX
+            || 2 * counts.domains_at_start() < nodes
+            || self.topology.split(self.everywhere, counts.key).groups.len()
+                < self.cluster.nodes.len()
+        {
+            return pool;
+        }
+        *self.vacant.entry((pool, tally, most)).or_insert_with(|| {
+            self.topology.part_of(pool, |topology, node| {
+                counts.count_at_start(topology.domain(counts.key, node)) <= most
+            })
+        })
+    }
+
     /// Finds a node for one pod.
     fn search(&mut self, plan: usize, want: &Want<'a>, requests: Requests) -> Option<usize> {
         let own = self.plans[plan].pool;
-        let pool = match want.ties.as_slice() {
+        let mut pool = match want.ties.as_slice() {
             [] => own,
             ties => self.topology.pool(Filter { selectors: ties.to_vec(), ..Filter::default() }),
         };
@@ -337,7 +359,9 @@ impl<'a> Scheduler<'a> {
         let mut limits = Vec::new();
         for at in 0..self.plans[plan].bounds.len() {
             let (tally, bound) = self.plans[plan].bounds[at];
-            limits.push((tally, self.allowed(plan, tally, bound)));
+            let allowed = self.allowed(plan, tally, bound);
+            pool = self.vacancies(pool, tally, *allowed.end());
+            limits.push((tally, allowed));
             let groups = self.topology.split(self.everywhere, self.tallies[tally].key).groups.len();
             if groups < fewest {
                 (key, fewest) = (self.tallies[tally].key, groups);

@@ -21,12 +21,26 @@ pub struct Tally {
     counts: BTreeMap<Domain, u32>,
     /// How many domains have each nonzero count.
     levels: BTreeMap<u32, usize>,
+    /// The counts before any loss.
+    start: BTreeMap<Domain, u32>,
 }
 
 impl Tally {
     /// The pods in a domain.
     pub fn count(&self, domain: Option<Domain>) -> u32 {
         domain.and_then(|domain| self.counts.get(&domain)).copied().unwrap_or(0)
+    }
+
+    pub fn mark_start(&mut self) {
+        self.start = self.counts.clone();
+    }
+
+    pub fn domains_at_start(&self) -> usize {
+        self.start.len()
+    }
+
+    pub fn count_at_start(&self, domain: Option<Domain>) -> u32 {
+        domain.and_then(|domain| self.start.get(&domain)).copied().unwrap_or(0)
     }
 
     /// Whether it counts no pod at all.
@@ -123,8 +137,8 @@ pub fn compile<'a>(
     let templates = Index::new(subjects.iter().copied());
     let mut tallies = Vec::new();
     for (tally, (counted, key, scope)) in compiler.tallies.into_iter().enumerate() {
-        let (counts, levels) = Default::default();
-        tallies.push(Tally { key, scope, skips_cordoned: false, counts, levels });
+        let (counts, levels, start) = Default::default();
+        tallies.push(Tally { key, scope, skips_cordoned: false, counts, levels, start });
         match counted {
             Counted::Matching(queries) => {
                 let rest =

@@ -151,6 +151,13 @@ impl<'a> Topology<'a> {
         pool
     }
 
+    /// The nodes of a pool that pass a test.
+    pub fn part_of(&mut self, pool: Pool, test: impl Fn(&Self, usize) -> bool) -> Pool {
+        let nodes = self.members(pool).iter().copied().filter(|&node| test(self, node)).collect();
+        self.pools.push(nodes);
+        Pool(self.pools.len() - 1)
+    }
+
     /// A superset of the nodes that pass the filter, found by index. Each local volume has its own filter, so
     /// scanning all nodes for each would be quadratic.
     fn shortlist(&self, filter: &Filter<'a>) -> Option<Vec<usize>> {

@@ -5,7 +5,8 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::json::{Reader, Sink, documents};
-use super::{ReadError, chatter, unrendered, yaml};
+use super::{ReadError, chatter, save, unrendered, yaml};
+use crate::audit::objects::{Digest, Object};
 
 /// Room for `kubectl get -o json` of a cluster at Kubernetes' own limits.
 const MOST_JSON: u64 = 4 << 30;
@@ -55,6 +56,11 @@ fn read(path: &Path, namespace: &str, sink: &mut impl Sink) -> Result<(), ReadEr
     let bytes = bytes(path).map_err(|error| ReadError::new(&file, None, error))?;
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     let text = chatter::blank(&file, &text)?;
+    if text.lines().next() == Some(save::THIN) {
+        let mut digest = Digest { of: "Snapshot".into(), thin: true, ..Digest::default() };
+        digest.metadata.name = "earlier-version".into();
+        sink(Object::ZonefallDigest(Box::new(digest)));
+    }
     let named_json = path.extension().is_some_and(|extension| extension == "json");
     let parsed = parse(&file, namespace, &text, named_json, sink);
     parsed.map_err(|error| chatter::blame(&file, &text).unwrap_or(error))

@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 use super::ReadError;
 use crate::audit::objects::{OBJECT_TYPES, Object, ObjectType, Origin};
 use crate::audit::operators;
+use crate::model::text::typos;
 
 /// How deep lists may be inside lists.
 const MOST_LISTS: usize = 8;
@@ -133,6 +134,17 @@ impl<'a> Reader<'a> {
             // Every other kind of this group is a workload, so this is one that was mistyped.
             if group == "apps" && name != "ControllerRevision" {
                 return refuse(&format!("there is no kind `{name}` in the group apps"));
+            }
+            let is_near = |kind: &&ObjectType| typos(name, kind.name) <= 1 + kind.name.len() / 8;
+            if let Some(kind) = OBJECT_TYPES
+                .iter()
+                .find(is_near)
+                .filter(|_| head.metadata.is_some() && !operators::is_custom(group))
+            {
+                return refuse(&format!(
+                    "there is no kind `{name}`; did you mean `{}`?",
+                    kind.name
+                ));
             }
             if head.metadata.is_some() && operators::may_run_pods(group, name) {
                 let digest = digest(group, name, json);

@@ -55,3 +55,12 @@ pub fn count(number: impl Display, noun: &str) -> String {
 pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
+
+/// The edit distance between two words, ignoring case.
+pub fn typos(typed: &str, meant: &str) -> usize {
+    // The distance is quadratic, and text this far apart in length is no near miss.
+    match typed.len().abs_diff(meant.len()) {
+        apart if apart > 40 => apart,
+        _ => strsim::osa_distance(&typed.to_lowercase(), &meant.to_lowercase()),
+    }
+}

@@ -1,13 +1,6 @@
 //! Spelling suggestions for error messages.
 
-/// The edit distance between two words, ignoring case.
-pub(crate) fn typos(typed: &str, meant: &str) -> usize {
-    // The distance is quadratic, and text this far apart in length is no near miss.
-    match typed.len().abs_diff(meant.len()) {
-        apart if apart > 40 => apart,
-        _ => strsim::osa_distance(&typed.to_lowercase(), &meant.to_lowercase()),
-    }
-}
+pub(crate) use crate::model::text::typos;
 
 /// The known word that `typed` was most likely meant to be, if any is close.
 pub(crate) fn nearest<'a>(
