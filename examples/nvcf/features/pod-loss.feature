@@ -1,5 +1,5 @@
 Feature: NVCF loses a pod
-  The bounds for NATS and OpenBao are NVCF's own recovery targets.
+  Both `preferred` and `enforced` promise this. NVCF's guide gives no times, and those for NATS and OpenBao are from its tracker.
 
   Background:
     Given the stack is ready
@@ -8,6 +8,25 @@ Feature: NVCF loses a pod
     Given "api" takes requests
     When a pod of "api" is stopped
     Then "api" never fails
+
+  Scenario Outline: <deployment> outlives a pod, and rolls out
+    Given "api" takes requests
+    When a pod of "<deployment>" is killed
+    Then "<deployment>" has at least 1 ready pod
+    And "api" keeps serving
+    When everything is healed
+    And "<deployment>" is restarted
+    Then "<deployment>" has at least 2 ready pods
+    And "api" never fails
+    And the rollout finishes within 10m
+
+    Examples:
+      | deployment |
+      | nvcf/nvcf-api |
+      | nvcf/invocation-service |
+      | nvcf/grpc-proxy-deployment |
+      | ess/ess-api-deployment |
+      | api-keys/admin-token-issuer-proxy |
 
   Scenario: Cassandra carries on with two members
     Given "cassandra" takes writes at LOCAL_QUORUM
@@ -21,7 +40,6 @@ Feature: NVCF loses a pod
     Then "nats" recovers within 10s
     And no acknowledged write is lost
 
-  # The new pod is sealed until its sidecar's next round, and the Service leads to it meanwhile.
   Scenario: OpenBao elects a new leader
     Given "openbao" takes writes
     When the pod of the "openbao" leader is killed

@@ -1,19 +1,26 @@
+@smoke
 Feature: The shape of a highly available NVCF
-  These need no fault, so they are the first to try.
+  These need no fault, so they are the first to try. Both `preferred` and `enforced` promise them.
 
   Background:
     Given the stack is ready
 
-  @smoke
-  Scenario: The API has a pair of pods in two zones
-    Then "api" has 2 ready pods
-    And "api" runs in 2 zones
-    And "api" may lose 1 pod by its disruption budget
+  # With a fixed callback URL, NVCF keeps invocation-service or grpc-proxy at one pod. Delete its rows then.
+  Scenario Outline: <deployment> is a guarded pair
+    Then "<deployment>" has 2 ready pods
+    And "<deployment>" may lose 1 pod by its disruption budget
+    And "<deployment>" rolls out with 1 surge pod and 0 unavailable
 
-  @smoke
-  Scenario Outline: <store> has a member in each of three zones
+    Examples:
+      | deployment |
+      | nvcf/nvcf-api |
+      | nvcf/invocation-service |
+      | nvcf/grpc-proxy-deployment |
+      | ess/ess-api-deployment |
+      | api-keys/admin-token-issuer-proxy |
+
+  Scenario Outline: <store> has three guarded members
     Then "<store>" has 3 ready pods
-    And "<store>" runs in 3 zones
     And "<store>" may lose 1 pod by its disruption budget
 
     Examples:
@@ -22,9 +29,7 @@ Feature: The shape of a highly available NVCF
       | nats      |
       | openbao   |
 
-  @smoke
   Scenario: The data has three copies
     Then every application keyspace has replication factor 3 in datacenter "ncp"
-    And every application keyspace has a replica of every row in 3 zones
-    And every stream has 3 current replicas in 3 zones
+    And every stream has 3 replicas
     And "openbao" has 3 voters

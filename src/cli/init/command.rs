@@ -16,7 +16,7 @@ pub struct Args {
     /// Write the reference stack, its topologies, its config and its features
     #[arg(long, group = "source", conflicts_with = "context")]
     example: bool,
-    /// Write a config and features for a real install of this stack, without looking at a cluster
+    /// Write a config and features for a real install of this stack; with --context, for what that install promises
     #[arg(long, group = "source", value_parser = ["nvcf"], conflicts_with_all = ["example", "namespace"])]
     profile: Option<String>,
     /// Look only at this namespace; may be repeated
@@ -34,7 +34,7 @@ pub async fn run(args: Args) -> Outcome {
     init::expect_free(&args.out, [Path::new(init::CONFIG)].into_iter())?;
     let (files, next) = match &args.context {
         context if args.profile.is_some() => (
-            init::nvcf(context.as_deref(), args.agent_image.as_deref())?,
+            init::nvcf(context.as_deref(), args.agent_image.as_deref()).await?,
             match context {
                 Some(_) => "zonefall run --tags @smoke",
                 None => "zonefall run --tags @smoke --context NAME",

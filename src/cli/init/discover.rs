@@ -22,6 +22,12 @@ pub struct Found {
     owners: BTreeSet<String>,
 }
 
+impl Found {
+    pub fn leads_to(&self, pod: &Pod) -> bool {
+        self.owners.contains(&owner(pod))
+    }
+}
+
 /// Finds one target for each set of pods, preferring a load-balanced Service to a headless one.
 pub fn discover(services: &[Service], slices: &[EndpointSlice], pods: &[Pod]) -> Vec<Found> {
     let mut kinds = KINDS.to_vec();

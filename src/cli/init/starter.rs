@@ -8,9 +8,9 @@ use serde_json::{Map, Value, json};
 
 use super::discover::{Found, discover};
 use super::{Files, trial};
-use crate::cluster::Cluster;
-use crate::cluster::error::{BadInput, describe};
+use crate::cluster::error::{BadInput, describe, listing};
 use crate::cluster::host::progress;
+use crate::cluster::{Cluster, NOT_THE_STACK};
 use crate::faults::Testbed;
 use crate::plan::config::Config;
 use crate::plan::targets::Ability;
@@ -27,14 +27,13 @@ const RATE: u32 = 10;
 
 const HEALTH_ONLY: &str = "\
 The requests that were found are health checks, which may be answered while real work fails.
-Add a target whose `path`, or `write` and `read`, does what your users do.";
+Fill in the form at the end of the config with what your users do.";
 
 /// Looks at these namespaces or, given none, at all but the cluster's own.
 pub async fn starter(cluster: &Cluster, config: &Config, namespaces: &[String]) -> Result<Files> {
-    let wanted = |service: &Service| {
-        let namespace = service.namespace().unwrap_or_default();
+    let wanted = |namespace: String| {
         if namespaces.is_empty() {
-            !namespace.starts_with("kube-")
+            !namespace.starts_with("kube-") && !NOT_THE_STACK.contains(&namespace.as_str())
         } else {
             namespaces.contains(&namespace)
         }
@@ -45,9 +44,26 @@ pub async fn starter(cluster: &Cluster, config: &Config, namespaces: &[String]) 
         cluster.list::<Pod>(),
         cluster.nodes()
     )?;
-    services.retain(wanted);
-    let (targets, mut to_do) =
-        targets(cluster, config, &discover(&services, &slices, &pods)).await?;
+    services.retain(|service| wanted(service.namespace().unwrap_or_default()));
+    let mut found = discover(&services, &slices, &pods);
+    let (targets, mut to_do) = targets(cluster, config, &found).await?;
+    found.retain(|one| {
+        let mut services = targets.values().map(|target| &target[one.kind.plan.name]["service"]);
+        services.any(|service| one.offers.iter().any(|(offered, _)| service == offered))
+    });
+    let mut left_out = cluster.controllers().await?;
+    left_out.retain(|workload| {
+        let is_probed = |pod| workload.owns(pod) && found.iter().any(|one| one.leads_to(pod));
+        wanted(workload.name.namespace.clone()) && !pods.iter().any(is_probed)
+    });
+    if !left_out.is_empty() {
+        let names = listing(left_out.iter().map(|workload| &workload.name));
+        progress::say(&format!(
+            "warning: no target leads to these workloads, so nothing checks them: {names}"
+        ));
+        to_do +=
+            &format!("# No target leads to these workloads, so nothing checks them: {names}.\n");
+    }
     if targets.values().all(|target| can(target, Ability::Alerts)) {
         bail!(BadInput("found nothing to probe: no Service leads to a store, or to ready pods with a health probe".into()));
     }
@@ -55,26 +71,49 @@ pub async fn starter(cluster: &Cluster, config: &Config, namespaces: &[String]) 
         nodes.zone_label = (*label).into();
         nodes.zones().len() > 1
     });
-    let mut settings = json!({"cluster": {"context": cluster.context}, "targets": targets});
+    let mut settings = json!({"cluster": {"context": cluster.context}});
     if let Some(label) = zone_label {
         settings["cluster"]["zone_label"] = label.into();
     }
     if let Some(image) = &config.agent.image {
         settings["agent"] = json!({"image": image});
     }
+    // The targets come last, so that the form below them can be uncommented.
+    let mut text = serde_saphyr::to_string(&settings)?
+        + &serde_saphyr::to_string(&json!({"targets": targets}))?;
     if targets.values().any(|target| can(target, Ability::Requests)) {
+        text += &form(targets.values().map(|target| &target["http"]).find(|http| !http.is_null()));
         progress::say(&format!("warning: {}", HEALTH_ONLY.replace('\n', " ")));
         to_do += &String::from_iter(HEALTH_ONLY.lines().map(|line| format!("# {line}\n")));
     }
     let domain = if zone_label.is_some() { "zone" } else { "node" };
     Ok(vec![
-        ("zonefall.yaml".into(), (to_do + &serde_saphyr::to_string(&settings)?).into()),
+        ("zonefall.yaml".into(), (to_do + &text).into()),
         (format!("features/{domain}-loss.feature").into(), feature(domain, &targets, false).into()),
         (
             format!("features/{domain}-promise.feature").into(),
             feature(domain, &targets, true).into(),
         ),
     ])
+}
+
+/// A target for real work, commented out, on the Service of an `http` target if there is one.
+fn form(http: Option<&Value>) -> String {
+    let (service, port) = http.map_or((json!("NAMESPACE/NAME"), json!(80)), |http| {
+        (http["service"].clone(), http["port"].clone())
+    });
+    format!(
+        r#"  ## Fill in a request that does real work, remove one `#` from each line, and add to the features:
+  ##   Given "work" takes writes … Then no acknowledged write is lost
+  ## If it stores nothing, give a `path` in the place of `write` and `read`, and say `"work" takes requests`.
+  #work:
+  #  http:
+  #    service: {service}
+  #    port: {port}
+  #    write: {{method: PUT, path: "/FILL_IN/{{key}}", body: '{{"id": "{{key}}"}}'}}
+  #    read: {{path: "/FILL_IN/{{key}}"}}
+"#
+    )
 }
 
 /// The targets, and comments on what the user must fill in.
@@ -160,4 +199,51 @@ fn feature(domain: &str, targets: &Map<String, Value>, is_promise: bool) -> Stri
         "Feature: Losing a {domain}\n\n  @each-{domain}\n  Scenario: The stack survives losing a {domain}\n    \
          Given the stack is ready\n{traffic}    When this {domain} is partitioned\n{checks}"
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn the_config_names_what_it_left_out_and_its_form_is_a_target_once_uncommented() {
+        let cluster = crate::cluster::fake::serve(Default::default(), |request| {
+            let named = |app: &str, name: String| json!({"namespace": "shop", "name": name, "labels": {"app": app}, "ownerReferences": [{"apiVersion": "v1", "kind": "ReplicaSet", "name": app, "uid": app, "controller": true}]});
+            let container =
+                json!({"name": "c", "readinessProbe": {"httpGet": {"port": 80, "path": "/ready"}}});
+            let status = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+            let each = |app: &str| match request
+                .split('?')
+                .next()
+                .unwrap()
+                .rsplit('/')
+                .next()
+                .unwrap()
+            {
+                "services" if app == "web" => Some(
+                    json!({"metadata": named(app, app.into()), "spec": {"selector": {"app": app}, "ports": [{"port": 80}]}}),
+                ),
+                "pods" => Some(
+                    json!({"metadata": named(app, format!("{app}-1")), "spec": {"containers": [container]}, "status": status}),
+                ),
+                "deployments" => Some(
+                    json!({"metadata": named(app, app.into()), "spec": {"selector": {"matchLabels": {"app": app}}, "template": {}}}),
+                ),
+                _ => None,
+            };
+            (
+                200,
+                json!({"metadata": {}, "items": Vec::from_iter(["web", "mailer"].into_iter().filter_map(each))}),
+            )
+        });
+        let text = String::from_utf8(
+            starter(&cluster, &Config::default(), &[]).await.unwrap().remove(0).1,
+        )
+        .unwrap();
+        assert!(text.contains("nothing checks them: shop/mailer.\n"), "{text}");
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, text.replace("\n  #", "\n  ")).unwrap();
+        let config = crate::plan::load_config(Some(file.path()), crate::run::vocabulary()).unwrap();
+        assert_eq!(Vec::from_iter(config.targets.keys()), ["web", "work"]);
+    }
 }
