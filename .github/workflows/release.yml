@@ -20,8 +20,25 @@ jobs:
         with:
           name: ${{ matrix.runner }}
           path: zonefall-*.tar.gz
+  image:
+    strategy:
+      matrix:
+        runner: [ubuntu-24.04, ubuntu-24.04-arm]
+    runs-on: ${{ matrix.runner }}
+    permissions:
+      contents: read
+      packages: write
+    env:
+      GH_TOKEN: ${{ github.token }}
+    steps:
+      - uses: actions/checkout@v4
+      - run: |
+          image=ghcr.io/${GITHUB_REPOSITORY,,}:$GITHUB_REF_NAME-$(dpkg --print-architecture)
+          docker build --tag "$image" .
+          docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
+          docker push "$image"
   publish:
-    needs: binary
+    needs: [binary, image]
     runs-on: ubuntu-24.04
     permissions:
       contents: write
@@ -30,12 +47,11 @@ jobs:
       GH_TOKEN: ${{ github.token }}
     steps:
       - uses: actions/checkout@v4
-      - name: Push the agent's image
+      - name: Give the agent's two images one name
         run: |
           image=ghcr.io/${GITHUB_REPOSITORY,,}:$GITHUB_REF_NAME
-          docker build --tag "$image" .
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
-          docker push "$image"
+          docker buildx imagetools create --tag "$image" "$image-amd64" "$image-arm64"
       - uses: actions/download-artifact@v4
         with:
           path: dist
