@@ -1,6 +1,6 @@
 """Runs zonefall and Chaos Toolkit at once against one loopback server with known outages.
 
-Prints a Markdown table, and fails if zonefall misses one of the figures that docs/probes.md states.
+Prints a Markdown table, and fails if zonefall misses one of the figures that docs/figures.md states.
 """
 
 import asyncio

@@ -1,4 +1,4 @@
-# docs/stack.md explains each value.
+# docs/stack.md explains the less obvious values.
 highAvailability:
   mode: preferred # none, preferred or enforced
   topologyKey: topology.kubernetes.io/zone

@@ -314,6 +314,13 @@ fn podman_under_the_name_of_docker_is_known_for_what_it_is() {
 }
 
 #[test]
+fn a_name_picks_a_zone_of_the_topology() {
+    let machine = Machine::new();
+    machine.expect("check --name zone-b", 0, "no problems");
+    machine.expect("check --name zone-q", 2, "selects no scenario");
+}
+
+#[test]
 fn the_suite_for_a_real_nvcf_names_only_what_the_profile_has() {
     let machine = Machine::new();
     machine.expect("init --profile nvcf --context staging --out real", 0, "real/zonefall.yaml");

@@ -27,7 +27,8 @@ pub struct Args {
 }
 
 pub fn run(Args { paths, config, tags, name, format }: Args) -> Outcome {
-    let review = plan::review(&Request { paths, config, tags, name }, vocabulary());
+    let review =
+        plan::review(&Request { paths, config, tags, name, has_context: false }, vocabulary());
     if format == Format::Json {
         print(&(serde_json::to_string_pretty(&review)? + "\n"))?;
         return Ok(if review.problems.is_empty() { Exit::Pass } else { Exit::BadInput });

@@ -33,6 +33,7 @@ use clap::{Parser, Subcommand};
 use crate::cluster::error::describe;
 use crate::cluster::host::{log, progress};
 use crate::faults::on_node;
+use crate::report::terminal::Detail;
 use exit::{CommandError, Exit, Outcome};
 
 /// Proves whether a Kubernetes stack survives losing a node or a zone.
@@ -41,7 +42,7 @@ use exit::{CommandError, Exit, Outcome};
 struct Cli {
     #[command(subcommand)]
     command: Command,
-    /// Log each step, fault, wait and program on stderr; -vv adds what each wait lacks
+    /// Explain what passed too, and log each step, fault, wait and program on stderr; -vv adds what each wait lacks
     #[arg(short, long, global = true, action = clap::ArgAction::Count, display_order = 900)]
     verbose: u8,
 }
@@ -160,6 +161,10 @@ fn completions(shell: clap_complete::Shell) -> Outcome {
     );
     print(&String::from_utf8_lossy(&script))?;
     Ok(Exit::Pass)
+}
+
+fn detail() -> Detail {
+    if log::is_verbose() { Detail::Full } else { Detail::Brief }
 }
 
 /// Writes data to stdout. A reader that has had enough, such as `head`, is no error.

@@ -1,10 +1,13 @@
 //! `zonefall report`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::anyhow;
 
-use super::{CommandError, Exit, Outcome, occupied, print, shard_mark};
+use super::folder::REPORTS;
+use super::{CommandError, Exit, Outcome, detail, occupied, print, shard_mark};
+use crate::cluster::error::BadInput;
+use crate::model::history::FILE;
 use crate::model::judge::Ending;
 use crate::report::{Reports, terminal};
 use crate::run::vocabulary;
@@ -20,6 +23,7 @@ pub struct Args {
 }
 
 pub fn run(Args { dirs, out }: Args) -> Outcome {
+    let dirs: Vec<_> = dirs.into_iter().map(folder_of).collect::<Result<_, _>>()?;
     let (reports, out) = match (&out, &dirs[..]) {
         (Some(out), _) => (Reports::merged(&dirs, vocabulary()), out),
         (None, [dir]) => (Reports::of(dir, vocabulary()), dir),
@@ -31,8 +35,22 @@ pub fn run(Args { dirs, out }: Args) -> Outcome {
     shard_mark::expect_same(&dirs).map_err(CommandError::bad_input)?;
     occupied::expect_no_other_run(out, &dirs).map_err(CommandError::bad_input)?;
     let result = reports.write(out)?;
-    print(&terminal::replay(&result))?;
+    print(&terminal::replay(&result, detail()))?;
     Ok(result.ending().into())
+}
+
+/// A run's history or one of its reports stands for its folder.
+fn folder_of(path: PathBuf) -> Result<PathBuf, BadInput> {
+    if !path.is_file() {
+        Ok(path)
+    } else if REPORTS.iter().chain([&FILE]).any(|name| path.ends_with(name)) {
+        Ok(path.parent().filter(|dir| *dir != Path::new("")).unwrap_or(Path::new(".")).into())
+    } else {
+        Err(BadInput(format!(
+            "{} is a file; give the folder that holds a run's {FILE}",
+            path.display()
+        )))
+    }
 }
 
 impl From<Ending> for Exit {

@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 
 use super::folder::Folder;
 use super::place::{Overrides, Place};
-use super::{CommandError, Exit, Outcome, print, shard_mark};
+use super::{CommandError, Exit, Outcome, detail, print, shard_mark};
 use crate::cluster::error::BadInput;
 use crate::cluster::host::progress;
 use crate::cluster::{Cluster, agent_pod, no_cluster, secrets};
@@ -148,6 +148,7 @@ pub async fn connect(args: &Args, plan: &Plan) -> Result<Option<Cluster>> {
     let Some(context) = context else { return Ok(None) };
     let cluster = Cluster::existing(context, &plan.config).await?;
     preflight::expect_rights(&cluster, plan).await?;
+    preflight::expect_holders(&cluster, plan).await?;
     Ok(Some(cluster))
 }
 
@@ -206,7 +207,7 @@ pub async fn start(
     let recorded = run::run(plan, options, &*strategy, show).await;
     let result = report::rewrite(out, vocabulary());
     let result = recorded.and(result)?;
-    print(&terminal::summary(&result))?;
+    print(&terminal::summary(&result, detail()))?;
     progress::say(&format!("the reports are in {}", out.display()));
     Ok(result.ending().into())
 }
@@ -235,6 +236,7 @@ pub fn load(args: &Args) -> Result<Plan, CommandError> {
         config: args.place.config.clone(),
         tags: args.tags.clone(),
         name: args.name.clone(),
+        has_context: args.place.context.is_some(),
     };
     Ok(plan::load(&request, vocabulary())?)
 }
@@ -244,10 +246,10 @@ fn show(update: Update) {
         Update::Started(info) => terminal::heading(info),
         Update::Step(info, result) => {
             tracing::info!("the step's verdict: {:?}", result.verdict);
-            terminal::step(info, result)
+            terminal::step(info, result, detail())
         }
-        Update::Ended(result) => terminal::scenario(result),
-        Update::Whole(result) => terminal::whole(result),
+        Update::Ended(result) => terminal::scenario(result, detail()),
+        Update::Whole(result) => terminal::whole(result, detail()),
     };
     // The run must go on to its heal even if nobody reads its output any more.
     drop(progress::above(|| print(&text)));
@@ -279,6 +281,9 @@ async fn dry_run(plan: &Plan, cluster: Option<Cluster>, seed: u64, deploys: bool
         None => Cluster::find(&plan.config, None).await.ok().flatten(),
         named => named,
     };
+    if let Some(cluster) = cluster.as_ref().filter(|_| is_foreign) {
+        preflight::instances(&plan.scenarios, &cluster.nodes().await?)?;
+    }
     let (mut lines, mut asked) = (vec![format!("With --seed {seed}:")], preview::Asked::new());
     for scenario in &plan.scenarios {
         let cluster = cluster.as_ref().filter(|_| scenario.topology.is_none());

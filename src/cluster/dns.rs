@@ -27,7 +27,17 @@ pub async fn spread(cluster: &Cluster) -> Result<()> {
     let Some(coredns) = deployments.get_opt("coredns").await? else { return Ok(()) };
     let all = cluster.nodes().await?.all;
     let spec = coredns.spec.unwrap_or_default();
-    let is_spread = spec.template.spec.is_some_and(|pod| pod.topology_spread_constraints.is_some());
+    let server = all
+        .iter()
+        .filter(|node| nodes::is_control_plane(node))
+        .flat_map(nodes::addresses)
+        .next()
+        .cloned();
+    let is_spread = spec.template.spec.is_some_and(|pod| {
+        let mut variables = pod.containers.iter().flat_map(|one| one.env.iter().flatten());
+        pod.topology_spread_constraints.is_some()
+            && (server.is_none() || variables.any(|one| one.value == server))
+    });
     let is_done = is_spread && spec.replicas == i32::try_from(all.len()).ok();
     if is_done || all.len() < 2 || !prefer_own_node(cluster).await? {
         return Ok(());
@@ -41,8 +51,15 @@ pub async fn spread(cluster: &Cluster) -> Result<()> {
         Ok(nothing_in(waiting.map(|node| format!("{} is not ready", node.name_any())).collect()))
     };
     cluster.until("the nodes to be ready", LIMIT, schedulable).await?;
-    let patch = spread_patch(all.len(), all.iter().flat_map(taints));
-    deployments.patch("coredns", &PatchParams::default(), &Patch::Merge(patch)).await?;
+    let mut patch = spread_patch(all.len(), all.iter().flat_map(taints));
+    if let Some(server) = server {
+        // After a reboot CoreDNS starts before kube-proxy, and its first call to the API's Service would hang for 30 s.
+        let variables =
+            [("KUBERNETES_SERVICE_HOST", server.as_str()), ("KUBERNETES_SERVICE_PORT", "6443")];
+        let env = variables.map(|(name, value)| json!({"name": name, "value": value}));
+        patch["spec"]["template"]["spec"]["containers"] = json!([{"name": "coredns", "env": env}]);
+    }
+    deployments.patch("coredns", &PatchParams::default(), &Patch::Strategic(patch)).await?;
     let system = cluster.within(NAMESPACE);
     let rolled_out = || async { Ok(nothing_in(system.unfinished().await?)) };
     cluster.until("CoreDNS to run on every node", LIMIT, rolled_out).await

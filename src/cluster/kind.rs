@@ -68,10 +68,15 @@ impl KindCluster {
 
     /// Its kubeconfig is a file of its own, so that the user's is never written to.
     pub fn kubeconfig(&self) -> Result<PathBuf> {
-        let cache = dirs::cache_dir().context("there is no cache folder; set HOME")?;
-        let dir = cache.join("zonefall");
+        let path = kubeconfig_path(&self.name).context("there is no cache folder; set HOME")?;
+        let dir = path.with_file_name("");
         std::fs::create_dir_all(&dir).with_context(|| format!("creating {}", dir.display()))?;
-        Ok(dir.join(format!("{}.kubeconfig", self.name)))
+        Ok(path)
+    }
+
+    /// The kubeconfig of the cluster of ours that has this context, if there is one.
+    pub(super) fn kubeconfig_of(context: &str) -> Option<PathBuf> {
+        kubeconfig_path(context.strip_prefix("kind-")?).filter(|path| path.is_file())
     }
 
     pub fn context(&self) -> String {
@@ -227,6 +232,10 @@ impl KindCluster {
         let write = r#"printf %s "$2" >"/kind/zonefall-$1""#;
         self.engine.script(&self.control_plane(), write, &[name, text]).await.map(drop)
     }
+}
+
+fn kubeconfig_path(name: &str) -> Option<PathBuf> {
+    Some(dirs::cache_dir()?.join(format!("zonefall/{name}.kubeconfig")))
 }
 
 /// The text of the [`DISK`] note. An older zonefall wrote only a size, so its clusters get recreated.

@@ -2,6 +2,7 @@
 
 pub mod agent_pod;
 pub mod backend;
+mod client;
 pub mod deploy;
 pub mod disk;
 pub mod dns;
@@ -17,6 +18,7 @@ pub mod inotify;
 mod kind;
 mod lease;
 pub mod namespace;
+pub mod network_policy;
 pub mod nodes;
 pub mod pods;
 pub mod quantity;
@@ -35,15 +37,13 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fmt::Debug;
 use std::io::Write;
-use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use k8s_openapi::NamespaceResourceScope;
 use kube::api::ListParams;
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::config::Kubeconfig;
 use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
@@ -117,8 +117,11 @@ impl Cluster {
     pub async fn own(kind: KindCluster, config: &Spec) -> Result<Self> {
         let path = kind.export_kubeconfig().await?;
         let context = kind.context();
-        let cluster =
-            Self::new(client(Kubeconfig::read_from(&path)?, &context).await?, &context, config);
+        let cluster = Self::new(
+            client::open(Kubeconfig::read_from(&path)?, &context).await?,
+            &context,
+            config,
+        );
         let (kind, namespaces) = (Some(kind), BTreeSet::new());
         Ok(Self { is_own: true, kind, namespaces, kubeconfig: path.into(), ..cluster })
     }
@@ -126,9 +129,16 @@ impl Cluster {
     /// Connects to a context of the user's kubeconfig.
     pub async fn existing(context: &str, config: &Spec) -> Result<Self> {
         let unknown = |why| BadInput(format!("there is no kubeconfig context `{context}`; {why}"));
-        let theirs = Kubeconfig::read().map_err(|error| unknown(without_excerpt(&error)))?;
+        let theirs = Kubeconfig::read();
+        let is_theirs = theirs.iter().flat_map(|all| &all.contexts).any(|one| one.name == context);
+        // `up` writes nothing to the user's kubeconfig, so its cluster's context is in a file of its own.
+        if let Some(path) = KindCluster::kubeconfig_of(context).filter(|_| !is_theirs) {
+            let client = client::open(Kubeconfig::read_from(&path)?, context).await?;
+            return Ok(Self { kubeconfig: path.into(), ..Self::new(client, context, config) });
+        }
+        let theirs = theirs.map_err(|error| unknown(client::without_excerpt(&error)))?;
         let known: Vec<_> = theirs.contexts.iter().map(|named| named.name.as_str()).collect();
-        if !known.contains(&context) {
+        if !is_theirs {
             return Err(unknown(format!("the known ones are: {}", listing(known))).into());
         }
         let mut chooser = NamedTempFile::new()?;
@@ -143,7 +153,7 @@ impl Cluster {
         Ok(Self {
             kubeconfig: std::env::join_paths([chooser.path().into()].into_iter().chain(files))?,
             _chooser: Some(Arc::new(chooser)),
-            ..Self::new(client(theirs, context).await?, context, config)
+            ..Self::new(client::open(theirs, context).await?, context, config)
         })
     }
 
@@ -236,40 +246,6 @@ pub fn no_cluster() -> BadInput {
          --context. The kubeconfig's current context is never used"
             .into(),
     )
-}
-
-/// Omits the parser's message, which quotes nearby lines: a kubeconfig is full of tokens.
-fn without_excerpt(error: &KubeconfigError) -> String {
-    let text = error.to_string();
-    let KubeconfigError::Parse(_) = error else { return text };
-    let mut parts = text.lines().next().unwrap_or_default().split(": ");
-    let place = parts.find(|part| part.starts_with("line ")).map(|place| format!(", at {place}"));
-    format!("the kubeconfig is not valid{}", place.unwrap_or_default())
-}
-
-async fn client(kubeconfig: Kubeconfig, context: &str) -> Result<Client> {
-    let options = KubeConfigOptions { context: Some(context.into()), ..Default::default() };
-    let names_proxy = names_proxy(&kubeconfig, context).unwrap_or(false);
-    let config = kube::Config::from_custom_kubeconfig(kubeconfig, &options).await;
-    let mut config = config.with_context(|| format!("reading the context `{context}`"))?;
-    // Like kubectl, bypass `HTTPS_PROXY` for a local server, such as kind's.
-    let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
-    let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-    if is_local && !names_proxy {
-        config.proxy_url = None;
-    }
-    // kube's own retries would hide an eviction that a disruption budget refused.
-    config.default_retry = false;
-    // The timeout must exceed the longest silence of a watch or of a call to an agent.
-    config.read_timeout = Some(Duration::from_secs(90));
-    config.connect_timeout = Some(Duration::from_secs(10));
-    Ok(Client::try_from(config)?)
-}
-
-fn names_proxy(kubeconfig: &Kubeconfig, context: &str) -> Option<bool> {
-    let context = kubeconfig.contexts.iter().find(|one| one.name == context)?.context.as_ref()?;
-    let cluster = kubeconfig.clusters.iter().find(|one| one.name == context.cluster)?;
-    Some(!cluster.cluster.as_ref()?.proxy_url.as_ref()?.is_empty())
 }
 
 /// An object's `namespace/name`.

@@ -84,6 +84,11 @@ pub fn is_control_plane(node: &Node) -> bool {
         .any(|role| node.labels().contains_key(&format!("node-role.kubernetes.io/{role}")))
 }
 
+/// A Fargate node is one pod's own machine, and takes no other.
+pub fn is_fargate(node: &Node) -> bool {
+    node.labels().get("eks.amazonaws.com/compute-type").is_some_and(|kind| kind == "fargate")
+}
+
 pub fn provider_id(node: &Node) -> &str {
     node.spec.as_ref().and_then(|spec| spec.provider_id.as_deref()).unwrap_or_default()
 }

@@ -135,6 +135,11 @@ pub struct Helmfile {
 pub struct Agent {
     /// An image built from zonefall's Dockerfile. Default: one made from the running program.
     pub image: Option<String>,
+    /// The labels that an agent's node must have.
+    pub node_selector: BTreeMap<String, String>,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+    pub image_pull_secrets: Vec<String>,
 }
 
 /// Commands that cut and restore a node's power. `{node}`, `{zone}` and `{provider_id}` are filled in.

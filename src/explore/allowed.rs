@@ -42,6 +42,9 @@ impl AllowedFaults {
         };
         let (mut means, mut granted) =
             (Self::every(false, config.guards.max_zones), BTreeMap::new());
+        if faults::tools::holder::has_no_host(&cluster.nodes().await?).is_some() {
+            granted.insert(&[rights::Need::Privileged][..], false);
+        }
         for (action, scope) in std::mem::take(&mut means.faults) {
             let needs = match action.is_rollout() {
                 true => Ok(&[rights::Need::Restart][..]),

@@ -35,7 +35,7 @@ pub(super) fn promise_from(texts: &[&str]) -> Promise {
     let steps = texts.iter().map(written).collect();
     let info = ScenarioInfo { name: "p".into(), steps, ..Default::default() };
     let steps = texts.iter().map(|text| vocabulary().meaning(text).unwrap()).collect();
-    Promise::of(&Scenario { info, steps, each: None, topology: None }).unwrap()
+    Promise::of(&Scenario { info, steps, each: None, topology: None, only: None }).unwrap()
 }
 
 /// Zones a, b and c of two nodes each. `db` has a leader, and `ring` keeps its pods' names.

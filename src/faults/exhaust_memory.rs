@@ -25,6 +25,8 @@ const SERVICE: &str = "zonefall-pressure";
 const RESTART_KUBELET: &str = "; systemctl try-restart kubelet";
 /// The kubelet evicts one pod after another, and never a critical one.
 const EVICTIONS: Duration = Duration::from_secs(120);
+/// The least priority of a critical pod.
+const CRITICAL: i32 = 2_000_000_000;
 /// A container that restarts at once may be back before its endpoint was seen to go.
 const BLINK: Duration = Duration::from_secs(3);
 
@@ -78,6 +80,9 @@ impl Fault for ExhaustMemory {
             let job = Job::Press(
                 cluster.spec.node.memory.context("the config has no `cluster.node.memory`")?,
             );
+            let mut pods = cluster.pods_on(&victims.nodes).await?;
+            pods.retain(|pod| pod.spec.as_ref().and_then(|spec| spec.priority) < Some(CRITICAL));
+            let evictable = Victims { label: victims.label.clone(), nodes: Vec::new(), pods };
             injector.note_nodes(&victims.nodes, |node| Entry::RelievePressure { node }).await?;
             try_join_all(
                 victims.nodes.iter().map(|node| helper::start(engine, node, SERVICE, &job)),
@@ -85,7 +90,7 @@ impl Fault for ExhaustMemory {
             .await?;
             return Ok(Injection::perhaps(
                 "the kubelet reports memory pressure",
-                victims,
+                &evictable,
                 EVICTIONS,
             ));
         }

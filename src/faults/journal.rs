@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -89,6 +90,17 @@ impl Journal {
         let parsed = parsed.with_context(|| format!("reading the Secret {NAMESPACE}/{NAME}"))?;
         let (entries, unreadable) = parsed.unwrap_or_default();
         Ok(Self { bed: bed.clone(), entries, unreadable })
+    }
+
+    /// When its oldest change was noted, by the API server's clock.
+    pub async fn began(&self) -> Option<Time> {
+        self.bed
+            .cluster
+            .get::<Secret>(Some(NAMESPACE), NAME)
+            .await
+            .ok()??
+            .metadata
+            .creation_timestamp
     }
 
     /// The entries that can be read.

@@ -5,6 +5,7 @@ use std::net::Ipv4Addr;
 
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
+use k8s_openapi::api::core::v1::Node;
 use serde::{Deserialize, Serialize};
 
 use super::fault::{Effect, Fault, FaultParams, Rights};
@@ -12,6 +13,7 @@ use super::tools::{cut, disk, node, power};
 use super::victims::Victims;
 use super::{Injection, Injector};
 use crate::cluster::error::BadInput;
+use crate::cluster::host::progress;
 use crate::cluster::rights::Need;
 use crate::cluster::{Cluster, Observation, nodes};
 use crate::model::history::Impact;
@@ -120,7 +122,18 @@ impl Fault for Kill {
                     .power
                     .as_ref()
                     .context(BadInput("the config has no `power`".into()))?;
-                power::command(&cluster.spec, &commands.start, [node, zone, provider_id]).await
+                let started =
+                    power::command(&cluster.spec, &commands.start, [node, zone, provider_id]).await;
+                // Auto-repair may have replaced the machine, which then cannot be started.
+                let is_stopped =
+                    |now: Node| nodes::provider_id(&now) == provider_id && !nodes::is_ready(&now);
+                if started.is_err() && !cluster.get(None, node).await?.is_some_and(is_stopped) {
+                    progress::say(&format!(
+                        "warning: could not start {node}, but Kubernetes has removed or replaced it"
+                    ));
+                    return Ok(());
+                }
+                started
             }
         }
     }
@@ -169,4 +182,35 @@ async fn by_command(injector: &mut Injector<'_>, names: &[String]) -> Result<()>
     )
     .await?;
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::cluster::spec::{Power, Spec};
+
+    #[tokio::test]
+    async fn a_machine_that_cannot_be_started_is_given_up_only_once_it_has_been_replaced() {
+        let power = Some(Power { kill: Vec::new(), start: vec!["false".into()] });
+        let cluster = crate::cluster::fake::serve(
+            Spec { power, dir: ".".into(), ..Spec::default() },
+            |request| match request.split('?').next().unwrap().rsplit('/').next().unwrap() {
+                "gone" => (
+                    404,
+                    json!({"kind": "Status", "status": "Failure", "code": 404, "reason": "NotFound"}),
+                ),
+                machine => (200, json!({"spec": {"providerID": machine}})),
+            },
+        );
+        for (node, is_over) in [("old", false), ("new", true), ("gone", true)] {
+            let entry = Entry::RunStartCommand {
+                node: node.into(),
+                zone: String::new(),
+                provider_id: "old".into(),
+            };
+            assert_eq!(Kill::undo(&entry, &cluster).await.is_ok(), is_over, "{node}");
+        }
+    }
 }

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use tokio::time::Instant;
 
@@ -92,6 +94,7 @@ pub async fn heal(journal: &mut Journal, chosen: impl Fn(&JournalEntry) -> bool)
             if out.contains(node) { heartbeat(cluster, node).await.ok().flatten() } else { None };
         old_beats.push(beat);
     }
+    let began = if cluster.is_own || down.is_empty() { None } else { journal.began().await };
     let undone = journal.undo(chosen).await;
     // The nodes that could be healed are still waited for, since later undos may need them.
     let healed = |node: &String| !journal.holds(node);
@@ -117,7 +120,17 @@ pub async fn heal(journal: &mut Journal, chosen: impl Fn(&JournalEntry) -> bool)
     let in_service_since = Cell::new(None);
     let back = || async {
         let (all, mut lacking) = (cluster.nodes().await?, Vec::new());
+        let mut new_nodes = younger(&all.all, began.as_ref());
         for (node, old) in &down {
+            if all.get(node).is_none() {
+                lacking.extend(
+                    new_nodes
+                        .next()
+                        .is_none()
+                        .then(|| format!("{node} is gone, and no new node has taken its place")),
+                );
+                continue;
+            }
             let beat = heartbeat(cluster, node).await?;
             if beat.is_none() || beat == *old || !all.get(node).is_some_and(is_in_service) {
                 lacking.push(format!("{node} is not ready"));
@@ -138,13 +151,20 @@ pub async fn heal(journal: &mut Journal, chosen: impl Fn(&JournalEntry) -> bool)
     undone.and(cluster.until("the nodes to come back", READY, back).await)
 }
 
+/// The nodes in service that have joined since this time, as auto-repair's replacements do.
+fn younger<'a>(nodes: &'a [Node], since: Option<&'a Time>) -> impl Iterator<Item = &'a Node> {
+    nodes.iter().filter(move |node| {
+        since.is_some() && node.metadata.creation_timestamp.as_ref() > since && is_in_service(node)
+    })
+}
+
 async fn heartbeat(cluster: &Cluster, node: &str) -> Result<Option<String>> {
     let lease = cluster.get::<Lease>(Some("kube-node-lease"), node).await?;
     Ok(lease.and_then(|lease| lease.resource_version()))
 }
 
 /// Whether a node is ready and has lost the taints of its fault, which takes a few seconds longer.
-fn is_in_service(node: &k8s_openapi::api::core::v1::Node) -> bool {
+fn is_in_service(node: &Node) -> bool {
     let mut taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
     nodes::is_ready(node)
         && !taints.any(|taint| {
@@ -155,4 +175,24 @@ fn is_in_service(node: &k8s_openapi::api::core::v1::Node) -> bool {
                     | "node.kubernetes.io/memory-pressure"
             )
         })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn only_a_ready_node_that_joined_after_the_fault_replaces_one() {
+        let node = |(name, hour, ready)| {
+            let metadata =
+                json!({"name": name, "creationTimestamp": format!("2026-01-01T{hour}:00:00Z")});
+            from_value(json!({"metadata": metadata, "status": {"conditions": [{"type": "Ready", "status": ready}]}})).unwrap()
+        };
+        let nodes = [("old", 10, "True"), ("booting", 12, "False"), ("new", 12, "True")].map(node);
+        let since = from_value(json!("2026-01-01T11:00:00Z")).unwrap();
+        assert_eq!(Vec::from_iter(younger(&nodes, Some(&since)).map(Node::name_any)), ["new"]);
+        assert_eq!(younger(&nodes, None).count(), 0);
+    }
 }

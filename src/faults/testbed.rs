@@ -37,7 +37,7 @@ impl Testbed {
     /// Starts at most `count` agents, on nodes that are not `lost`.
     pub async fn start_agents(&self, count: usize, lost: &Lost) -> Result<Vec<Agent>> {
         let nodes = self.cluster.nodes().await?;
-        let mut hosts = agent_pod::hosts(&nodes, self.cluster.is_own);
+        let mut hosts = agent_pod::hosts::choose(&self.cluster, &nodes).await?;
         // A node stays `Ready` for a while after a fault, and could not start an agent.
         hosts.retain(|node| !lost.contains(&node.name_any()));
         hosts.truncate(count);

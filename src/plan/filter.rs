@@ -7,17 +7,28 @@ use cucumber::tag::Ext;
 use regex::Regex;
 
 use super::Request;
+use super::config::Config;
 use super::feature::{WrittenScenario, tag_flaw};
 use super::input::{Problem, ProblemKind, Problems};
 
 /// Limits the stack depth, because the parser recurses on parentheses.
 const MAX_EXPRESSION_BYTES: usize = 500;
 
+/// The zones and nodes that `--name` may pick among.
+enum Places {
+    Ignored,
+    /// The words of a kind config, which include its zones, and the names that kind gives to workers.
+    Among(Vec<String>),
+    /// Only the cluster can tell.
+    Unknown,
+}
+
 /// Selects scenarios. An invalid `--tags` or `--name` is reported, and then filters nothing.
 pub struct Filter<'a> {
     request: &'a Request,
     tags: Option<TagOperation>,
     name: Option<Regex>,
+    places: Places,
     /// The number of scenarios that were filtered out, and their tags.
     refused: usize,
     refused_tags: BTreeSet<String>,
@@ -29,13 +40,53 @@ impl<'a> Filter<'a> {
         let tags = tags.map_err(|problem| problems.add([problem])).unwrap_or_default();
         let name = request.name.as_deref().map(name_pattern).transpose();
         let name = name.map_err(|problem| problems.add([problem])).unwrap_or_default();
-        Self { request, tags, name, refused: 0, refused_tags: BTreeSet::new() }
+        Self {
+            request,
+            tags,
+            name,
+            places: Places::Ignored,
+            refused: 0,
+            refused_tags: BTreeSet::new(),
+        }
+    }
+
+    pub fn match_places(&mut self, config: &Config) {
+        let kind = config.cluster.kind.as_ref().filter(|_| !self.request.has_context);
+        self.places = kind.map_or(Places::Unknown, |path| {
+            let text = std::fs::read_to_string(path).unwrap_or_default();
+            let words =
+                text.split(|c: char| !c.is_alphanumeric() && !"-_.".contains(c)).map(String::from);
+            let numbers = (2..=text.matches("worker").count()).map(|number| number.to_string());
+            let workers = numbers
+                .chain([String::new()])
+                .map(|number| format!("{}-worker{number}", config.cluster.name));
+            Places::Among(words.chain(workers).collect())
+        });
+    }
+
+    /// The `--name` that is left for the runner to apply.
+    pub fn of_places(&self) -> Option<Regex> {
+        self.name.clone().filter(|_| !matches!(self.places, Places::Ignored))
+    }
+
+    fn names(&self, pattern: &Regex, scenario: &WrittenScenario) -> bool {
+        let repeats = scenario.tags.iter().any(|tag| tag.name.starts_with("each-"));
+        match &self.places {
+            Places::Ignored => pattern.is_match(&scenario.name),
+            Places::Among(all) => {
+                repeats
+                    && all
+                        .iter()
+                        .any(|place| pattern.is_match(&format!("{} [{place}]", scenario.name)))
+            }
+            Places::Unknown => repeats,
+        }
     }
 
     pub fn selects(&mut self, scenario: &WrittenScenario) -> bool {
         let tags = scenario.tags.iter().map(|tag| &tag.name);
         let selected = self.tags.as_ref().is_none_or(|expression| expression.eval(tags.clone()))
-            && self.name.as_ref().is_none_or(|pattern| pattern.is_match(&scenario.name));
+            && self.name.as_ref().is_none_or(|pattern| self.names(pattern, scenario));
         if !selected {
             self.refused += 1;
             self.refused_tags.extend(tags.map(|tag| format!("@{tag}")));

@@ -16,6 +16,7 @@ mod unjudged;
 
 use std::path::{Path, PathBuf};
 
+use regex::Regex;
 use serde::Serialize;
 
 use crate::model::history::ScenarioInfo;
@@ -42,6 +43,8 @@ pub struct Request {
     pub tags: Option<String>,
     /// A regular expression that selects scenarios by name.
     pub name: Option<String>,
+    /// The command line names a cluster, in the place of the config's.
+    pub has_context: bool,
 }
 
 /// All that a run needs to know. It has at least one scenario.
@@ -62,6 +65,8 @@ pub struct Scenario {
     pub each: Option<Scope>,
     /// The kind config that `@topology:NAME` names.
     pub topology: Option<PathBuf>,
+    /// With `each`, the `--name` that picks among its zones or nodes.
+    pub only: Option<Regex>,
 }
 
 /// What `check` reports.
@@ -125,10 +130,21 @@ fn read_config(
     Names { vocabulary, config, absent, broken: (!problems.is_empty()).then_some(source.text) }
 }
 
+/// A `--name` that matches no scenario may match the zone or node that `@each-…` adds to one's name.
 fn examine(request: &Request, vocabulary: &'static Vocabulary) -> (Plan, Review) {
+    let first = select(request, vocabulary, false);
+    let second = (first.0.scenarios.is_empty() && request.name.is_some())
+        .then(|| select(request, vocabulary, true));
+    second.unwrap_or(first)
+}
+
+fn select(request: &Request, vocabulary: &'static Vocabulary, by_place: bool) -> (Plan, Review) {
     let mut review = Review::default();
     let known = read_config(request.config.as_deref(), vocabulary, &mut review.problems);
     let mut filter = Filter::new(request, &mut review.problems);
+    if by_place {
+        filter.match_places(&known.config);
+    }
     let mut scenarios = Vec::new();
     let mut all_read = true;
     for path in files::features(&request.paths, &mut review.problems) {
@@ -151,7 +167,7 @@ fn examine(request: &Request, vocabulary: &'static Vocabulary) -> (Plan, Review)
                         written.steps.iter().map(|step| without_logins(&step.text)).collect();
                     let (file, name) = (source.name.clone(), written.name.clone());
                     review.scenarios.push(Listed { file, name, steps });
-                    scenarios.push(scenario);
+                    scenarios.push(Scenario { only: filter.of_places(), ..scenario });
                 }
             }
             found.extend(reader.problems);

@@ -107,7 +107,7 @@ impl<'a> Reader<'a> {
                 problem.with_help("add a check after it, such as `\"api\" keeps serving`");
             self.report(problem, &written.steps[fault], written.row);
         }
-        Scenario { info, steps, each: tags.each, topology: tags.topology }
+        Scenario { info, steps, each: tags.each, topology: tags.topology, only: None }
     }
 
     fn check_tags<'t>(

@@ -5,7 +5,8 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use quick_junit::{NonSuccessKind, Report, SerializeError, TestCase, TestCaseStatus, TestSuite};
 
-use super::{phrases, search, terminal};
+use super::terminal::{self, Detail};
+use super::{phrases, search};
 use crate::model::judge::exploration::Exploration;
 use crate::model::judge::{RunResult, ScenarioResult, Verdict};
 use crate::model::text::{block, line};
@@ -82,7 +83,9 @@ fn case(scenario: &ScenarioResult) -> TestCase {
     // quick-junit takes the colours out.
     case.set_classname(line(&scenario.feature))
         .set_time(Duration::from_millis(scenario.duration_ms.unsigned_abs()))
-        .set_system_out(terminal::steps(scenario) + &terminal::scenario(scenario));
+        .set_system_out(
+            terminal::steps(scenario, Detail::Full) + &terminal::scenario(scenario, Detail::Full),
+        );
     case
 }
 

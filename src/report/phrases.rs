@@ -12,7 +12,10 @@ use crate::model::text::count;
 
 /// The test that stands for a run's own problems, in formats that know only tests.
 pub const WHOLE_RUN: &str = "The run is complete";
-/// The label of the command among the [`facts`].
+/// Labels among the [`facts`].
+pub const TOOK: &str = "Took";
+pub const DNS: &str = "DNS";
+pub const SEED: &str = "Seed";
 pub const COMMAND: &str = "Repeat with";
 
 /// A history's time, for printing as a date.
@@ -175,6 +178,21 @@ pub fn clients(scenario: &ScenarioResult) -> impl Iterator<Item = &ClientResult>
     scenario.targets.values().flat_map(|target| &target.clients)
 }
 
+/// Whether a target's clients, outside the faults, saw things that one row would blur.
+pub fn clients_differ(target: &TargetResult) -> bool {
+    let all =
+        || target.clients.iter().filter(|client| !client.inside_fault).map(|client| &client.totals);
+    let differs = |figure: fn(&Totals) -> Millis, margin: Millis| {
+        all().map(figure).max() > all().map(figure).min().map(|least| least * 2 + margin)
+    };
+    differs(|one| one.down_ms, 1000)
+        || differs(|one| one.degraded_ms, 5000)
+        || differs(
+            |one| one.writes.and_then(|writes| writes.lost).is_some_and(|lost| lost > 0).into(),
+            0,
+        )
+}
+
 /// The clients that no fault took out.
 pub fn witnesses(scenario: &ScenarioResult) -> impl Iterator<Item = &ClientResult> {
     clients(scenario).filter(|client| !client.inside_fault)
@@ -237,14 +255,17 @@ fn unjudged(scenario: &ScenarioResult) -> Option<String> {
     Some(format!("not judged, being outside every window: {all}"))
 }
 
-/// The note printed under a stretch of failures in which no cluster change was seen.
-pub fn no_cause(scenario: &ScenarioResult, stretch: &Stretch) -> String {
+/// The note under a stretch of failures, beside the cluster's changes.
+pub fn cause(scenario: &ScenarioResult, stretch: &Stretch) -> Option<String> {
+    if stretch.hit.is_some() || !stretch.changes.is_empty() {
+        return stretch.hit.clone();
+    }
     let standing = stretch.faults.iter().map(|index| &scenario.faults[*index]);
     let but = match list(standing.map(|fault| format!("{} {}", fault.action, fault.victim)), ", ") {
         faults if faults.is_empty() => faults,
         faults => format!(" but the fault itself ({faults})"),
     };
-    format!("no cause was found{but}: no node, pod, endpoint or leader was seen to change")
+    Some(format!("no cause was found{but}: no node, pod, endpoint or leader was seen to change"))
 }
 
 /// The moment from which a scenario's times are counted: its first fault, or else its start.
@@ -261,7 +282,7 @@ pub fn offset(scenario: &ScenarioResult, at: Millis) -> String {
 pub fn facts(run: &RunResult) -> Vec<(&'static str, String)> {
     let own = run.overhead_ms as f64 * 100.0 / run.duration_ms.max(1) as f64;
     let took = format!("{}, {own:.1}% of it the harness's own work", span(run.duration_ms));
-    let mut facts = vec![("Took", took)];
+    let mut facts = vec![(TOOK, took)];
     let timers = run.timers();
     if !timers.is_empty() {
         let each: Vec<_> = timers.iter().map(|(flag, value)| format!("{flag}={value}")).collect();
@@ -277,9 +298,9 @@ pub fn facts(run: &RunResult) -> Vec<(&'static str, String)> {
         ("Failure rate", bound)
     }));
     facts.extend(run.unrepeated.iter().map(|note| ("Not repeated", note.clone())));
-    facts.extend(run.dns.iter().map(|place| ("DNS", place.clone())));
+    facts.extend(run.dns.iter().map(|place| (DNS, place.clone())));
     let seeds: BTreeSet<_> = run.runs.iter().map(|info| info.seed).collect();
-    facts.push(("Seed", list(seeds, ", ")));
+    facts.push((SEED, list(seeds, ", ")));
     let commands = run.runs.iter().filter(|info| !info.command.is_empty());
     facts.extend(commands.map(|info| (COMMAND, info.command.clone())));
     facts

@@ -16,6 +16,19 @@ use crate::model::text::{block, count, line};
 
 const STRETCHES: usize = 8;
 
+/// How much to say. A brief account explains only what did not pass.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    Brief,
+    Full,
+}
+
+impl Detail {
+    fn explains(self, verdict: Verdict) -> bool {
+        self == Self::Full || verdict != Verdict::Pass
+    }
+}
+
 /// The line above a scenario's steps.
 pub fn heading(info: &ScenarioInfo) -> String {
     let round = if info.round > 1 { format!(", round {}", info.round) } else { String::new() };
@@ -28,7 +41,7 @@ pub fn heading(info: &ScenarioInfo) -> String {
 }
 
 /// A step with its verdict, and its detail below.
-pub fn step(info: &StepInfo, result: &StepResult) -> String {
+pub fn step(info: &StepInfo, result: &StepResult, detail: Detail) -> String {
     let mark = match result.verdict {
         _ if result.duration_ms.is_none() => style("-").dim(),
         Verdict::Pass => paint(result.verdict, "✓"),
@@ -43,7 +56,7 @@ pub fn step(info: &StepInfo, result: &StepResult) -> String {
     let sentence = line(&format!("{} {}", info.keyword.trim(), info.text));
     let cost = result.cost.as_ref().map(|cost| format!(" - {cost}")).unwrap_or_default();
     let mut text = format!("  {mark} {sentence}{}{}\n", style(took).dim(), style(cost).yellow());
-    if result.duration_ms.is_some() {
+    if result.duration_ms.is_some() && detail.explains(result.verdict) {
         for detail in block(&result.detail).lines() {
             let detail = match result.verdict {
                 Verdict::Pass => style(detail).dim(),
@@ -56,8 +69,14 @@ pub fn step(info: &StepInfo, result: &StepResult) -> String {
 }
 
 /// What clients saw and why, then the verdict. The steps are left to [`step`].
-pub fn scenario(scenario: &ScenarioResult) -> String {
-    let mut text = seen(scenario);
+pub fn scenario(scenario: &ScenarioResult, detail: Detail) -> String {
+    let mut text = figures(scenario, detail);
+    if detail.explains(scenario.verdict) {
+        text += &stretches(scenario);
+    }
+    if detail == Detail::Full {
+        text += &settings(scenario);
+    }
     let verdict = paint(scenario.counts_as(), phrases::standing(scenario).to_uppercase()).bold();
     text += &format!("\n  {verdict} {}\n", line(&phrases::title(scenario)));
     let reason = phrases::reason(scenario);
@@ -80,29 +99,47 @@ pub fn scenario(scenario: &ScenarioResult) -> String {
     for remark in phrases::remarks(scenario) {
         text += &format!("    {}\n", line(&remark));
     }
-    if let Some(folder) = &scenario.evidence {
+    if let Some(folder) = scenario.evidence.as_ref().filter(|_| detail.explains(scenario.verdict)) {
         text += &format!("    evidence: {}\n", line(folder));
     }
     text
 }
 
-/// The clients' figures, their longest stretches of failures, and their settings.
-pub(super) fn seen(scenario: &ScenarioResult) -> String {
-    let clients = || phrases::clients(scenario);
-    if clients().next().is_none() {
+/// A row for each client or, in brief, for each target. Its clients follow it where they differ.
+fn figures(scenario: &ScenarioResult, detail: Detail) -> String {
+    let of_client = |client: &ClientResult| row([&client.name], phrases::figures(&client.totals));
+    let mut rows = Vec::new();
+    if detail == Detail::Brief {
+        for (name, target) in &scenario.targets {
+            rows.push(row([name], phrases::figures(&target.totals)));
+            let apart = target
+                .clients
+                .iter()
+                .filter(|client| !client.inside_fault && phrases::clients_differ(target));
+            rows.extend(apart.map(|client| {
+                row([format!("  {}", client.name)], phrases::figures(&client.totals))
+            }));
+        }
+    } else {
+        rows.extend(phrases::witnesses(scenario).map(of_client));
+        if phrases::insiders(scenario).next().is_some() {
+            rows.push(vec![
+                style(format!("{INSIDE}, and judged for lost writes alone until its heal"))
+                    .dim()
+                    .to_string(),
+            ]);
+            rows.extend(phrases::insiders(scenario).map(of_client));
+        }
+    }
+    if rows.is_empty() {
         return String::new();
     }
-    let figures = |client: &ClientResult| row([&client.name], phrases::figures(&client.totals));
-    let mut rows: Vec<_> = phrases::witnesses(scenario).map(figures).collect();
-    if phrases::insiders(scenario).next().is_some() {
-        rows.push(vec![
-            style(format!("{INSIDE}, and judged for lost writes alone until its heal"))
-                .dim()
-                .to_string(),
-        ]);
-        rows.extend(phrases::insiders(scenario).map(figures));
-    }
-    let mut text = format!("\n{}", indent(&table(row(["clients saw"], FIGURES), rows), 2));
+    format!("\n{}", indent(&table(row(["clients saw"], FIGURES), rows), 2))
+}
+
+/// The longest stretches of failures, and what went on meanwhile.
+fn stretches(scenario: &ScenarioResult) -> String {
+    let mut text = String::new();
     let (stretches, left_out) = phrases::worst_stretches(scenario, STRETCHES);
     for (client, stretch) in stretches {
         let from = phrases::offset(scenario, stretch.start_ms);
@@ -112,18 +149,25 @@ pub(super) fn seen(scenario: &ScenarioResult) -> String {
             let at = phrases::offset(scenario, change.at_ms);
             text += &format!("    {at:>9}  {}\n", line(&change.text));
         }
-        if stretch.changes.is_empty() {
-            text += &format!("    {}\n", line(&phrases::no_cause(scenario, stretch)));
-        }
+
         if stretch.other_changes > 0 {
             text += &format!("    {:>9}  and {} more in report.html\n", "", stretch.other_changes);
         }
+        text.extend(
+            phrases::cause(scenario, stretch).map(|cause| format!("    {}\n", line(&cause))),
+        );
     }
     if left_out > 0 {
         text += &format!("\n  and {left_out} more in result.json\n");
     }
-    text += "\n";
-    for alike in Vec::from_iter(clients()).chunk_by(|one, next| one.settings == next.settings) {
+    text
+}
+
+fn settings(scenario: &ScenarioResult) -> String {
+    let mut text = String::from(if scenario.targets.is_empty() { "" } else { "\n" });
+    for alike in Vec::from_iter(phrases::clients(scenario))
+        .chunk_by(|one, next| one.settings == next.settings)
+    {
         let names = list(alike.iter().map(|client| &client.name), ", ");
         let settings = line(&format!("{names}: {}", alike[0].settings));
         text += &format!("  {}\n", style(settings).dim());
@@ -132,20 +176,25 @@ pub(super) fn seen(scenario: &ScenarioResult) -> String {
 }
 
 /// The closing table, and the run's verdict.
-pub fn summary(run: &RunResult) -> String {
+pub fn summary(run: &RunResult, detail: Detail) -> String {
+    let is_full = detail == Detail::Full;
     let mut text = String::new();
     let mut rows = Vec::new();
     text.extend(run.exploration.as_ref().map(|exploration| searched(exploration, run)));
-    for scenario in run.scenarios.iter().filter(|_| run.exploration.is_none()) {
+    for scenario in run
+        .scenarios
+        .iter()
+        .filter(|_| run.exploration.is_none() && (is_full || run.scenarios.len() > 1))
+    {
         let verdict = paint(scenario.counts_as(), phrases::standing(scenario));
         rows.push(vec![format!("{verdict}  {}", line(&phrases::title(scenario)))]);
-        for (name, target) in &scenario.targets {
+        for (name, target) in scenario.targets.iter().filter(|_| is_full) {
             rows.push(row([format!("  {name}")], phrases::figures(&target.totals)));
         }
         rows.extend(phrases::remarks(scenario).map(|remark| row([format!("  {remark}")], [""; 0])));
     }
     if !rows.is_empty() {
-        let probed = run.scenarios.iter().any(|scenario| !scenario.targets.is_empty());
+        let probed = is_full && run.scenarios.iter().any(|scenario| !scenario.targets.is_empty());
         let head = if probed { row([""], FIGURES) } else { Vec::new() };
         text += &format!("{}\n", table(head, rows));
     }
@@ -153,11 +202,18 @@ pub fn summary(run: &RunResult) -> String {
         let rows = phrases::repeats(run).into_iter().map(|cells| row(cells, [""; 0]));
         text += &format!("Median / worst of all rounds\n{}\n", table(row(REPEATS, [""; 0]), rows));
     }
-    for (label, value) in phrases::facts(run) {
-        text += &format!("{} {}\n", style(format!("{label}:")).dim(), line(&value));
+    let is_wanted = |(label, _): &(&str, String)| match *label {
+        phrases::DNS => is_full,
+        phrases::TOOK | phrases::SEED | phrases::COMMAND => detail.explains(run.verdict),
+        _ => true,
+    };
+    let facts = Vec::from_iter(phrases::facts(run).into_iter().filter(is_wanted));
+    for (label, value) in &facts {
+        text += &format!("{} {}\n", style(format!("{label}:")).dim(), line(value));
     }
     let verdict = paint(run.verdict, run.verdict.to_string().to_uppercase()).bold();
-    text += &format!("\n{verdict} {}\n", phrases::tally(run));
+    text +=
+        &format!("{}{verdict} {}\n", if facts.is_empty() { "" } else { "\n" }, phrases::tally(run));
     for problem in &run.problems {
         text += &indent(&block(problem), 2);
     }
@@ -186,20 +242,22 @@ fn searched(all: &Exploration, run: &RunResult) -> String {
 }
 
 /// A recorded run from start to end, much as it was shown while it ran.
-pub fn replay(run: &RunResult) -> String {
-    String::from_iter(run.scenarios.iter().map(whole)) + "\n" + &summary(run)
+pub fn replay(run: &RunResult, detail: Detail) -> String {
+    String::from_iter(run.scenarios.iter().map(|one| whole(one, detail)))
+        + "\n"
+        + &summary(run, detail)
 }
 
 /// A scenario that has ended, from its heading to its verdict.
-pub fn whole(one: &ScenarioResult) -> String {
+pub fn whole(one: &ScenarioResult, detail: Detail) -> String {
     let ScenarioResult { name, file, line, round, .. } = one;
     let (name, file, line, round) = (name.clone(), file.clone(), *line, *round);
     heading(&ScenarioInfo { name, file, line, round, ..ScenarioInfo::default() })
-        + &steps(one)
-        + &scenario(one)
+        + &steps(one, detail)
+        + &scenario(one, detail)
 }
 
-pub(super) fn steps(scenario: &ScenarioResult) -> String {
+pub(super) fn steps(scenario: &ScenarioResult, detail: Detail) -> String {
     let each = scenario.steps.iter().map(|one| {
         step(
             &StepInfo {
@@ -208,6 +266,7 @@ pub(super) fn steps(scenario: &ScenarioResult) -> String {
                 ..StepInfo::default()
             },
             one,
+            detail,
         )
     });
     each.collect()

@@ -1,5 +1,6 @@
 //! A scenario's clients: their agents, their traffic and its baseline, and their scratch areas.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use super::health;
 use super::stores::StoreClient;
 use crate::cluster::error::{BadInput, NoEvidence};
 use crate::cluster::host::{clock, progress};
+use crate::cluster::network_policy;
 use crate::faults::{Journal, Undo};
 use crate::model::checks;
 use crate::model::history::{Event, Millis, Traffic};
@@ -167,7 +169,12 @@ impl Clients {
         {
             journal.strike(|entry| entry.undo == undo).await?;
         }
-        started?;
+        if let Err(error) = started {
+            return Err(match network_policy::advice(self.harness.cluster(), target).await {
+                Some(advice) => error.context(advice),
+                None => error,
+            });
+        }
         let starts = self.traffic().into_iter().map(|traffic| traffic.schedule.start);
         self.calm_since = starts.fold(self.calm_since, Millis::max);
         Ok(())
@@ -226,7 +233,14 @@ impl Clients {
         let judgement = self.harness.read(|record| checks::baseline(record, &during));
         self.harness.record(Event::Baseline { during });
         if judgement.verdict != Verdict::Pass {
-            bail!(NoEvidence(judgement.detail));
+            let targets =
+                BTreeSet::from_iter(self.traffic().into_iter().map(|traffic| traffic.target));
+            let advice =
+                targets.iter().map(|target| network_policy::advice(self.harness.cluster(), target));
+            // The judge repeats its own account, so the advice stands alone.
+            bail!(NoEvidence(
+                join_all(advice).await.into_iter().flatten().next().unwrap_or(judgement.detail)
+            ));
         }
         Ok(())
     }

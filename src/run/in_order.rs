@@ -68,7 +68,7 @@ impl Strategy for InOrder {
     fn width(&self, scenarios: &[Scenario]) -> usize {
         let shared = scenarios.iter().filter(|one| is_portable(one));
         shared
-            .map(|one| if one.each.is_some() { 3 } else { 1 })
+            .map(|one| if one.each.is_some() && one.only.is_none() { 3 } else { 1 })
             .sum::<usize>()
             .saturating_mul(self.0)
     }

@@ -6,11 +6,12 @@ use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::Pod;
 
 use crate::cluster::Cluster;
-use crate::cluster::error::BadInput;
+use crate::cluster::error::{BadInput, listing};
 use crate::cluster::nodes::Nodes;
 use crate::cluster::rights::{self, Need};
 use crate::faults;
 use crate::faults::guards::{self, Situation};
+use crate::faults::tools::holder;
 use crate::faults::victims::{Candidates, noun};
 use crate::plan;
 use crate::plan::config::Config;
@@ -40,12 +41,23 @@ pub fn expand(scenario: &plan::Scenario, nodes: &Nodes) -> Result<Vec<Instance>>
         scenario.info.name += &format!(" [{this}]");
         (scenario, Some(this))
     };
-    Ok(each.into_iter().map(instance).collect())
+    let is_named = |(one, _): &Instance| {
+        scenario.only.as_ref().is_none_or(|name| name.is_match(&one.info.name))
+    };
+    Ok(each.into_iter().map(instance).filter(is_named).collect())
 }
 
 /// Every instance of these scenarios. Fails if one names a victim that cannot be had.
 pub fn instances(scenarios: &[plan::Scenario], nodes: &Nodes) -> Result<Vec<Instance>> {
     let all = scenarios.iter().map(|one| expand(one, nodes)).collect::<Result<Vec<_>>>()?.concat();
+    if let Some(name) =
+        scenarios.iter().find_map(|one| one.only.as_ref()).filter(|_| all.is_empty())
+    {
+        bail!(BadInput(format!(
+            "--name '{name}' selects no scenario, and none of the zones: {}",
+            listing(nodes.zones())
+        )));
+    }
     all.iter().try_for_each(|instance| expect_victims(instance, nodes))?;
     Ok(all)
 }
@@ -132,6 +144,16 @@ pub fn needs(plan: &plan::Plan) -> BTreeSet<Need> {
     steps.flat_map(needs).copied().chain([Need::Observe, Need::Agents]).collect()
 }
 
+/// Fails if these scenarios need a privileged pod, and no worker can run one.
+pub async fn expect_holders(cluster: &Cluster, plan: &plan::Plan) -> Result<()> {
+    if needs(plan).contains(&Need::Privileged)
+        && let Some(why) = holder::has_no_host(&cluster.nodes().await?)
+    {
+        bail!(BadInput(why));
+    }
+    Ok(())
+}
+
 /// Fails if the context lacks an RBAC permission that these scenarios need.
 pub async fn expect_rights(cluster: &Cluster, plan: &plan::Plan) -> Result<()> {
     let missing = rights::missing_rights(cluster, &needs(plan)).await?;
@@ -160,8 +182,13 @@ mod tests {
     fn each_zone_repeats_for_every_zone_and_none_is_an_error() {
         let info =
             ScenarioInfo { name: "s".into(), file: "f".into(), line: 3, ..Default::default() };
-        let scenario =
-            plan::Scenario { info, steps: Vec::new(), each: Some(Scope::Zone), topology: None };
+        let scenario = plan::Scenario {
+            info,
+            steps: Vec::new(),
+            each: Some(Scope::Zone),
+            topology: None,
+            only: None,
+        };
         let instances =
             expand(&scenario, &Nodes::example(&[("w1", "b"), ("w2", "a"), ("w3", "a")])).unwrap();
         assert_eq!(
@@ -173,5 +200,18 @@ mod tests {
             error.to_string(),
             "f:3: @each-zone has nothing to repeat for: no worker has the label zone"
         );
+
+        let nodes = Nodes::example(&[("w1", "b"), ("w2", "a")]);
+        let named = |name: &str| {
+            super::instances(
+                &[plan::Scenario { only: name.parse().ok(), ..scenario.clone() }],
+                &nodes,
+            )
+        };
+        assert_eq!(
+            Vec::from_iter(named("b").unwrap().into_iter().map(|one| one.0.info.name)),
+            ["s [b]"]
+        );
+        assert!(named("c").is_err());
     }
 }

@@ -33,6 +33,8 @@ fn an_undefined_step_gets_the_nearest_sentence_with_its_own_values() {
             ("no writes are lost", "`no acknowledged write is lost`"),
             (r#""api" has 2 pods"#, r#"`"api" has 2 ready pods`"#),
             (r#""api" is restarted within 3s"#, r#"`"api" is restarted`"#),
+            (r#"zone "zone-b" is slowed by lots"#, r#"`zone "zone-a" is slowed by 200ms`"#),
+            (r#""nats" takes 150 writes each second"#, r#"`"nats" takes 150 writes "#),
             ("pigs fly", "`zonefall steps`"),
         ],
     );

@@ -49,8 +49,14 @@ fn every_example_passes_check() {
 
 #[test]
 fn every_promise_passes_check() {
-    let examples =
-        ["orders", "gateway", "published/nats", "published/patroni", "official/nats", "official/openbao"];
+    let examples = [
+        "orders",
+        "gateway",
+        "published/nats",
+        "published/patroni",
+        "official/nats",
+        "official/openbao",
+    ];
     for folder in examples.map(|name| format!("examples/{name}")).into_iter().chain([".".into()]) {
         let mut check = support::zonefall();
         check.current_dir(format!("{}/{folder}", support::ROOT)).args(["check", "promises"]);

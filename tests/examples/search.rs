@@ -125,7 +125,8 @@ fn a_search_goes_on_after_orders_stay_broken() {
 /// The steps of the finding that the gateway's promise leads to with this bug.
 fn gateway_finding(bug: &str) -> Vec<String> {
     let example = Example::deploy("gateway", &[]);
-    let (code, _, result) = explore(&example, bug, &format!("promises --for 45m --set bugs.{bug}=true"));
+    let (code, _, result) =
+        explore(&example, bug, &format!("promises --for 45m --set bugs.{bug}=true"));
     assert_eq!((code, &result["findings"][0]["reproduced"]), (Some(1), &json!(3)));
     serde_json::from_value(result["findings"][0]["steps"].clone()).unwrap()
 }

@@ -41,8 +41,11 @@ fn page_after(fault: &str, story: Story, groups: serde_json::Value) -> String {
     let history = read(&dir, FILE).replace(KILL, fault);
     let history = history.replace(r#""ms":77"#, &format!(r#""ms":77,"background":{background}"#));
     std::fs::write(dir.path().join(FILE), history).unwrap();
-    zonefall("report", &[&dir], &[]);
-    read(&dir, "report.html")
+    let (printed, page) = (zonefall("report", &[&dir], &["-v"]).stdout, read(&dir, "report.html"));
+    for account in ["no cause was found", "the fault stood on"] {
+        assert_eq!(printed.contains(account), page.contains(account), "{printed}");
+    }
+    page
 }
 
 #[test]

@@ -119,7 +119,7 @@ fn an_agent_inside_the_fault_is_shown_apart_from_the_targets_figures() {
     let healed = story.entries.iter_mut().find(|one| matches!(one.event, Event::Healed { .. }));
     healed.unwrap().at = T0 + 79_000;
     let dir = folder(&run(&[story]));
-    let output = zonefall("report", &[&dir], &[]);
+    let output = zonefall("report", &[&dir], &["-v"]);
     assert_eq!(output.code, 0);
     let (outside, inside) = output.stdout.split_once("inside the fault").unwrap();
     assert!(!outside.contains("69 s") && inside.contains("69 s"), "{}", output.stdout);
@@ -182,7 +182,7 @@ fn the_report_says_where_dns_ran() {
         let nodes = ["a", "b"].map(|name| NodeState { name: name.into(), ..NodeState::default() });
         let event = Event::Environment(Environment { nodes: nodes.into(), ..Default::default() });
         entries.insert(1, Entry { at: T0, event });
-        zonefall("report", &[&folder(&entries)], &[]).stdout
+        zonefall("report", &[&folder(&entries)], &["-v"]).stdout
     };
     assert_says(&said(&["a", "b"]), "DNS: a replica on every node");
     assert_says(&said(&["a"]), "DNS: on a\n");

@@ -10,7 +10,7 @@ use crate::{assert_says, folder, json, read, zonefall};
 /// The folder with its reports, and what was printed.
 fn reported(entries: &[Entry]) -> (TempDir, String) {
     let dir = folder(entries);
-    let printed = zonefall("report", &[&dir], &[]).stdout;
+    let printed = zonefall("report", &[&dir], &["-v"]).stdout;
     (dir, printed)
 }
 
@@ -162,4 +162,19 @@ fn the_summary_stays_short_and_leads_with_what_failed() {
         "--- |\n| **fail** | A zone is lost | api | 450 of 4500 | 9 s | 0 s | 9 s | - |",
     );
     assert!(summary.len() < 4000);
+}
+
+#[test]
+fn without_v_only_what_did_not_pass_is_explained() {
+    let printed = |story| zonefall("report", &[&folder(&run(&[story]))], &[]).stdout;
+    let degraded = Story::zone_kill(|at| (FAULT..57_020).contains(&at) && at % 40 != 20);
+    insta::assert_snapshot!(printed(degraded) + &printed(Story::down_for(9000)));
+}
+
+#[test]
+fn a_runs_history_stands_for_its_folder_and_another_file_does_not() {
+    let dir = folder(&run(&[Story::healthy()]));
+    std::fs::copy(dir.path().join(FILE), dir.path().join("old.jsonl")).unwrap();
+    let code = |name| zonefall("report", &[], &[dir.path().join(name).to_str().unwrap()]).code;
+    assert_eq!([FILE, "old.jsonl"].map(code), [0, 2]);
 }

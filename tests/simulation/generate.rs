@@ -137,7 +137,7 @@ pub struct Draft<'a> {
 impl<'a> Draft<'a> {
     pub fn new(names: &'a Names, each: Option<Scope>) -> Self {
         let info = ScenarioInfo { name: "simulated".into(), round: 1, ..ScenarioInfo::default() };
-        let scenario = Scenario { info, steps: Vec::new(), each, topology: None };
+        let scenario = Scenario { info, steps: Vec::new(), each, topology: None, only: None };
         Self {
             names,
             earlier: EarlierSteps::new(each, Some(&names.config)),

@@ -2,6 +2,7 @@
 
 pub mod archive;
 mod door;
+pub mod hosts;
 pub mod image;
 
 use std::collections::BTreeMap;
@@ -11,18 +12,22 @@ use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::ResourceExt;
 use kube::api::{DeleteParams, ListParams, Portforwarder, PostParams};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::process::Child;
 
-use super::nodes::{self, Nodes};
-use super::{Cluster, NAMESPACE, nothing_in, pods};
+use super::spec::Agent;
+use super::{Cluster, NAMESPACE, nodes, nothing_in, pods};
 
 /// The agent's port.
 pub const PORT: u16 = 7373;
 
 /// An agent has this long to start, since its image may have to be pulled.
 pub const START: Duration = Duration::from_secs(120);
+
+/// What an agent on a worker requests.
+const CPU: &str = "200m";
+const MEMORY: &str = "64Mi";
 
 /// A connection to an agent's port.
 pub struct Tunnel {
@@ -33,8 +38,8 @@ pub struct Tunnel {
 /// Creates an agent's pod on a node.
 pub async fn create(cluster: &Cluster, image: &str, node: &Node) -> Result<Pod> {
     // The control plane has room to spare, and its own servers must not starve the agent.
-    let cpu = if nodes::is_control_plane(node) { "600m" } else { "200m" };
-    let mut pod = manifest(image, &node.name_any(), cpu)?;
+    let cpu = if nodes::is_control_plane(node) { "600m" } else { CPU };
+    let mut pod = manifest(&cluster.spec.agent, image, &node.name_any(), cpu)?;
     let is_sized =
         cluster.kind.is_some() && cluster.spec.node.is_given() && !nodes::is_control_plane(node);
     if let Some(spec) = pod.spec.as_mut().filter(|_| is_sized) {
@@ -78,33 +83,13 @@ impl Drop for Tunnel {
     }
 }
 
-/// Picks the agents' nodes: a worker in each zone, so that each side of a partition has a client. If zonefall
-/// created the cluster (`own`), the control plane comes first, since no fault touches it. Any other cluster
-/// with fewer than two zones gets two workers, so that one agent is outside a fault.
-pub fn hosts(nodes: &Nodes, own: bool) -> Vec<&Node> {
-    let runs_linux =
-        |node: &&Node| node.labels().get("kubernetes.io/os").is_none_or(|os| os == "linux");
-    let fit = nodes.all.iter().filter(|node| nodes::is_ready(node)).filter(runs_linux);
-    let (control_planes, workers): (Vec<_>, Vec<_>) =
-        fit.partition(|node| nodes::is_control_plane(node));
-    let by_zone: BTreeMap<_, _> = workers
-        .iter()
-        .rev()
-        .filter_map(|node| Some((nodes.zone_of(&node.name_any())?, *node)))
-        .collect();
-    match (own, by_zone.len()) {
-        (true, _) => control_planes.into_iter().take(1).chain(by_zone.into_values()).collect(),
-        (false, 0 | 1) => workers.into_iter().take(2).collect(),
-        (false, _) => by_zone.into_values().collect(),
-    }
-}
-
 /// The agent's pod meets the `restricted` Pod Security level, and holds no credentials.
-fn manifest(image: &str, node: &str, cpu: &str) -> Result<Pod> {
+fn manifest(agent: &Agent, image: &str, node: &str, cpu: &str) -> Result<Pod> {
     Ok(serde_json::from_value(json!({
-        "metadata": {"generateName": "zonefall-agent-", "labels": {LABEL.0: LABEL.1}},
+        "metadata": {"generateName": "zonefall-agent-", "labels": labels(agent), "annotations": agent.annotations},
         "spec": {
             "nodeName": node,
+            "imagePullSecrets": pull_secrets(agent),
             "tolerations": [{"operator": "Exists"}],
             // A restarted agent would have lost its record and its clock.
             "restartPolicy": "Never",
@@ -118,11 +103,20 @@ fn manifest(image: &str, node: &str, cpu: &str) -> Result<Pod> {
                 "imagePullPolicy": "IfNotPresent",
                 "args": ["agent"],
                 // A starved agent misses probes. A CPU limit would starve it.
-                "resources": {"requests": {"cpu": cpu, "memory": "64Mi"}},
+                "resources": {"requests": {"cpu": cpu, "memory": MEMORY}},
                 "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
             }],
         },
     }))?)
+}
+
+pub fn labels(agent: &Agent) -> BTreeMap<String, String> {
+    agent.labels.clone().into_iter().chain([(LABEL.0.into(), LABEL.1.into())]).collect()
+}
+
+/// A pod's `imagePullSecrets`.
+pub fn pull_secrets(agent: &Agent) -> Value {
+    agent.image_pull_secrets.iter().map(|name| json!({"name": name})).collect()
 }
 
 fn every_agent() -> ListParams {
@@ -157,12 +151,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_zone_has_an_agent_and_one_is_outside_any_zone() {
-        let names = |workers: &[(&str, &str)], own| -> Vec<_> {
-            hosts(&Nodes::example(workers), own).iter().map(|node| node.name_any()).collect()
+    fn the_config_adds_to_the_pod_and_cannot_hide_it_from_the_clean_up() {
+        let map = |pairs: &[(&str, &str)]| {
+            pairs.iter().map(|&(key, value)| (key.into(), value.into())).collect()
         };
-        assert_eq!(names(&[("a1", "a"), ("a2", "a"), ("b1", "b")], false), ["a1", "b1"]);
-        assert_eq!(names(&[("a1", "a"), ("a2", "a"), ("a3", "a")], false), ["a1", "a2"]);
-        assert_eq!(names(&[("a1", "a"), ("a2", "a"), ("b1", "b")], true), ["cp", "a1", "b1"]);
+        let agent = Agent {
+            labels: map(&[("team", "sre"), (LABEL.0, "other")]),
+            annotations: map(&[("linkerd.io/inject", "enabled")]),
+            image_pull_secrets: vec!["registry".into()],
+            ..Agent::default()
+        };
+        let pod = manifest(&agent, "image", "node", CPU).unwrap();
+        assert_eq!(*pod.labels(), map(&[("team", "sre"), LABEL]));
+        assert_eq!(*pod.annotations(), agent.annotations);
+        assert_eq!(pod.spec.unwrap().image_pull_secrets.unwrap()[0].name, "registry");
     }
 }

@@ -6,6 +6,7 @@
 use std::env::{self, VarError};
 use std::fs::File;
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tracing::Subscriber;
@@ -25,6 +26,13 @@ const OURS: &str = env!("CARGO_CRATE_NAME");
 
 static KEPT: Mutex<Kept> = Mutex::new(Kept::Early(String::new()));
 
+static IS_VERBOSE: AtomicBool = AtomicBool::new(false);
+
+/// Whether `-v` was given.
+pub fn is_verbose() -> bool {
+    IS_VERBOSE.load(Ordering::Relaxed)
+}
+
 enum Kept {
     /// Lines are buffered, because a run has no folder until it is sure to start.
     Early(String),
@@ -33,6 +41,7 @@ enum Kept {
 
 /// Starts the log, with the number of `-v`s. With `keep`, the debug log is gathered for [`keep_in`].
 pub fn start(verbosity: u8, keep: bool) {
+    IS_VERBOSE.store(verbosity > 0, Ordering::Relaxed);
     let asked = match env::var("RUST_LOG") {
         Ok(text) => directives(&text),
         Err(VarError::NotPresent) => Ok(Targets::new()),

@@ -12,8 +12,8 @@ use super::WaitLog;
 use crate::model::text::{self, without_logins};
 
 /// A wait that is shorter than this is not worth a line in a log.
-const QUIET: Duration = Duration::from_secs(3);
-const REMINDER: Duration = Duration::from_secs(20);
+const QUIET: Duration = Duration::from_secs(30);
+const REMINDER: Duration = Duration::from_secs(60);
 /// The most characters in a plain line, and the most things that it names.
 const WIDTH: usize = 120;
 const NAMED: usize = 3;

@@ -11,15 +11,19 @@ use crate::faults::Injector;
 use crate::faults::fault::expect;
 use crate::faults::on_node::Job;
 
-/// Copies the files of the agent's image, `$1`, to a folder.
+/// Copies the files of the agent's image, `$1`, to a folder. It mounts the snapshot of a container that never
+/// starts, because `ctr images mount` fails on containerd 2.2.0 and 2.2.1 (containerd#12549).
 const UNPACK: &str = r#"
 tool=/kind/zonefall-tool
 [ "$(cat "$tool/image" 2>/dev/null)" != "$1" ] || exit 0
 find_image() { ctr -n k8s.io images ls -q | grep -F -m 1 -e "$1"; }
 image=$(find_image "$1") || { crictl pull "$1" && image=$(find_image "$1"); }
 view=$(mktemp -d)
-trap 'ctr -n k8s.io images unmount --rm "$view"; rmdir "$view"' EXIT
-ctr -n k8s.io images mount "$image" "$view"
+id=zonefall-${view##*.}
+trap 'umount "$view" || true; ctr -n k8s.io containers rm "$id"; rmdir "$view"' EXIT
+ctr -n k8s.io containers create "$image" "$id"
+mounts=$(ctr -n k8s.io snapshots mounts "$view" "$id")
+eval "$mounts"
 rm -rf "$tool"
 cp -a "$view" "$tool"
 mkdir -p "$tool/proc"

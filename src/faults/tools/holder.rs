@@ -4,12 +4,14 @@
 //! Its kubelet may be stopped or cut off, so we reach it through the API server's pod proxy, on a port
 //! of the node that the fault leaves open.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use futures::future::try_join_all;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::ResourceExt;
 use kube::api::{DeleteParams, PostParams};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -19,8 +21,11 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::node;
+use crate::cluster::error::{BadInput, describe};
 use crate::cluster::host::Program;
-use crate::cluster::{Cluster, Observation, PRIVILEGED_NAMESPACE, namespace, pods, unless_gone};
+use crate::cluster::{
+    Cluster, Observation, PRIVILEGED_NAMESPACE, agent_pod, namespace, nodes, pods, unless_gone,
+};
 use crate::faults::fault::expect;
 use crate::faults::on_node::{self, Dial, Job};
 use crate::faults::victims::Victims;
@@ -30,6 +35,16 @@ use crate::faults::{Injection, Injector};
 const DEADLINE: Duration = Duration::from_secs(90);
 /// The interval between keep-alives.
 pub const REMINDER: Duration = Duration::from_secs(10);
+/// A partition may cut the tunnel from the API server to the nodes, which then moves to another node.
+const TUNNEL: Duration = Duration::from_secs(60);
+/// Below the node ports, and above the usual daemons.
+const PORTS: Range<u16> = 20_000..30_000;
+/// Linux allows a variable 128 KiB, so a task is spread over several of this many characters.
+const PART: usize = 30_000;
+/// The annotation that tells whether the node has been restarted or replaced since.
+const BOOT: &str = "zonefall/boot-id";
+const SHELL: &str = "/bin/sh";
+const IDLE: &str = "idle";
 const HOLDING: &str = "holding";
 /// The verb that a list of [`Dial`]s follows.
 const DIAL: &str = "dial-";
@@ -54,11 +69,46 @@ pub struct Task {
     pub beside: Option<Job>,
 }
 
+/// If no worker can run a holder, why the first cannot.
+pub fn has_no_host(nodes: &nodes::Nodes) -> Option<String> {
+    let workers = nodes.all.iter().filter(|node| !nodes::is_control_plane(node));
+    workers.map(unfit).collect::<Option<Vec<_>>>()?.into_iter().next()
+}
+
+/// Why this node cannot run a holder.
+fn unfit(node: &Node) -> Option<String> {
+    let system = node
+        .status
+        .as_ref()
+        .and_then(|status| status.node_info.as_ref())
+        .map_or("", |info| &info.os_image);
+    let why =
+        match ["Bottlerocket", "Talos", "Windows"].into_iter().find(|name| system.contains(name)) {
+            Some(system) => format!("it runs {system}, which has no shell"),
+            None if nodes::is_fargate(node) => "Fargate runs no privileged pod".into(),
+            None => return None,
+        };
+    Some(format!(
+        "cannot touch the network or the kubelet of {}: {why}; drain it, kill it with the config's `power` commands, or kill its pods",
+        node.name_any()
+    ))
+}
+
+async fn boot(cluster: &Cluster, node: &str) -> Result<Option<String>> {
+    Ok(cluster
+        .get::<Node>(None, node)
+        .await?
+        .and_then(|node| Some(node.status?.node_info?.boot_id)))
+}
+
 /// Gets ready to start holders on these nodes, and returns their image.
 pub async fn provide(injector: &Injector<'_>, nodes: &[String]) -> Result<String> {
     let (cluster, all) = (injector.cluster, injector.cluster.nodes().await?);
     let hosts: Vec<_> = nodes.iter().filter_map(|name| all.get(name)).collect();
-    let image = crate::cluster::agent_pod::image::provide(cluster, &hosts).await?;
+    if let Some(why) = hosts.iter().copied().find_map(unfit) {
+        bail!(BadInput(why));
+    }
+    let image = agent_pod::image::provide(cluster, &hosts).await?;
     namespace::ensure(cluster, PRIVILEGED_NAMESPACE).await?;
     Ok(image)
 }
@@ -92,18 +142,23 @@ impl Holder {
         Self {
             node: node.into(),
             pod: format!("zonefall-holder-{:08x}", fastrand::u32(..)),
-            // Below the node ports, and above the usual daemons.
-            port: fastrand::u16(20_000..30_000),
+            port: fastrand::u16(PORTS),
             token: format!("{:032x}", fastrand::u128(..)),
         }
     }
 
     /// Starts its pod, which does nothing until [`Holder::begin`].
     pub async fn launch(&self, cluster: &Cluster, image: &str, task: &Task) -> Result<()> {
+        let text = Vec::from_iter(serde_json::to_string(&(self, task))?.chars());
+        let parts = text.chunks(PART).enumerate().map(|(number, part)| {
+            json!({"name": format!("ZONEFALL_HOLD_{number}"), "value": String::from_iter(part).replace('$', "$$")})
+        });
+        let address = json!({"name": "ZONEFALL_ADDRESS", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}});
         let pod = serde_json::from_value(json!({
-            "metadata": {"name": self.pod},
+            "metadata": {"name": self.pod, "annotations": {BOOT: boot(cluster, &self.node).await?.unwrap_or_default()}},
             "spec": {
                 "nodeName": self.node,
+                "imagePullSecrets": agent_pod::pull_secrets(&cluster.spec.agent),
                 "hostPID": true,
                 "hostNetwork": true,
                 "tolerations": [{"operator": "Exists"}],
@@ -114,10 +169,7 @@ impl Holder {
                     "image": image,
                     "imagePullPolicy": "IfNotPresent",
                     "args": ["hold"],
-                    "env": [
-                        {"name": "ZONEFALL_HOLD", "value": serde_json::to_string(&(self, task))?.replace('$', "$$")},
-                        {"name": "ZONEFALL_ADDRESS", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
-                    ],
+                    "env": Vec::from_iter(parts.chain([address])),
                     "securityContext": {"privileged": true, "runAsUser": 0},
                 }],
             },
@@ -130,16 +182,24 @@ impl Holder {
             if pods::phase(&pod) != "Running" {
                 return Ok(Err(pods::unready_reason(&pod)));
             }
-            self.ask(cluster, "hold").await.map(Ok)
+            match self.ask(cluster, "hold").await {
+                Ok(state) if state == IDLE => Ok(Ok(())),
+                Ok(state) => bail!(BadInput(format!("on {}: {state}", self.node))),
+                Err(error) => Ok(Err(format!(
+                    "{}; a firewall or a security group must let the API server reach the nodes on TCP ports {} to {}",
+                    describe(&error),
+                    PORTS.start,
+                    PORTS.end - 1
+                ))),
+            }
         };
         cluster
             .until(&format!("a privileged pod on {}", self.node), Duration::from_secs(120), answers)
             .await
-            .map(drop)
     }
 
     pub async fn begin(&self, cluster: &Cluster) -> Result<()> {
-        let answer = self.ask(cluster, "begin").await?;
+        let answer = self.insist(cluster, "begin").await?;
         ensure!(answer == HOLDING, "on {}: {answer}", self.node);
         Ok(())
     }
@@ -158,26 +218,34 @@ impl Holder {
     /// Asks the holder to try these handshakes, and returns its answer.
     pub async fn dial(&self, cluster: &Cluster, dials: &[Dial]) -> Result<String> {
         let dials = BASE64_URL_SAFE_NO_PAD.encode(serde_json::to_vec(dials)?);
-        self.ask(cluster, &format!("{DIAL}{dials}")).await
+        self.insist(cluster, &format!("{DIAL}{dials}")).await
     }
 
     /// Asks the holder to undo the fault, and deletes its pod. A `Succeeded` holder has nothing left to undo.
     pub async fn release(&self, cluster: &Cluster) -> Result<()> {
         let api = cluster.api::<Pod>(PRIVILEGED_NAMESPACE);
         let Some(pod) = api.get_opt(&self.pod).await? else { return Ok(()) };
+        // A node that has been restarted or replaced has lost the fault.
+        let now = boot(cluster, &self.node).await?;
+        let is_new = pod.annotations().get(BOOT).is_some_and(|then| Some(then) != now.as_ref());
         match pods::phase(&pod) {
+            _ if is_new => {}
             "Pending" | "Succeeded" => {}
-            "Failed" => bail!(
-                "the pod {} died; restart the node {}, and delete the pod",
-                self.pod,
-                self.node
-            ),
+            "Failed" => bail!("the pod {} died; restart the node {}", self.pod, self.node),
             _ => {
                 let answer = self.ask(cluster, "undo").await?;
                 ensure!(answer == "undone", "on {}: {answer}", self.node);
             }
         }
         Ok(unless_gone(api.delete(&self.pod, &DeleteParams::default().grace_period(0)).await)?)
+    }
+
+    /// Asks until an answer gets through. Every verb is safe to repeat.
+    async fn insist(&self, cluster: &Cluster, verb: &str) -> Result<String> {
+        let answer = || async { self.ask(cluster, verb).await.map(Ok) };
+        cluster
+            .until(&format!("an answer from the privileged pod on {}", self.node), TUNNEL, answer)
+            .await
     }
 
     async fn ask(&self, cluster: &Cluster, verb: &str) -> Result<String> {
@@ -192,7 +260,9 @@ impl Holder {
 
 /// What runs in the pod.
 pub async fn serve() -> Result<()> {
-    let (holder, task): (Holder, Task) = serde_json::from_str(&std::env::var("ZONEFALL_HOLD")?)?;
+    let parts =
+        (0..u32::MAX).map_while(|number| std::env::var(format!("ZONEFALL_HOLD_{number}")).ok());
+    let (holder, task): (Holder, Task) = serde_json::from_str(&String::from_iter(parts))?;
     // The API server calls the pod's first address, which may be of either family.
     let is_ipv6 = std::env::var("ZONEFALL_ADDRESS").is_ok_and(|address| address.contains(':'));
     let listener = TcpListener::bind((if is_ipv6 { "::" } else { "0.0.0.0" }, holder.port)).await?;
@@ -202,15 +272,22 @@ pub async fn serve() -> Result<()> {
 }
 
 async fn hold(listener: TcpListener, token: &str, task: &Task, patience: Duration) -> Result<()> {
+    // The rules may be longer than an argument can be, so the script and its arguments go in by stdin.
+    let args = shlex::try_join(task.args.iter().map(String::as_str))?;
     let run = |script: &str| {
-        let shell = Program::new("/bin/sh")
+        let shell = Program::new(SHELL)
             .env("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
-        shell.dir("/".as_ref()).args(["-euc", script, "sh"]).args(&task.args).run()
+        shell
+            .dir("/".as_ref())
+            .arg("-eus")
+            .input(format!("set -- {args}\n{{ :\n{script}\n}} </dev/null\n"))
+            .run()
     };
     let beside = task.beside.clone().map(|job| std::thread::spawn(|| job.perform()));
     let mut terminate = signal(SignalKind::terminate())?;
-    let (mut deadline, mut begun, mut state) =
-        (Instant::now() + patience, false, String::from("idle"));
+    let (mut deadline, mut begun) = (Instant::now() + patience, false);
+    let mut state =
+        if std::fs::exists(SHELL)? { IDLE.into() } else { format!("the node has no {SHELL}") };
     loop {
         let mut stream = tokio::select! {
             Ok((stream, _)) = listener.accept() => stream,
@@ -275,9 +352,9 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let log = dir.path().join("log");
         let task = Task {
-            fault: r#"echo fault >>"$1""#.into(),
+            fault: r#"echo fault ${#2} >>"$1""#.into(),
             undo: r#"echo undo >>"$1""#.into(),
-            args: vec![log.display().to_string()],
+            args: vec![log.display().to_string(), "a'$b\n".repeat(60_000)],
             beside: None,
         };
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -295,9 +372,56 @@ mod tests {
         let calls = async {
             assert_eq!(get("/guess/begin").await, "");
             assert!(!log.exists());
-            assert!(get("/token/begin").await.ends_with("\r\n\r\nholding"));
+            for _ in 0..2 {
+                assert!(get("/token/begin").await.ends_with("\r\n\r\nholding"));
+            }
         };
         tokio::join!(hold(listener, "token", &task, Duration::from_secs(1)), calls).0.unwrap();
-        assert_eq!(std::fs::read_to_string(&log).unwrap(), "fault\nundo\n");
+        assert_eq!(std::fs::read_to_string(&log).unwrap(), "fault 300000\nundo\n");
+    }
+
+    #[test]
+    fn a_node_with_no_shell_is_refused() {
+        let is_unfit = |system| {
+            let info = k8s_openapi::api::core::v1::NodeSystemInfo {
+                os_image: system,
+                ..Default::default()
+            };
+            unfit(&serde_json::from_value(json!({"status": {"nodeInfo": info}})).unwrap()).is_some()
+        };
+        let systems =
+            ["Bottlerocket OS 1.40.0 (aws-k8s-1.33)", "Talos (v1.10.4)", "Ubuntu 24.04.2 LTS"];
+        assert_eq!(systems.map(String::from).map(is_unfit), [true, true, false]);
+    }
+
+    #[tokio::test]
+    async fn a_lost_answer_is_asked_for_again_and_a_dead_holder_is_released_once_its_node_is_new() {
+        static ASKED: std::sync::Once = std::sync::Once::new();
+        let cluster = crate::cluster::fake::serve(Default::default(), |request| {
+            let info = |boot: &str| k8s_openapi::api::core::v1::NodeSystemInfo {
+                boot_id: boot.into(),
+                ..Default::default()
+            };
+            match request.split('?').next().unwrap().rsplit('/').next().unwrap() {
+                "begin" if ASKED.is_completed() => (200, json!("an answer")),
+                "begin" => {
+                    ASKED.call_once(|| ());
+                    (503, json!({}))
+                }
+                "gone" => (
+                    404,
+                    json!({"kind": "Status", "status": "Failure", "code": 404, "reason": "NotFound"}),
+                ),
+                node @ ("same" | "new") => (200, json!({"status": {"nodeInfo": info(node)}})),
+                _ => (
+                    200,
+                    json!({"metadata": {"annotations": {BOOT: "same"}}, "status": {"phase": "Failed"}}),
+                ),
+            }
+        });
+        assert!(Holder::new("same").insist(&cluster, "begin").await.unwrap().contains("an answer"));
+        for (node, is_released) in [("same", false), ("new", true), ("gone", true)] {
+            assert_eq!(Holder::new(node).release(&cluster).await.is_ok(), is_released, "{node}");
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use super::{
     Background, Change, Entry, Event, Explored, Fault, FaultRecord, Millis, Moment, Notes,
@@ -39,6 +40,8 @@ pub struct Record {
     pub explored: Vec<Explored>,
     pub(crate) background: Background,
     current: Option<usize>,
+    /// By traffic, the times in which its agent was outside every fault. Every check asks, so it is kept until the next event.
+    pub(crate) outside: OnceLock<BTreeMap<usize, Vec<Range<Millis>>>>,
 }
 
 /// How far a step got.
@@ -49,6 +52,8 @@ pub struct StepRecord {
     pub trouble: Option<Trouble>,
     /// Each check, with the number of traffics that had started by then.
     pub checks: Vec<(Check, usize)>,
+    /// Indexes [`Record::faults`].
+    pub faults: Vec<usize>,
 }
 
 /// The undoing of some faults.
@@ -75,6 +80,7 @@ impl Record {
 
     /// Takes in the scenario's next event. Events that concern the whole run are passed over.
     pub fn apply(&mut self, entry: &Entry) {
+        self.outside.take();
         if self.ended.is_none() {
             self.during.end = self.during.end.max(entry.at);
         }
@@ -85,8 +91,27 @@ impl Record {
 
     /// When a heal was over, if it ever was.
     pub(crate) fn healed(&self, heal: &Heal) -> Option<Millis> {
-        let own = self.faults.iter().filter(|one| heal.faults.contains(&one.fault.id));
-        own.filter_map(|one| one.healed).max()
+        heal.faults.iter().filter_map(|id| self.faults[self.place_of(*id)?].healed).max()
+    }
+
+    /// The faults that began in a step, or outside any.
+    pub(crate) fn faults_of(&self, step: Option<usize>) -> Vec<&FaultRecord> {
+        match step.and_then(|step| self.steps.get(step)) {
+            Some(ran) => ran.faults.iter().map(|index| &self.faults[*index]).collect(),
+            None => self.faults.iter().filter(|one| one.step == step).collect(),
+        }
+    }
+
+    /// The heals that began at this time or later.
+    pub(crate) fn heals_from(&self, at: Millis) -> &[Heal] {
+        &self.heals[self.heals.partition_point(|heal| heal.started < at)..]
+    }
+
+    /// The runner numbers faults in order, so an id is nearly always its own index.
+    fn place_of(&self, id: usize) -> Option<usize> {
+        [id].into_iter()
+            .chain(0..self.faults.len())
+            .find(|at| self.faults.get(*at).is_some_and(|one| one.fault.id == id))
     }
 
     /// The pods that ran on these faults' nodes before the first fault, followed by the victim pods. Both
@@ -112,7 +137,13 @@ impl Record {
 
     /// The window of each check that judged probes, and the traffic that it looked at.
     pub(crate) fn windows(&self) -> impl Iterator<Item = (&[usize], &Window)> {
-        self.checks().filter_map(|check| match check {
+        self.windows_from(0)
+    }
+
+    /// As [`Self::windows`], from this step on.
+    pub(crate) fn windows_from(&self, step: usize) -> impl Iterator<Item = (&[usize], &Window)> {
+        self.steps[step..].iter().flat_map(|step| &step.checks).filter_map(|(check, _)| match check
+        {
             Check::Availability { traffic, window, .. }
             | Check::Latency { traffic, window, .. } => Some((&traffic[..], window)),
             _ => None,
@@ -175,15 +206,19 @@ impl Record {
                 added.map_err(|why| format!("a batch of traffic {}: {why}", batch.traffic))?;
             }
             Event::Baseline { during } => self.baselines.push((self.current, during.clone())),
-            Event::FaultStarted(fault) => self.faults.push(FaultRecord {
-                fault: fault.clone(),
-                step: self.current,
-                started: at,
-                confirmed: None,
-                was_refused: false,
-                reacted: None,
-                healed: None,
-            }),
+            Event::FaultStarted(fault) => {
+                let index = self.faults.len();
+                self.step().into_iter().for_each(|step| step.faults.push(index));
+                self.faults.push(FaultRecord {
+                    fault: fault.clone(),
+                    step: self.current,
+                    started: at,
+                    confirmed: None,
+                    was_refused: false,
+                    reacted: None,
+                    healed: None,
+                });
+            }
             Event::FaultConfirmed { fault, landed, detail } => {
                 let confirmed = &mut self.fault(*fault)?.confirmed;
                 // A later confirmation does not override an earlier failed one.
@@ -224,7 +259,7 @@ impl Record {
     }
 
     fn fault(&mut self, id: usize) -> Result<&mut FaultRecord, String> {
-        let found = self.faults.iter_mut().find(|one| one.fault.id == id);
-        found.ok_or_else(|| format!("fault {id} never started"))
+        let place = self.place_of(id).ok_or_else(|| format!("fault {id} never started"))?;
+        Ok(&mut self.faults[place])
     }
 }

@@ -103,6 +103,24 @@ pub struct Peer {
     pub zone: Option<String>,
 }
 
+impl Peer {
+    /// `ns/db-0 in zone-a (leader)`
+    pub fn title(&self) -> String {
+        let zone = self.zone.as_ref().map(|zone| format!(" in {zone}")).unwrap_or_default();
+        let state = match (self.leader, self.current) {
+            (true, _) => " (leader)",
+            (_, true) => "",
+            _ => " (not current)",
+        };
+        // A store may know a member only by an address or an id.
+        match &self.pod {
+            Some(pod) if pod.ends_with(&self.name) => format!("{pod}{zone}{state}"),
+            Some(pod) => format!("{pod} [{}]{zone}{state}", self.name),
+            None => format!("{}{zone}{state}", self.name),
+        }
+    }
+}
+
 /// Some rows of a keyspace, read through each member in turn.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sample {

@@ -19,9 +19,9 @@ pub(crate) fn nodes(record: &Record, chosen: fn(Impact) -> bool) -> BTreeSet<Str
 /// The faults that hit this traffic's node and were not yet healed when the traffic began.
 fn faults_on<'a>(record: &'a Record, traffic: &Traffic) -> impl Iterator<Item = &'a FaultRecord> {
     record.faults.iter().filter(|one| {
-        one.fault.impact().has_inside()
+        one.healed.is_none_or(|at| at > traffic.schedule.start)
+            && one.fault.impact().has_inside()
             && one.fault.nodes.contains(&traffic.node)
-            && one.healed.is_none_or(|at| at > traffic.schedule.start)
     })
 }
 
@@ -32,7 +32,14 @@ pub(crate) fn since(record: &Record, traffic: &Traffic) -> Option<Millis> {
 }
 
 /// The times in which its agent was outside every fault, ascending. Each ends as a fault begins, or never.
-pub(crate) fn outside(record: &Record, series: &Series) -> Vec<Range<Millis>> {
+pub(crate) fn outside<'a>(record: &'a Record, series: &Series) -> &'a [Range<Millis>] {
+    let each = || {
+        record.traffic.iter().map(|(id, series)| (*id, between_faults(record, series))).collect()
+    };
+    record.outside.get_or_init(each).get(&series.traffic.id).map_or(&[], Vec::as_slice)
+}
+
+fn between_faults(record: &Record, series: &Series) -> Vec<Range<Millis>> {
     let (traffic, mut times) = (&series.traffic, Vec::new());
     let mut from = if traffic.rejoined { traffic.schedule.start } else { Millis::MIN };
     for FaultRecord { fault, started, healed, .. } in faults_on(record, traffic) {

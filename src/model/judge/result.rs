@@ -266,6 +266,9 @@ pub struct Stretch {
     /// The faults active during the stretch, as indices into the scenario's faults.
     #[serde(skip)]
     pub faults: Vec<usize>,
+    /// Which of the target's pods those faults stood on, in words.
+    #[serde(skip)]
+    pub hit: Option<String>,
 }
 
 /// Something that the cluster, a store or a heal did.

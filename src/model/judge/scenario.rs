@@ -56,7 +56,7 @@ pub fn step(record: &Record, step: usize) -> StepResult {
 
 /// A check or fault that recorded nothing is inconclusive, and so is an unrecognized step.
 fn lack(record: &Record, step: usize) -> Option<Judgement> {
-    let faulted = record.faults.iter().any(|fault| fault.step == Some(step));
+    let faulted = !record.steps.get(step)?.faults.is_empty();
     let why = match record.info.steps.get(step)?.kind {
         StepKind::Unknown => "this version of zonefall does not know these words",
         _ if faulted || record.is_checked(step) => return None,
@@ -213,7 +213,7 @@ fn premises(record: &Record, step: Option<usize>) -> Vec<Judgement> {
             Judgement::inconclusive(format!("{name} had no probe before the fault"))
         }));
     }
-    all.extend(faults.iter().filter(|fault| fault.step == step).map(|one| {
+    all.extend(record.faults_of(step).into_iter().map(|one| {
         let what = format!("{} {}", one.fault.action, one.fault.victim);
         match drain::confirmation(record, one) {
             Some((true, seen)) => Judgement::of(true, seen),
@@ -233,7 +233,7 @@ fn problems(record: &Record, steps: &[StepResult]) -> Vec<Judgement> {
             all.extend(ended.trouble.iter().map(troubled));
             all.extend(record.traffic.values().filter_map(|series| {
                 let name = words::client(record, &series.traffic);
-                inside::outside(record, series).into_iter().find_map(|time| {
+                inside::outside(record, series).iter().find_map(|time| {
                     let until =
                         inside::unsure_from(time.end, &series.traffic).min(ended.traffic_until);
                     let due = series.due_in(&(time.start..until));

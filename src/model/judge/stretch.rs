@@ -1,12 +1,13 @@
 //! One stretch of failures, with the cluster's changes that bear on it.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::outage::{Outage, Outages};
 use super::target::ALWAYS;
 use super::{Happening, Stretch};
 use crate::model::checks::availability::commonest_error;
-use crate::model::history::{Change, ChangeKind, FaultRecord, Millis, Record, Series};
+use crate::model::history::{Change, ChangeKind, FaultRecord, Millis, Peer, Record, Series};
 
 /// A change reaches clients a moment after the watch has seen it.
 const TAKES_EFFECT: Millis = 3000;
@@ -19,8 +20,40 @@ const TELLING: usize = 6;
 /// The least [`weight`] of a change to a node or to the target itself.
 const OWN: u8 = 2;
 
+/// When a scenario's faults and heals took place, worked out once for all its stretches.
+pub(super) struct Disturbances {
+    /// The start of every fault and heal, ascending.
+    pub starts: Vec<Millis>,
+    /// For each fault, the time by which it and all earlier ones were over.
+    all_over: Vec<Millis>,
+}
+
+impl Disturbances {
+    pub fn of(record: &Record) -> Self {
+        let faults = record.faults.iter().map(|fault| fault.started);
+        let mut starts = Vec::from_iter(faults.chain(record.heals.iter().map(|heal| heal.started)));
+        starts.sort_unstable();
+        let all_over = record.faults.iter().scan(Millis::MIN, |latest, one| {
+            *latest = over(record, one).max(*latest);
+            Some(*latest)
+        });
+        Self { starts, all_over: all_over.collect() }
+    }
+
+    /// The indices of the faults that were active during these failures.
+    fn standing(&self, record: &Record, during: Range<Millis>) -> Vec<usize> {
+        let first = self.all_over.partition_point(|at| *at <= during.start);
+        let begun =
+            (first..).zip(&record.faults[first..]).take_while(|(_, one)| one.started < during.end);
+        let active = begun.filter(|(_, one)| {
+            matches!(one.confirmed, Some((true, _))) && during.start < over(record, one)
+        });
+        active.map(|(index, _)| index).collect()
+    }
+}
+
 pub(super) fn stretch(
-    record: &Record,
+    (record, disturbances): (&Record, &Disturbances),
     series: &Series,
     outages: &Outages,
     group: &[Outage],
@@ -34,24 +67,25 @@ pub(super) fn stretch(
     let target = &series.traffic.target;
     let changes = meanwhile(record, target, &(start_ms..end_ms));
     let cure = cure(&changes, target, &(start_ms..end_ms), outages.is_down(last));
-    let mut drop_partial_pass = changes.clone();
-    drop_partial_pass
-        .sort_by_key(|one| std::cmp::Reverse((Some(*one) == cure, weight(&one.1, target))));
+    let mut telling = changes.clone();
+    telling.sort_by_key(|one| std::cmp::Reverse((Some(*one) == cure, weight(&one.1, target))));
     if changes.iter().any(|(_, change)| concerns(change, target)) {
-        drop_partial_pass.retain(|(_, change)| weight(change, target) >= OWN);
+        telling.retain(|(_, change)| weight(change, target) >= OWN);
     }
-    drop_partial_pass.truncate(TELLING);
+    telling.truncate(TELLING);
     // A member that comes back can force an election, so a heal that is under way may be the cause.
-    let earlier =
-        record.heals.iter().rfind(|heal| heal.started < start_ms && !heal.faults.is_empty());
+    let (earlier, later) =
+        record.heals.split_at(record.heals.len() - record.heals_from(start_ms).len());
+    let earlier = earlier.iter().rfind(|heal| !heal.faults.is_empty());
     let under_way = earlier.filter(|heal| record.healed(heal).is_none_or(|at| start_ms < at));
-    let later = record.heals.iter().filter(|heal| (start_ms..end_ms).contains(&heal.started));
+    let later = later.iter().take_while(|heal| heal.started < end_ms);
     let heals = under_way.into_iter().chain(later);
-    let mut happenings: Vec<_> = (drop_partial_pass.iter())
+    let mut happenings: Vec<_> = (telling.iter())
         .map(|(at, change)| Happening { at_ms: *at, text: change.text.clone() })
         .chain(heals.map(|heal| Happening { at_ms: heal.started, text: "the heal began".into() }))
         .collect();
     happenings.sort_by_key(|happening| happening.at_ms);
+    let faults = disturbances.standing(record, start_ms..end_ms);
 
     Stretch {
         start_ms,
@@ -63,24 +97,41 @@ pub(super) fn stretch(
         error: commonest_error(series, failures).unwrap_or_default().to_owned(),
         until: cure.map(|(_, change)| change.text.clone()),
         changes: happenings,
-        other_changes: changes.len() - drop_partial_pass.len(),
-        faults: (0..record.faults.len())
-            .filter(|index| stood(record, &record.faults[*index], start_ms..end_ms))
-            .collect(),
+        other_changes: changes.len() - telling.len(),
+        hit: under_the_fault(record, &faults, target),
+        faults,
     }
 }
 
-/// Whether a fault was active during these failures. A one-off fault counts until just after it ends.
-fn stood(record: &Record, one: &FaultRecord, during: Range<Millis>) -> bool {
+/// Names the target's pods that these faults hit. A hung pod fails clients with no visible cluster change.
+fn under_the_fault(record: &Record, standing: &[usize], target: &str) -> Option<String> {
+    let faults: Vec<_> = standing.iter().map(|index| record.faults[*index].fault.clone()).collect();
+    let hit = record.pods_under(&faults);
+    let members = record.background.members_of(target);
+    let (what, names): (_, BTreeSet<_>) = if members.is_empty() {
+        let own = hit.into_iter().filter(|pod| bears_name(pod, target));
+        ("pods that bear the target's name", own.cloned().collect())
+    } else {
+        let own = hit.into_iter().filter_map(|pod| Some((pod, *members.get(pod)?)));
+        // Who led is known only as it was before the first fault.
+        let is_first = faults.iter().all(|fault| fault.id == 0);
+        let name =
+            |(pod, peer): (&String, &Peer)| if is_first { peer.title() } else { pod.clone() };
+        ("members of the store", own.map(name).collect())
+    };
+    let names = Vec::from_iter(names).join(" · ");
+    (!names.is_empty()).then(|| format!("the fault stood on these {what}: {names}"))
+}
+
+/// When a fault stopped being active. A one-off fault counts until just after it ends.
+fn over(record: &Record, one: &FaultRecord) -> Millis {
     let ended = one.step.and_then(|step| record.steps.get(step)?.ended).max(one.reacted);
     let over = if one.fault.lasts() {
         one.healed
     } else {
         ended.map(|at| at.saturating_add(TAKES_EFFECT))
     };
-    matches!(one.confirmed, Some((true, _)))
-        && one.started < during.end
-        && over.is_none_or(|over| during.start < over)
+    over.unwrap_or(Millis::MAX)
 }
 
 /// The changes of that time, and the target's elections that were seen soon after.

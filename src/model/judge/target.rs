@@ -6,7 +6,7 @@ use std::ops::{Add, Range};
 use indexmap::IndexMap;
 
 use super::outage::Outages;
-use super::stretch::stretch;
+use super::stretch::{Disturbances, stretch};
 use super::{ClientResult, Stretch, TargetResult, Totals, Writes, inside, watched, words};
 use crate::model::checks::durability::{self, tallies};
 use crate::model::checks::lag;
@@ -17,7 +17,7 @@ pub(crate) const ALWAYS: Range<Millis> = Millis::MIN..Millis::MAX;
 
 pub(crate) fn targets(record: &Record) -> IndexMap<String, TargetResult> {
     let mut targets = IndexMap::<_, TargetResult>::new();
-    let mut judged = BTreeMap::<_, Vec<_>>::new();
+    let (mut judged, disturbances) = (BTreeMap::<_, Vec<_>>::new(), &Disturbances::of(record));
     for one in record.checks().flat_map(|check| watched::by(record, check)) {
         let from = one.series.timetable.count_before(one.during.start);
         judged.entry(one.series.traffic.id).or_default().push(from..one.due.end);
@@ -26,11 +26,11 @@ pub(crate) fn targets(record: &Record) -> IndexMap<String, TargetResult> {
         let parts = heard(record, series);
         // Ignore what a rejoined client saw before its heal ended.
         let first = parts.first().filter(|_| series.traffic.rejoined).map_or(0, |part| part.start);
-        let whole = client(record, series, &(first..u64::MAX));
+        let whole = client(record, disturbances, series, &(first..u64::MAX));
         let counted = if parts.first() == Some(&(first..u64::MAX)) {
             whole.totals
         } else {
-            let each = parts.iter().map(|part| client(record, series, part).totals);
+            let each = parts.iter().map(|part| totals(record, disturbances, series, part).0);
             Totals { writes: whole.totals.writes, ..each.fold(Totals::default(), add) }
         };
         let target = targets.entry(series.traffic.target.clone()).or_default();
@@ -64,15 +64,18 @@ fn unjudged(series: &Series, parts: &[Range<u64>], mut judged: Vec<Range<u64>>) 
 /// The probes that count towards the target's figures: those made outside every fault. If a fault later hits
 /// the agent, they end with the last window in which the agent was judged.
 pub(crate) fn heard(record: &Record, series: &Series) -> Vec<Range<u64>> {
-    let part = |time: Range<Millis>| {
+    let own = record.windows().filter(|(traffic, _)| traffic.contains(&series.traffic.id));
+    let mut ends = Vec::from_iter(
+        own.map(|(_, window)| (window.during.end, series.due_in(&window.during).end)),
+    );
+    ends.sort_unstable();
+    let part = |time: &Range<Millis>| {
         let first = series.timetable.count_before(time.start);
-        let own = record.windows().filter(|(traffic, window)| {
-            traffic.contains(&series.traffic.id) && window.during.end <= time.end
-        });
-        let last = own.map(|(_, window)| series.due_in(&window.during).end).max();
+        let last =
+            ends[..ends.partition_point(|(end, _)| *end <= time.end)].last().map(|(_, due)| *due);
         first..if time.end == Millis::MAX { u64::MAX } else { last.unwrap_or(0).max(first) }
     };
-    inside::outside(record, series).into_iter().map(part).collect()
+    inside::outside(record, series).iter().map(part).collect()
 }
 
 fn add(a: Totals, b: Totals) -> Totals {
@@ -99,25 +102,44 @@ fn add(a: Totals, b: Totals) -> Totals {
     }
 }
 
-fn client(record: &Record, series: &Series, numbers: &Range<u64>) -> ClientResult {
-    let traffic = &series.traffic;
+/// The figures of these probes, but for those of writes, and their stretches of failures.
+fn totals(
+    record: &Record,
+    disturbances: &Disturbances,
+    series: &Series,
+    numbers: &Range<u64>,
+) -> (Totals, Vec<Stretch>) {
     let outages = Outages::among(series, numbers);
-    let stretches: Vec<_> =
-        outages.stretches().map(|group| stretch(record, series, &outages, group)).collect();
+    let stretches: Vec<_> = outages
+        .stretches()
+        .map(|group| stretch((record, disturbances), series, &outages, group))
+        .collect();
     let end = series.spans().last().map(|span| span.end.min(numbers.end));
     let totals = Totals {
         probes: series.recorded(numbers),
         failed: series.failures(numbers).len() as u64,
         down_ms: stretches.iter().map(|stretch| stretch.down_ms).sum(),
         degraded_ms: stretches.iter().map(|stretch| stretch.degraded_ms).sum(),
-        recovery_ms: recovery(record, &stretches),
+        recovery_ms: recovery(&disturbances.starts, &stretches),
         still_failing: stretches.last().zip(end).is_some_and(|(last, end)| {
             // Between the failures of a degraded target, a few successes prove nothing.
             let served = series.timetable.due(end) - last.end_ms;
             served == 0 || (served < 1000 && last.degraded_ms > 0)
         }),
-        writes: durability::writes(series).then(|| writes(record, series)),
+        writes: None,
     };
+    (totals, stretches)
+}
+
+fn client(
+    record: &Record,
+    disturbances: &Disturbances,
+    series: &Series,
+    numbers: &Range<u64>,
+) -> ClientResult {
+    let (traffic, (mut totals, stretches)) =
+        (&series.traffic, totals(record, disturbances, series, numbers));
+    totals.writes = durability::writes(series).then(|| writes(record, series));
     let settings = [
         format!("{}, {} a second", words::work(traffic), traffic.schedule.rate),
         format!("timeout {}", words::span(traffic.timeout_ms.into())),
@@ -153,10 +175,7 @@ fn writes(record: &Record, series: &Series) -> Writes {
 }
 
 /// Failures that outlast a later heal are still attributed to the fault that began them.
-fn recovery(record: &Record, stretches: &[Stretch]) -> Option<Millis> {
-    let faults = record.faults.iter().map(|fault| fault.started);
-    let mut starts: Vec<_> = faults.chain(record.heals.iter().map(|heal| heal.started)).collect();
-    starts.sort_unstable();
+fn recovery(starts: &[Millis], stretches: &[Stretch]) -> Option<Millis> {
     starts.first()?;
     let each = stretches.iter().map(|stretch| {
         let latest = starts.partition_point(|at| *at <= stretch.start_ms).saturating_sub(1);

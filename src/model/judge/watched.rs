@@ -134,8 +134,8 @@ pub(crate) fn in_window<'a>(
     };
     let mut all = traffic.iter().map(whole).collect::<Result<Vec<_>, _>>()?;
     let others = of_target(record, traffic).filter(|series| {
-        let was_inside = inside::since(record, &series.traffic).is_some();
-        !traffic.contains(&series.traffic.id) && (series.traffic.rejoined || was_inside)
+        !traffic.contains(&series.traffic.id)
+            && (series.traffic.rejoined || inside::since(record, &series.traffic).is_some())
     });
     all.extend(others.flat_map(|series| outside_faults(record, series, window)));
     Ok(all)
@@ -156,7 +156,7 @@ fn outside_faults<'a>(
 ) -> Vec<ProbeWindow<'a>> {
     let Window { during, disturbed } = window;
     let stopped = record.ended.as_ref().map(|ended| ended.traffic_until);
-    let part = |time: Range<Millis>| {
+    let part = |time: &Range<Millis>| {
         let time = time.start.max(during.start)..time.end.min(during.end);
         let one = ProbeWindow::new(record, series, time.clone(), *disturbed);
         let one = if time.start == during.start { one.carry() } else { one }.trim();
@@ -164,7 +164,9 @@ fn outside_faults<'a>(
         let one = ProbeWindow { is_cut_short: time.end < during.end, ..one };
         (!time.is_empty() && one.count() > 0).then_some(one)
     };
-    inside::outside(record, series).into_iter().filter_map(part).collect()
+    let all = inside::outside(record, series);
+    let near = &all[all.partition_point(|time| time.end <= during.start)..];
+    near.iter().take_while(|time| time.start < during.end).filter_map(part).collect()
 }
 
 /// A time after its window in which a claim must still hold.
@@ -178,22 +180,26 @@ pub(crate) struct Period {
 pub(crate) fn periods(record: &Record, traffic: &[usize], window: &Window) -> Vec<Period> {
     let closed = window.during.end;
     let own = Vec::from_iter(of_target(record, traffic).map(|series| series.traffic.id));
-    let checks = record
-        .windows()
-        .filter(|(its, other)| other.during.end > closed && its.iter().any(|id| own.contains(id)));
-    let faults = record.faults.iter().map(|fault| fault.started).filter(|at| *at >= closed);
+    // Events are in time order, so a search spares a long scenario from taking quadratic time.
+    let over = record.steps.partition_point(|ran| ran.ended.is_some_and(|at| at < closed));
+    let check = record
+        .windows_from(over)
+        .find(|(its, other)| other.during.end > closed && its.iter().any(|id| own.contains(id)));
+    let fault = record.faults.get(record.faults.partition_point(|fault| fault.started < closed));
     // A set-up can follow a check only before the first fault.
     let is_calm = record.faults.first().is_none_or(|first| first.started >= closed);
-    let steps = record.steps.iter().zip(&record.info.steps).filter(|_| is_calm);
+    let steps = record.steps.iter().zip(&record.info.steps).take_while(|_| is_calm);
     let set_ups = steps.filter(|(_, info)| info.kind == StepKind::SetUp);
     let set_ups = set_ups.filter_map(|(ran, _)| ran.started.filter(|at| *at >= closed));
     let stopped = record.ended.as_ref().map_or(record.during.end, |ended| ended.traffic_until);
-    let ends = checks.map(|(_, next)| next.during.start).chain(faults).chain(set_ups);
+    let ends = set_ups
+        .chain(check.map(|(_, next)| next.during.start))
+        .chain(fault.map(|next| next.started));
     let end = ends.fold(stopped, Millis::min);
 
-    let heals = record.heals.iter().map(|heal| heal.started);
     let heals =
-        Vec::from_iter(heals.filter(|at| (closed..end).contains(at) && *at > window.disturbed));
+        record.heals_from(closed).iter().map(|heal| heal.started).take_while(|at| *at < end);
+    let heals = Vec::from_iter(heals.filter(|at| *at > window.disturbed));
     let until = |heal: usize| heals.get(heal).copied().unwrap_or(end);
     let longer = Window { during: window.during.start..until(0), ..*window };
     let longer = (until(0) > closed).then_some(Period { window: longer, is_heal: false });
@@ -231,6 +237,7 @@ pub(crate) fn later(
         // A check that never ran might have taken this time into its own window, under another bound.
         let mut steps = record.info.steps.iter().enumerate();
         let is_unsure = period.is_heal
+            && verdict == Verdict::Fail
             && steps.any(|(step, info)| info.kind.is_check() && !record.is_checked(step));
         let verdict = if is_unsure { verdict.min(Verdict::Inconclusive) } else { verdict };
         let how = if verdict == Verdict::Fail { "it broke" } else { "it may have broken" };

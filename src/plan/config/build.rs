@@ -1,5 +1,6 @@
 //! Builds the config from the validated YAML tree, and checks the rules that span several keys.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
@@ -26,6 +27,14 @@ impl Node {
 
     pub fn duration(&self, key: &str) -> Duration {
         input::duration(self.at(key).text().unwrap_or_default()).unwrap_or_default()
+    }
+
+    pub fn map(&self, key: &str) -> BTreeMap<String, String> {
+        self.at(key)
+            .entries()
+            .iter()
+            .map(|entry| (entry.key.clone(), self.at(key).get(&entry.key)))
+            .collect()
     }
 
     pub fn texts(&self) -> impl Iterator<Item = &str> {
@@ -56,7 +65,7 @@ pub fn config(root: &Node, vocabulary: &Vocabulary, report: &mut Report) -> Conf
         node: node_size(root.at("cluster"), report),
         stack: stack(root.at("stack"), &dir, report),
         back_within: root.entry("back_within").map(|_| root.duration("back_within")),
-        agent: Agent { image: root.at("agent").optional("image") },
+        agent: agent(root.at("agent")),
         power: root.entry("power").map(|entry| power(&entry.node, &dir, report)),
         ..Spec::default()
     };
@@ -94,6 +103,16 @@ fn cluster(node: &Node, dir: &Path, report: &mut Report) -> Location {
         name: node.get("name"),
         zone_label: node.get("zone_label"),
         load_images: node.at("load_images").texts().map(String::from).collect(),
+    }
+}
+
+fn agent(node: &Node) -> Agent {
+    Agent {
+        image: node.optional("image"),
+        image_pull_secrets: node.at("image_pull_secrets").texts().map(String::from).collect(),
+        node_selector: node.map("node_selector"),
+        labels: node.map("labels"),
+        annotations: node.map("annotations"),
     }
 }
 
@@ -161,12 +180,7 @@ fn stack(node: &Node, dir: &Path, report: &mut Report) -> Vec<Layer> {
             _ => Layer::Helmfile(Helmfile {
                 file: dir.join(node.get::<String>("file")),
                 environment: node.optional("environment"),
-                env: node
-                    .at("env")
-                    .entries()
-                    .iter()
-                    .map(|e| (e.key.clone(), node.at("env").get(&e.key)))
-                    .collect(),
+                env: node.map("env"),
             }),
         });
     }

@@ -223,12 +223,33 @@ pub const SECRET: &[Key] = &[
     key("key", Text, Optional, "The key in that Secret."),
 ];
 
-const AGENT: &[Key] = &[key(
-    "image",
-    Text,
-    Optional,
-    "An image built from zonefall's Dockerfile: by default one made from the running program.",
-)];
+const AGENT: &[Key] = &[
+    key(
+        "image",
+        Text,
+        Optional,
+        "An image built from zonefall's Dockerfile: by default one made from the running program.",
+    ),
+    key(
+        "image_pull_secrets",
+        List(&Text),
+        Optional,
+        "Secrets that pull it. They must be in the namespace `zonefall`, and for faults of a node also in `zonefall-privileged`.",
+    ),
+    key(
+        "node_selector",
+        Map(&Anything),
+        Optional,
+        "Labels that an agent's node must have. A zone with no such node has no client.",
+    ),
+    key(
+        "labels",
+        Map(&Anything),
+        Optional,
+        "More labels for the pods, such as a mesh or a NetworkPolicy asks for.",
+    ),
+    key("annotations", Map(&Anything), Optional, "Annotations for the pods."),
+];
 
 const POWER: &[Key] = &[
     key("kill", Command, Required, "Cuts a node's power."),

@@ -20,7 +20,12 @@ pub(crate) fn nearest(vocabulary: &Vocabulary, text: &str) -> Option<String> {
     };
     let ranked = scored(vocabulary, &words, vocabulary.forms().iter(), 30).into_iter().rev();
     let (score, sentence) = ranked.max_by(|a, b| rank(a).total_cmp(&rank(b)))?;
-    (score >= 0.4).then_some(sentence)
+    (score >= 0.4).then_some(())?;
+    // The user's values, or the samples, may not suit the sentence. Its example always does, but for a path.
+    let (form, slots) = vocabulary.find(&pattern::words(&sentence))?;
+    let is_valid =
+        vocabulary.meaning(&sentence).is_some() || slots.iter().any(|(slot, _)| *slot == "path");
+    Some(if is_valid { sentence } else { form.sentence.example.into() })
 }
 
 fn negates(words: &[String]) -> bool {

@@ -11,7 +11,7 @@ pub fn render(Background { groups, findings, values, gaps, .. }: &Background) ->
     html! {
         @if !(groups.is_empty() && findings.is_empty()) { h3 { "Before the fault" } }
         @for group in groups {
-            p { b { (line(&group.name)) } br; (line(&Vec::from_iter(group.members.iter().map(member)).join(" · "))) }
+            p { b { (line(&group.name)) } br; (line(&Vec::from_iter(group.members.iter().map(Peer::title)).join(" · "))) }
         }
         @for one in findings.iter().take(FINDINGS) {
             p {
@@ -29,20 +29,5 @@ pub fn render(Background { groups, findings, values, gaps, .. }: &Background) ->
                 p.meta { "A value that could be a secret is shown as …" }
             }
         }
-    }
-}
-
-pub fn member(peer: &Peer) -> String {
-    let zone = peer.zone.as_ref().map(|zone| format!(" in {zone}")).unwrap_or_default();
-    let state = match (peer.leader, peer.current) {
-        (true, _) => " (leader)",
-        (_, true) => "",
-        _ => " (not current)",
-    };
-    // A store may know a member only by an address or an id.
-    match &peer.pod {
-        Some(pod) if pod.ends_with(&peer.name) => format!("{pod}{zone}{state}"),
-        Some(pod) => format!("{pod} [{}]{zone}{state}", peer.name),
-        None => format!("{}{zone}{state}", peer.name),
     }
 }

@@ -20,13 +20,13 @@ pub fn render(record: &Record, nodes: &[NodeState]) -> Markup {
     html! {
         @if !record.placements.is_empty() { aside {
             h3 { "Where the pods were" }
-            @for (moment, pods) in &record.placements {
+            div.moments { @for (moment, pods) in &record.placements { div {
                 h4 { (match moment { Moment::Before => "Before", Moment::During => "During", Moment::After => "After" }) }
                 div.zones {
                     @for zone in &zones { (group(*zone, pods)) }
                     @if pods.iter().any(|pod| pod.node.is_none()) { (group(None, pods)) }
                 }
-            }
+            } } }
             p.meta { "● ready · ✗ not ready · ○ pending" }
         } }
     }

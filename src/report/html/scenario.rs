@@ -37,19 +37,17 @@ pub fn render(
             }
             @for remark in phrases::remarks(result) { p.meta { (line(&remark)) } }
             div.split {
-                div {
-                    @if !(record.traffic.is_empty() && record.faults.is_empty()) {
-                        (timeline::render(result, record, room.columns))
-                    }
-                    (stretches::render(result, record, room.stretches))
-                    @if has_trouble && room.stretches > 0 { (background::render(&record.background)) }
-                    @if !result.targets.is_empty() { h3 { "Totals" } (clients_table(result)) }
-                    (latency::render(result, record))
-                    (lag::render(result, record))
-                    (steps(result))
-                }
-                (placement::render(record, place.map_or(&[], |place| &place.nodes)))
+                div { (steps(result)) }
+                @if !result.targets.is_empty() { div { h3 { "Totals" } (clients_table(result)) } }
             }
+            @if !(record.traffic.is_empty() && record.faults.is_empty()) {
+                (timeline::render(result, record, room.columns))
+            }
+            (stretches::render(result, record, room.stretches))
+            @if has_trouble && room.stretches > 0 { (background::render(&record.background)) }
+            (placement::render(record, place.map_or(&[], |place| &place.nodes)))
+            (latency::render(result, record))
+            (lag::render(result, record))
             (changes(result, record, room.changes))
             @if let Some(folder) = &result.evidence { (evidence::render(result, record, folder)) }
         }

@@ -1,12 +1,9 @@
 //! Each stretch of failures, with what may have caused it.
 
-use std::collections::BTreeSet;
-
 use maud::{Markup, html};
 
-use super::background::member;
 use crate::model::history::{FaultRecord, Millis, Record};
-use crate::model::judge::{ClientResult, ScenarioResult, Stretch, bears_name};
+use crate::model::judge::{ScenarioResult, Stretch};
 use crate::model::text::line;
 use crate::report::phrases;
 
@@ -15,20 +12,16 @@ pub fn render(result: &ScenarioResult, record: &Record, limit: usize) -> Markup 
 
     html! {
         @if !stretches.is_empty() { h3 { "Failures, and what went on meanwhile" } }
-        @for (client, stretch) in stretches {
+        div.stretches { @for (client, stretch) in stretches {
             @let standing = Vec::from_iter(stretch.faults.iter().map(|index| &record.faults[*index]));
             div.stretch {
                 p { b { (line(&phrases::stretch(client, stretch))) } }
                 dl.events { @for (at, what) in events(result, record, &standing, stretch) {
                     dt { (phrases::offset(result, at)) } dd { (what) }
                 } }
-                @if let Some(hit) = under_the_fault(record, &standing, client) {
-                    p.meta { (line(&hit)) }
-                } @else if stretch.changes.is_empty() {
-                    p.meta { (line(&phrases::no_cause(result, stretch))) }
-                }
+                @if let Some(cause) = phrases::cause(result, stretch) { p.meta { (line(&cause)) } }
             }
-        }
+        } }
         @if left_out > 0 { p.meta { "The timeline and result.json have " (left_out) " more, none of them longer." } }
     }
 }
@@ -60,28 +53,4 @@ fn beginning(result: &ScenarioResult, record: &Record, one: &FaultRecord) -> Mar
         @if let Some(at) = bit { "; a client inside it failed from " (phrases::offset(result, at)) }
         "; it was confirmed at " (phrases::offset(result, confirmed))
     }
-}
-
-/// Names the target's pods that a fault hit. A hung pod fails clients with no visible cluster change.
-fn under_the_fault(
-    record: &Record,
-    standing: &[&FaultRecord],
-    client: &ClientResult,
-) -> Option<String> {
-    let target = &record.traffic.get(&client.traffic)?.traffic.target;
-    let faults: Vec<_> = standing.iter().map(|one| one.fault.clone()).collect();
-    let hit = record.pods_under(&faults);
-    let members = record.background.members_of(target);
-    let (what, names): (_, BTreeSet<_>) = if members.is_empty() {
-        let own = hit.into_iter().filter(|pod| bears_name(pod, target));
-        ("pods that bear the target's name", own.cloned().collect())
-    } else {
-        let own = hit.into_iter().filter_map(|pod| Some((pod, *members.get(pod)?)));
-        // Who led is known only as it was before the first fault.
-        let is_first = faults.iter().all(|fault| fault.id == 0);
-        let name = |(pod, peer): (&String, _)| if is_first { member(peer) } else { pod.clone() };
-        ("members of the store", own.map(name).collect())
-    };
-    let names = Vec::from_iter(names).join(" · ");
-    (!names.is_empty()).then(|| format!("the fault stood on these {what}: {names}"))
 }

@@ -71,7 +71,7 @@ fn faults(record: &Record, all: &[FaultRecord], axis: &Axis) -> Markup {
         record.windows().map(|(_, window)| (window.during.start, window.during.end)).collect();
     html! {
         @for fault in all {
-            @let heal = record.heals.iter().find(|heal| heal.faults.contains(&fault.fault.id));
+            @let heal = record.heals_from(fault.started).iter().find(|heal| heal.faults.contains(&fault.fault.id));
             @let step_end = fault.step.and_then(|step| record.steps.get(step)?.ended);
             @let lasting = fault.fault.lasts();
             @let end = if lasting { heal.map(|heal| heal.started) } else { step_end }.unwrap_or(axis.during.end);

@@ -16,7 +16,7 @@ use crate::model::history::{Peer, WriteId};
 use crate::plan::targets::Work;
 use crate::targets::prober::copy::Drift;
 use crate::targets::prober::protocol::Access;
-use crate::targets::prober::refusal::with_timeout;
+use crate::targets::prober::refusal::{bad_input, is_bad_input, with_timeout};
 use crate::targets::prober::traffic::ProbeError;
 use crate::targets::{Description, Key, OnLeader, Replica, Store, follow_leader, write_in};
 
@@ -66,6 +66,15 @@ impl Connection {
         connection
             .ask(None, "kv/range", json!({"key": connection.path(ANY), "serializable": true}))
             .await?;
+        if connection
+            .ask(None, "maintenance/status", json!({}))
+            .await
+            .is_err_and(|error| is_bad_input(&error))
+        {
+            return Err(bad_input(
+                "this login may not ask who leads; on etcd 3.5.28 to 3.5.31 and 3.6.0 to 3.6.11 that takes the role `root`",
+            ));
+        }
         Ok(connection)
     }
 

@@ -13,7 +13,6 @@ use http_body_util::Full;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
-use tokio::time::sleep;
 
 use super::OpenBao;
 use crate::model::checks::Term;
@@ -24,7 +23,7 @@ use crate::targets::prober::net::{Api, Client, Dialer, Share};
 use crate::targets::prober::protocol::Access;
 use crate::targets::prober::refusal::{bad_input, with_timeout};
 use crate::targets::prober::traffic::ProbeError;
-use crate::targets::{Description, Key, OnLeader, Store};
+use crate::targets::{Description, Key, OnLeader, Store, follow_leader};
 
 const TOKEN: HeaderName = HeaderName::from_static("x-vault-token");
 
@@ -153,7 +152,8 @@ impl Connection {
         Ok(mounts.keys().map(|path| path.trim_end_matches('/').to_owned()).collect())
     }
 
-    async fn servers(&self) -> Result<Vec<Server>> {
+    /// `None` if its storage is not Raft.
+    async fn raft_servers(&self) -> Result<Option<Vec<Server>>> {
         #[derive(Deserialize)]
         struct Raft {
             config: Servers,
@@ -162,7 +162,39 @@ impl Connection {
         struct Servers {
             servers: Vec<Server>,
         }
-        Ok(self.get::<Raft>("sys/storage/raft/configuration").await?.config.servers)
+        match self.get::<Raft>("sys/storage/raft/configuration").await {
+            Err(error)
+                if matches!(
+                    status(&error),
+                    Some(StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST)
+                ) =>
+            {
+                Ok(None)
+            }
+            raft => Ok(Some(raft?.config.servers)),
+        }
+    }
+
+    /// The active server and the standbys that it has heard from, whatever the storage.
+    async fn sharing_servers(&self) -> Result<Vec<Peer>> {
+        let status: Value = self.get("sys/ha-status").await?;
+        let peer = |node: &Value| Peer {
+            name: node["hostname"].as_str().unwrap_or_default().into(),
+            leader: node["active_node"] == true,
+            current: true,
+            ..Peer::default()
+        };
+        Ok(status["nodes"].as_array().context("it lists no server")?.iter().map(peer).collect())
+    }
+
+    async fn leader(&self) -> Result<String> {
+        let leader = match self.raft_servers().await? {
+            Some(servers) => servers.into_iter().find(|one| one.leader).map(|one| one.node_id),
+            None => {
+                self.sharing_servers().await?.into_iter().find(|one| one.leader).map(|one| one.name)
+            }
+        };
+        leader.context("it has no leader")
     }
 }
 
@@ -213,12 +245,7 @@ impl Store for Connection {
     }
 
     async fn upkeep(&self, on_leader: OnLeader, _: &Drift, pace: Duration) {
-        loop {
-            // This fails under a fault. The probes record the outage.
-            let servers = self.servers().await.unwrap_or_default();
-            servers.iter().filter(|one| one.leader).for_each(|one| on_leader(&one.node_id));
-            sleep(pace).await;
-        }
+        follow_leader(on_leader, pace, || self.leader()).await;
     }
 
     async fn written(&self, traffic: usize, _: &[u64], _: Option<&str>) -> Result<Vec<u64>> {
@@ -236,7 +263,9 @@ impl Store for Connection {
     }
 
     async fn describe(&self) -> Result<Description> {
-        let servers = self.servers().await?;
+        let Some(servers) = self.raft_servers().await? else {
+            return self.sharing_servers().await.map(Description::Voters);
+        };
         let autopilot: Value = self.get("sys/storage/raft/autopilot/state").await?;
         let health = autopilot.get("servers").ok_or_else(|| anyhow!("autopilot has no state"))?;
         let peers = servers.into_iter().map(|Server { node_id, address, leader, voter }| Peer {
@@ -251,6 +280,9 @@ impl Store for Connection {
 
     /// Only the leader has autopilot's state.
     async fn term(&self) -> Result<Term> {
+        if self.raft_servers().await?.is_none() {
+            return Ok(Term { leader: self.leader().await?, mark: None });
+        }
         let state: Value = self.get("sys/storage/raft/autopilot/state").await?;
         let leader = state["leader"].as_str().context("autopilot names no leader")?;
         let mark =

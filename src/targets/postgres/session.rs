@@ -8,16 +8,20 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use futures::FutureExt;
 use futures::future::poll_fn;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_postgres::config::SslMode;
 use tokio_postgres::error::{DbError, Severity, SqlState};
 use tokio_postgres::tls::MakeTlsConnect;
-use tokio_postgres::{AsyncMessage, Client, Config, SimpleQueryMessage, SimpleQueryRow};
+use tokio_postgres::{
+    AsyncMessage, Client, Config, Connection, SimpleQueryMessage, SimpleQueryRow,
+};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::Postgres;
+use crate::cluster::agent_pod::Duplex;
 use crate::targets::prober::net::{Dialer, Leased, Pool, connect, tls};
 use crate::targets::prober::protocol::Access;
 use crate::targets::prober::refusal::bad_input;
@@ -40,6 +44,28 @@ struct Session {
     /// The server has sent a warning since the last statement began.
     warned: Arc<AtomicBool>,
     _driver: JoinSet<()>,
+}
+
+impl Session {
+    fn new<S: Duplex + 'static, T: Duplex + 'static>(
+        (client, mut connection): (Client, Connection<S, T>),
+        address: SocketAddr,
+    ) -> Self {
+        // The login's notices, such as of a collation mismatch, say nothing of any statement.
+        while let Some(Some(Ok(_))) = poll_fn(|task| connection.poll_message(task)).now_or_never() {
+        }
+        let (warned, mut driver) = (Arc::<AtomicBool>::default(), JoinSet::new());
+        let flag = warned.clone();
+        driver.spawn(async move {
+            // A notice arrives before its statement completes, so the flag is set in time.
+            while let Some(Ok(message)) = poll_fn(|task| connection.poll_message(task)).await {
+                if matches!(message, AsyncMessage::Notice(notice) if *notice.code() == SqlState::WARNING) {
+                    flag.store(true, SeqCst);
+                }
+            }
+        });
+        Self { client, address, warned, _driver: driver }
+    }
 }
 
 impl Sessions {
@@ -82,19 +108,7 @@ impl Sessions {
 
     async fn open(&self, address: SocketAddr) -> Result<Session, ProbeError> {
         let opened = self.config.connect_raw(connect(address).await?, self.tls()).await;
-        let (client, mut connection) =
-            opened.map_err(|error| ProbeError::Failed(not_let_in(error)))?;
-        let (warned, mut driver) = (Arc::<AtomicBool>::default(), JoinSet::new());
-        let flag = warned.clone();
-        driver.spawn(async move {
-            // A notice arrives before its statement completes, so the flag is set in time.
-            while let Some(Ok(message)) = poll_fn(|task| connection.poll_message(task)).await {
-                if matches!(message, AsyncMessage::Notice(notice) if *notice.code() == SqlState::WARNING) {
-                    flag.store(true, SeqCst);
-                }
-            }
-        });
-        Ok(Session { client, address, warned, _driver: driver })
+        Ok(Session::new(opened.map_err(|error| ProbeError::Failed(not_let_in(error)))?, address))
     }
 
     /// Runs statements as one transaction. They are not prepared, so that any pooler can pass them on.
@@ -165,7 +179,12 @@ fn is_refusal(said: &DbError) -> bool {
         SqlState::INVALID_CATALOG_NAME,
         SqlState::INSUFFICIENT_PRIVILEGE,
     ];
-    refusals.contains(said.code())
+    // PgBouncer gives this one code to all its errors.
+    let by_a_pooler = *said.code() == SqlState::PROTOCOL_VIOLATION
+        && ["authentication failed", "no such user", "no such database"]
+            .iter()
+            .any(|words| said.message().contains(words));
+    by_a_pooler || refusals.contains(said.code())
 }
 
 /// Classifies an error. One that leaves the session alive has rolled back, so the failure is definite.
@@ -184,4 +203,59 @@ fn fate(error: tokio_postgres::Error) -> ProbeError {
 
 pub fn read_only() -> anyhow::Error {
     bad_input("the Service leads to a read-only replica, and not to the primary")
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
+    use tokio_postgres::NoTls;
+
+    use super::*;
+    use crate::targets::prober::refusal::is_bad_input;
+
+    const WARNING: (u8, &[u8]) = (b'N', b"SWARNING\0C01000\0Mtake care\0\0");
+    const READY: (u8, &[u8]) = (b'Z', b"I");
+
+    /// A server that gives each of these answers to one request.
+    fn server(answers: Vec<Vec<(u8, &[u8])>>) -> DuplexStream {
+        let frame = |(tag, body): (u8, &[u8])| {
+            [&[tag][..], &(body.len() as u32 + 4).to_be_bytes(), body].concat()
+        };
+        let answers = Vec::from_iter(
+            answers.into_iter().map(|all| Vec::from_iter(all.into_iter().flat_map(frame))),
+        );
+        let (ours, mut theirs) = tokio::io::duplex(4096);
+        tokio::spawn(async move {
+            for answer in answers {
+                assert!(theirs.read(&mut [0; 4096]).await.unwrap() > 0);
+                theirs.write_all(&answer).await.unwrap();
+            }
+            std::future::pending::<()>().await;
+        });
+        ours
+    }
+
+    #[tokio::test]
+    async fn a_warning_counts_against_its_statement_and_one_at_the_login_against_none() {
+        let server =
+            server(vec![vec![(b'R', &[0; 4]), WARNING, READY], vec![READY], vec![WARNING, READY]]);
+        let opened = Config::new().user("u").connect_raw(server, NoTls).await.unwrap();
+        let session = Session::new(opened, ([127, 0, 0, 1], 1).into());
+        for expected in [false, true] {
+            session.client.simple_query("").await.unwrap();
+            assert_eq!(session.warned.load(SeqCst), expected);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_poolers_refusal_of_the_login_is_bad_input_and_its_other_errors_are_not() {
+        for (message, expected) in
+            [("SASL authentication failed", true), ("query_wait_timeout", false)]
+        {
+            let error = format!("SFATAL\0C08P01\0M{message}\0\0");
+            let server = server(vec![vec![(b'E', error.as_bytes())]]);
+            let error = Config::new().user("u").connect_raw(server, NoTls).await.err().unwrap();
+            assert_eq!(is_bad_input(&not_let_in(error)), expected, "{message}");
+        }
+    }
 }

@@ -10,7 +10,7 @@ Feature: A retry storm outlives its cause
     And everything is healed
     Then "api" recovers within 30s
 
-    @bad @known-failure
+    @bad
     Examples: The failure
       | rate |
       | 100  |

@@ -12,7 +12,7 @@ use anyhow::Result;
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
-use super::firewall::{self, LOAD, PacketAction, REMOVE};
+use super::firewall::{self, Ends, LOAD, PacketAction, Packets, REMOVE};
 use super::holder::{Holder, Task};
 use super::{helper, power};
 use crate::cluster::{Cluster, Observation};
@@ -99,9 +99,14 @@ impl End {
         let each = routes.into_iter().enumerate().map(|(index, (victim, route))| {
             let (chain, post) =
                 (format!("ZONEFALL-{}-{index}", order.id), DialNode::new(cluster, &route.node));
-            let end =
+            let mut end =
                 Self { chain, queue: fastrand::u16(1000..), route, holder: post.holder.clone() };
             let task = end.task(order.dose);
+            if end.holder.is_some() {
+                // The holder has the rules, and a large cluster's addresses would overflow the journal's Secret.
+                end.route.packets =
+                    Packets { from: Vec::new(), to: Ends::Only(Vec::new()), port: None };
+            }
             ((victim, Entry::MendLink(end)), (post, task))
         });
         each.unzip()
@@ -205,6 +210,24 @@ mod tests {
     use serde_json::json;
 
     use crate::faults::fault::FaultEntry;
+
+    #[tokio::test]
+    async fn the_entries_for_a_large_zone_fit_in_a_secret() {
+        use super::*;
+        let cluster =
+            crate::cluster::fake::serve(Default::default(), |_| unreachable!("nothing is read"));
+        let far = Vec::from_iter((0..1500).map(|pod| format!("10.100.{}.{}", pod / 30, pod % 30)));
+        let packets = Packets { from: far[..30].into(), to: Ends::Only(far), port: None };
+        let routes = vec![("node".to_owned(), Route { node: "node".into(), packets }); 50];
+        let action = &<crate::faults::link::CutLink as crate::faults::link::Wording>::TYPE;
+        let (entries, posts) = End::all(
+            &cluster,
+            routes,
+            &FaultParams { id: 0, action, dose: Dose::Whole, peers: None, earlier: 0 },
+        );
+        assert!(serde_json::to_vec(&entries).unwrap().len() < 50_000);
+        assert!(posts[0].1.args[1].contains("10.100.49.29"));
+    }
 
     #[test]
     fn the_entries_of_earlier_versions_are_still_read() {

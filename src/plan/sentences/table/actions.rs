@@ -114,7 +114,7 @@ pub const TRAFFIC: Group = Group {
 pub const FAULTS: Group = Group {
     title: "Faults",
     intro: "Any victim goes with any fault, except that a pod can only be killed, stopped, \
-        frozen, partitioned or healed, or have a fault of its network. `{peer}` is a second victim.",
+        frozen, partitioned or healed, or have a fault of its network, its CPU or its memory. `{peer}` is a second victim.",
     sentences: &[&[
         RESTART.sentence,
         Sentence {
