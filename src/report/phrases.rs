@@ -178,19 +178,25 @@ pub fn clients(scenario: &ScenarioResult) -> impl Iterator<Item = &ClientResult>
     scenario.targets.values().flat_map(|target| &target.clients)
 }
 
-/// Whether a target's clients, outside the faults, saw things that one row would blur.
-pub fn clients_differ(target: &TargetResult) -> bool {
-    let all =
-        || target.clients.iter().filter(|client| !client.inside_fault).map(|client| &client.totals);
-    let differs = |figure: fn(&Totals) -> Millis, margin: Millis| {
-        all().map(figure).max() > all().map(figure).min().map(|least| least * 2 + margin)
+/// A target's clients outside the faults, if they saw things that one row would blur.
+pub fn differing(target: &TargetResult) -> Vec<&ClientResult> {
+    let lost =
+        |one: &Totals| one.writes.and_then(|writes| writes.lost).is_some_and(|lost| lost > 0);
+    // A client that came after the heal has missed the fault, so its clean record differs from nobody's.
+    let has_news = |client: &ClientResult| {
+        !client.rejoined || client.totals.failed > 0 || lost(&client.totals)
     };
-    differs(|one| one.down_ms, 1000)
-        || differs(|one| one.degraded_ms, 5000)
-        || differs(
-            |one| one.writes.and_then(|writes| writes.lost).is_some_and(|lost| lost > 0).into(),
-            0,
-        )
+    let all = Vec::from_iter(
+        target.clients.iter().filter(|client| !client.inside_fault && has_news(client)),
+    );
+    let differs = |figure: &dyn Fn(&Totals) -> Millis, margin: Millis| {
+        let each = || all.iter().map(|client| figure(&client.totals));
+        each().max() > each().min().map(|least| least * 2 + margin)
+    };
+    let differ = differs(&|one| one.down_ms, 1000)
+        || differs(&|one| one.degraded_ms, 5000)
+        || differs(&|one| lost(one).into(), 0);
+    if differ { all } else { Vec::new() }
 }
 
 /// The clients that no fault took out.
@@ -304,4 +310,28 @@ pub fn facts(run: &RunResult) -> Vec<(&'static str, String)> {
     let commands = run.runs.iter().filter(|info| !info.command.is_empty());
     facts.extend(commands.map(|info| (COMMAND, info.command.clone())));
     facts
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn zones_get_rows_only_where_they_differ() {
+        let rows = |clients: &[(Millis, bool)]| {
+            let client = |&(down_ms, rejoined): &(Millis, bool)| {
+                let totals =
+                    Totals { down_ms, failed: down_ms.unsigned_abs(), ..Totals::default() };
+                ClientResult { totals, rejoined, ..ClientResult::default() }
+            };
+            differing(&TargetResult {
+                clients: clients.iter().map(client).collect(),
+                ..TargetResult::default()
+            })
+            .len()
+        };
+        assert_eq!(rows(&[(9000, false), (8000, false), (0, true)]), 0);
+        assert_eq!(rows(&[(9000, false), (0, false), (0, true)]), 2);
+        assert_eq!(rows(&[(0, false), (0, false), (9000, true)]), 3);
+    }
 }

@@ -112,10 +112,7 @@ fn figures(scenario: &ScenarioResult, detail: Detail) -> String {
     if detail == Detail::Brief {
         for (name, target) in &scenario.targets {
             rows.push(row([name], phrases::figures(&target.totals)));
-            let apart = target
-                .clients
-                .iter()
-                .filter(|client| !client.inside_fault && phrases::clients_differ(target));
+            let apart = phrases::differing(target).into_iter();
             rows.extend(apart.map(|client| {
                 row([format!("  {}", client.name)], phrases::figures(&client.totals))
             }));
@@ -178,7 +175,7 @@ fn settings(scenario: &ScenarioResult) -> String {
 /// The closing table, and the run's verdict.
 pub fn summary(run: &RunResult, detail: Detail) -> String {
     let is_full = detail == Detail::Full;
-    let mut text = String::new();
+    let mut text = String::from("\n");
     let mut rows = Vec::new();
     text.extend(run.exploration.as_ref().map(|exploration| searched(exploration, run)));
     for scenario in run
@@ -222,7 +219,7 @@ pub fn summary(run: &RunResult, detail: Detail) -> String {
 
 /// What a search tried, and then what it found.
 fn searched(all: &Exploration, run: &RunResult) -> String {
-    let mut text = String::from("\n");
+    let mut text = String::new();
     for coverage in &all.promises {
         text += &format!("{}\n", style(line(&coverage.promise)).bold());
         for (victim, faults) in search::coverage(all, coverage) {
@@ -243,9 +240,7 @@ fn searched(all: &Exploration, run: &RunResult) -> String {
 
 /// A recorded run from start to end, much as it was shown while it ran.
 pub fn replay(run: &RunResult, detail: Detail) -> String {
-    String::from_iter(run.scenarios.iter().map(|one| whole(one, detail)))
-        + "\n"
-        + &summary(run, detail)
+    String::from_iter(run.scenarios.iter().map(|one| whole(one, detail))) + &summary(run, detail)
 }
 
 /// A scenario that has ended, from its heading to its verdict.

@@ -239,6 +239,9 @@ pub struct ClientResult {
     /// A fault hit this client's node.
     #[serde(default)]
     pub inside_fault: bool,
+    /// It began only when its node was healed.
+    #[serde(skip)]
+    pub rejoined: bool,
     /// When the first and the last of its lost writes were acknowledged.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lost_between_ms: Option<(Millis, Millis)>,

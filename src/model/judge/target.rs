@@ -155,6 +155,7 @@ fn client(
         totals,
         stretches,
         inside_fault: inside::since(record, traffic).is_some(),
+        rejoined: traffic.rejoined,
         lost_between_ms: worst.and_then(|tally| tally.lost_during),
         latency_ms: Percentiles::of(latency::of_successes(series, Series::ALL).collect()),
     }
