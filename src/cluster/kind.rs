@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 
 use anyhow::{Context, Result};
 
@@ -135,9 +136,12 @@ impl KindCluster {
             ));
             self.delete().await?;
         }
-        for shortfall in inotify::shortfalls() {
-            progress::say(&format!("warning: inotify's {shortfall}"));
-        }
+        static WARNED: Once = Once::new();
+        WARNED.call_once(|| {
+            for shortfall in inotify::shortfalls() {
+                progress::say(&format!("warning: inotify's {shortfall}"));
+            }
+        });
         let shown = topology.file_name().unwrap_or_default().display();
         progress::say(&format!("creating the kind cluster `{}` from {shown}", self.name));
         let create = self.kind(["create", "cluster"]).arg("--config").arg(topology);

@@ -75,7 +75,16 @@ impl Crowd {
         };
         while !self.is_stopping.get() {
             // Half of the time is kept for playing it again alone.
-            if let Some(trial) = hunt.next(hunt.time_left() / 2, is_ours) {
+            let time = hunt.time_left() / 2;
+            // Only the first job has the nodes and zones that trials name. If it left those to the end, the others would idle.
+            let names_a_place = |one: &Move| {
+                job == 0
+                    && matches!(one.victim.pick, Pick::Named(_))
+                    && !names_a_pod(one)
+                    && one.lasts.is_zero()
+            };
+            if let Some(trial) = hunt.next(time, names_a_place).or_else(|| hunt.next(time, is_ours))
+            {
                 let named = trial.iter().filter(|one| names_a_pod(one));
                 hunt.of_named_pods.borrow_mut().extend(named.map(|one| (one.action.name, job)));
                 self.playing.update(|playing| playing + 1);

@@ -1,6 +1,8 @@
 //! Each driver's TLS, logins, refusals and unknown writes.
 
 mod databases;
+#[path = "../../mock/server.rs"]
+mod gateway;
 mod queues;
 
 use serde_json::{Value, json};
@@ -140,6 +142,39 @@ fn etcd_and_its_grpc_health_service() {
     }
     bench
         .expect_refusal(bench.start(&grpc("shop"), json!("request")), r#"knows no service "shop""#);
+}
+
+/// The lab has no etcd of those versions, so a mock gives their answer.
+#[test]
+fn a_login_that_may_not_ask_etcd_who_leads_is_refused() {
+    let url = gateway::serve(|request, _| match request.contains("maintenance/status") {
+        true => (403, json!({"message": "etcdserver: permission denied"})),
+        false => (200, json!({"header": {}})),
+    });
+    let (bench, port) =
+        (Bench::new(), url.trim_end_matches('/').rsplit(':').next().unwrap().parse().unwrap());
+    bench.expect_no_writes(
+        &bench.access("etcd", port, false, json!({"login": {}})),
+        "that takes the role `root`",
+    );
+}
+
+#[test]
+#[ignore = "needs a container engine"]
+fn openbao_without_raft() {
+    let (mut bench, port) = (Bench::new(), free_port());
+    bench.serve(port, &format!(
+        "--entrypoint bao quay.io/openbao/openbao:2.5.5 server -dev -dev-no-store-token -dev-root-token-id {MARKER} -dev-listen-address 127.0.0.1:{port}"
+    ));
+    let access = bench.access("openbao", port, false, json!({"token": {"Env": "RIGHT"}}));
+    let describe = || bench.call(json!({"Describe": {"access": access}}));
+    eventually("the server to unseal", || describe().is_ok());
+    let members = describe().unwrap()["Voters"].take();
+    assert_eq!(
+        (&members[0]["leader"], &members[0]["current"], &members[1]),
+        (&json!(true), &json!(true), &Value::Null)
+    );
+    bench.expect_to_store(&access);
 }
 
 #[test]
