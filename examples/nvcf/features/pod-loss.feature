@@ -9,13 +9,23 @@ Feature: NVCF loses a pod
     When a pod of "api" is stopped
     Then "api" never fails
 
-  Scenario Outline: <deployment> outlives a pod, and rolls out
+  Scenario Outline: <deployment> outlives a pod
     Given "api" takes requests
     When a pod of "<deployment>" is killed
     Then "<deployment>" has at least 1 ready pod
     And "api" keeps serving
-    When everything is healed
-    And "<deployment>" is restarted
+
+    Examples:
+      | deployment |
+      | nvcf/nvcf-api |
+      | nvcf/invocation-service |
+      | nvcf/grpc-proxy-deployment |
+      | ess/ess-api-deployment |
+      | api-keys/admin-token-issuer-proxy |
+
+  Scenario Outline: <deployment> rolls out with no pod missing
+    Given "api" takes requests
+    When "<deployment>" is restarted
     Then "<deployment>" has at least 2 ready pods
     And "api" never fails
     And the rollout finishes within 10m
