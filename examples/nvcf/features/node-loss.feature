@@ -1,5 +1,6 @@
 Feature: NVCF loses a node
   Only `enforced` promises this. Kubernetes notices a silent node after 50 s, so a client of a Service needs up to 60 s.
+  No scenario here erases a disk. NATS 2.14.9 can lose writes if one is erased while another member lags and the leader is down.
 
   Background:
     Given the stack is ready
