@@ -40,7 +40,7 @@ fn crash_under(example: &Example, fault: &str, args: &[&str]) -> (String, u32) {
         &crate::support::feature_of(&[TRAFFIC, fault, "5m pass", r#""web" keeps serving"#]),
     );
     let mut run: Run = example.run(&[&["own.feature"], args].concat());
-    run.until(r#""landed":true"#);
+    run.until("fault_confirmed");
     let seen = look(example);
     run.child.kill().unwrap();
     run.child.wait().unwrap();
