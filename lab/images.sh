@@ -85,7 +85,7 @@ make_images() {
 
   cp -a "$LAB/debian/node" "$node"
   cp -R "$SOURCES/node/." "$node"
-  cp -L "$LAB"/conda/bin/kube{let,adm,ctl} "$node/usr/bin"
+  cp -L "$LAB"/conda/bin/kube{let,adm,ctl} "$LAB"/containerd/* "$node/usr/bin"
   printf 'v%s' "$KUBERNETES" >"$node/kind/version"
   mkdir -p "$node/etc/kubernetes/manifests"
   printf '[Journal]\nReadKMsg=no\n' >"$node/etc/systemd/journald.conf"
@@ -109,5 +109,5 @@ make_images() {
 
 build_images() {
   step images "$(fingerprint "$SOURCES"/{images.sh,control-plane,node,stores})" \
-    "$(cat "$LAB"/built/{conda,debian,base,python,nats,cassandra})"
+    "$(cat "$LAB"/built/{conda,debian,containerd,base,python,nats,cassandra})"
 }

@@ -75,11 +75,27 @@ make_mongodb() {
   add_user "$1" mongodb 999 /data/db
 }
 
-make_rabbitmq3() {
+# add_rabbitmq ROOT VERSION
+add_rabbitmq() {
   unpack_root "$1" bash,libc-bin
-  add_conda "$1" /opt/conda rabbitmq-server=3.13.7
+  add_conda "$1" /opt/conda "rabbitmq-server=$2"
   add_user "$1" rabbitmq 999 /var/lib/rabbitmq
   echo '[rabbitmq_management].' >"$1/etc/enabled_plugins"
+}
+
+make_rabbitmq3() { add_rabbitmq "$1" 3.13.7; }
+
+make_rabbitmq_newest() { add_rabbitmq "$1" 4.2.5; }
+
+# `go install` refuses etcd's module, which replaces others.
+make_etcd_newest() {
+  local module=go.etcd.io/etcd/server/v3
+  unpack_root "$1" libc-bin
+  cd "$1/tmp" || return
+  go mod init etcd
+  go get "$module@v3.7.4"
+  CGO_ENABLED=0 go build -ldflags='-s -w' -o "$1/usr/local/bin/etcd" "$module"
+  rm go.{mod,sum}
 }
 
 # CloudNativePG's operator, with its manifest beside it.
@@ -118,7 +134,7 @@ build_server() {
     ;;
   # Debian's own commands are wrappers that switch the user, which the stock image's do not.
   rabbitmq) changes=(-c 'ENV PATH=/usr/lib/rabbitmq/bin:/usr/sbin:/usr/bin HOME=/var/lib/rabbitmq LANG=C.UTF-8') ;;
-  rabbitmq3) changes=(-c "$conda HOME=/var/lib/rabbitmq LANG=C.UTF-8 RABBITMQ_MNESIA_BASE=/var/lib/rabbitmq/mnesia RABBITMQ_ENABLED_PLUGINS_FILE=/etc/enabled_plugins") ;;
+  rabbitmq3 | rabbitmq_newest) changes=(-c "$conda HOME=/var/lib/rabbitmq LANG=C.UTF-8 RABBITMQ_MNESIA_BASE=/var/lib/rabbitmq/mnesia RABBITMQ_ENABLED_PLUGINS_FILE=/etc/enabled_plugins") inputs=$(declare -f add_rabbitmq) ;;
   kafka) changes=(-c 'ENV PATH=/opt/java/openjdk/bin:/usr/sbin:/usr/bin') inputs=$(cat "$SOURCES/kafka.pom.xml") ;;
   mysql) changes=(-c "$conda") ;;
   mongodb) changes=(-c "$conda") ;;

@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # Collects the programs and root file systems that the lab is made of. Needs the package registries.
 KUBERNETES=1.34.3
+KIND=0.33.0
+# The version in that kind's node image.
+CONTAINERD=2.3.4
 HELM=4.2.0
 HELMFILE=1.5.2
 VAULT=2.0.1
@@ -44,9 +47,9 @@ make_debian() {
   local deb
   # shellcheck disable=SC2016 # mmdebstrap passes the root as $1.
   bootstrap --variant=minbase \
-    --include=systemd,dbus,containerd,runc,containernetworking-plugins,iptables,nftables,iproute2,conntrack \
+    --include=systemd,dbus,runc,containernetworking-plugins,iptables,nftables,iproute2,conntrack \
     --include=ethtool,kmod,procps,mount,curl,ca-certificates,socat \
-    --customize-hook='chroot "$1" sh -c "cd /srv && apt-get download docker.io docker-cli kind etcd-server"' \
+    --customize-hook='chroot "$1" sh -c "cd /srv && apt-get download docker.io docker-cli etcd-server"' \
     trixie "$1/node"
   for deb in "$1"/node/srv/*.deb; do
     dpkg -x "$deb" "$1/programs"
@@ -80,7 +83,16 @@ make_python() {
   chroot "$1" /usr/bin/python3 -m compileall -q /usr/lib/python3.13
 }
 
-make_nats() { CGO_ENABLED=0 GOBIN=$1 go install -ldflags='-s -w' "github.com/nats-io/nats-server/v2@v$NATS"; }
+# go_install FOLDER PACKAGE@VERSION...
+go_install() { CGO_ENABLED=0 GOBIN=$1 go install -ldflags='-s -w' "${@:2}"; }
+
+make_kind() { go_install "$1" "sigs.k8s.io/kind@v$KIND"; }
+
+make_containerd() {
+  go_install "$1" github.com/containerd/containerd/v2/cmd/{containerd,containerd-shim-runc-v2,ctr}"@v$CONTAINERD"
+}
+
+make_nats() { go_install "$1" "github.com/nats-io/nats-server/v2@v$NATS"; }
 
 # add_java ROOT MODULE: a Java runtime, with one module beside the usual ones.
 add_java() {
@@ -120,7 +132,11 @@ collect_tools() {
     step python "$(declare -f unpack_root)"
   } &
   jobs+=($!)
-  step nats "$NATS" &
+  {
+    step nats "$NATS"
+    step kind "$KIND"
+    step containerd "$CONTAINERD"
+  } &
   jobs+=($!)
   step cassandra "$(fingerprint "$SOURCES/stores/cassandra.pom.xml")" &
   jobs+=($!)
