@@ -64,3 +64,8 @@ pub fn listing(names: impl IntoIterator<Item = impl ToString>) -> String {
     let names: Vec<_> = names.into_iter().map(|name| name.to_string()).collect();
     if names.is_empty() { "none".into() } else { names.join(", ") }
 }
+
+/// Whether the API server refused a call for want of a right.
+pub fn is_forbidden(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.is_forbidden())
+}

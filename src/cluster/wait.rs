@@ -111,8 +111,7 @@ fn failure(error: &anyhow::Error) -> String {
 }
 
 fn is_final(error: &anyhow::Error) -> bool {
-    error.is::<BadInput>()
-        || matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.is_forbidden())
+    error.is::<BadInput>() || super::error::is_forbidden(error)
 }
 
 /// Succeeds if `lacking` is empty, and otherwise lists it.

@@ -7,7 +7,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::{Node, Pod};
@@ -21,7 +21,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::node;
-use crate::cluster::error::{BadInput, describe};
+use crate::cluster::error::{BadInput, describe, is_forbidden};
 use crate::cluster::host::Program;
 use crate::cluster::{
     Cluster, Observation, PRIVILEGED_NAMESPACE, agent_pod, namespace, nodes, pods, unless_gone,
@@ -46,6 +46,7 @@ const BOOT: &str = "zonefall/boot-id";
 const SHELL: &str = "/bin/sh";
 const IDLE: &str = "idle";
 const HOLDING: &str = "holding";
+const UNDONE: &str = "undone";
 /// The verb that a list of [`Dial`]s follows.
 const DIAL: &str = "dial-";
 
@@ -185,6 +186,7 @@ impl Holder {
             match self.ask(cluster, "hold").await {
                 Ok(state) if state == IDLE => Ok(Ok(())),
                 Ok(state) => bail!(BadInput(format!("on {}: {state}", self.node))),
+                Err(error) if is_forbidden(&error) => Err(error),
                 Err(error) => Ok(Err(format!(
                     "{}; a firewall or a security group must let the API server reach the nodes on TCP ports {} to {}",
                     describe(&error),
@@ -225,16 +227,19 @@ impl Holder {
     pub async fn release(&self, cluster: &Cluster) -> Result<()> {
         let api = cluster.api::<Pod>(PRIVILEGED_NAMESPACE);
         let Some(pod) = api.get_opt(&self.pod).await? else { return Ok(()) };
-        // A node that has been restarted or replaced has lost the fault.
-        let now = boot(cluster, &self.node).await?;
-        let is_new = pod.annotations().get(BOOT).is_some_and(|then| Some(then) != now.as_ref());
-        match pods::phase(&pod) {
-            _ if is_new => {}
-            "Pending" | "Succeeded" => {}
-            "Failed" => bail!("the pod {} died; restart the node {}", self.pod, self.node),
-            _ => {
-                let answer = self.ask(cluster, "undo").await?;
-                ensure!(answer == "undone", "on {}: {answer}", self.node);
+        let answer = match pods::phase(&pod) {
+            "Pending" | "Succeeded" => Ok(UNDONE.into()),
+            "Failed" => Err(anyhow!("the pod {} died; restart the node {}", self.pod, self.node)),
+            _ => self.ask(cluster, "undo").await,
+        };
+        match answer {
+            Ok(answer) => ensure!(answer == UNDONE, "on {}: {answer}", self.node),
+            Err(error) => {
+                // A node that has been restarted or replaced has lost the fault, and its holder.
+                let now = boot(cluster, &self.node).await?;
+                if pod.annotations().get(BOOT).is_none_or(|then| Some(then) == now.as_ref()) {
+                    return Err(error);
+                }
             }
         }
         Ok(unless_gone(api.delete(&self.pod, &DeleteParams::default().grace_period(0)).await)?)
@@ -302,7 +307,7 @@ async fn hold(listener: TcpListener, token: &str, task: &Task, patience: Duratio
                 run(&task.fault).await.map_or_else(|error| error.to_string(), |_| HOLDING.into());
         } else if verb == "undo" {
             let undone = if begun { run(&task.undo).await.map(drop) } else { Ok(()) };
-            state = undone.map_or_else(|error| error.to_string(), |()| "undone".into());
+            state = undone.map_or_else(|error| error.to_string(), |()| UNDONE.into());
         }
         if state == HOLDING && beside.as_ref().is_some_and(|thread| thread.is_finished()) {
             state = "what runs beside the fault has ended".into();
@@ -317,7 +322,7 @@ async fn hold(listener: TcpListener, token: &str, task: &Task, patience: Duratio
         );
         // Ignore a failed write: the caller retries.
         let _ = stream.write_all(response.as_bytes()).await;
-        if state == "undone" {
+        if state == UNDONE {
             return Ok(());
         }
     }
@@ -423,5 +428,40 @@ mod tests {
         for (node, is_released) in [("same", false), ("new", true), ("gone", true)] {
             assert_eq!(Holder::new(node).release(&cluster).await.is_ok(), is_released, "{node}");
         }
+    }
+
+    /// The API server of a holder that runs, whose node is not listed. `proxy` answers what is asked of the holder.
+    fn running(proxy: (u16, &'static str)) -> Cluster {
+        crate::cluster::fake::serve(Default::default(), move |request| {
+            let refusal = |code: u16, reason| {
+                (
+                    code,
+                    json!({"kind": "Status", "status": "Failure", "code": code, "reason": reason}),
+                )
+            };
+            match proxy {
+                (200, answer) if request.contains("/proxy/") => (200, json!(answer)),
+                (code, reason) if request.contains("/proxy/") => refusal(code, reason),
+                _ if request.contains("/nodes/") => refusal(404, "NotFound"),
+                _ => (
+                    200,
+                    json!({"metadata": {"annotations": {BOOT: "old"}}, "status": {"phase": "Running"}}),
+                ),
+            }
+        })
+    }
+
+    #[tokio::test]
+    async fn a_holder_that_answers_must_undo_its_fault_though_its_node_is_not_listed() {
+        let error = Holder::new("n").release(&running((200, "no iptables"))).await.unwrap_err();
+        assert!(error.to_string().contains("no iptables"), "{error}");
+        Holder::new("n").release(&running((400, "BadRequest"))).await.unwrap();
+    }
+
+    #[tokio::test]
+    async fn a_missing_right_is_not_blamed_on_a_firewall() {
+        let cluster = running((403, "Forbidden"));
+        let error = Holder::new("n").launch(&cluster, "image", &Task::default()).await.unwrap_err();
+        assert!(is_forbidden(&error), "{error}");
     }
 }
