@@ -281,25 +281,29 @@ async fn dry_run(plan: &Plan, cluster: Option<Cluster>, seed: u64, deploys: bool
         None => Cluster::find(&plan.config, None).await.ok().flatten(),
         named => named,
     };
-    if let Some(cluster) = cluster.as_ref().filter(|_| is_foreign) {
-        preflight::instances(&plan.scenarios, &cluster.nodes().await?)?;
+    let up = match &cluster {
+        Some(cluster) => Some((cluster, cluster.nodes().await?)),
+        None => None,
+    };
+    if let Some((_, nodes)) = up.as_ref().filter(|_| is_foreign) {
+        preflight::instances(&plan.scenarios, nodes)?;
     }
     let (mut lines, mut asked) = (vec![format!("With --seed {seed}:")], preview::Asked::new());
     for scenario in &plan.scenarios {
-        let cluster = cluster.as_ref().filter(|_| scenario.topology.is_none());
-        if let Some(cluster) = cluster.filter(|_| is_foreign && !deploys) {
+        let up = up.as_ref().filter(|_| scenario.topology.is_none());
+        if let Some((cluster, _)) = up.filter(|_| is_foreign && !deploys) {
             preview::expect_targets(cluster, &plan.config, scenario, &mut asked).await?;
         }
-        let instances = match cluster {
-            Some(cluster) => preflight::expand(scenario, &cluster.nodes().await?)?,
+        let instances = match up {
+            Some((_, nodes)) => preflight::expand(scenario, nodes)?,
             None => vec![(scenario.clone(), None)],
         };
         for instance in &instances {
             let info = &instance.0.info;
             lines.push(format!("{} ({}:{})", info.name, info.file, info.line));
-            let notes = match cluster {
-                Some(cluster) => {
-                    preflight::expect_victims(instance, &cluster.nodes().await?)?;
+            let notes = match up {
+                Some((cluster, nodes)) => {
+                    preflight::expect_victims(instance, nodes)?;
                     preview::changes(cluster, &plan.config, instance, seed).await?
                 }
                 None => {

@@ -42,15 +42,15 @@ impl AllowedFaults {
         };
         let (mut means, mut granted) =
             (Self::every(false, config.guards.max_zones), BTreeMap::new());
-        if faults::tools::holder::has_no_host(&cluster.nodes().await?).is_some() {
-            granted.insert(&[rights::Need::Privileged][..], false);
-        }
+        let has_no_host = faults::tools::holder::has_no_host(&cluster.nodes().await?).is_some();
         for (action, scope) in std::mem::take(&mut means.faults) {
             let needs = match action.is_rollout() {
                 true => Ok(&[rights::Need::Restart][..]),
                 false => faults::rights(action, scope, config),
             };
-            let Ok(needs) = needs else { continue };
+            let can_be_had =
+                |needs: &&[_]| !(has_no_host && needs.contains(&rights::Need::Privileged));
+            let Some(needs) = needs.ok().filter(can_be_had) else { continue };
             if !granted.contains_key(needs) {
                 let missing =
                     rights::missing_rights(cluster, &needs.iter().copied().collect()).await?;

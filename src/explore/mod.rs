@@ -13,6 +13,7 @@ mod order;
 mod places;
 mod promise;
 pub mod search;
+mod shares;
 mod shrink;
 #[cfg(test)]
 mod tables;

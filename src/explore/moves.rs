@@ -12,11 +12,21 @@ use crate::plan::sentences::{Pick, Role, Scope, Victim};
 pub struct Move {
     pub action: &'static FaultType,
     pub victim: Victim,
-    /// The earlier faults are healed before this one.
-    pub after_heal: bool,
+    pub timing: Timing,
     pub severity: Severity,
     /// How long it lasts before the promise's own steps go on.
     pub lasts: Duration,
+}
+
+/// When a fault comes, as to the earlier faults of its trial.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Timing {
+    /// While they stand. The first fault has this timing too.
+    Together,
+    /// Once they are undone, while the stack recovers.
+    InRecovery,
+    /// Once the stack has recovered.
+    AfterHeal,
 }
 
 /// How much a fault delays, drops or takes of the CPU. Other faults have only the usual one.
@@ -32,7 +42,13 @@ pub const LONG: Duration = Duration::from_secs(370);
 
 impl Move {
     pub fn new(action: &'static FaultType, victim: Victim) -> Self {
-        Self { action, victim, after_heal: false, severity: Severity::Usual, lasts: Duration::ZERO }
+        Self {
+            action,
+            victim,
+            timing: Timing::Together,
+            severity: Severity::Usual,
+            lasts: Duration::ZERO,
+        }
     }
 
     pub fn is_usual(&self) -> bool {
@@ -127,10 +143,11 @@ pub fn words(Victim { scope, pick }: &Victim) -> String {
 pub fn sentences(trial: &[Move]) -> Vec<String> {
     let mut steps = Vec::new();
     for one in trial {
-        let pause: &[&str] = match (steps.is_empty(), one.after_heal) {
-            (true, _) => &[],
-            (false, false) => &["5s pass"],
-            (false, true) => &["10s pass", "everything is healed"],
+        let pause: &[&str] = match one.timing {
+            _ if steps.is_empty() => &[],
+            Timing::Together => &["5s pass"],
+            Timing::InRecovery => &["15s pass", "everything begins to heal"],
+            Timing::AfterHeal => &["10s pass", "everything is healed"],
         };
         steps.extend(pause.iter().map(|step| step.to_string()).chain([one.sentence()]));
         steps.extend((!one.lasts.is_zero()).then(|| format!("{}s pass", one.lasts.as_secs())));

@@ -7,14 +7,13 @@ use indexmap::IndexMap;
 
 use super::aims::{self, VictimCandidate};
 use super::candidates::{self, Candidate, is_a_place};
+use super::moves::Timing;
+use super::shares::{Shape, Shares};
 use super::{AllowedFaults, Map, Move, Promise, moves, odds};
 use crate::cluster::error::BadInput;
-use crate::model::history::{Cell, Explored};
+use crate::model::history::{Cell, Explored, Impact};
 use crate::model::judge::Verdict;
-use crate::plan::sentences::Scope;
-
-/// The seconds that go to short trials before the first long one.
-const SHORT_FIRST: f64 = 300.0;
+use crate::plan::sentences::{Pick, Scope};
 
 /// How a trial went.
 #[derive(Clone, Copy)]
@@ -25,14 +24,15 @@ pub struct Outcome {
     pub took: Option<Duration>,
 }
 
-/// A trial, as indices of candidates, each with whether a heal comes before it.
-type Path = Vec<(usize, bool)>;
+/// A trial, as indices of candidates, each with its timing.
+type Path = Vec<(usize, Timing)>;
 
-/// Score multipliers for each fault and each victim, learnt from the trials so far.
+/// Score multipliers for each fault, victim and timing, learnt from the trials so far.
 #[derive(Default)]
 struct Lessons {
     faults: BTreeMap<&'static str, f64>,
     aims: BTreeMap<usize, f64>,
+    timings: BTreeMap<Timing, f64>,
 }
 
 /// The trials of one promise.
@@ -41,14 +41,15 @@ pub struct Order {
     alike: Vec<String>,
     candidates: Vec<Candidate>,
     most: usize,
-    /// The allowed values of `after_heal`: a heal between two faults is either optional or required.
-    heals: &'static [bool],
+    /// Where only so many zones may be under a fault, each fault waits for a heal.
+    timings: &'static [Timing],
+    /// How many pods each workload has.
+    members: Vec<usize>,
     tried: IndexMap<Path, Option<Outcome>>,
     /// For single faults and for combinations: a fault that is harmless alone may not be with others.
     lessons: [Lessons; 2],
     seconds: BTreeMap<(&'static str, Scope), f64>,
-    /// The seconds that the short and the long trials so far were expected to take.
-    spent: [f64; 2],
+    shares: Shares,
 }
 
 impl Order {
@@ -68,18 +69,22 @@ impl Order {
             return Err(promise.nothing_fits());
         }
 
-        let heals: &[bool] = if means.zones >= promise.most { &[false, true] } else { &[true] };
-        let (tried, lessons, seconds, spent) = Default::default();
+        let timings: &[_] = match means.zones >= promise.most {
+            true => &[Timing::Together, Timing::InRecovery, Timing::AfterHeal],
+            false => &[Timing::AfterHeal],
+        };
+        let (tried, lessons, seconds, shares) = Default::default();
         Ok(Self {
             aims,
             alike,
             candidates,
             most: promise.most,
-            heals,
+            timings,
+            members: map.workloads.iter().map(|workload| workload.pods.len()).collect(),
             tried,
             lessons,
             seconds,
-            spent,
+            shares,
         })
     }
 
@@ -94,7 +99,7 @@ impl Order {
         let singles = |all: &mut dyn Iterator<Item = &Candidate>| {
             all.filter(|candidate| candidate.one.combines()).count() as u64
         };
-        let next = singles(&mut self.candidates.iter()) * self.heals.len() as u64;
+        let next = singles(&mut self.candidates.iter()) * self.timings.len() as u64;
         let longer = (1..self.most as u32).map(|more| next.saturating_pow(more));
         let longer = longer.fold(0, u64::saturating_add).saturating_mul(singles(&mut ours()));
         Explored::Planned {
@@ -109,40 +114,35 @@ impl Order {
         self.next_of(within, |_| true)
     }
 
-    /// The same, among the trials whose every move is `wanted`. Long trials get a third of the time at most,
-    /// unless no other is left.
+    /// The same, among the trials whose every move is `wanted`.
     pub fn next_of(
         &mut self,
         within: Duration,
         wanted: impl Fn(&Move) -> bool,
     ) -> Option<Vec<Move>> {
-        let ([short, long], within) = (self.spent, within.as_secs_f64());
-        let is_long = |path: &Path| !self.candidates[path[0].0].one.lasts.is_zero();
-        let is_due = |path: &Path| {
-            is_long(path)
-                && short >= SHORT_FIRST + 2.0 * long
-                && 3.0 * (long + self.cost(path)) <= short + long + within
-        };
+        let within = within.as_secs_f64();
         let fits = |path: &Path| {
             self.cost(path) <= within
                 && path.iter().all(|(index, _)| wanted(&self.candidates[*index].one))
         };
-        let ranked = self
-            .open()
-            .into_iter()
-            .filter(fits)
-            .map(|path| ((is_due(&path), !is_long(&path)), self.score(&path), path));
-        let (.., path) = ranked.max_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)))?;
-        let (trial, length, cost) =
-            (self.moves(&path), usize::from(is_long(&path)), self.cost(&path));
-        self.spent[length] += cost;
+        let shape = |path: &Path| Shape::of(&self.candidates[path[0].0].one, path.len());
+        let rank = |path: &Path| match self.candidates[path[0].0].is_predicted_to_fail {
+            // It competes with the single faults, whatever its shape.
+            true if path.len() == 1 => self.shares.rank(Shape::Single, 0.0, within).min(0.0),
+            _ => self.shares.rank(shape(path), self.cost(path), within),
+        };
+        let open = self.open().into_iter().filter(fits);
+        let ranked = open.map(|path| (-rank(&path), self.score(&path), path));
+        let (.., path) = ranked.max_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)))?;
+        let trial = self.moves(&path);
+        self.shares.spend(shape(&path), self.cost(&path));
         self.tried.insert(path, None);
         Some(trial)
     }
 
     fn moves(&self, path: &Path) -> Vec<Move> {
-        let step = |&(index, after_heal): &(usize, bool)| Move {
-            after_heal,
+        let step = |&(index, timing): &(usize, Timing)| Move {
+            timing,
             ..self.candidates[index].one.clone()
         };
         path.iter().map(step).collect()
@@ -160,7 +160,7 @@ impl Order {
         let [played] = trial else { return Vec::new() };
         let mut cells = Vec::new();
         for (index, Candidate { one, is_ours, .. }) in self.candidates.iter().enumerate() {
-            let path = vec![(index, false)];
+            let path = vec![(index, Timing::Together)];
             let is_same = Move { victim: played.victim.clone(), ..one.clone() } == *played
                 && !one.action.has_peer()
                 && map.is_name_of(&one.victim, nodes);
@@ -189,13 +189,17 @@ impl Order {
             Verdict::Inconclusive => (0.5, 0.8),
         };
         let lessons = &mut self.lessons[usize::from(self.weight(&path) > 1)];
+        for (_, timing) in &path[1..] {
+            let lesson = lessons.timings.entry(*timing).or_insert(1.0);
+            *lesson = (*lesson * of_fault).min(3.0);
+        }
         for &(index, _) in &path {
             let Candidate { one, aim, .. } = &self.candidates[index];
             for (lesson, factor) in [
                 (lessons.faults.entry(one.action.name).or_insert(1.0), of_fault),
                 (lessons.aims.entry(*aim).or_insert(1.0), of_aim),
             ] {
-                *lesson = (*lesson * factor).clamp(1e-6, 3.0);
+                *lesson = (*lesson * factor).min(3.0);
             }
             if let (Some(took), 1, Verdict::Pass) = (outcome.took, path.len(), outcome.verdict) {
                 self.seconds.insert(
@@ -206,23 +210,17 @@ impl Order {
         }
     }
 
-    /// The untried trials. Single faults and predicted failures come first; then come moves with several
-    /// victims, and passed trials extended by one more fault. A variant is open once its base has passed.
+    /// The untried trials: single moves, and passed trials with one more fault. A variant is open once its base
+    /// has passed.
     fn open(&self) -> Vec<Path> {
         let is_new = |path: &Path| !self.tried.contains_key(path);
         let ours = (0..self.candidates.len()).filter(|index| self.candidates[*index].is_ours);
         let is_harmless = |outcome: &Outcome| outcome.verdict == Verdict::Pass;
         let has_passed = |base| self.alone(base).as_ref().is_some_and(is_harmless);
         let ours = ours.filter(|index| self.candidates[*index].base.is_none_or(has_passed));
-        let lone = ours.map(|index| vec![(index, false)]).filter(is_new);
+        let mut open =
+            Vec::from_iter(ours.map(|index| vec![(index, Timing::Together)]).filter(is_new));
         let first = |path: &Path| &self.candidates[path[0].0];
-        let (variants, usual): (Vec<_>, Vec<_>) = lone.partition(|path| first(path).base.is_some());
-        let is_early = |path: &Path| self.weight(path) == 1 || first(path).is_predicted_to_fail;
-        let (early, mut rest): (Vec<_>, Vec<_>) = usual.into_iter().partition(is_early);
-        if !early.is_empty() {
-            return [early, variants].concat();
-        }
-        rest.extend(variants);
         let mut additions = Vec::from_iter(0..self.candidates.len());
         additions.retain(|&index| {
             self.candidates[index].one.combines()
@@ -233,25 +231,43 @@ impl Order {
             if may_grow && outcome.as_ref().is_some_and(is_harmless) {
                 let steps = additions
                     .iter()
-                    .flat_map(|&index| self.heals.iter().map(move |&heal| (index, heal)));
-                let steps =
-                    steps.filter(|&(index, heal)| heal || !self.is_under_a_fault(index, path));
-                rest.extend(steps.map(|step| [&path[..], &[step]].concat()).filter(is_new));
+                    .flat_map(|&index| self.timings.iter().map(move |&timing| (index, timing)));
+                let steps = steps.filter(|&(index, timing)| {
+                    timing != Timing::Together || self.is_left(index, path)
+                });
+                open.extend(steps.map(|step| [&path[..], &[step]].concat()).filter(is_new));
             }
         }
-        rest
+        open
     }
 
-    /// Whether `path` leaves this victim faulted. Only nodes, zones and named pods count: a role may move.
-    fn is_under_a_fault(&self, index: usize, path: &Path) -> bool {
-        let since_heal = &path[path.iter().rposition(|(_, heal)| *heal).unwrap_or(0)..];
+    /// Whether the faults that `path` leaves standing spare this victim. A role moves to another member, but
+    /// only while most members are up, and not away from a disk that hangs.
+    fn is_left(&self, index: usize, path: &Path) -> bool {
+        let healed = path.iter().rposition(|(_, timing)| *timing != Timing::Together);
+        let standing = || path[healed.unwrap_or(0)..].iter().map(|step| &self.candidates[step.0]);
         let Candidate { one, aim, .. } = &self.candidates[index];
-        is_a_place(&one.victim)
-            && since_heal.iter().any(|(earlier, _)| self.candidates[*earlier].aim == *aim)
+        let lacks_a_majority = |workload: &usize| {
+            let down = standing().filter(|earlier| {
+                let Move { action, victim, .. } = &earlier.one;
+                let is_replaced = action.impact == Impact::Ends && victim.scope == Scope::Pod;
+                let harms = (action.impact.is_outage() && !is_replaced) || action.needs_disk();
+                harms && self.aims[earlier.aim].workloads.contains(workload)
+            });
+            2 * down.count() >= self.members[*workload]
+        };
+        let is_role = matches!(one.victim.pick, Pick::Member { .. });
+        let is_on_a_bad_disk = |earlier: &Candidate| {
+            earlier.one.action.needs_disk() && earlier.one.action.impact != Impact::Ends
+        };
+        let is_taken = standing().any(|earlier| {
+            earlier.aim == *aim && (is_a_place(&one.victim) || is_on_a_bad_disk(earlier))
+        });
+        !(is_taken || (is_role && self.aims[*aim].workloads.iter().any(lacks_a_majority)))
     }
 
     fn alone(&self, index: usize) -> Option<Outcome> {
-        self.tried.get(&[(index, false)][..]).copied().flatten()
+        self.tried.get(&[(index, Timing::Together)][..]).copied().flatten()
     }
 
     fn weight(&self, path: &Path) -> usize {
@@ -269,16 +285,20 @@ impl Order {
 
     fn score(&self, path: &Path) -> f64 {
         let lessons = &self.lessons[usize::from(self.weight(path) > 1)];
-        let each = path.iter().map(|&(index, after_heal)| {
+        let each = path.iter().enumerate().map(|(place, &(index, timing))| {
             let Candidate { one, aim, prior, base, .. } = &self.candidates[index];
-            let learnt = [lessons.faults.get(&one.action.name), lessons.aims.get(aim)];
+            let learnt = [
+                lessons.faults.get(&one.action.name),
+                lessons.aims.get(aim),
+                lessons.timings.get(&timing).filter(|_| place > 0),
+            ];
             let near = self.alone(base.unwrap_or(index)).map_or(1.0, |alone| 0.5 + alone.closeness);
             prior
                 * near
                 * learnt.into_iter().flatten().product::<f64>()
-                * if after_heal { 0.2 } else { 1.0 }
+                * if timing == Timing::AfterHeal { 0.05 } else { 1.0 }
         });
-        let held = |(index, _): &(usize, bool)| &self.aims[self.candidates[*index].aim].workloads;
+        let held = |(index, _): &(usize, Timing)| &self.aims[self.candidates[*index].aim].workloads;
         // Faults add up when they hit the same workload.
         let meet =
             held(&path[0]).iter().any(|one| path.iter().all(|step| held(step).contains(one)));

@@ -181,7 +181,10 @@ impl Promise {
                 if !(fits && scope == aim.victim.scope && suits) {
                     continue;
                 }
-                let one = Move { after_heal: true, ..Move::new(action, aim.victim.clone()) };
+                let one = Move {
+                    timing: moves::Timing::AfterHeal,
+                    ..Move::new(action, aim.victim.clone())
+                };
                 // Weighted sampling: a move draws the smallest key with a chance proportional to its odds.
                 all.push((-rng.f64().ln() / odds::of(action, self), one));
             }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::aims::stand_for;
-use super::moves::{LONG, Severity, weight};
+use super::moves::{LONG, Severity, Timing, weight};
 use super::{AllowedFaults, Hit, Map, Move, Pod};
 use crate::cluster::spec::Subject;
 use crate::plan::sentences::{Pick, Scope, Victim};
@@ -46,9 +46,9 @@ impl<'a> Shrinker<'a> {
         let places = 0..self.best.len();
         let dropped = places.clone().filter(|_| self.best.len() > 1).map(|place| {
             let mut trial = self.best.clone();
-            let was_healed = trial.remove(place).after_heal;
+            let timing = trial.remove(place).timing;
             if let Some(next) = trial.get_mut(place) {
-                next.after_heal = place > 0 && (next.after_heal || was_healed);
+                next.timing = if place > 0 { next.timing.max(timing) } else { Timing::Together };
             }
             trial
         });

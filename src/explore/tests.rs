@@ -151,10 +151,28 @@ fn under_a_guard_of_one_zone_faults_come_only_in_turn() {
     let means = AllowedFaults { zones: 1, ..only("drained") };
     let all = trials(order(TWO, &map(["a1", "b2"]), &means, 1), usize::MAX, |_| 0.0);
     assert!(all.iter().any(|trial| trial.len() == 2));
-    assert!(
-        all.iter()
-            .all(|trial| trial[0].weight() == 1 && trial[1..].iter().all(|one| one.after_heal))
-    );
+    assert!(all.iter().all(|trial| trial[0].weight() == 1
+        && trial[1..].iter().all(|one| one.timing == moves::Timing::AfterHeal)));
+}
+
+#[test]
+fn sequences_of_each_length_and_timing_come_long_before_the_singles_end() {
+    let first =
+        trials(order("up to 3 faults happen", &map(["a1", "b2"]), &every(), 1), 30, |_| 0.0);
+    let count = |faults| first.iter().filter(|trial| trial.len() == faults).count();
+    assert!(count(1) >= 8 && count(2) >= 4 && count(3) >= 3, "{:?}", [1, 2, 3].map(count));
+    let all = Vec::from_iter(first.iter().map(|trial| said(trial))).join("\n");
+    assert!(all.contains(", 5s pass, ") && all.contains("everything begins to heal, "), "{all}");
+}
+
+#[test]
+fn no_role_is_named_once_most_members_are_down() {
+    let map = Map { workloads: map(["a1", "b1"]).workloads[1..2].into(), ..map(["a1", "b1"]) };
+    let all = trials(order("up to 3 faults happen", &map, &only("frozen"), 1), 150, |_| 0.0);
+    let at_once =
+        |trial: &&Vec<Move>| trial.iter().all(|one| one.timing == moves::Timing::Together);
+    let roles = |trial: &Vec<Move>| said(trial).matches("\"db\" ").count();
+    assert_eq!(all.iter().filter(at_once).map(roles).max(), Some(2));
 }
 
 #[test]
@@ -547,13 +565,13 @@ proptest! {
     }
 
     #[test]
-    fn a_seed_gives_one_order_of_singles_then_pairs_with_no_trial_twice(seed: u64) {
+    fn a_seed_gives_one_order_that_begins_with_singles_and_has_no_trial_twice(seed: u64) {
         let map = Map { workloads: map(["a1", "b1"]).workloads[..2].into(), ..map(["a1", "b1"]) };
         let new = || order(TWO, &map, &only("drained"), seed);
         let all = trials(new(), 40, |_| 0.0);
         prop_assert_eq!(&all, &trials(new(), 40, |_| 0.0));
         let weights: Vec<usize> = all.iter().map(|trial| trial.iter().map(Move::weight).sum()).collect();
-        prop_assert!(weights.is_sorted() && weights[39] == 2);
+        prop_assert!(weights[..3] == [1; 3] && weights[39] == 2);
         prop_assert!(all.iter().enumerate().all(|(at, trial)| !all[..at].contains(trial)));
         prop_assert!(all.iter().all(|trial| promise(TWO).fill(trial, "").is_ok()));
     }

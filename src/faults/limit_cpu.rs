@@ -13,7 +13,7 @@ use super::tools::{helper, power};
 use super::victims::Victims;
 use super::{Injection, Injector, Reaction};
 use crate::cluster::error::NoEvidence;
-use crate::cluster::{Cluster, NAMESPACE, NOT_THE_STACK, Observation, full_name, pods};
+use crate::cluster::{Cluster, NOT_THE_STACK, Observation, full_name, pods};
 use crate::model::history::Impact;
 use crate::plan::config::Config;
 use crate::plan::faults::{Data, FaultType, Reach};
@@ -64,9 +64,7 @@ impl Fault for LimitCpu {
         );
         // The agents stand for clients, and the cluster's own pods have a reserve on a real node.
         let mut on_nodes = cluster.pods_on(&victims.nodes).await?;
-        on_nodes.retain(|pod| {
-            pod.namespace().is_some_and(|its| its != NAMESPACE && !NOT_THE_STACK.contains(&&*its))
-        });
+        on_nodes.retain(|pod| pod.namespace().is_some_and(|its| !NOT_THE_STACK.contains(&&*its)));
         all.extend(victims.nodes.iter().map(|node| {
             let here = on_nodes.iter().filter(|pod| pods::node(pod) == Some(node));
             (node.clone(), node.clone(), here.map(full_name).collect())

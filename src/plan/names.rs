@@ -62,7 +62,7 @@ impl Names {
             Step::Disturb(Disturbance::Command(name)) => self.command(name),
             Step::Check(claim) => claim.nature.needs.iter().try_for_each(|need| self.meets(need)),
             Step::SetUp(SetUp::Ready | SetUp::Manifests(_))
-            | Step::Disturb(Disturbance::HealEverything)
+            | Step::Disturb(Disturbance::HealEverything | Disturbance::BeginToHeal)
             | Step::Wait(_)
             | Step::Hole(_) => Ok(()),
         }

@@ -102,7 +102,7 @@ impl EarlierSteps {
                 ProblemKind::UndefinedStep,
                 NO_FAULT,
             )),
-            Disturbance::HealEverything => {
+            Disturbance::HealEverything | Disturbance::BeginToHeal => {
                 self.needs(self.disturbed, ProblemKind::UndefinedStep, NO_FAULT)
             }
             Disturbance::Restart(_) | Disturbance::Upgrade(_) | Disturbance::Command(_) => {

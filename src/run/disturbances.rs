@@ -32,6 +32,8 @@ pub struct Disturbances {
     pub was_ready: bool,
     /// A store may have lost a member that has not yet been seen to rejoin.
     pub unsettled: bool,
+    /// The nodes and pods that have begun to heal. The guard of zones counts them until a heal waits for the stack.
+    pub recovering: BTreeSet<String>,
     /// When Kubernetes last reacted to a fault, or a heal returned.
     pub reacted_at: Option<Millis>,
     /// The error that Kubernetes never reacted. It is raised after the waiting checks have been judged.
@@ -110,6 +112,7 @@ impl Disturbances {
             faults: Vec::new(),
             was_ready: false,
             unsettled: false,
+            recovering: BTreeSet::new(),
             reacted_at: None,
             unnoticed: None,
         }

@@ -151,6 +151,7 @@ fn faults_and_victims() {
         ),
         (r#"a pod of "api" is healed"#, Disturbance::Heal(Victim { scope: Pod, pick: of(1) })),
         ("everything is healed", Disturbance::HealEverything),
+        ("everything begins to heal", Disturbance::BeginToHeal),
         (r#""shop/web" is restarted"#, Disturbance::Restart(workload)),
         ("the stack is upgraded", Disturbance::Upgrade(Values::new())),
         ("the stack is upgraded with:\n| a | 1 |", Disturbance::Upgrade(values(&[("a", "1")]))),

@@ -53,7 +53,7 @@ pub async fn nvcf(context: Option<&str>, agent_image: Option<&str>) -> Result<Fi
     }
     let look = async {
         let mut spec = Spec::default();
-        spec.cluster.zone_label = "topology.kubernetes.io/zone".into();
+        spec.cluster.zone_label = crate::audit::objects::ZONE.into();
         Install::on(&Cluster::existing(context.context("there is no --context")?, &spec).await?)
             .await
     };

@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::discover::{Found, discover};
 use super::{Files, trial};
+use crate::audit::objects::{OLDER_ZONE, ZONE};
 use crate::cluster::error::{BadInput, describe, listing};
 use crate::cluster::host::progress;
 use crate::cluster::{Cluster, NOT_THE_STACK};
@@ -19,8 +20,7 @@ use crate::targets::Kind;
 use crate::targets::agents::Agent;
 
 /// The labels that may make a zone, best first.
-const ZONE_LABELS: [&str; 2] =
-    ["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"];
+const ZONE_LABELS: [&str; 2] = [ZONE, OLDER_ZONE];
 
 /// Probes a second. It is low because each zone's agent probes every Service, whose capacity is unknown.
 const RATE: u32 = 10;

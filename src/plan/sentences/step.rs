@@ -35,7 +35,10 @@ impl Step {
             Self::SetUp(_) => StepKind::SetUp,
             Self::Disturb(Disturbance::Command(_)) => StepKind::Command,
             Self::Disturb(
-                Disturbance::Heal(_) | Disturbance::HealLink(_) | Disturbance::HealEverything,
+                Disturbance::Heal(_)
+                | Disturbance::HealLink(_)
+                | Disturbance::HealEverything
+                | Disturbance::BeginToHeal,
             ) => StepKind::Heal,
             Self::Disturb(_) | Self::Hole(_) => StepKind::Fault,
             Self::Check(claim) => match &claim.nature.topic {
@@ -100,6 +103,8 @@ pub enum Disturbance {
     /// Heals the faults of the link between these two, and no other.
     HealLink([Victim; 2]),
     HealEverything,
+    /// Heals everything, but does not wait for the stores' members.
+    BeginToHeal,
     Restart(Subject),
     Upgrade(Values),
     Command(String),

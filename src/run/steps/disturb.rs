@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::heal::Awaits;
 use super::{fault, heal, logins};
 use crate::cluster::deploy::helm::Mode;
 use crate::cluster::error::listing;
@@ -37,7 +38,8 @@ pub async fn disturb(play: &mut Play, disturbance: Disturbance, index: usize) ->
         }
         Disturbance::Heal(victim) => heal::victim(play, &victim).await,
         Disturbance::HealLink(ends) => heal::link(play, &ends).await,
-        Disturbance::HealEverything => heal::everything(play).await,
+        Disturbance::HealEverything => heal::everything(play, Awaits::Stack).await,
+        Disturbance::BeginToHeal => heal::everything(play, Awaits::Nodes).await,
         Disturbance::Restart(subject) => restart(play, &subject).await,
         Disturbance::Upgrade(values) => upgrade(play, &values).await,
         Disturbance::Command(name) => command(play, &name).await,

@@ -1,9 +1,14 @@
 //! The step that injects a fault.
 
-use anyhow::Result;
+use std::collections::BTreeSet;
+use std::time::Duration;
 
+use anyhow::{Result, bail};
+use tokio::time::Instant;
+
+use crate::cluster::error::{BadInput, NoEvidence};
 use crate::cluster::full_name;
-use crate::cluster::host::clock;
+use crate::cluster::host::{clock, progress};
 use crate::faults::FaultParams;
 use crate::faults::guards::Situation;
 use crate::faults::tools::disk;
@@ -14,9 +19,33 @@ use crate::plan::sentences::{Dose, Pick, Victim};
 use crate::run::play::Play;
 use crate::run::{FAULTS, preflight, stores};
 
+/// How long a role may be vacant after an earlier fault. It covers Kubernetes' reaction and an election.
+const VACANCY: Duration = Duration::from_secs(90);
+
 /// Chooses the victims. For the far end of a link, `near` is the other end. For a member of a store, it also
-/// returns the member's role.
+/// returns the member's role. After an earlier fault, it waits for a member to take that role.
 pub async fn choose(
+    play: &mut Play,
+    victim: &Victim,
+    near: Option<&Victims>,
+) -> Result<(Victims, Option<String>)> {
+    let may_be_vacant = matches!(victim.pick, Pick::Member { .. }) && play.disturbances.unsettled;
+    let deadline = Instant::now() + VACANCY;
+    loop {
+        match choose_now(play, victim, near).await {
+            Err(error) if may_be_vacant && !error.is::<BadInput>() && Instant::now() < deadline => {
+                progress::during(
+                    "waiting for a member to take that role",
+                    play.harness.cluster().pause(),
+                )
+                .await;
+            }
+            chosen => return chosen,
+        }
+    }
+}
+
+async fn choose_now(
     play: &mut Play,
     victim: &Victim,
     near: Option<&Victims>,
@@ -99,11 +128,8 @@ pub async fn inject(
 
 async fn expect_allowed(play: &Play, victims: &Victims, order: &FaultParams) -> Result<()> {
     let agents: Vec<_> = play.clients.agents().map(|agent| agent.node.clone()).collect();
-    let standing = play.disturbances.standing(&play.changes.journal);
-    let on_disks = standing.filter(|fault| {
-        FAULTS.iter().any(|one| one.action.name == fault.action.name && one.action.needs_disk())
-    });
-    let mut faulted = play.touched();
+
+    let mut faulted = &play.touched() | &play.disturbances.recovering;
     // A link touches the zones of both its ends.
     faulted.extend(victims.hosts().chain(victims.nodes.clone()));
     let cluster = play.harness.cluster();
@@ -112,9 +138,22 @@ async fn expect_allowed(play: &Play, victims: &Victims, order: &FaultParams) -> 
         agents: &agents,
         faulted: &faulted,
         lost: &play.changes.lost(),
-        bad_disks: &on_disks.flat_map(|fault| fault.nodes.clone()).collect(),
+        bad_disks: &bad_disks(play),
         max_zones: (!cluster.is_own).then_some(play.harness.config().guards.max_zones),
     };
     let mut ends = [victims].into_iter().chain(&order.peers);
-    Ok(ends.try_for_each(|end| situation.allows(end, order.action))?)
+    match ends.try_for_each(|end| situation.allows(end, order.action)) {
+        // A search cannot know where its earlier faults will fall, and the user has written nothing wrong.
+        Err(BadInput(why)) if order.id > 0 && play.script.note.is_some() => bail!(NoEvidence(why)),
+        allowed => Ok(allowed?),
+    }
+}
+
+/// The nodes whose disk is under a fault.
+fn bad_disks(play: &Play) -> BTreeSet<String> {
+    let standing = play.disturbances.standing(&play.changes.journal);
+    let on_disks = standing.filter(|fault| {
+        FAULTS.iter().any(|one| one.action.name == fault.action.name && one.action.needs_disk())
+    });
+    on_disks.flat_map(|fault| fault.nodes.clone()).collect()
 }

@@ -21,21 +21,29 @@ use crate::run::play::Play;
 /// The minimum duration of a fault that no wait or window follows.
 const UNWATCHED: Millis = 30_000;
 
-pub async fn everything(play: &mut Play) -> Result<()> {
-    heal(play, play.changes.faulted(), |_| false).await
+/// What must be back before a heal returns.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Awaits {
+    Nodes,
+    Stack,
+}
+
+pub async fn everything(play: &mut Play, awaits: Awaits) -> Result<()> {
+    heal(play, play.changes.faulted(), |_| false, awaits).await
 }
 
 /// Heals the faults that are still active after the last step, while traffic continues.
 pub async fn closing(play: &mut Play) -> Result<()> {
     let names = play.changes.faulted();
     let (faults, _) = chosen(play, &names, |_| false);
-    undo(play, &names, (faults, Vec::new())).await
+    undo(play, &names, (faults, Vec::new()), Awaits::Stack).await
 }
 
 /// Heals the victim, and the links that end at it.
 pub async fn victim(play: &mut Play, victim: &Victim) -> Result<()> {
     let names = named(play, victim).await?;
-    heal(play, names.clone(), |done| done.fault.peers.iter().any(|peer| names.contains(peer))).await
+    let ends_there = |done: &Injected| done.fault.peers.iter().any(|peer| names.contains(peer));
+    heal(play, names.clone(), ends_there, Awaits::Stack).await
 }
 
 pub async fn link(play: &mut Play, [a, b]: &[Victim; 2]) -> Result<()> {
@@ -46,7 +54,7 @@ pub async fn link(play: &mut Play, [a, b]: &[Victim; 2]) -> Result<()> {
     if !play.disturbances.faults.iter().any(is_it) {
         bail!(BadInput("no earlier fault names the ends of its link with these words".into()));
     }
-    heal(play, BTreeSet::new(), is_it).await
+    heal(play, BTreeSet::new(), is_it, Awaits::Stack).await
 }
 
 /// The same words mean the same victim: the leader that was killed, not the new one.
@@ -72,6 +80,7 @@ async fn heal(
     play: &mut Play,
     names: BTreeSet<String>,
     links: impl Fn(&Injected) -> bool,
+    awaits: Awaits,
 ) -> Result<()> {
     let (faults, of_links) = chosen(play, &names, links);
     let landed = faults.iter().filter_map(|&id| play.disturbances.faults[id].unwatched).max();
@@ -80,7 +89,7 @@ async fn heal(
     }
     play.changes.expect_faults_to_hold().await?;
     play.record_placement(Moment::During).await;
-    undo(play, &names, (faults, of_links)).await
+    undo(play, &names, (faults, of_links), awaits).await
 }
 
 /// The ids of the faults that this heal ends, and the journal entries of the link faults among them.
@@ -108,7 +117,9 @@ async fn undo(
     play: &mut Play,
     names: &BTreeSet<String>,
     (mut faults, of_links): (Vec<usize>, Vec<JournalEntry>),
+    awaits: Awaits,
 ) -> Result<()> {
+    let touched = play.touched();
     for &id in &faults {
         play.disturbances.stop_awaiting(id, names).await;
     }
@@ -134,6 +145,18 @@ async fn undo(
             |traffic: &Traffic| back.contains(&traffic.node) && !rebooted.contains(&traffic.node);
         play.clients.fleet()?.catch_up(at, was_inside).await;
     }
+    match awaits {
+        Awaits::Nodes => play.disturbances.recovering.extend(touched),
+        Awaits::Stack => until_the_stack_is_back(play).await?,
+    }
+    // A fault of which only some victims are healed still stands.
+    faults.retain(|&id| !play.disturbances.faults[id].stands(&play.changes.journal));
+    play.clients.fleet.iter().for_each(|fleet| fleet.note_healed(&back));
+    play.disturbances.reacted_at = Some(play.harness.record(Event::Healed { faults }));
+    Ok(())
+}
+
+async fn until_the_stack_is_back(play: &mut Play) -> Result<()> {
     // If this wait fails, waiting again when the scenario ends would only double the delay.
     play.disturbances.unsettled = false;
     let whole = play.until_stores_are_whole().await;
@@ -143,10 +166,7 @@ async fn undo(
         let (cluster, config) = (play.harness.cluster(), play.harness.config());
         blame_the_stack(play, until_healthy(cluster, config.back_within()).await).await?;
     }
-    // A fault of which only some victims are healed still stands.
-    faults.retain(|&id| !play.disturbances.faults[id].stands(&play.changes.journal));
-    play.clients.fleet.iter().for_each(|fleet| fleet.note_healed(&back));
-    play.disturbances.reacted_at = Some(play.harness.record(Event::Healed { faults }));
+    play.disturbances.recovering.clear();
     Ok(())
 }
 

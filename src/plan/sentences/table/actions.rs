@@ -148,6 +148,12 @@ pub const FAULTS: Group = Group {
             build: |_| Ok(Step::Disturb(Disturbance::HealEverything)),
         },
         Sentence {
+            pattern: "everything begins to heal",
+            example: "everything begins to heal",
+            meaning: "The same, but it waits only for the nodes. So the next fault falls while members start, vote or catch up.",
+            build: |_| Ok(Step::Disturb(Disturbance::BeginToHeal)),
+        },
+        Sentence {
             pattern: "{duration} pass|passes",
             example: "30s pass",
             meaning: "Waits, while the traffic goes on.",
