@@ -1,1 +1,2 @@
 smartShutdownTimeout: 180
+synchronous: false

@@ -7,3 +7,7 @@ spec:
   smartShutdownTimeout: {{ .Values.smartShutdownTimeout }}
   storage: {size: 1Gi}
   affinity: {topologyKey: topology.kubernetes.io/zone, podAntiAffinityType: required}
+  {{- if .Values.synchronous }}
+  postgresql:
+    synchronous: {method: any, number: 1, dataDurability: required, failoverQuorum: true}
+  {{- end }}

@@ -4,8 +4,7 @@ Feature: What a stream that syncs each message promises
 
   @faults:killed,cut-power,stopped,frozen,partitioned,cut-link,drop-packets,stall-disk
   Scenario: No three faults lose a write, or need a hand to recover
-    Given release "nats" is freshly installed with:
-      | syncInterval | always |
+    Given the stack is ready
     And "nats" takes writes
     When up to 3 faults happen
     And 15s pass
