@@ -95,6 +95,7 @@ make_images() {
     proc-sys-fs-binfmt_misc.automount systemd-journald-audit.socket getty.target
 
   builder=$(docker run -d --privileged --network none "$(tar -C "$node" -c . | docker import -)" containerd)
+  docker exec "$builder" timeout 60 sh -c 'until [ -S /run/containerd/containerd.sock ]; do sleep 0.2; done'
   docker save "${PACKED[@]}" | docker exec -i "$builder" ctr -n k8s.io images import --no-unpack -
   # Docker copies all of /var for each new node, so the layers live elsewhere and /var holds links.
   docker exec "$builder" sh -ec 'cd /var/lib/containerd/io.containerd.content.v1.content/blobs/sha256
