@@ -192,6 +192,11 @@ pub trait Store: Send + Sync {
         Err(bad_input("it does not tell who its members are"))
     }
 
+    /// A description that is good enough to choose a victim, though perhaps not to judge a check.
+    async fn roles(&self) -> Result<Description> {
+        self.describe().await
+    }
+
     /// Reads the writes in each known member's local copy.
     async fn replicas(&self) -> Result<Vec<Replica>> {
         Err(bad_input("its members cannot be asked alone"))

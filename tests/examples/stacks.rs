@@ -186,6 +186,20 @@ fn rabbitmq_with_a_quorum_queue_loses_nothing() {
 
 #[test]
 #[ignore = "needs a cluster"]
+fn rabbitmq_names_its_new_leader_while_the_old_one_is_cut_off() {
+    let steps = [
+        r#""queue" takes writes"#,
+        r#"the zone of the "queue" leader is partitioned"#,
+        r#"the pod of the "queue" leader is killed"#,
+        "15s pass",
+        "everything is healed",
+        "no acknowledged write is lost",
+    ];
+    Example::deploy("rabbitmq", &[]).play(&steps).expect(0);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
 fn rabbitmq_with_a_classic_queue_goes_down_with_its_node() {
     let example = Example::deploy("rabbitmq", &[["stack.yaml", "value: quorum", "value: classic"]]);
     let steps = [

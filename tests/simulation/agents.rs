@@ -214,7 +214,7 @@ impl Connection for Remote {
             Request::ReadBack { traffic, wanted, .. } => {
                 self.with_store(44, |world| json!(world.read_back(*traffic, wanted))).await
             }
-            Request::Describe { access } => {
+            Request::Describe { access } | Request::Roles { access } => {
                 self.with_store(20, |world| json!(world.describe(access))).await
             }
             Request::Remove { access, .. } => {

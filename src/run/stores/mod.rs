@@ -55,6 +55,10 @@ impl StoreClient {
 
     /// The store's own description of its members, with each member's pod and zone added.
     pub async fn describe(&self, target: &str) -> Result<Description> {
+        self.located(target, |access| Request::Describe { access }).await
+    }
+
+    async fn located(&self, target: &str, request: fn(Access) -> Request) -> Result<Description> {
         let (Self { agent, lost, .. }, members) = (self, self.members());
         let access = self.access(target).await?;
         let (pods, neighbours, nodes) = tokio::try_join!(
@@ -62,7 +66,7 @@ impl StoreClient {
             members.neighbours(target),
             members.cluster.nodes()
         )?;
-        let mut description = agent.call(&Request::Describe { access }).await?;
+        let mut description = agent.call(&request(access)).await?;
         let locate = |name: &str, address: Option<&str>| {
             // A Service may lead to the primary alone, or to Sentinel.
             let found = find(&pods, name, address).or_else(|| find(&neighbours, name, address));

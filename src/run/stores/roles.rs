@@ -26,7 +26,8 @@ pub async fn holders(
         Role::MetaLeader => meta_group(stores, target).await?,
         _ => {
             let like = stores.bed.config.targets.get(target).and_then(|one| one.settings.like());
-            group(stores.describe(target).await?, target, role, like)?
+            let roles = stores.located(target, |access| Request::Roles { access }).await?;
+            group(roles, target, role, like)?
         }
     };
     let leads = *role != Role::Follower;

@@ -160,6 +160,10 @@ impl Server {
             }
             Request::Alerts { access } => answer(&access, self.alerts(&access)).await,
             Request::Describe { access } => answer(&access, self.describe(&access)).await,
+            Request::Roles { access } => {
+                let roles = store::ask(&access, |store| async move { store.roles().await }.boxed());
+                answer(&access, self.judge_login(&access, roles)).await
+            }
             Request::Remove { access, all } => answer(&access, self.remove(&access, all)).await,
         }
     }
@@ -246,8 +250,17 @@ impl Server {
     }
 
     async fn describe(&self, access: &Access) -> Result<Description> {
-        let described =
-            store::ask(access, |store| async move { store.describe().await }.boxed()).await;
+        let asked = store::ask(access, |store| async move { store.describe().await }.boxed());
+        self.judge_login(access, asked).await
+    }
+
+    /// A store that has accepted this login before is not refusing bad input now.
+    async fn judge_login(
+        &self,
+        access: &Access,
+        asked: impl Future<Output = Result<Description>>,
+    ) -> Result<Description> {
+        let described = asked.await;
         match described {
             Ok(_) => self.accept(access),
             Err(error) if self.has_accepted(access) => return Err(demote_bad_input(error)),

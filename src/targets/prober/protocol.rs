@@ -60,6 +60,8 @@ pub enum Request {
     ReadBack { traffic: usize, access: Access, wanted: Vec<u64>, level: Option<String> },
     /// Asks the store about itself, over a new connection. Answers a `Description`.
     Describe { access: Access },
+    /// The same, where it matters only who leads and who follows.
+    Roles { access: Access },
     /// Removes `access.scratch`, or with `all` every scratch area with the prefix. Answers a warning
     /// if the store cannot remove it, or else nothing.
     Remove { access: Access, all: bool },

@@ -57,6 +57,38 @@ impl Queue {
         self.slave_nodes.is_some()
     }
 
+    /// Without its members' own answers, it goes by the list of queues.
+    pub fn stream(self, raft: Option<Vec<RaftMember>>) -> Stream {
+        let peer = |name: String| {
+            let (leader, current) = match &raft {
+                Some(members) => {
+                    let (leader, term) = raft_leader(members).unzip();
+                    let own = members.iter().find(|one| one.node == name);
+                    let follows =
+                        own.is_some_and(|one| one.state == "follower" && one.term.as_u64() == term);
+                    (leader == Some(&name), leader == Some(&name) || follows)
+                }
+                None => {
+                    let is_up = self.online.contains(&name)
+                        || self.synchronised_slave_nodes.contains(&name)
+                        || (self.members.is_empty()
+                            && self.node == name
+                            && !["down", "stopped", "crashed"].contains(&&*self.state));
+                    (is_up && self.node == name, is_up)
+                }
+            };
+            Peer { name, leader, current, ..Peer::default() }
+        };
+        let peers = Vec::from_iter(self.nodes().into_iter().map(peer));
+        Stream {
+            name: self.name,
+            replicas: peers.len(),
+            storage: self.kind,
+            peers,
+            partition: None,
+        }
+    }
+
     pub fn is_copy_of(&self, like: &Self) -> bool {
         (&self.kind, self.durable, self.nodes()) == (&like.kind, like.durable, like.nodes())
     }
@@ -92,13 +124,23 @@ impl Management {
 
     /// Returns `None` for the status 404.
     async fn call(&self, method: Method, path: &str, body: Option<Value>) -> Result<Option<Value>> {
+        self.call_within(5, method, path, body).await
+    }
+
+    async fn call_within(
+        &self,
+        seconds: u64,
+        method: Method,
+        path: &str,
+        body: Option<Value>,
+    ) -> Result<Option<Value>> {
         let RabbitMq { endpoint, management_port, vhost, .. } = &self.config;
         let path = format!("/api/{}", path.replace("{vhost}", &encode(vhost)));
         let request = self.api.request_at(&endpoint.host, *management_port, method, &path);
         let request = request.basic_auth(&self.login.0, Some(&self.login.1));
         let request = request.header("content-type", "application/json");
         let request = request.body(body.map(|body| body.to_string()).unwrap_or_default());
-        let (status, body) = with_timeout(5, Api::send(request)).await.map_err(|error| {
+        let (status, body) = with_timeout(seconds, Api::send(request)).await.map_err(|error| {
             error.context(format!("asking the management API on port {management_port}"))
         })?;
         let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
@@ -171,40 +213,15 @@ impl Management {
             return Ok(None);
         }
         let path = format!("queues/quorum/{{vhost}}/{}/status", encode(&queue.name));
-        Ok(self.call(Method::GET, &path, None).await?.map(serde_json::from_value).transpose()?)
+        // The server waits about ten seconds for a member that is cut off.
+        let members = self.call_within(15, Method::GET, &path, None).await?;
+        Ok(members.map(serde_json::from_value).transpose()?)
     }
 
     /// The list of queues calls a member online if its node runs, even if it has not rejoined its queue.
     /// So the members' own answers count where they can be had.
     pub async fn stream(&self, queue: Queue) -> Result<Stream> {
         let raft = self.raft(&queue).await?;
-        let peer = |name: String| {
-            let (leader, current) = match &raft {
-                Some(members) => {
-                    let (leader, term) = raft_leader(members).unzip();
-                    let own = members.iter().find(|one| one.node == name);
-                    let follows =
-                        own.is_some_and(|one| one.state == "follower" && one.term.as_u64() == term);
-                    (leader == Some(&name), leader == Some(&name) || follows)
-                }
-                None => {
-                    let is_up = queue.online.contains(&name)
-                        || queue.synchronised_slave_nodes.contains(&name)
-                        || (queue.members.is_empty()
-                            && queue.node == name
-                            && !["down", "stopped", "crashed"].contains(&&*queue.state));
-                    (is_up && queue.node == name, is_up)
-                }
-            };
-            Peer { name, leader, current, ..Peer::default() }
-        };
-        let peers = Vec::from_iter(queue.nodes().into_iter().map(peer));
-        Ok(Stream {
-            name: queue.name,
-            replicas: peers.len(),
-            storage: queue.kind,
-            peers,
-            partition: None,
-        })
+        Ok(queue.stream(raft))
     }
 }

@@ -18,6 +18,7 @@ use super::RabbitMq;
 use super::management::{Management, Queue, raft_leader};
 use super::session::{Connector, Session, classify};
 use crate::model::checks::Term;
+use crate::model::history::Stream;
 use crate::model::history::WriteId;
 use crate::plan::targets::Work;
 use crate::targets::prober::copy::{Drift, Seen};
@@ -115,6 +116,24 @@ impl Connection {
             Some(like) if own.is_copy_of(&like) => Seen::InSync,
             _ => Seen::Drifted(anyhow!("the queue {:?} has changed or gone", self.like)),
         })
+    }
+}
+
+impl Connection {
+    /// The lasting queues and the probes' own, each as `describe` tells it.
+    async fn streams<F>(&self, describe: impl Fn(Queue) -> F) -> Result<Description>
+    where
+        F: Future<Output = Result<Stream>>,
+    {
+        let mut queues = self.management.queues().await?;
+        queues.retain(|queue| {
+            let is_lasting = !queue.exclusive && !queue.auto_delete;
+            queue.name == self.scratch || (is_lasting && !queue.name.starts_with(SCRATCH_PREFIX))
+        });
+        let mut streams: Vec<_> =
+            stream::iter(queues).map(describe).buffered(16).try_collect().await?;
+        let own = streams.extract_if(.., |stream| stream.name == self.scratch).next();
+        Ok(Description::Streams { streams, own })
     }
 }
 
@@ -235,15 +254,16 @@ impl Store for Connection {
     }
 
     async fn describe(&self) -> Result<Description> {
-        let mut queues = self.management.queues().await?;
-        queues.retain(|queue| {
-            let is_lasting = !queue.exclusive && !queue.auto_delete;
-            queue.name == self.scratch || (is_lasting && !queue.name.starts_with(SCRATCH_PREFIX))
-        });
-        let all = stream::iter(queues).map(|queue| self.management.stream(queue)).buffered(16);
-        let mut streams: Vec<_> = all.try_collect().await?;
-        let own = streams.extract_if(.., |stream| stream.name == self.scratch).next();
-        Ok(Description::Streams { streams, own })
+        self.streams(|queue| self.management.stream(queue)).await
+    }
+
+    /// RabbitMQ 4.2 answers with 500 if it is asked for a queue's members while one of them is down.
+    async fn roles(&self) -> Result<Description> {
+        self.streams(|queue| async move {
+            let raft = self.management.raft(&queue).await.unwrap_or_default();
+            Ok(queue.stream(raft))
+        })
+        .await
     }
 
     /// The consumers' queues are listed as the scratch area that they belong to.
