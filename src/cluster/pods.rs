@@ -27,6 +27,19 @@ impl Cluster {
         Ok(pods)
     }
 
+    /// A static pod of the control plane that is not ready, or has restarted `since`, if any can be seen. No
+    /// stack recovers without its scheduler and controllers, which a starved machine restarts.
+    pub async fn ailing_control_plane(&self, nodes: &Nodes, since: Time) -> Option<String> {
+        let hosts = nodes.all.iter().filter(|node| nodes::is_control_plane(node));
+        let pods = self.pods_on(&Vec::from_iter(hosts.map(ResourceExt::name_any))).await.ok()?;
+        let ails = |pod: &&Pod| {
+            let has_restarted = containers(pod).any(|one| one.restart_count > 0)
+                && started_after(pod, since.clone()).next().is_some();
+            owner_kind(*pod) == Some("Node") && (!is_ready(pod) || has_restarted)
+        };
+        pods.iter().find(ails).map(full_name)
+    }
+
     /// The API of the namespace that `pod` is in.
     pub fn api_of(&self, pod: &Pod) -> Api<Pod> {
         self.api(&pod.namespace().unwrap_or_default())
@@ -186,6 +199,24 @@ mod tests {
         assert!(!state(&pod, &nodes, &["w1".into()].into()).ready);
         assert!(!state(&pod, &nodes, &["ns/p".into()].into()).ready);
         assert!(!state(&pod, &Nodes::example(&[]), &Lost::new()).ready);
+    }
+
+    #[tokio::test]
+    async fn a_control_plane_ails_if_it_is_unready_or_has_just_restarted() {
+        let ails = async |ready: &'static str, hour: u8, restarts: u8| {
+            let cluster = crate::cluster::fake::serve(Default::default(), move |_| {
+                let state = json!({"running": {"startedAt": format!("2026-01-01T{hour}:00:00Z")}});
+                let container = json!({"name": "c", "containerID": "id", "restartCount": restarts, "state": state});
+                let status = json!({"conditions": [{"type": "Ready", "status": ready}], "containerStatuses": [container]});
+                let owners = json!([{"kind": "Node", "name": "cp", "controller": true}]);
+                let metadata = json!({"namespace": "kube-system", "name": "scheduler", "ownerReferences": owners});
+                (200, json!({"metadata": {}, "items": [{"metadata": metadata, "status": status}]}))
+            });
+            let since = from_value(json!("2026-01-01T11:00:00Z")).unwrap();
+            cluster.ailing_control_plane(&Nodes::example(&[]), since).await.is_some()
+        };
+        assert!(ails("False", 10, 0).await && ails("True", 12, 1).await);
+        assert!(!ails("True", 10, 1).await && !ails("True", 12, 0).await);
     }
 
     #[test]

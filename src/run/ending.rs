@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::play::Play;
@@ -118,8 +120,8 @@ async fn save_evidence(play: &Play) -> Option<String> {
     }
 }
 
-/// Turns an error after a heal into a failure of the stack, if the nodes are healthy and a wait for the stack
-/// times out. Any other error may be zonefall's, so the stack first gets `back_within` to recover.
+/// Turns an error after a heal into a failure of the stack, if the nodes and the control plane are healthy and a
+/// wait for the stack times out. Any other error may be zonefall's, so the stack first gets `back_within` to recover.
 pub async fn blame_the_stack(play: &Play, result: Result<()>) -> Result<()> {
     let Err(error) = result else { return Ok(()) };
     if play.disturbances.faults.is_empty() || error.is::<Interrupted>() || error.is::<StaysBroken>()
@@ -143,6 +145,11 @@ pub async fn blame_the_stack(play: &Play, result: Result<()>) -> Result<()> {
     let is_back = |node: &Node| nodes::is_ready(node) || lost.contains(&node.name_any());
     match cluster.nodes().await {
         Ok(nodes) if error.is::<Timeout>() && nodes.all.iter().all(is_back) => {
+            let began = clock::now() - clock::millis(play.harness.config().back_within());
+            let began = Time(Timestamp::from_millisecond(began)?);
+            if let Some(pod) = cluster.ailing_control_plane(&nodes, began).await {
+                return Err(error.context(format!("the control plane's {pod} has been down")));
+            }
             bail!(StaysBroken(format!("the stack did not come back: {}", describe(&error))))
         }
         _ => Err(error),
