@@ -302,7 +302,7 @@ impl Order {
         // Faults add up when they hit the same workload.
         let meet =
             held(&path[0]).iter().any(|one| path.iter().all(|step| held(step).contains(one)));
-        let mean = each.product::<f64>().powf(1.0 / path.len() as f64);
+        let mean: f64 = each.map(|score| score.powf(1.0 / path.len() as f64)).product();
         mean * if meet || path.len() == 1 { 1.0 } else { 0.2 } / self.cost(path).sqrt()
     }
 }

@@ -29,7 +29,9 @@ fn a_run_needs_consent_one_zone_a_healthy_stack_and_the_lease() {
     expect(unasked, 2, "allow it with --yes");
     expect(&[unasked, &["--dry-run"]].concat(), 0, "would cordon zone zone-a: zonefall-worker\n");
     expect(&[unasked, &["--dry-run"]].concat(), 0, "agent pods in the namespace `zonefall`");
-    expect(&on_staging("@cordon-two", STAGING), 2, "`guards.max_zones` is 1");
+    for two_zones in ["@cordon-two", "@cordon-in-recovery"] {
+        expect(&on_staging(two_zones, STAGING), 2, "`guards.max_zones` is 1");
+    }
 
     kubectl(&kubeconfig, "create deployment broken --namespace nvcf --image absent");
     let unhealthy = says(with(&kubeconfig), &cordon, 3);

@@ -128,7 +128,6 @@ pub async fn inject(
 
 async fn expect_allowed(play: &Play, victims: &Victims, order: &FaultParams) -> Result<()> {
     let agents: Vec<_> = play.clients.agents().map(|agent| agent.node.clone()).collect();
-
     let mut faulted = &play.touched() | &play.disturbances.recovering;
     // A link touches the zones of both its ends.
     faulted.extend(victims.hosts().chain(victims.nodes.clone()));

@@ -14,6 +14,15 @@ Feature: Faults that do no harm, for tests of the harness itself
     And zone "zone-b" is cordoned
     Then "api" never fails
 
+  @cordon-in-recovery
+  Scenario: A zone is cordoned while another recovers
+    Given "api" takes requests
+    When zone "zone-a" is cordoned
+    And 1s passes
+    And everything begins to heal
+    And zone "zone-b" is cordoned
+    Then "api" never fails
+
   @kubelet
   Scenario: A kubelet stops
     Given "api" takes requests
