@@ -35,7 +35,7 @@ impl Cluster {
         let ails = |pod: &&Pod| {
             let has_restarted = containers(pod).any(|one| one.restart_count > 0)
                 && started_after(pod, since.clone()).next().is_some();
-            owner_kind(*pod) == Some("Node") && (!is_ready(pod) || has_restarted)
+            owner_kind(pod) == Some("Node") && (!is_ready(pod) || has_restarted)
         };
         pods.iter().find(ails).map(full_name)
     }
