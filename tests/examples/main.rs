@@ -37,6 +37,7 @@ fn every_example_passes_check() {
         "mariadb",
         "mongodb",
         "shop",
+        "found/galera",
     ]
     .map(String::from);
     let official = ["nats", "openbao"].map(|name| format!("official/{name}"));
@@ -50,6 +51,14 @@ fn every_example_passes_check() {
 #[test]
 fn every_promise_passes_check() {
     let examples = [
+        "cloudnative-pg",
+        "etcd",
+        "kafka",
+        "mariadb",
+        "mongodb",
+        "nats",
+        "postgres",
+        "rabbitmq",
         "orders",
         "gateway",
         "published/nats",

@@ -117,9 +117,7 @@ impl Connection {
             _ => Seen::Drifted(anyhow!("the queue {:?} has changed or gone", self.like)),
         })
     }
-}
 
-impl Connection {
     /// The lasting queues and the probes' own, each as `describe` tells it.
     async fn streams<F>(&self, describe: impl Fn(Queue) -> F) -> Result<Description>
     where
