@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 
 use super::json::{Sink, settle};
 use crate::audit::objects::{Digest, OBJECT_TYPES, Object, ObjectType};
+use crate::cluster::error::is_forbidden;
 
 const PAGE_SIZE: u32 = 500;
 /// The client has no read timeout of its own.
@@ -47,10 +48,6 @@ pub async fn list_all(client: &kube::Client, sink: &mut impl Sink) -> anyhow::Re
         }
     }
     Ok(())
-}
-
-fn is_forbidden(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 403)
 }
 
 async fn list(
