@@ -8,6 +8,9 @@ cluster {
   name: nats
   port: 6222
   no_advertise: true
+  # A server that was cut off rejects its peers until its old routes time out, and then forces
+  # elections. By default that takes up to 90 s, and so can fall long after a partition has healed.
+  ping_interval: 5s
   routes: [
     {{- range until (int .replicas) }}
     "nats://nats-{{ . }}.nats-members.nats-system.svc.cluster.local:6222"
