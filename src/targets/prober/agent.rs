@@ -14,6 +14,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Notify, OnceCell};
 use tokio::time::{sleep, timeout};
 
+use super::aside::aside;
 use super::pairing::{Paired, ReadLog};
 use super::protocol::{Access, Fetched, Part, Rates, Refusal, Request, Response, Started, send};
 use super::refusal::{bad_input, demote_bad_input, with_timeout};
@@ -111,10 +112,19 @@ impl Server {
                 return send(&mut stream, &Response::<()>::Err(unread)).await;
             };
             self.called.notify_one();
-            let response = timeout(CALL_LIMIT, self.handle(request)).await;
+            let response = timeout(CALL_LIMIT, self.clone().route(request)).await;
             let response = response.unwrap_or_else(|_| Err(broken("the call took too long")));
             send(&mut stream, &response).await?;
         }
+    }
+
+    /// Only the calls that steer the probes run on their thread.
+    async fn route(self, request: Request) -> Response<Box<RawValue>> {
+        if request.steers_probes() {
+            return self.handle(request).await;
+        }
+        let answered = aside(async move { self.handle(request).await }).await;
+        answered.map_err(|error| broken(&error.to_string()))?
     }
 
     async fn handle(&self, request: Request) -> Response<Box<RawValue>> {

@@ -2,6 +2,7 @@
 
 pub mod adaptive_rate;
 pub mod agent;
+mod aside;
 mod client;
 pub mod copy;
 mod lag;

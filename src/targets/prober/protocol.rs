@@ -75,6 +75,21 @@ pub enum Request {
     Alerts { access: Access },
 }
 
+impl Request {
+    /// Whether it concerns the probes themselves, and not the evidence for a check or a clean-up.
+    pub fn steers_probes(&self) -> bool {
+        matches!(
+            self,
+            Self::SetClock { .. }
+                | Self::Start { .. }
+                | Self::Fetch { .. }
+                | Self::Stop { .. }
+                | Self::SetRate { .. }
+                | Self::StopFollowing { .. }
+        )
+    }
+}
+
 /// The most probes a second that an agent speeds up to.
 pub const TOP_RATE: u32 = 20;
 
