@@ -1,6 +1,6 @@
 cluster:
   kind: ../../../kind-configs/three-zones.yaml
-  load_images: ["nats:2.10.22", "nats:2.10.23", "nats:2.11.17", "nats:2.12.1"]
+  load_images: ["nats:2.10.22", "nats:2.10.23", "nats:2.11.17", "nats:2.12.1", "nats:2.15.1"]
 stack:
   - helm: {release: nats, chart: chart, namespace: nats}
 commands:

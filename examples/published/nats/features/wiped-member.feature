@@ -1,6 +1,6 @@
 Feature: A wiped NATS member elects a lagging one
   A member that has lost its disk votes as if it had always been empty.
-  The fix does not cure every run: docs/published.md says how often the cured arm loses writes too.
+  The fix of 2.12 leaves a gap that 2.15.1 closes, as docs/hunt.md explains.
   Source: https://github.com/nats-io/nats-server/pull/7038
 
   Scenario Outline: Version <version>
@@ -26,4 +26,4 @@ Feature: A wiped NATS member elects a lagging one
     @cured
     Examples: The cure
       | version |
-      | 2.12.1  |
+      | 2.15.1  |
