@@ -26,6 +26,7 @@ use crate::targets::prober::copy::{Drift, RepairLease, Seen};
 use crate::targets::prober::net::Dialer;
 use crate::targets::prober::protocol::Access;
 use crate::targets::prober::refusal::bad_input;
+use crate::targets::prober::scan;
 use crate::targets::prober::traffic::ProbeError;
 use crate::targets::{Description, Key, OnLeader, Replica, Store};
 
@@ -275,22 +276,21 @@ impl Store for Connection {
         }
         let all = schema::keyspaces(&session).await?;
         self.choose_datacenter(all.get(&self.scratch).context("a member lacks the keyspace")?);
-        let mut scan = statement(format!("SELECT traffic, number FROM {}.probes", self.scratch));
+        let mut select = statement(format!("SELECT traffic, number FROM {}.probes", self.scratch));
         // A scan cannot have these levels.
-        scan.set_consistency(consistency(level.and_then(Level::named).map(|level| match level {
-            Level::Any => Level::All,
-            Level::Serial => Level::Quorum,
-            Level::LocalSerial => Level::LocalQuorum,
-            other => other,
-        })));
-        let mut rows = session.query_iter(scan, ()).await?.rows_stream::<(i64, i64)>()?;
-        let mut numbers = Vec::new();
-        while let Some((of, number)) = rows.try_next().await? {
-            if of == traffic as i64 {
-                numbers.push(number as u64);
-            }
-        }
-        Ok(numbers)
+        select.set_consistency(consistency(level.and_then(Level::named).map(
+            |level| match level {
+                Level::Any => Level::All,
+                Level::Serial => Level::Quorum,
+                Level::LocalSerial => Level::LocalQuorum,
+                other => other,
+            },
+        )));
+        let scan = async {
+            let rows = session.query_iter(select, ()).await?.rows_stream::<(i64, i64)>()?;
+            Ok(rows.map_ok(|(of, number)| (of as usize, number as u64)).try_collect().await?)
+        };
+        scan::shared(&self.scratch, level, traffic, scan).await
     }
 
     async fn replicas(&self) -> Result<Vec<Replica>> {

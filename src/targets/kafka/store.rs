@@ -27,6 +27,7 @@ use crate::plan::targets::Work;
 use crate::targets::prober::copy::{Drift, Seen};
 use crate::targets::prober::protocol::{Access, SCRATCH_PREFIX};
 use crate::targets::prober::refusal::{bad_input, with_timeout};
+use crate::targets::prober::scan;
 use crate::targets::prober::traffic::ProbeError;
 use crate::targets::{Description, Key, OnLeader, Store};
 
@@ -56,9 +57,8 @@ async fn next(consumer: &StreamConsumer) -> Result<BorrowedMessage<'_>> {
     }
 }
 
-fn number_in(message: &BorrowedMessage, traffic: usize) -> Option<u64> {
-    let (of, number): WriteId = serde_json::from_slice(message.payload()?).ok()?;
-    (of == traffic).then_some(number)
+fn write_in(message: &BorrowedMessage) -> Option<WriteId> {
+    serde_json::from_slice(message.payload()?).ok()
 }
 
 impl Connection {
@@ -130,6 +130,29 @@ impl Connection {
             false => Seen::Drifted(anyhow!("the topic {:?} has changed or gone", self.like)),
         })
     }
+
+    /// A consumer gets only what is below the high watermark, which a record sent with `acks: 1` may not
+    /// be yet. So each partition is read up to a new mark, which is behind every acknowledged record.
+    async fn scan(&self) -> Result<Vec<WriteId>> {
+        let own = self.own().await?;
+        if own.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mark = json!(["mark", fastrand::u64(..)]).to_string();
+        with_timeout(5, try_join_all(own.iter().map(|one| self.send(one.id, &mark)))).await?;
+        let consumer = self.consumer(&own).await?;
+        // By place, so that a consumer which starts again does not make a record look doubled.
+        let (mut writes, mut marked) = (BTreeMap::new(), BTreeSet::new());
+        while marked.len() < own.len() {
+            let message = with_timeout(8, next(&consumer)).await?;
+            if message.payload() == Some(mark.as_bytes()) {
+                marked.insert(message.partition());
+            } else if let Some(write) = write_in(&message) {
+                writes.insert((message.partition(), message.offset()), write);
+            }
+        }
+        Ok(writes.into_values().collect())
+    }
 }
 
 #[async_trait]
@@ -169,7 +192,8 @@ impl Store for Connection {
     async fn consume(&self, traffic: usize) -> Result<()> {
         let consumer = self.consumer.get().context("it has not subscribed")?;
         loop {
-            let number = number_in(&next(consumer).await?, traffic);
+            let write = write_in(&next(consumer).await?).filter(|(of, _)| *of == traffic);
+            let number = write.map(|(_, number)| number);
             self.delivered.lock().await.extend(number);
         }
     }
@@ -186,27 +210,8 @@ impl Store for Connection {
         }
     }
 
-    /// A consumer gets only what is below the high watermark, which a record sent with `acks: 1` may not
-    /// be yet. So each partition is read up to a new mark, which is behind every acknowledged record.
     async fn written(&self, traffic: usize, _: &[u64], _: Option<&str>) -> Result<Vec<u64>> {
-        let own = self.own().await?;
-        if own.is_empty() {
-            return Ok(Vec::new());
-        }
-        let mark = json!(["mark", fastrand::u64(..)]).to_string();
-        with_timeout(5, try_join_all(own.iter().map(|one| self.send(one.id, &mark)))).await?;
-        let consumer = self.consumer(&own).await?;
-        // By place, so that a consumer which starts again does not make a record look doubled.
-        let (mut numbers, mut marked) = (BTreeMap::new(), BTreeSet::new());
-        while marked.len() < own.len() {
-            let message = with_timeout(8, next(&consumer)).await?;
-            if message.payload() == Some(mark.as_bytes()) {
-                marked.insert(message.partition());
-            } else if let Some(number) = number_in(&message, traffic) {
-                numbers.insert((message.partition(), message.offset()), number);
-            }
-        }
-        Ok(numbers.into_values().collect())
+        scan::shared(&self.scratch, None, traffic, self.scan()).await
     }
 
     async fn term(&self) -> Result<Term> {

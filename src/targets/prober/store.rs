@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -12,11 +14,11 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::copy::Drift;
-use super::lag;
 use super::pairing::{Paired, ReadLog};
 use super::protocol::{Access, Copies, Found, Part, Read, SCRATCH_PREFIX};
 use super::refusal::{ConnectFailed, bad_input, demote_bad_input, retry_for, with_timeout};
 use super::traffic::{ProbeError, Prober};
+use super::{lag, scan};
 use crate::model::history::{MISSING_ROW, WriteId};
 use crate::model::judge::LOWEST_RATE;
 use crate::plan::targets::Work;
@@ -167,8 +169,13 @@ pub async fn read_back(
     wanted: &[u64],
     level: Option<&str>,
 ) -> Result<Read> {
+    let is_first = AtomicBool::new(true);
     retry_for(Duration::from_secs(45), || async {
-        let store = connect(access).await.map_err(demote_bad_input)?;
+        // The shared connection may be why the first attempt failed.
+        let shares = is_first.swap(false, Relaxed);
+        let connection = if shares { scan::connection(&access.scratch) } else { Arc::default() };
+        let store = connection.get_or_try_init(|| connect(access)).await;
+        let store = store.map_err(demote_bad_input)?;
         let mut numbers = store.written(traffic, wanted, level).await.map_err(demote_bad_input)?;
         numbers.sort_unstable();
         let copies = numbers.chunk_by(u64::eq).filter(|copies| copies.len() > 1);
