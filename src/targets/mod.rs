@@ -27,7 +27,10 @@ use crate::audit;
 
 pub use driver::{AlertSource, Driver};
 pub use kind::{Kind, driver};
-pub use store::{Description, Key, LeftBehind, OnLeader, Replica, Store, follow_leader, write_in};
+pub use store::{
+    Description, Key, LeftBehind, OnLeader, Replica, Store, Wanted, follow_leader, traffics,
+    write_in,
+};
 
 /// Every kind of target.
 #[rustfmt::skip]

@@ -1,5 +1,6 @@
 //! A connection to a store, in which the probes have a scratch area of their own.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -28,6 +29,14 @@ where
         }
         tokio::time::sleep(pace).await;
     }
+}
+
+/// The traffics to read back, each with the numbers of the writes that are looked for.
+pub type Wanted = BTreeMap<usize, Vec<u64>>;
+
+/// The traffics' numbers, for a query.
+pub fn traffics(wanted: &Wanted, separator: &str) -> String {
+    Vec::from_iter(wanted.keys().map(usize::to_string)).join(separator)
 }
 
 /// One row, message or key in a scratch area.
@@ -147,15 +156,10 @@ pub trait Store: Send + Sync {
     /// Polls `like` and the leader every `pace`, forever, and reports each comparison to `drift`.
     async fn upkeep(&self, on_leader: OnLeader, drift: &Drift, pace: Duration);
 
-    /// The number of every write of this traffic, or an error if any could have been missed. A
-    /// store that cannot list them need only look for the `wanted` ones.
+    /// Every write of the `wanted` traffics, or an error if any could have been missed. It may list other
+    /// traffics' writes too. A store that cannot list its keys need only look for the `wanted` numbers.
     /// A write that was applied several times is listed as often.
-    async fn written(
-        &self,
-        traffic: usize,
-        wanted: &[u64],
-        level: Option<&str>,
-    ) -> Result<Vec<u64>>;
+    async fn written(&self, wanted: &Wanted, level: Option<&str>) -> Result<Vec<WriteId>>;
 
     /// What the reads answered for the writes that [`Store::written`] did not find.
     fn absence(&self) -> String {

@@ -125,8 +125,11 @@ impl Bench {
     #[track_caller]
     pub fn expect_to_store(&self, access: &Value) {
         let read_back = || {
-            let call = json!({"traffic": 0, "access": access, "wanted": Vec::from_iter(0..40)});
-            self.call(json!({"ReadBack": call})).unwrap()["found"].take()
+            let wanted = json!({"0": Vec::from_iter(0..40), "7": [0]});
+            let call = json!({"ReadBack": {"access": access, "wanted": wanted}});
+            let mut reads = self.call(call).unwrap();
+            assert_eq!(reads["7"]["found"], json!([]), "a traffic that wrote nothing");
+            reads["0"]["found"].take()
         };
         self.expect_to_serve(access, json!({"write": null}));
         assert_eq!(read_back(), json!([{"start": 0, "end": 20}]));

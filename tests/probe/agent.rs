@@ -11,7 +11,7 @@ use zonefall::model::history::Probes;
 use zonefall::plan::config::{Endpoint, Text};
 use zonefall::plan::targets::Work;
 use zonefall::targets::prober::protocol::{
-    Access, Fetched, Part, Read, Request, Response, Started, ask,
+    Access, Fetched, Part, Reads, Request, Response, Started, ask,
 };
 
 use crate::server::{HANG, OK, Server, UNAVAILABLE};
@@ -291,14 +291,10 @@ async fn a_read_back_does_not_believe_a_listing_that_lacks_its_own_mark() {
     const STALE: &str =
         "HTTP/1.1 200 OK\r\ncontent-length: 23\r\n\r\n{\"data\":{\"keys\":[\"0\"]}}";
     let (server, agent) = (Server::start(|_| STALE).await, Agent::spawn());
-    let request = Request::ReadBack {
-        traffic: 0,
-        access: openbao(server.port),
-        wanted: Vec::new(),
-        level: None,
-    };
+    let wanted = [(0, Vec::new())].into();
+    let request = Request::ReadBack { access: openbao(server.port), wanted, level: None };
     tokio::select! {
-        found = agent.call::<Read>(request) => panic!("believed {found:?}"),
+        found = agent.call::<Reads>(request) => panic!("believed {found:?}"),
         () = server.has_seen(6) => {}
     }
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use zonefall::plan::targets::Work;
-use zonefall::targets::prober::protocol::{Read, Request, Started};
+use zonefall::targets::prober::protocol::{Read, Reads, Request, Started};
 
 use crate::agent::{Agent, access, start};
 
@@ -58,10 +58,11 @@ async fn a_slow_application_gets_each_key_once_and_loses_them_all_at_the_end() {
     let started = agent.call(begin()).await.unwrap();
     assert_eq!(agent.finish(&started, 50).await[0].failures, []);
 
-    let wanted = vec![48, 49];
-    let read_back = Request::ReadBack { traffic: 0, access: access.clone(), wanted, level: None };
-    let Read { found, key_prefix, answer, .. } = agent.call(read_back).await.unwrap();
-    assert_eq!((found.len(), &*key_prefix, &*answer), (0, "zonefall_test-0-", "status 404"));
+    let wanted = [(0, vec![48, 49])].into();
+    let read_back = Request::ReadBack { access: access.clone(), wanted, level: None };
+    let reads: Reads = agent.call(read_back).await.unwrap();
+    let Read { found, key_prefix, answer, .. } = &reads[&0];
+    assert_eq!((found.len(), &**key_prefix, &**answer), (0, "zonefall_test-0-", "status 404"));
 
     tokio::time::sleep(LAG).await;
     agent.call::<Option<String>>(Request::Remove { access, all: false }).await.unwrap();

@@ -18,7 +18,7 @@ use zonefall::plan::targets::Work;
 use zonefall::targets::Description;
 use zonefall::targets::agents::{Agents, Connection, Process};
 use zonefall::targets::prober::protocol::{
-    Access, Fetched, Read, Refusal, Request, Response, Started,
+    Access, Fetched, Read, Reads, Refusal, Request, Response, Started,
 };
 use zonefall::targets::prober::store::ranges;
 
@@ -211,8 +211,13 @@ impl Connection for Remote {
                 self.world.1.notify_waiters();
                 Ok(Value::Null)
             }
-            Request::ReadBack { traffic, wanted, .. } => {
-                self.with_store(44, |world| json!(world.read_back(*traffic, wanted))).await
+            Request::ReadBack { wanted, .. } => {
+                self.with_store(44, |world| {
+                    let read =
+                        |(id, wanted): (&usize, &Vec<_>)| (*id, world.read_back(*id, wanted));
+                    json!(Reads::from_iter(wanted.iter().map(read)))
+                })
+                .await
             }
             Request::Describe { access } | Request::Roles { access } => {
                 self.with_store(20, |world| json!(world.describe(access))).await

@@ -11,6 +11,7 @@ pub mod duplicates;
 pub mod durability;
 pub mod election;
 pub mod lag;
+mod lookup;
 mod placement;
 pub mod pods;
 mod read_back;

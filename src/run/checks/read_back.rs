@@ -3,10 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use anyhow::Result;
-use futures::future::join_all;
-
-use crate::cluster::error::describe;
+use super::lookup::{self, AT_ONCE, Answer, Lookup};
 use crate::cluster::host::{clock, progress};
 use crate::model::checks::durability::unrecorded;
 use crate::model::checks::{self, Missing, ReadBack, Repeats};
@@ -14,12 +11,10 @@ use crate::model::history::{Millis, Traffic};
 use crate::run::fleet::Fleet;
 use crate::run::recorder::Recorder;
 use crate::run::stores::StoreClient;
-use crate::targets::prober::protocol::{Read, Request};
+use crate::targets::prober::protocol::Read;
 use crate::targets::prober::store::ranges;
 
 const PAUSE: Duration = Duration::from_secs(2);
-/// How many keys an application is asked for in one call, which has less than a minute.
-const AT_ONCE: usize = 100;
 /// The read-back also looks for this many of the first and of the latest writes since the check began.
 const NEWER: usize = 8;
 
@@ -94,7 +89,7 @@ pub async fn all(
                 let is_first = !fewest.contains_key(&one.traffic.target);
                 one.read_back.found.is_ok() && (is_first || open.contains(&one.traffic.target))
             };
-            join_all(all.iter_mut().filter(is_open).map(|one| one.look(stores, recorder))).await;
+            look(all.iter_mut().filter(is_open), stores, recorder).await;
             let mut has_fallen = false;
             for (target, count) in missing(&all) {
                 has_fallen |= fewest.get(target).is_some_and(|(least, _)| count < *least);
@@ -120,8 +115,7 @@ pub async fn all(
                 true => has_fallen || lacks.all(checks::is_steady),
             };
             if is_over {
-                let finished = all.iter_mut().map(|one| one.finish(stores, recorder, purpose));
-                if !join_all(finished).await.contains(&false) {
+                if finish(&mut all, stores, recorder, purpose == Purpose::Duplicates).await {
                     break;
                 }
                 fewest.clear();
@@ -147,23 +141,86 @@ fn missing(all: &[Search]) -> BTreeMap<&String, usize> {
     counts
 }
 
-impl Search {
-    async fn look(&mut self, stores: &StoreClient, recorder: &Recorder) {
-        (self.lacking, self.read_back.missing) = (Vec::new(), None);
-        if let Err(error) = self.try_to_look(stores, recorder).await {
-            self.read_back.found = Err(describe(&error));
+/// A store lists all its writes on each attempt, so attempts are independent. An application is asked
+/// only for the writes that are still missing.
+async fn look(
+    searches: impl Iterator<Item = &mut Search>,
+    stores: &StoreClient,
+    recorder: &Recorder,
+) {
+    let (mut asking, mut lookups) = (Vec::new(), Vec::new());
+    for one in searches {
+        (one.lacking, one.read_back.missing) = (Vec::new(), None);
+        match one.plan_look(recorder) {
+            Ok((owed, wanted)) => {
+                lookups.push(one.lookup(wanted));
+                asking.push((one, owed));
+            }
+            Err(why) => one.read_back.found = Err(why),
         }
     }
+    let answers = lookup::all(stores, &lookups, true).await;
+    for ((one, owed), answer) in asking.into_iter().zip(answers) {
+        match answer {
+            Ok(read) => one.take_look(owed, read),
+            Err(why) => one.read_back.found = Err(why),
+        }
+    }
+}
 
-    /// A store lists all its writes on each attempt, so attempts are independent. An application is asked
-    /// only for the writes that are still missing.
-    async fn try_to_look(&mut self, stores: &StoreClient, recorder: &Recorder) -> Result<()> {
+/// Asks an application for the writes that failed, which it may have applied all the same. With `counts`,
+/// it counts every write anew, since a second copy may have come after the first was seen.
+/// Returns false if a write that was taken as found is missing, and must be waited for.
+async fn finish(
+    searches: &mut [Search],
+    stores: &StoreClient,
+    recorder: &Recorder,
+    counts: bool,
+) -> bool {
+    let (mut asking, mut lookups) = (Vec::new(), Vec::new());
+    for one in searches.iter_mut().filter(|one| one.read_back.found.is_ok()) {
+        if !counts && !one.may_lag {
+            one.read_back.has_failed_writes = true;
+            continue;
+        }
+        let all = 0..one.read_back.writes;
+        let failed = recorder.read(|record| {
+            let failures =
+                record.traffic.get(&one.traffic.id).map_or(&[][..], |one| one.failures(&all));
+            Vec::from_iter(failures.iter().map(|failed| failed.number))
+        });
+        lookups.push(one.lookup(if counts { all.collect() } else { failed.clone() }));
+        asking.push((one, failed));
+    }
+    let mut is_whole = true;
+    for ((one, failed), answer) in
+        asking.into_iter().zip(lookup::all(stores, &lookups, false).await)
+    {
+        is_whole &= one.take_finish(&failed, answer, counts);
+    }
+    is_whole
+}
+
+impl Search {
+    fn lookup(&self, wanted: Vec<u64>) -> Lookup {
+        let (target, level) = (self.traffic.target.clone(), self.level.clone());
+        Lookup { traffic: self.traffic.id, target, level, wanted: self.may_lag.then_some(wanted) }
+    }
+
+    /// The writes that need not be looked for again.
+    fn known(&self) -> BTreeSet<u64> {
+        let known = self.read_back.found.iter().flatten().filter(|_| self.may_lag);
+        known.cloned().flatten().chain(0..self.assumed).collect()
+    }
+
+    /// The acknowledged writes that must be found, and the writes to ask an application for.
+    fn plan_look(&self, recorder: &Recorder) -> Result<(Vec<u64>, Vec<u64>), String> {
         let (id, writes) = (self.traffic.id, self.read_back.writes);
         // An agent that is cut off may hand over more writes later, which would look lost if nobody had asked for them.
         let gap =
             recorder.read(|record| unrecorded(record, record.traffic.get(&id)?, writes, "so far"));
         if let Some(gap) = gap.filter(|_| self.may_lag && writes > 0) {
-            anyhow::bail!(gap.detail);
+            return Err(gap.detail);
         }
         let acknowledged = recorder.read(|record| {
             let successes =
@@ -172,47 +229,31 @@ impl Search {
         });
         let (owed, newer) =
             acknowledged.split_at(acknowledged.partition_point(|number| *number < writes));
-        let known = self.read_back.found.iter().flatten().filter(|_| self.may_lag);
-        let mut found = BTreeSet::from_iter(known.cloned().flatten().chain(0..self.assumed));
+        let known = self.known();
         let newer = newer.iter().take(NEWER).chain(newer.iter().skip(NEWER).rev().take(NEWER));
-        let wanted =
-            owed.iter().chain(newer).filter(|number| self.may_lag && !found.contains(number));
-        let wanted = Vec::from_iter(wanted.copied());
-        let Read { found: more, key_prefix, answer, .. } = self.read(stores, &wanted, true).await?;
-        found.extend(more.into_iter().flatten());
-        let missing = Missing { may_lag: self.may_lag, key_prefix, answer, steady_ms: 0 };
-        self.lacking = owed.iter().copied().filter(|number| !found.contains(number)).collect();
-        self.read_back.missing = (!self.lacking.is_empty()).then_some(missing);
-        self.read_back.found = Ok(ranges(found.into_iter().collect()));
-        Ok(())
+        let wanted = owed.iter().chain(newer).filter(|number| !known.contains(number));
+        Ok((owed.to_vec(), wanted.copied().collect()))
     }
 
-    /// Asks an application for the writes that failed, which it may have applied all the same. To find
-    /// duplicates, it counts every write anew, since a second copy may have come after the first was seen.
-    /// Returns false if a write that was taken as found is missing, and must be waited for.
-    async fn finish(
-        &mut self,
-        stores: &StoreClient,
-        recorder: &Recorder,
-        purpose: Purpose<'_>,
-    ) -> bool {
-        let Ok(mut known) = self.read_back.found.clone() else { return true };
-        let (all, counts) = (0..self.read_back.writes, purpose == Purpose::Duplicates);
-        let failed = recorder.read(|record| {
-            let failures =
-                record.traffic.get(&self.traffic.id).map_or(&[][..], |one| one.failures(&all));
-            Vec::from_iter(failures.iter().map(|failed| failed.number))
-        });
-        if !counts && !self.may_lag {
-            self.read_back.has_failed_writes = true;
-            return true;
-        }
+    fn take_look(&mut self, mut owed: Vec<u64>, read: Read) {
+        let Read { found: more, key_prefix, answer, .. } = read;
+        let mut found = self.known();
+        found.extend(more.into_iter().flatten());
+        let missing = Missing { may_lag: self.may_lag, key_prefix, answer, steady_ms: 0 };
+        owed.retain(|number| !found.contains(number));
+        self.lacking = owed;
+        self.read_back.missing = (!self.lacking.is_empty()).then_some(missing);
+        self.read_back.found = Ok(ranges(found.into_iter().collect()));
+    }
+
+    /// Returns whether every write that was taken as found is there.
+    fn take_finish(&mut self, failed: &[u64], answer: Answer, counts: bool) -> bool {
         let assumed = std::mem::take(&mut self.assumed);
-        known.iter_mut().for_each(|range| range.start = range.start.max(assumed));
-        let wanted = if counts { all.collect() } else { failed.clone() };
-        match self.read(stores, &wanted, false).await {
+        match answer {
             Ok(Read { found, key_prefix, repeated, .. }) => {
-                let found = BTreeSet::from_iter(known.into_iter().chain(found).flatten());
+                let known = self.read_back.found.iter().flatten().cloned().flatten();
+                let known = known.filter(|number| *number >= assumed);
+                let found = BTreeSet::from_iter(known.chain(found.into_iter().flatten()));
                 let is_whole = (0..assumed)
                     .all(|number| found.contains(&number) || failed.binary_search(&number).is_ok());
                 self.read_back.found = Ok(ranges(found.into_iter().collect()));
@@ -220,33 +261,10 @@ impl Search {
                 self.read_back.repeats = counts.then_some(Repeats { key_prefix, times: repeated });
                 return is_whole;
             }
-            Err(error) if counts => self.read_back.found = Err(describe(&error)),
+            Err(why) if counts => self.read_back.found = Err(why),
             // No verdict on losses rests on the writes that failed.
             Err(_) => {}
         }
         true
-    }
-
-    /// A store lists all of the traffic's writes, and an application is asked for the `wanted` ones.
-    /// With `may_stop`, it ends where a queue has got to, since the next look will go on from there.
-    async fn read(&self, stores: &StoreClient, wanted: &[u64], may_stop: bool) -> Result<Read> {
-        let calls = if self.may_lag { wanted.chunks(AT_ONCE).collect() } else { vec![&[][..]] };
-        let access = stores.access(&self.traffic.target).await?;
-        let mut all = Read::default();
-        for wanted in calls {
-            let (traffic, access, level) = (self.traffic.id, access.clone(), self.level.clone());
-            let request = Request::ReadBack { traffic, access, wanted: wanted.to_vec(), level };
-            let read: Read = stores.agent.call(&request).await?;
-            let is_past_the_queue = read.found.is_empty() && !all.found.is_empty();
-            all.found.extend(read.found);
-            all.repeated.extend(read.repeated);
-            if all.answer.is_empty() {
-                (all.key_prefix, all.answer) = (read.key_prefix, read.answer);
-            }
-            if may_stop && is_past_the_queue {
-                break;
-            }
-        }
-        Ok(all)
     }
 }

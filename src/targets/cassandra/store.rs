@@ -20,18 +20,20 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::session::{self, consistency, statement};
 use super::{Cassandra, LEVELS, address, schema};
-use crate::model::history::Level;
+use crate::model::history::{Level, WriteId};
 use crate::plan::targets::Work;
 use crate::targets::prober::copy::{Drift, RepairLease, Seen};
 use crate::targets::prober::net::Dialer;
 use crate::targets::prober::protocol::Access;
 use crate::targets::prober::refusal::bad_input;
-use crate::targets::prober::scan;
 use crate::targets::prober::traffic::ProbeError;
-use crate::targets::{Description, Key, OnLeader, Replica, Store};
+use crate::targets::{Description, Key, OnLeader, Replica, Store, Wanted};
 
 /// How long traffic waits for all members to answer before it starts anyway.
 const STRAGGLER: Duration = Duration::from_secs(15);
+/// The rows in one page of the read-back. A member that has just returned is sent a repair for every row
+/// of a page that it lacks, all at once, and the probes wait behind them.
+const PAGE: i32 = 250;
 
 pub struct Connection {
     config: Cassandra,
@@ -269,7 +271,7 @@ impl Store for Connection {
         join!(follow, reconnect);
     }
 
-    async fn written(&self, traffic: usize, _: &[u64], level: Option<&str>) -> Result<Vec<u64>> {
+    async fn written(&self, _: &Wanted, level: Option<&str>) -> Result<Vec<WriteId>> {
         let session = self.session();
         if schema::is_gone(&session, &self.scratch).await {
             return Ok(Vec::new());
@@ -286,11 +288,9 @@ impl Store for Connection {
                 other => other,
             },
         )));
-        let scan = async {
-            let rows = session.query_iter(select, ()).await?.rows_stream::<(i64, i64)>()?;
-            Ok(rows.map_ok(|(of, number)| (of as usize, number as u64)).try_collect().await?)
-        };
-        scan::shared(&self.scratch, level, traffic, scan).await
+        select.set_page_size(PAGE);
+        let rows = session.query_iter(select, ()).await?.rows_stream::<(i64, i64)>()?;
+        Ok(rows.map_ok(|(of, number)| (of as usize, number as u64)).try_collect().await?)
     }
 
     async fn replicas(&self) -> Result<Vec<Replica>> {

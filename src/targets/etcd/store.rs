@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use futures::future::join_all;
+use futures::future::{join_all, try_join_all};
 use http::Uri;
 use serde_json::{Value, json};
 
@@ -18,7 +18,7 @@ use crate::targets::prober::copy::Drift;
 use crate::targets::prober::protocol::Access;
 use crate::targets::prober::refusal::{bad_input, is_bad_input, with_timeout};
 use crate::targets::prober::traffic::ProbeError;
-use crate::targets::{Description, Key, OnLeader, Replica, Store, follow_leader, write_in};
+use crate::targets::{Description, Key, OnLeader, Replica, Store, Wanted, follow_leader, write_in};
 
 /// A key that the login may read, for calls where the key does not matter.
 const ANY: Key = Key { traffic: None, number: 0 };
@@ -169,10 +169,12 @@ impl Store for Connection {
         follow_leader(on_leader, pace, || self.leader()).await;
     }
 
-    async fn written(&self, traffic: usize, _: &[u64], _: Option<&str>) -> Result<Vec<u64>> {
-        let folder = within(&format!("/{}/{traffic}", self.scratch));
-        let found = with_timeout(20, self.gateway.call(None, "kv/range", folder)).await?;
-        Ok(writes(&found)?.into_iter().map(|(_, number)| number).collect())
+    async fn written(&self, wanted: &Wanted, _: Option<&str>) -> Result<Vec<WriteId>> {
+        let list = |traffic| async move {
+            let folder = within(&format!("/{}/{traffic}", self.scratch));
+            writes(&with_timeout(20, self.gateway.call(None, "kv/range", folder)).await?)
+        };
+        Ok(try_join_all(wanted.keys().copied().map(list)).await?.concat())
     }
 
     async fn replicas(&self) -> Result<Vec<Replica>> {

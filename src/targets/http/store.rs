@@ -19,6 +19,7 @@ use super::Http;
 use super::marks::{self, SPARES, Sent};
 use super::requests::Search;
 use super::routes::{Counter, Route, Routes, fill};
+use crate::model::history::WriteId;
 use crate::plan::targets::{Target, Work};
 use crate::targets::prober::copy::Drift;
 use crate::targets::prober::net::{Api, Client, Dialer, Share};
@@ -26,7 +27,7 @@ use crate::targets::prober::protocol::{Access, TOP_RATE};
 use crate::targets::prober::refusal::{NotYet, bad_input, retry_for, with_timeout};
 use crate::targets::prober::store::own_seeds;
 use crate::targets::prober::traffic::ProbeError;
-use crate::targets::{Key, LeftBehind, OnLeader, Store};
+use crate::targets::{Key, LeftBehind, OnLeader, Store, Wanted};
 
 /// How many traffics of a scenario a removal looks for.
 const MOST_TRAFFICS: usize = 256;
@@ -358,14 +359,15 @@ impl Store for Connection {
         }
     }
 
-    async fn written(&self, traffic: usize, wanted: &[u64], _: Option<&str>) -> Result<Vec<u64>> {
-        let look = |number| async move {
+    async fn written(&self, wanted: &Wanted, _: Option<&str>) -> Result<Vec<WriteId>> {
+        let look = |(traffic, number)| async move {
             let (key, _permit) =
                 (self.name(Key { traffic: Some(traffic), number }), READING.acquire().await?);
             let times = retry_for(Duration::from_secs(20), || self.count(&key)).await?;
-            anyhow::Ok(vec![number; times.min(MOST_COPIES) as usize])
+            anyhow::Ok(vec![(traffic, number); times.min(MOST_COPIES) as usize])
         };
-        stream::iter(wanted.iter().copied()).map(look).buffer_unordered(AT_ONCE).try_concat().await
+        let writes = wanted.iter().flat_map(|(of, all)| all.iter().map(|number| (*of, *number)));
+        stream::iter(Vec::from_iter(writes)).map(look).buffer_unordered(AT_ONCE).try_concat().await
     }
 
     fn absence(&self) -> String {

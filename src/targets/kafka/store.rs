@@ -27,9 +27,8 @@ use crate::plan::targets::Work;
 use crate::targets::prober::copy::{Drift, Seen};
 use crate::targets::prober::protocol::{Access, SCRATCH_PREFIX};
 use crate::targets::prober::refusal::{bad_input, with_timeout};
-use crate::targets::prober::scan;
 use crate::targets::prober::traffic::ProbeError;
-use crate::targets::{Description, Key, OnLeader, Store};
+use crate::targets::{Description, Key, OnLeader, Store, Wanted};
 
 pub struct Connection {
     config: ClientConfig,
@@ -130,29 +129,6 @@ impl Connection {
             false => Seen::Drifted(anyhow!("the topic {:?} has changed or gone", self.like)),
         })
     }
-
-    /// A consumer gets only what is below the high watermark, which a record sent with `acks: 1` may not
-    /// be yet. So each partition is read up to a new mark, which is behind every acknowledged record.
-    async fn scan(&self) -> Result<Vec<WriteId>> {
-        let own = self.own().await?;
-        if own.is_empty() {
-            return Ok(Vec::new());
-        }
-        let mark = json!(["mark", fastrand::u64(..)]).to_string();
-        with_timeout(5, try_join_all(own.iter().map(|one| self.send(one.id, &mark)))).await?;
-        let consumer = self.consumer(&own).await?;
-        // By place, so that a consumer which starts again does not make a record look doubled.
-        let (mut writes, mut marked) = (BTreeMap::new(), BTreeSet::new());
-        while marked.len() < own.len() {
-            let message = with_timeout(8, next(&consumer)).await?;
-            if message.payload() == Some(mark.as_bytes()) {
-                marked.insert(message.partition());
-            } else if let Some(write) = write_in(&message) {
-                writes.insert((message.partition(), message.offset()), write);
-            }
-        }
-        Ok(writes.into_values().collect())
-    }
 }
 
 #[async_trait]
@@ -210,8 +186,27 @@ impl Store for Connection {
         }
     }
 
-    async fn written(&self, traffic: usize, _: &[u64], _: Option<&str>) -> Result<Vec<u64>> {
-        scan::shared(&self.scratch, None, traffic, self.scan()).await
+    /// A consumer gets only what is below the high watermark, which a record sent with `acks: 1` may not
+    /// be yet. So each partition is read up to a new mark, which is behind every acknowledged record.
+    async fn written(&self, _: &Wanted, _: Option<&str>) -> Result<Vec<WriteId>> {
+        let own = self.own().await?;
+        if own.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mark = json!(["mark", fastrand::u64(..)]).to_string();
+        with_timeout(5, try_join_all(own.iter().map(|one| self.send(one.id, &mark)))).await?;
+        let consumer = self.consumer(&own).await?;
+        // By place, so that a consumer which starts again does not make a record look doubled.
+        let (mut writes, mut marked) = (BTreeMap::new(), BTreeSet::new());
+        while marked.len() < own.len() {
+            let message = with_timeout(8, next(&consumer)).await?;
+            if message.payload() == Some(mark.as_bytes()) {
+                marked.insert(message.partition());
+            } else if let Some(write) = write_in(&message) {
+                writes.insert((message.partition(), message.offset()), write);
+            }
+        }
+        Ok(writes.into_values().collect())
     }
 
     async fn term(&self) -> Result<Term> {

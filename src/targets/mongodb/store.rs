@@ -22,7 +22,9 @@ use crate::targets::prober::net::Dialer;
 use crate::targets::prober::protocol::Access;
 use crate::targets::prober::refusal::{bad_input, is_bad_input, with_timeout};
 use crate::targets::prober::traffic::ProbeError;
-use crate::targets::{Description, Key, OnLeader, Replica, Store, follow_leader, write_in};
+use crate::targets::{
+    Description, Key, OnLeader, Replica, Store, Wanted, follow_leader, traffics, write_in,
+};
 
 pub struct Connection {
     connector: Connector,
@@ -110,9 +112,9 @@ impl Store for Connection {
         follow_leader(on_leader, pace, || async { Ok(self.term().await?.leader) }).await;
     }
 
-    async fn written(&self, traffic: usize, _: &[u64], _: Option<&str>) -> Result<Vec<u64>> {
-        let filter = doc! {"_id": {"$regex": format!("^{traffic}/")}};
-        Ok(self.writes(&self.client, filter).await?.into_iter().map(|(_, number)| number).collect())
+    async fn written(&self, wanted: &Wanted, _: Option<&str>) -> Result<Vec<WriteId>> {
+        let filter = doc! {"_id": {"$regex": format!("^({})/", traffics(wanted, "|"))}};
+        self.writes(&self.client, filter).await
     }
 
     async fn replicas(&self) -> Result<Vec<Replica>> {

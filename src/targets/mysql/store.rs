@@ -15,7 +15,7 @@ use crate::targets::prober::copy::Drift;
 use crate::targets::prober::protocol::Access;
 use crate::targets::prober::refusal::with_timeout;
 use crate::targets::prober::traffic::ProbeError;
-use crate::targets::{Description, Key, OnLeader, Replica, Store, follow_leader};
+use crate::targets::{Description, Key, OnLeader, Replica, Store, Wanted, follow_leader, traffics};
 
 /// Statements interpolate only numbers and the scratch area's name, so nothing needs quoting.
 pub struct Connection {
@@ -96,7 +96,7 @@ impl Store for Connection {
         follow_leader(on_leader, pace, || with_timeout(2, self.leader())).await;
     }
 
-    async fn written(&self, traffic: usize, _: &[u64], _: Option<&str>) -> Result<Vec<u64>> {
+    async fn written(&self, wanted: &Wanted, _: Option<&str>) -> Result<Vec<WriteId>> {
         let mut session = with_timeout(3, self.sessions.open()).await?;
         let state = with_timeout(3, State::of(&mut session)).await?;
         if state.is_galera() {
@@ -104,8 +104,7 @@ impl Store for Connection {
             state.leader()?;
             with_timeout(3, session.query::<u8>("SET wsrep_sync_wait = 1")).await?;
         }
-        let writes = self.writes(&mut session, &format!("= {traffic}")).await?;
-        Ok(writes.into_iter().map(|(_, number)| number).collect())
+        self.writes(&mut session, &format!("IN ({})", traffics(wanted, ", "))).await
     }
 
     async fn replicas(&self) -> Result<Vec<Replica>> {

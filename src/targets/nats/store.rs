@@ -27,10 +27,9 @@ use crate::targets::prober::copy::{Drift, RepairLease, Seen};
 use crate::targets::prober::net::{authority, tls};
 use crate::targets::prober::protocol::{Access, SCRATCH_PREFIX};
 use crate::targets::prober::refusal::{bad_input, with_timeout};
-use crate::targets::prober::scan;
 use crate::targets::prober::store::POLL;
 use crate::targets::prober::traffic::ProbeError;
-use crate::targets::{Description, Key, OnLeader, Replica, Store};
+use crate::targets::{Description, Key, OnLeader, Replica, Store, Wanted};
 
 pub struct Connection {
     config: Nats,
@@ -261,30 +260,6 @@ impl Connection {
             Err(error) => Err(error.into()),
         }
     }
-
-    async fn scan(&self) -> Result<Vec<WriteId>> {
-        let Some(before) = api::info(&self.client, &self.scratch).await? else { return Ok(vec![]) };
-        // Publish a barrier. Only a leader with a quorum acknowledges it, after all earlier writes, so its
-        // sequence is the true end of the stream and exposes a stale replica.
-        let mark = json!(["mark", fastrand::u64(..)]).to_string().into_bytes();
-        let last = with_timeout(3, self.publish(mark.clone())).await?;
-        let info = api::info(&self.client, &self.scratch).await?.context("the stream has gone")?;
-        let api::State { first_seq, last_seq, messages, num_deleted } = info.state;
-        let is_whole = info.created == before.created && messages > 0 && last_seq >= last;
-        ensure!(is_whole, "a replica that is behind has answered");
-
-        let mut read = stream::iter(first_seq..last).map(|seq| self.message(seq)).buffered(64);
-        let (mut writes, mut holes) = (Vec::new(), 0);
-        while let Some(message) = read.try_next().await? {
-            match message.map(|payload| serde_json::from_slice::<WriteId>(&payload)) {
-                Some(write) => writes.extend(write.ok()),
-                None => holes += 1,
-            }
-        }
-        let has_mark = self.message(last).await?.is_some_and(|found| found == mark);
-        ensure!(has_mark && holes <= num_deleted, "the stream changed while it was read");
-        Ok(writes)
-    }
 }
 
 #[async_trait]
@@ -357,8 +332,28 @@ impl Store for Connection {
         }
     }
 
-    async fn written(&self, traffic: usize, _: &[u64], _: Option<&str>) -> Result<Vec<u64>> {
-        scan::shared(&self.scratch, None, traffic, self.scan()).await
+    async fn written(&self, _: &Wanted, _: Option<&str>) -> Result<Vec<WriteId>> {
+        let Some(before) = api::info(&self.client, &self.scratch).await? else { return Ok(vec![]) };
+        // Publish a barrier. Only a leader with a quorum acknowledges it, after all earlier writes, so its
+        // sequence is the true end of the stream and exposes a stale replica.
+        let mark = json!(["mark", fastrand::u64(..)]).to_string().into_bytes();
+        let last = with_timeout(3, self.publish(mark.clone())).await?;
+        let info = api::info(&self.client, &self.scratch).await?.context("the stream has gone")?;
+        let api::State { first_seq, last_seq, messages, num_deleted } = info.state;
+        let is_whole = info.created == before.created && messages > 0 && last_seq >= last;
+        ensure!(is_whole, "a replica that is behind has answered");
+
+        let mut read = stream::iter(first_seq..last).map(|seq| self.message(seq)).buffered(64);
+        let (mut writes, mut holes) = (Vec::new(), 0);
+        while let Some(message) = read.try_next().await? {
+            match message.map(|payload| serde_json::from_slice::<WriteId>(&payload)) {
+                Some(write) => writes.extend(write.ok()),
+                None => holes += 1,
+            }
+        }
+        let has_mark = self.message(last).await?.is_some_and(|found| found == mark);
+        ensure!(has_mark && holes <= num_deleted, "the stream changed while it was read");
+        Ok(writes)
     }
 
     async fn replicas(&self) -> Result<Vec<Replica>> {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
+use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode};
 use http_body_util::Full;
@@ -17,13 +18,14 @@ use serde_json::{Value, json};
 use super::OpenBao;
 use crate::model::checks::Term;
 use crate::model::history::Peer;
+use crate::model::history::WriteId;
 use crate::plan::targets::{Target, Work};
 use crate::targets::prober::copy::Drift;
 use crate::targets::prober::net::{Api, Client, Dialer, Share};
 use crate::targets::prober::protocol::Access;
 use crate::targets::prober::refusal::{bad_input, with_timeout};
 use crate::targets::prober::traffic::ProbeError;
-use crate::targets::{Description, Key, OnLeader, Store, follow_leader};
+use crate::targets::{Description, Key, OnLeader, Store, Wanted, follow_leader};
 
 const TOKEN: HeaderName = HeaderName::from_static("x-vault-token");
 
@@ -196,6 +198,20 @@ impl Connection {
         };
         leader.context("it has no leader")
     }
+
+    async fn writes_of(&self, traffic: usize) -> Result<Vec<WriteId>> {
+        let folder = format!("{}/{traffic}", self.scratch);
+        // Write a barrier key: a standby may serve reads, and one that has this key has all earlier writes.
+        let mark = format!("mark-{:x}", fastrand::u64(..));
+        if let Err(error) = self.put(&format!("{folder}/{mark}"), json!({"mark": true})).await {
+            let is_gone = status(&error) == Some(StatusCode::NOT_FOUND)
+                && !self.mounts().await?.contains(&self.scratch);
+            return if is_gone { Ok(Vec::new()) } else { Err(error) };
+        }
+        let keys = self.list(&folder).await?;
+        ensure!(keys.contains(&mark), "a server that is behind has answered");
+        Ok(keys.iter().filter_map(|key| Some((traffic, key.parse().ok()?))).collect())
+    }
 }
 
 #[derive(Deserialize)]
@@ -248,18 +264,8 @@ impl Store for Connection {
         follow_leader(on_leader, pace, || self.leader()).await;
     }
 
-    async fn written(&self, traffic: usize, _: &[u64], _: Option<&str>) -> Result<Vec<u64>> {
-        let folder = format!("{}/{traffic}", self.scratch);
-        // Write a barrier key: a standby may serve reads, and one that has this key has all earlier writes.
-        let mark = format!("mark-{:x}", fastrand::u64(..));
-        if let Err(error) = self.put(&format!("{folder}/{mark}"), json!({"mark": true})).await {
-            let is_gone = status(&error) == Some(StatusCode::NOT_FOUND)
-                && !self.mounts().await?.contains(&self.scratch);
-            return if is_gone { Ok(Vec::new()) } else { Err(error) };
-        }
-        let keys = self.list(&folder).await?;
-        ensure!(keys.contains(&mark), "a server that is behind has answered");
-        Ok(keys.iter().filter_map(|key| key.parse().ok()).collect())
+    async fn written(&self, wanted: &Wanted, _: Option<&str>) -> Result<Vec<WriteId>> {
+        Ok(try_join_all(wanted.keys().map(|traffic| self.writes_of(*traffic))).await?.concat())
     }
 
     async fn describe(&self) -> Result<Description> {

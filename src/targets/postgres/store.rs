@@ -16,7 +16,7 @@ use crate::targets::prober::copy::Drift;
 use crate::targets::prober::protocol::Access;
 use crate::targets::prober::refusal::with_timeout;
 use crate::targets::prober::traffic::ProbeError;
-use crate::targets::{Description, Key, OnLeader, Replica, Store, follow_leader};
+use crate::targets::{Description, Key, OnLeader, Replica, Store, Wanted, follow_leader, traffics};
 
 /// Precedes each query that only the primary may answer, to verify the server's role.
 const SELF: &str = "SELECT pg_is_in_recovery(), coalesce(host(inet_server_addr()), ''), \
@@ -133,15 +133,16 @@ impl Store for Connection {
         follow_leader(on_leader, pace, || self.leader()).await;
     }
 
-    async fn written(&self, traffic: usize, _: &[u64], _: Option<&str>) -> Result<Vec<u64>> {
+    async fn written(&self, wanted: &Wanted, _: Option<&str>) -> Result<Vec<WriteId>> {
         let table = format!("{}.probes", self.scratch);
         let exists = format!("SELECT 1 WHERE to_regclass('{table}') IS NOT NULL");
         if self.ask_primary(3, &exists).await?.1.is_empty() {
             return Ok(Vec::new());
         }
-        let select = format!("SELECT number FROM {table} WHERE traffic = {traffic}");
+        let among = traffics(wanted, ", ");
+        let select = format!("SELECT traffic, number FROM {table} WHERE traffic IN ({among})");
         let (_, rows) = self.ask_primary(20, &select).await?;
-        rows.iter().map(|row| Ok(text(row, 0).parse()?)).collect()
+        rows.iter().map(|row| Ok((text(row, 0).parse()?, text(row, 1).parse()?))).collect()
     }
 
     async fn replicas(&self) -> Result<Vec<Replica>> {

@@ -156,8 +156,8 @@ impl Server {
                 cell.get().ok_or_else(|| broken("the agent has no such traffic"))?.set_rates(rates);
                 json(())
             }
-            Request::ReadBack { traffic, access, wanted, level } => {
-                answer(&access, store::read_back(&access, traffic, &wanted, level.as_deref())).await
+            Request::ReadBack { access, wanted, level } => {
+                answer(&access, store::read_back(&access, &wanted, level.as_deref())).await
             }
             Request::Ask { access, question } => {
                 answer(&access, async { driver(&access.target)?.answer(&access, question).await })

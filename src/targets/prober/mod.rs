@@ -11,6 +11,5 @@ pub mod pairing;
 pub mod protocol;
 pub mod refusal;
 mod rejoin;
-pub mod scan;
 pub mod store;
 pub mod traffic;

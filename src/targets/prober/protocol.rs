@@ -15,6 +15,7 @@ use super::pairing::{Pairing, Writer};
 use crate::cluster::spec::SecretRef;
 use crate::model::history::{Millis, Notes, Probes, Schedule};
 use crate::plan::targets::{Target, Work};
+use crate::targets::Wanted;
 use crate::targets::kind::Sent;
 
 /// The name of every scratch area begins with this.
@@ -55,9 +56,8 @@ pub enum Request {
     SetRate { traffic: usize, rates: Rates },
     /// Follows no further write to this target for its lag. Answers `()`.
     StopFollowing { target: String },
-    /// Reads what `traffic` wrote, over a new connection. Answers [`Read`]. A store that cannot list
-    /// its keys looks only for the `wanted` ones.
-    ReadBack { traffic: usize, access: Access, wanted: Vec<u64>, level: Option<String> },
+    /// Reads what these traffics wrote, over one new connection. Answers [`Reads`].
+    ReadBack { access: Access, wanted: Wanted, level: Option<String> },
     /// Asks the store about itself, over a new connection. Answers a `Description`.
     Describe { access: Access },
     /// The same, where it matters only who leads and who follows.
@@ -118,7 +118,9 @@ pub struct Part {
     pub rejoins: Option<usize>,
 }
 
-/// What a read-back gave.
+/// What a read-back gave, by traffic.
+pub type Reads = BTreeMap<usize, Read>;
+
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Read {
     pub found: Found,

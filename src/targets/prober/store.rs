@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -14,15 +12,15 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::copy::Drift;
+use super::lag;
 use super::pairing::{Paired, ReadLog};
-use super::protocol::{Access, Copies, Found, Part, Read, SCRATCH_PREFIX};
+use super::protocol::{Access, Copies, Found, Part, Read, Reads, SCRATCH_PREFIX};
 use super::refusal::{ConnectFailed, bad_input, demote_bad_input, retry_for, with_timeout};
 use super::traffic::{ProbeError, Prober};
-use super::{lag, scan};
 use crate::model::history::{MISSING_ROW, WriteId};
 use crate::model::judge::LOWEST_RATE;
 use crate::plan::targets::Work;
-use crate::targets::{Key, LeftBehind, OnLeader, Replica, Store, driver};
+use crate::targets::{Key, LeftBehind, OnLeader, Replica, Store, Wanted, driver};
 
 /// How often a scratch area is compared with `like`, and its leader looked up.
 pub const POLL: Duration = Duration::from_secs(1);
@@ -72,7 +70,8 @@ async fn prepare(access: &Access, traffic: usize, work: &Work) -> Result<Box<dyn
             let warm_up = store.write(seed(number), level);
             timeout(Duration::from_secs(5), warm_up).await.context("a write hangs")??;
         }
-        Ok(!store.written(traffic, &Vec::from_iter(0..WARM_UPS), level).await?.is_empty())
+        let wanted = Wanted::from([(traffic, Vec::from_iter(0..WARM_UPS))]);
+        Ok(store.written(&wanted, level).await?.iter().any(|(of, _)| *of == traffic))
     });
     let is_used = is_used.await;
     let is_used = if store.is_in() { is_used } else { is_used.context(ConnectFailed) };
@@ -163,41 +162,39 @@ async fn read(store: &dyn Store, key: Key, level: Option<&str>) -> Result<(), Pr
     found.then_some(()).ok_or_else(|| ProbeError::Failed(anyhow!(MISSING_ROW)))
 }
 
-pub async fn read_back(
-    access: &Access,
-    traffic: usize,
-    wanted: &[u64],
-    level: Option<&str>,
-) -> Result<Read> {
-    let is_first = AtomicBool::new(true);
+fn by_traffic(writes: Vec<WriteId>) -> BTreeMap<usize, Vec<u64>> {
+    let mut numbers = BTreeMap::<_, Vec<_>>::new();
+    for (traffic, number) in writes {
+        numbers.entry(traffic).or_default().push(number);
+    }
+    numbers
+}
+
+pub async fn read_back(access: &Access, wanted: &Wanted, level: Option<&str>) -> Result<Reads> {
     retry_for(Duration::from_secs(45), || async {
-        // The shared connection may be why the first attempt failed.
-        let shares = is_first.swap(false, Relaxed);
-        let connection = if shares { scan::connection(&access.scratch) } else { Arc::default() };
-        let store = connection.get_or_try_init(|| connect(access)).await;
-        let store = store.map_err(demote_bad_input)?;
-        let mut numbers = store.written(traffic, wanted, level).await.map_err(demote_bad_input)?;
-        numbers.sort_unstable();
-        let copies = numbers.chunk_by(u64::eq).filter(|copies| copies.len() > 1);
-        let repeated = copies.map(|copies| (copies[0], copies.len() as u64)).collect();
-        let key_prefix = access.target.settings.key_prefix(&access.scratch, traffic);
+        let store = connect(access).await.map_err(demote_bad_input)?;
+        let mut found = by_traffic(store.written(wanted, level).await.map_err(demote_bad_input)?);
         let answer = access.tell(&anyhow!(store.absence()), 160);
-        Ok(Read { found: ranges(numbers), repeated, key_prefix, answer })
+        let read = |&traffic| {
+            let mut numbers = found.remove(&traffic).unwrap_or_default();
+            numbers.sort_unstable();
+            let copies = numbers.chunk_by(u64::eq).filter(|copies| copies.len() > 1);
+            let repeated = copies.map(|copies| (copies[0], copies.len() as u64)).collect();
+            let key_prefix = access.target.settings.key_prefix(&access.scratch, traffic);
+            (traffic, Read { found: ranges(numbers), repeated, key_prefix, answer: answer.clone() })
+        };
+        Ok(wanted.keys().map(read).collect())
     })
     .await
 }
 
 pub async fn copies(access: &Access) -> Result<Copies> {
     let replicas = with_timeout(50, async { connect(access).await?.replicas().await });
-    let by_traffic = |writes: Vec<WriteId>| {
-        let mut numbers = BTreeMap::<_, Vec<_>>::new();
-        writes
-            .into_iter()
-            .for_each(|(traffic, number)| numbers.entry(traffic).or_default().push(number));
-        numbers.into_iter().map(|(traffic, numbers)| (traffic, ranges(numbers))).collect()
+    let held = |writes| {
+        by_traffic(writes).into_iter().map(|(of, numbers)| (of, ranges(numbers))).collect()
     };
     let copy = |Replica { member, writes }| {
-        (member, writes.map(by_traffic).map_err(|error| access.tell(&error, 160)))
+        (member, writes.map(held).map_err(|error| access.tell(&error, 160)))
     };
     Ok(replicas.await.map_err(demote_bad_input)?.into_iter().map(copy).collect())
 }

@@ -24,9 +24,8 @@ use crate::targets::prober::copy::{Drift, Seen};
 use crate::targets::prober::net::{Dialer, Pool};
 use crate::targets::prober::protocol::{Access, SCRATCH_PREFIX};
 use crate::targets::prober::refusal::{bad_input, with_timeout};
-use crate::targets::prober::scan;
 use crate::targets::prober::traffic::ProbeError;
-use crate::targets::{Description, Key, OnLeader, Store};
+use crate::targets::{Description, Key, OnLeader, Store, Wanted};
 
 pub struct Connection {
     connector: Connector,
@@ -130,57 +129,6 @@ impl Connection {
         let own = streams.extract_if(.., |stream| stream.name == self.scratch).next();
         Ok(Description::Streams { streams, own })
     }
-
-    /// Two scans at once would each get only some of the messages.
-    async fn scan(&self) -> Result<Vec<WriteId>> {
-        let Some(queue) = self.management.queue(&self.scratch).await? else {
-            return Ok(Vec::new());
-        };
-        let (session, is_stream) =
-            (with_timeout(3, self.connector.open()).await?, queue.kind == "stream");
-        // An earlier reader holds its messages until the server has seen it go.
-        for tries in 0.. {
-            match with_timeout(3, session.consumers(&queue.name))
-                .await?
-                .context("the queue is down")?
-            {
-                readers if readers == 0 || is_stream => break,
-                _ => ensure!(tries < 40, "another client consumes from the probes' queue"),
-            }
-            tokio::time::sleep(Duration::from_millis(50)).await;
-        }
-        // The mark is queued behind every confirmed write, so the read ends when the mark comes.
-        let mark = json!(["mark", fastrand::u64(..)]).to_string().into_bytes();
-        with_timeout(3, session.publish(&queue.name, None, &mark)).await?;
-        let (mut consumers, mut writes) = (SelectAll::new(), Vec::new());
-        for held in 0_u64.. {
-            // One consumer can hold only so many unacknowledged messages.
-            if held == 0 || (!is_stream && held % u64::from(u16::MAX) == 0) {
-                consumers.push(with_timeout(3, consumer(&session, &queue, u16::MAX)).await?);
-                // Agents that start together would each hold the other's mark. The later one leaves, or both do.
-                let readers = with_timeout(3, session.consumers(&queue.name)).await?;
-                if !is_stream && readers > u32::try_from(consumers.len()).ok() {
-                    drop(session);
-                    tokio::time::sleep(Duration::from_millis(fastrand::u64(..500))).await;
-                    bail!("another client consumes from the probes' queue");
-                }
-            }
-            let delivery = with_timeout(5, consumers.try_next())
-                .await?
-                .context("the consumer was cancelled")?;
-            match serde_json::from_slice::<WriteId>(&delivery.data) {
-                Ok(write) => writes.push(write),
-                _ if delivery.data == mark => break,
-                _ => {}
-            }
-            // A stream keeps a message that is acknowledged, and sends no more until some are.
-            if is_stream {
-                delivery.ack(Default::default()).await?;
-            }
-        }
-        drop(session);
-        Ok(writes)
-    }
 }
 
 #[async_trait]
@@ -239,8 +187,57 @@ impl Store for Connection {
         }
     }
 
-    async fn written(&self, traffic: usize, _: &[u64], _: Option<&str>) -> Result<Vec<u64>> {
-        scan::shared(&self.scratch, None, traffic, self.scan()).await
+    async fn written(&self, _: &Wanted, _: Option<&str>) -> Result<Vec<WriteId>> {
+        // Two readers at once would each get only some of the messages.
+        static READING: Mutex<()> = Mutex::const_new(());
+        let _turn = READING.lock().await;
+        let Some(queue) = self.management.queue(&self.scratch).await? else {
+            return Ok(Vec::new());
+        };
+        let (session, is_stream) =
+            (with_timeout(3, self.connector.open()).await?, queue.kind == "stream");
+        // An earlier reader holds its messages until the server has seen it go.
+        for tries in 0.. {
+            match with_timeout(3, session.consumers(&queue.name))
+                .await?
+                .context("the queue is down")?
+            {
+                readers if readers == 0 || is_stream => break,
+                _ => ensure!(tries < 40, "another client consumes from the probes' queue"),
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        // The mark is queued behind every confirmed write, so the read ends when the mark comes.
+        let mark = json!(["mark", fastrand::u64(..)]).to_string().into_bytes();
+        with_timeout(3, session.publish(&queue.name, None, &mark)).await?;
+        let (mut consumers, mut writes) = (SelectAll::new(), Vec::new());
+        for held in 0_u64.. {
+            // One consumer can hold only so many unacknowledged messages.
+            if held == 0 || (!is_stream && held % u64::from(u16::MAX) == 0) {
+                consumers.push(with_timeout(3, consumer(&session, &queue, u16::MAX)).await?);
+                // Agents that start together would each hold the other's mark. The later one leaves, or both do.
+                let readers = with_timeout(3, session.consumers(&queue.name)).await?;
+                if !is_stream && readers > u32::try_from(consumers.len()).ok() {
+                    drop(session);
+                    tokio::time::sleep(Duration::from_millis(fastrand::u64(..500))).await;
+                    bail!("another client consumes from the probes' queue");
+                }
+            }
+            let delivery = with_timeout(5, consumers.try_next())
+                .await?
+                .context("the consumer was cancelled")?;
+            match serde_json::from_slice::<WriteId>(&delivery.data) {
+                Ok(write) => writes.push(write),
+                _ if delivery.data == mark => break,
+                _ => {}
+            }
+            // A stream keeps a message that is acknowledged, and sends no more until some are.
+            if is_stream {
+                delivery.ack(Default::default()).await?;
+            }
+        }
+        drop(session);
+        Ok(writes)
     }
 
     async fn term(&self) -> Result<Term> {

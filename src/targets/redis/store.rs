@@ -16,7 +16,7 @@ use crate::targets::prober::copy::Drift;
 use crate::targets::prober::protocol::Access;
 use crate::targets::prober::refusal::{bad_input, with_timeout};
 use crate::targets::prober::traffic::ProbeError;
-use crate::targets::{Description, Key, OnLeader, Replica, Store, follow_leader, write_in};
+use crate::targets::{Description, Key, OnLeader, Replica, Store, Wanted, follow_leader, write_in};
 
 pub struct Connection {
     sessions: Sessions,
@@ -169,11 +169,11 @@ impl Store for Connection {
         follow_leader(on_leader, pace, || self.leader()).await;
     }
 
-    async fn written(&self, traffic: usize, _: &[u64], _: Option<&str>) -> Result<Vec<u64>> {
+    async fn written(&self, _: &Wanted, _: Option<&str>) -> Result<Vec<WriteId>> {
         let (mut session, _) = self.primary().await?;
         let writes = self.writes_in(&mut session).await?;
         self.sessions.give_back(session);
-        Ok(writes.into_iter().filter(|(of, _)| *of == traffic).map(|(_, number)| number).collect())
+        Ok(writes)
     }
 
     async fn replicas(&self) -> Result<Vec<Replica>> {

@@ -14,8 +14,8 @@ fn expect_to_queue(bench: &Bench, access: &Value, meanwhile: impl Fn()) {
     let fetched = bench.call(json!({"Fetch": {"have": [], "notes": 0, "writers": []}})).unwrap();
     assert_eq!(fetched["notes"]["lags"][0]["found"], true);
     meanwhile();
-    let read_back =
-        || bench.call(json!({"ReadBack": {"traffic": 0, "access": access, "wanted": []}})).unwrap();
+    let call = json!({"ReadBack": {"access": access, "wanted": {"0": []}}});
+    let read_back = || bench.call(call.clone()).unwrap()["0"].take();
     for read in [read_back(), read_back()] {
         assert_eq!(
             (&read["found"], &read["repeated"]),
