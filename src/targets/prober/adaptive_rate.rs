@@ -13,7 +13,8 @@ pub struct AdaptiveRate {
     usual: Option<Duration>,
     /// Some success was fast. Speeding up on a target that is always slow would pile up requests.
     is_cheap: bool,
-    failures_in_a_row: u32,
+    /// How many probes in a row have failed, or succeeded slowly.
+    bad_in_a_row: u32,
 }
 
 /// The least time in flight at which a probe counts as hanging.
@@ -22,25 +23,26 @@ const LEAST_HANG: Duration = Duration::from_millis(150);
 const AFTER_A_FAILURE: Duration = Duration::from_secs(5);
 /// A probe faster than this counts as cheap for the target.
 const CHEAP: Duration = Duration::from_millis(500);
-/// This many consecutive failures prove an outage, and more load would only slow the recovery.
+/// This many bad probes in a row prove an outage or an overload, and more load would only keep it up.
 const PROOF: u32 = 40;
 
 impl AdaptiveRate {
     pub fn succeeded(&mut self, took: Duration) {
         self.usual = Some(self.usual.map_or(took, |usual| took.max(usual.mul_f64(0.9))));
-        (self.is_cheap, self.failures_in_a_row) = (self.is_cheap || took < CHEAP, 0);
+        self.is_cheap |= took < CHEAP;
+        self.bad_in_a_row = if took < CHEAP { 0 } else { self.bad_in_a_row.saturating_add(1) };
     }
 
     pub fn failed(&mut self, now: Duration) {
         self.until = self.until.max(now + AFTER_A_FAILURE);
-        self.failures_in_a_row = self.failures_in_a_row.saturating_add(1);
+        self.bad_in_a_row = self.bad_in_a_row.saturating_add(1);
     }
 
     /// Whether to use the high rate. `waiting` is the age of the oldest probe in flight.
     pub fn is_due(&self, now: Duration, waiting: Duration) -> bool {
         let hangs = self.usual.is_some_and(|usual| waiting > LEAST_HANG.max(usual * 3));
         let is_dear = self.usual.is_some() && !self.is_cheap;
-        (now < self.until || hangs) && !is_dear && self.failures_in_a_row < PROOF
+        (now < self.until || hangs) && !is_dear && self.bad_in_a_row < PROOF
     }
 }
 
@@ -70,5 +72,16 @@ mod tests {
         assert!(!slow.is_due(ms(1), ms(0)) && !down.is_due(ms(1), ms(0)));
         down.succeeded(ms(5));
         assert!(down.is_due(ms(1), ms(0)));
+    }
+
+    #[test]
+    fn a_few_slow_successes_do_not_keep_it_fast_on_a_target_that_is_overloaded() {
+        let (ms, mut rate) = (Duration::from_millis, AdaptiveRate::default());
+        rate.succeeded(ms(5));
+        for probe in 0..PROOF {
+            assert_eq!(rate.is_due(ms(0), ms(0)), probe > 0);
+            if probe % 4 == 3 { rate.succeeded(ms(1900)) } else { rate.failed(ms(0)) }
+        }
+        assert!(!rate.is_due(ms(0), ms(0)));
     }
 }
