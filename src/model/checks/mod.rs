@@ -136,6 +136,9 @@ pub enum Check {
     },
     Replicas {
         seen: Result<Vec<ReplicaContents>, String>,
+        /// What the members had at the look before, unless the check passed.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        earlier: Vec<ReplicaContents>,
     },
     /// The terms at a window's start and end.
     Election {
@@ -221,7 +224,9 @@ pub(super) fn check_among(
         Check::BoundedLoss { limit_ms, read_backs } => {
             durability::check(record, LossClaim::Within(*limit_ms), read_backs, traffics)
         }
-        Check::Replicas { seen } => given(seen, |members| replicas::check(record, members)),
+        Check::Replicas { seen, earlier } => {
+            given(seen, |members| replicas::check(record, members, earlier))
+        }
         Check::Election { before, after } => {
             given(before, |before| given(after, |after| election::check(before, after)))
         }

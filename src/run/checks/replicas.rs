@@ -55,17 +55,25 @@ impl Checker for Replicas {
         owed.retain(|(traffic, _)| traffic.target == *target);
         let deadline = Instant::now() + self.within;
         let ask = async {
-            let mut drop_partial_pass = None;
+            // A look that some member missed does not replace one that showed something.
+            let (mut telling, mut earlier) = (None, None);
             loop {
+                let seen = evidence(holdings(&stores, target, &owed).await)?;
+                let has_all =
+                    seen.as_ref().is_ok_and(|all| all.iter().all(ReplicaContents::has_answered));
+                let before = earlier.replace(seen.clone().unwrap_or_default());
+                let is_first = before.is_none();
                 let check =
-                    Check::Replicas { seen: evidence(holdings(&stores, target, &owed).await)? };
-                match play.harness.read(|record| checks::judge(record, &check)).verdict {
-                    Verdict::Pass => return anyhow::Ok(check),
-                    Verdict::Fail => drop_partial_pass = Some(check.clone()),
-                    Verdict::Inconclusive => {}
+                    Check::Replicas { seen: seen.clone(), earlier: before.unwrap_or_default() };
+                let verdict = play.harness.read(|record| checks::judge(record, &check)).verdict;
+                if verdict == Verdict::Pass {
+                    return anyhow::Ok(Check::Replicas { seen, earlier: Vec::new() });
                 }
-                if Instant::now() >= deadline {
-                    return Ok(drop_partial_pass.unwrap_or(check));
+                if verdict == Verdict::Fail || has_all {
+                    telling = Some(check.clone());
+                }
+                if Instant::now() >= deadline && !is_first {
+                    return Ok(telling.unwrap_or(check));
                 }
                 sleep(Duration::from_secs(2)).await;
             }
