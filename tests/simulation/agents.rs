@@ -299,15 +299,21 @@ impl World {
         Read { found, repeated, key_prefix: format!("{traffic}/"), answer: "none".into() }
     }
 
-    fn copies(&self) -> Value {
+    fn copies(&mut self) -> Value {
+        let before = self.truth.landed;
+        if self.setup.has(WritesLandLate) {
+            self.truth.landed = self.truth.failed_writes.len().min(before + 1);
+        }
         let copy = |ordinal: usize| {
             let mut held = BTreeMap::<_, Vec<_>>::new();
             let has = |write: &&Write| {
                 !(self.setup.has(MemberStaysBehind) && self.truth.was_away(ordinal, write.at))
             };
-            self.stored()
-                .filter(has)
-                .for_each(|write| held.entry(write.id.0).or_default().push(write.id.1));
+            let late =
+                &self.truth.failed_writes[..if ordinal == 0 { before } else { self.truth.landed }];
+            for (traffic, number) in self.stored().filter(has).map(|write| &write.id).chain(late) {
+                held.entry(*traffic).or_default().push(*number);
+            }
             let held = BTreeMap::from_iter(
                 held.into_iter().map(|(traffic, numbers)| (traffic, ranges(numbers))),
             );

@@ -179,7 +179,9 @@ impl World {
                 _ => 2,
             };
             traffic.probes.push_back(Probe { number, due, ended: due + latency, has_failed });
-            if traffic.writes && !has_failed {
+            if traffic.writes && has_failed {
+                self.truth.failed_writes.push((traffic.id, number));
+            } else if traffic.writes {
                 self.truth.writes.push(Write { id: (traffic.id, number), client, at: due });
                 let (write, lag) = ((traffic.id, number), self.setup.store.lag());
                 let missed =

@@ -29,6 +29,8 @@ pub enum Flaw {
     AppliesTwice,
     /// A member never gets the writes that it missed.
     MemberStaysBehind,
+    /// Writes that had failed are applied much later, one between the questions to two members.
+    WritesLandLate,
     /// A member turns ready, and does not rejoin.
     MemberStaysOut,
     /// Reads miss recent writes while a member is away.
@@ -96,7 +98,7 @@ impl Flaw {
             LosesTail | SplitBrain => &["takes writes", "partitioned", "lost"],
             KeepsDataInMemory => &["takes writes", "restarted", "no acknowledged"],
             AppliesTwice => &["takes writes", "twice"],
-            MemberStaysBehind => &["takes writes", "frozen", "every member"],
+            MemberStaysBehind | WritesLandLate => &["takes writes", "frozen", "every member"],
             StaleReads => &["and reads", "killed", "frozen", "stale"],
             FewCopies => &["replica"],
             Crashes => &["killed", "restarts"],
@@ -182,12 +184,16 @@ pub struct Setup {
 impl Setup {
     pub fn draw(rng: &mut Rng) -> Self {
         let count = [0, 0, 1, 1, 1, 2][rng.usize(..6)];
+        // One more entry in `FLAWS` would change the worlds of the seeds that tests name.
+        let mut aside = Rng::with_seed(!rng.get_seed());
+        let mut vary =
+            |flaw| if flaw == MemberStaysBehind && aside.bool() { WritesLandLate } else { flaw };
         Self {
             is_own: rng.bool(),
             nodes_in_a_zone: if rng.u8(..8) == 0 { 2 } else { 1 },
             api_pods: rng.usize(2..=3),
             store: STORES[rng.usize(..STORES.len())],
-            flaws: (0..count).map(|_| FLAWS[rng.usize(..FLAWS.len())]).collect(),
+            flaws: (0..count).map(|_| vary(FLAWS[rng.usize(..FLAWS.len())])).collect(),
             grace: rng.i64(42_000..55_000),
             election: rng.i64(300..5_000),
             balances_at_random: rng.bool(),

@@ -89,6 +89,9 @@ pub struct Truth {
     /// When a request in flight was cut, and on which node its client was.
     pub cuts: Vec<(Millis, usize)>,
     pub writes: Vec<Write>,
+    pub failed_writes: Vec<WriteId>,
+    /// How many of those have been applied since.
+    pub landed: usize,
     pub losses: Vec<Loss>,
     /// Each read of an acknowledged write, and whether it found it.
     pub reads: Vec<(Millis, bool)>,
@@ -120,6 +123,8 @@ impl Truth {
             probed,
             cuts,
             writes,
+            failed_writes: Vec::new(),
+            landed: 0,
             losses,
             reads,
             absences,
