@@ -251,7 +251,10 @@ impl Order {
             let down = standing().filter(|earlier| {
                 let Move { action, victim, .. } = &earlier.one;
                 let is_replaced = action.impact == Impact::Ends && victim.scope == Scope::Pod;
-                let harms = (action.impact.is_outage() && !is_replaced) || action.needs_disk();
+                // Two members that cannot reach each other have one vote between them.
+                let is_cut = action.has_peer() && earlier.one.dose().is_none();
+                let harms =
+                    (action.impact.is_outage() && !is_replaced) || action.needs_disk() || is_cut;
                 harms && self.aims[earlier.aim].workloads.contains(workload)
             });
             2 * down.count() >= self.members[*workload]

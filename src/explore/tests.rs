@@ -10,7 +10,7 @@ use crate::cluster::spec::Subject;
 use crate::faults::FAULTS;
 use crate::model::history::{Explored, ScenarioInfo, StepInfo};
 use crate::model::judge::{StepResult, Verdict};
-use crate::plan::sentences::{Disturbance, Scope, Step};
+use crate::plan::sentences::{Disturbance, Pick, Scope, Step};
 use crate::plan::{self, Scenario};
 use crate::run::vocabulary;
 
@@ -168,11 +168,14 @@ fn sequences_of_each_length_and_timing_come_long_before_the_singles_end() {
 #[test]
 fn no_role_is_named_once_most_members_are_down() {
     let map = Map { workloads: map(["a1", "b1"]).workloads[1..2].into(), ..map(["a1", "b1"]) };
-    let all = trials(order("up to 3 faults happen", &map, &only("frozen"), 1), 150, |_| 0.0);
     let at_once =
         |trial: &&Vec<Move>| trial.iter().all(|one| one.timing == moves::Timing::Together);
-    let roles = |trial: &Vec<Move>| said(trial).matches("\"db\" ").count();
-    assert_eq!(all.iter().filter(at_once).map(roles).max(), Some(2));
+    let is_role = |one: &&Move| matches!(one.victim.pick, Pick::Member { .. });
+    let roles = |trial: &Vec<Move>| trial.iter().filter(is_role).count();
+    for faults in ["frozen", "partitioned,cut-link"] {
+        let all = trials(order("up to 3 faults happen", &map, &only(faults), 1), 150, |_| 0.0);
+        assert_eq!(all.iter().filter(at_once).map(roles).max(), Some(2), "{faults}");
+    }
 }
 
 #[test]
