@@ -8,6 +8,9 @@ authenticator: PasswordAuthenticator
 commitlog_sync: periodic
 commitlog_sync_period: 10000ms
 auto_snapshot: false
+# At the default of 1 MiB a second, a member that returns gets all its hints while its JVM is still cold. On
+# two cores, the clients' requests then wait behind them.
+hinted_handoff_throttle: 16KiB
 seed_provider:
   - class_name: org.apache.cassandra.locator.SimpleSeedProvider
     parameters:
