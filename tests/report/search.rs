@@ -151,6 +151,10 @@ fn a_stack_that_was_unhealthy_before_the_fault_is_not_blamed_on_it() {
         3,
         "stayed unhealthy after trial 1",
     );
+    let mut cut_short = trying("search", missed());
+    cut_short.1.push(json!({"note": "cut_short"}));
+    let scenarios = vec![control(), sound(), cut_short, sick(), sick(), sound()];
+    reported(scenarios, 3, "stayed unhealthy after trial 2");
 }
 
 #[test]

@@ -122,6 +122,8 @@ struct Reader {
     /// Whether the latest trial has a finding yet. If so, it is the last of `all.findings`.
     is_found: bool,
     false_starts_in_a_row: usize,
+    /// The number of the latest trial whose faults were played, even if it has no verdict yet.
+    latest: usize,
     /// The steps of a trial that was to be played again, and has not been yet.
     unplayed: Option<Vec<String>>,
 }
@@ -190,7 +192,10 @@ impl Reader {
                     if is_false_start { self.false_starts_in_a_row + 1 } else { 0 };
                 self.all.false_starts += usize::from(is_false_start);
                 if self.false_starts_in_a_row == 2 {
-                    self.all.unsettling.push(self.all.trials.len());
+                    self.all.unsettling.push(self.latest);
+                }
+                if purpose == Purpose::Search && !is_false_start {
+                    self.latest = self.all.trials.len() + 1;
                 }
                 let (promise, duration_ms) = (self.promise.clone(), result.duration_ms);
                 let is_replayed = is_false_start || record.explored.contains(&Explored::CutShort);
