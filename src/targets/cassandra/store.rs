@@ -8,12 +8,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
 use futures::future::join_all;
-use futures::{TryStreamExt, join};
+use futures::join;
 use humantime::format_duration;
 use scylla::client::session::Session;
 use scylla::client::session_builder::SessionBuilder;
 use scylla::errors::{DbError, ExecutionError, RequestAttemptError};
 use scylla::response::query_result::QueryResult;
+use scylla::response::{PagingState, PagingStateResponse};
 use scylla::statement::prepared::PreparedStatement;
 use tokio::sync::{Mutex, watch};
 use tokio::time::{Instant, sleep, timeout};
@@ -31,9 +32,6 @@ use crate::targets::{Description, Key, OnLeader, Replica, Store, Wanted};
 
 /// How long traffic waits for all members to answer before it starts anyway.
 const STRAGGLER: Duration = Duration::from_secs(15);
-/// The rows in one page of the read-back. A member that has just returned is sent a repair for every row
-/// of a page that it lacks, all at once, and the probes wait behind them.
-const PAGE: i32 = 250;
 
 pub struct Connection {
     config: Cassandra,
@@ -170,6 +168,13 @@ impl Connection {
     }
 }
 
+/// The size of the read-back's next page. A member that has just returned is sent a repair for every row of
+/// a page that it lacks, all at once, and the probes wait behind them. So a page is a small share of the table,
+/// and reaches the driver's default only where the scan would otherwise take too long.
+fn page_size(rows_read: usize) -> i32 {
+    (rows_read / 10).clamp(250, 5000) as i32
+}
+
 fn miss(error: ExecutionError) -> ProbeError {
     match error {
         ExecutionError::LastAttemptError(RequestAttemptError::DbError(
@@ -288,9 +293,18 @@ impl Store for Connection {
                 other => other,
             },
         )));
-        select.set_page_size(PAGE);
-        let rows = session.query_iter(select, ()).await?.rows_stream::<(i64, i64)>()?;
-        Ok(rows.map_ok(|(of, number)| (of as usize, number as u64)).try_collect().await?)
+        let (mut writes, mut place) = (Vec::new(), PagingState::start());
+        loop {
+            select.set_page_size(page_size(writes.len()));
+            let (page, rest) = session.query_single_page(select.clone(), (), place).await?;
+            for row in page.into_rows_result()?.rows::<(i64, i64)>()? {
+                writes.push(row.map(|(of, number)| (of as usize, number as u64))?);
+            }
+            match rest {
+                PagingStateResponse::HasMorePages { state } => place = state,
+                PagingStateResponse::NoMorePages => return Ok(writes),
+            }
+        }
     }
 
     async fn replicas(&self) -> Result<Vec<Replica>> {

@@ -17,8 +17,7 @@ use serde_json::{Value, json};
 
 use super::OpenBao;
 use crate::model::checks::Term;
-use crate::model::history::Peer;
-use crate::model::history::WriteId;
+use crate::model::history::{Peer, WriteId};
 use crate::plan::targets::{Target, Work};
 use crate::targets::prober::copy::Drift;
 use crate::targets::prober::net::{Api, Client, Dialer, Share};
