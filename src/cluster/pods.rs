@@ -47,12 +47,16 @@ impl Cluster {
 
     /// Those of `pods` that still exist. A StatefulSet's new pod has the old name, but not its uid.
     pub async fn remaining(&self, pods: &[Pod]) -> Result<Vec<String>> {
+        let left = self.still_there(pods).await?;
+        Ok(left.iter().map(|pod| format!("{} is still there", full_name(pod))).collect())
+    }
+
+    /// Those of these pods that still exist, as they are now.
+    pub async fn still_there(&self, pods: &[Pod]) -> Result<Vec<Pod>> {
         let mut left = Vec::new();
         for pod in pods {
             let now = self.get::<Pod>(pod.namespace().as_deref(), &pod.name_any()).await?;
-            if now.is_some_and(|now| now.uid() == pod.uid()) {
-                left.push(format!("{} is still there", full_name(pod)));
-            }
+            left.extend(now.filter(|now| now.uid() == pod.uid()));
         }
         Ok(left)
     }

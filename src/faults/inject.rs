@@ -20,11 +20,19 @@ use crate::cluster::workloads::Controller;
 use crate::cluster::{Cluster, Observation, Timeout, nothing_in, pods};
 use crate::plan::config::Config;
 
-/// Long enough for a pod's grace period, and for Kubernetes to notice a dead node.
+/// Long enough for a pod's usual grace period, and for Kubernetes to notice a dead node.
 const CONFIRMATION: Duration = Duration::from_secs(180);
 
 /// The time for a probe's verdict to travel from the kubelet to the EndpointSlices.
 const PROBE_MARGIN: Duration = Duration::from_secs(5);
+
+/// How much longer than [`CONFIRMATION`] these deleted pods may take to end. CloudNativePG gives its own
+/// half an hour, and waits three minutes for their clients to leave.
+fn rest_of_grace(pods: &[Pod]) -> Option<Duration> {
+    let seconds = pods.iter().filter_map(|pod| pod.metadata.deletion_grace_period_seconds).max()?;
+    // The kubelet needs a moment more to remove a pod that it has killed.
+    Duration::from_secs(u64::try_from(seconds).ok()? + 30).checked_sub(CONFIRMATION)
+}
 
 pub struct Injector<'a> {
     pub cluster: &'a Cluster,
@@ -139,9 +147,16 @@ impl Injector<'_> {
             let confirmed = in_effect(&bed, entries).await?;
             Ok(confirmed.and(nothing_in(cluster.remaining(&landing.leaving).await?)))
         };
-        if let Err(error) =
-            cluster.until(&format!("the {action} to land"), CONFIRMATION, landed).await
+        let what = format!("the {action} to land");
+        let mut waited = cluster.until(&what, CONFIRMATION, landed).await;
+        if waited.as_ref().is_err_and(anyhow::Error::is::<Timeout>)
+            && let Some(more) = rest_of_grace(&cluster.still_there(&landing.leaving).await?)
         {
+            waited = cluster
+                .until(&format!("{what}, to the end of the grace period"), more, landed)
+                .await;
+        }
+        if let Err(error) = waited {
             landing.seen = Err(error.downcast::<Timeout>()?.to_string());
         }
         Ok(landing)
@@ -285,5 +300,19 @@ mod tests {
             });
             assert_eq!(waits, awaited, "{probes:?}");
         }
+    }
+
+    #[test]
+    fn only_a_long_grace_period_of_a_deleted_pod_prolongs_the_wait() {
+        let rest = |graces: &[Option<i64>]| {
+            let pod = |grace: &Option<i64>| {
+                let mut pod = Pod::default();
+                pod.metadata.deletion_grace_period_seconds = *grace;
+                pod
+            };
+            rest_of_grace(&Vec::from_iter(graces.iter().map(pod))).map(|rest| rest.as_secs())
+        };
+        assert_eq!([rest(&[]), rest(&[None]), rest(&[Some(30)])], [None; 3]);
+        assert_eq!(rest(&[Some(30), Some(1800), None]), Some(1650));
     }
 }
