@@ -26,12 +26,13 @@ const CONFIRMATION: Duration = Duration::from_secs(180);
 /// The time for a probe's verdict to travel from the kubelet to the EndpointSlices.
 const PROBE_MARGIN: Duration = Duration::from_secs(5);
 
-/// How much longer than [`CONFIRMATION`] these deleted pods may take to end. CloudNativePG gives its own
-/// half an hour, and waits three minutes for their clients to leave.
-fn rest_of_grace(pods: &[Pod]) -> Option<Duration> {
-    let seconds = pods.iter().filter_map(|pod| pod.metadata.deletion_grace_period_seconds).max()?;
+/// How long to wait for a fault that has deleted these pods. CloudNativePG gives its own half an hour to
+/// end, and waits three minutes for their clients to leave.
+fn time_to_land(leaving: &[Pod]) -> Duration {
+    let graces = leaving.iter().filter_map(|pod| pod.metadata.deletion_grace_period_seconds);
     // The kubelet needs a moment more to remove a pod that it has killed.
-    Duration::from_secs(u64::try_from(seconds).ok()? + 30).checked_sub(CONFIRMATION)
+    let longest = graces.max().map_or(0, |seconds| seconds.unsigned_abs() + 30);
+    CONFIRMATION.max(Duration::from_secs(longest))
 }
 
 pub struct Injector<'a> {
@@ -147,16 +148,8 @@ impl Injector<'_> {
             let confirmed = in_effect(&bed, entries).await?;
             Ok(confirmed.and(nothing_in(cluster.remaining(&landing.leaving).await?)))
         };
-        let what = format!("the {action} to land");
-        let mut waited = cluster.until(&what, CONFIRMATION, landed).await;
-        if waited.as_ref().is_err_and(anyhow::Error::is::<Timeout>)
-            && let Some(more) = rest_of_grace(&cluster.still_there(&landing.leaving).await?)
-        {
-            waited = cluster
-                .until(&format!("{what}, to the end of the grace period"), more, landed)
-                .await;
-        }
-        if let Err(error) = waited {
+        let limit = time_to_land(&cluster.still_there(&landing.leaving).await?);
+        if let Err(error) = cluster.until(&format!("the {action} to land"), limit, landed).await {
             landing.seen = Err(error.downcast::<Timeout>()?.to_string());
         }
         Ok(landing)
@@ -304,15 +297,15 @@ mod tests {
 
     #[test]
     fn only_a_long_grace_period_of_a_deleted_pod_prolongs_the_wait() {
-        let rest = |graces: &[Option<i64>]| {
+        let limit = |graces: &[Option<i64>]| {
             let pod = |grace: &Option<i64>| {
                 let mut pod = Pod::default();
                 pod.metadata.deletion_grace_period_seconds = *grace;
                 pod
             };
-            rest_of_grace(&Vec::from_iter(graces.iter().map(pod))).map(|rest| rest.as_secs())
+            time_to_land(&Vec::from_iter(graces.iter().map(pod))).as_secs()
         };
-        assert_eq!([rest(&[]), rest(&[None]), rest(&[Some(30)])], [None; 3]);
-        assert_eq!(rest(&[Some(30), Some(1800), None]), Some(1650));
+        assert_eq!([limit(&[]), limit(&[None]), limit(&[Some(30)])], [180; 3]);
+        assert_eq!(limit(&[Some(30), Some(1800), None]), 1830);
     }
 }

@@ -21,6 +21,12 @@ impl ReplicaContents {
     pub fn has_answered(&self) -> bool {
         self.read_backs.iter().all(|read_back| read_back.found.is_ok())
     }
+
+    /// How many acknowledged writes the member lacks.
+    pub fn lost(&self, record: &Record) -> u64 {
+        let tallies = self.read_backs.iter().flat_map(|one| counted(record, one, &self.read_backs));
+        tallies.map(|tally| tally.lost).sum()
+    }
 }
 
 /// `earlier` is what the members had at the look before, if there was one.
@@ -32,13 +38,11 @@ pub(super) fn check(
     if members.is_empty() || members.iter().any(|member| member.read_backs.is_empty()) {
         return Judgement::inconclusive("nothing was asked for");
     }
-    let one = |ReplicaContents { member, read_backs }: &ReplicaContents| {
+    let one = |contents: &ReplicaContents| {
+        let (ReplicaContents { member, read_backs }, lost) = (contents, contents.lost(record));
         let tallies: Vec<_> =
             read_backs.iter().map(|read_back| counted(record, read_back, read_backs)).collect();
-        let (all, lost) = tallies
-            .iter()
-            .flatten()
-            .fold((0, 0), |(all, lost), tally| (all + tally.acknowledged, lost + tally.lost));
+        let all: u64 = tallies.iter().flatten().map(|tally| tally.acknowledged).sum();
         let all = count(all, "acknowledged write");
         match tallies.into_iter().find_map(Result::err) {
             _ if lost > 0 => Judgement::of(false, format!("{member} lacks {lost} of {all}")),

@@ -35,9 +35,13 @@ fn groups(lookups: &[Lookup]) -> Vec<Vec<&Lookup>> {
     groups.into_values().collect()
 }
 
-/// The answers, in the order of `lookups`. With `may_stop`, an application is asked only as far as its
+/// The answer to each lookup, by its traffic. With `may_stop`, an application is asked only as far as its
 /// queue has got, since the next look will go on from there.
-pub async fn all(stores: &StoreClient, lookups: &[Lookup], may_stop: bool) -> Vec<Answer> {
+pub async fn all(
+    stores: &StoreClient,
+    lookups: &[Lookup],
+    may_stop: bool,
+) -> BTreeMap<usize, Answer> {
     let calls = groups(lookups).into_iter().map(|group| async move {
         let mut reads = ask(stores, &group, may_stop).await;
         Vec::from_iter(group.iter().map(|one| match &mut reads {
@@ -45,9 +49,7 @@ pub async fn all(stores: &StoreClient, lookups: &[Lookup], may_stop: bool) -> Ve
             Err(error) => (one.traffic, Err(describe(error))),
         }))
     });
-    let mut answers = Vec::from_iter(join_all(calls).await.into_iter().flatten());
-    answers.sort_by_key(|(traffic, _)| lookups.iter().position(|one| one.traffic == *traffic));
-    answers.into_iter().map(|(_, answer)| answer).collect()
+    join_all(calls).await.into_iter().flatten().collect()
 }
 
 async fn ask(stores: &StoreClient, group: &[&Lookup], may_stop: bool) -> Result<Reads> {

@@ -148,21 +148,21 @@ async fn look(
     stores: &StoreClient,
     recorder: &Recorder,
 ) {
-    let (mut asking, mut lookups) = (Vec::new(), Vec::new());
+    let (mut asking, mut lookups) = (BTreeMap::new(), Vec::new());
     for one in searches {
         (one.lacking, one.read_back.missing) = (Vec::new(), None);
-        match one.plan_look(recorder) {
-            Ok((owed, wanted)) => {
-                lookups.push(one.lookup(wanted));
-                asking.push((one, owed));
+        match one.acknowledged(recorder) {
+            Ok(acknowledged) => {
+                lookups.push(one.lookup(|| one.wanted(&acknowledged)));
+                asking.insert(one.traffic.id, (one, acknowledged));
             }
             Err(why) => one.read_back.found = Err(why),
         }
     }
-    let answers = lookup::all(stores, &lookups, true).await;
-    for ((one, owed), answer) in asking.into_iter().zip(answers) {
+    for (traffic, answer) in lookup::all(stores, &lookups, true).await {
+        let Some((one, acknowledged)) = asking.remove(&traffic) else { continue };
         match answer {
-            Ok(read) => one.take_look(owed, read),
+            Ok(read) => one.take_look(acknowledged, read),
             Err(why) => one.read_back.found = Err(why),
         }
     }
@@ -177,7 +177,7 @@ async fn finish(
     recorder: &Recorder,
     counts: bool,
 ) -> bool {
-    let (mut asking, mut lookups) = (Vec::new(), Vec::new());
+    let (mut asking, mut lookups) = (BTreeMap::new(), Vec::new());
     for one in searches.iter_mut().filter(|one| one.read_back.found.is_ok()) {
         if !counts && !one.may_lag {
             one.read_back.has_failed_writes = true;
@@ -189,22 +189,21 @@ async fn finish(
                 record.traffic.get(&one.traffic.id).map_or(&[][..], |one| one.failures(&all));
             Vec::from_iter(failures.iter().map(|failed| failed.number))
         });
-        lookups.push(one.lookup(if counts { all.collect() } else { failed.clone() }));
-        asking.push((one, failed));
+        lookups.push(one.lookup(|| if counts { all.collect() } else { failed.clone() }));
+        asking.insert(one.traffic.id, (one, failed));
     }
     let mut is_whole = true;
-    for ((one, failed), answer) in
-        asking.into_iter().zip(lookup::all(stores, &lookups, false).await)
-    {
+    for (traffic, answer) in lookup::all(stores, &lookups, false).await {
+        let Some((one, failed)) = asking.remove(&traffic) else { continue };
         is_whole &= one.take_finish(&failed, answer, counts);
     }
     is_whole
 }
 
 impl Search {
-    fn lookup(&self, wanted: Vec<u64>) -> Lookup {
+    fn lookup(&self, wanted: impl FnOnce() -> Vec<u64>) -> Lookup {
         let (target, level) = (self.traffic.target.clone(), self.level.clone());
-        Lookup { traffic: self.traffic.id, target, level, wanted: self.may_lag.then_some(wanted) }
+        Lookup { traffic: self.traffic.id, target, level, wanted: self.may_lag.then(wanted) }
     }
 
     /// The writes that need not be looked for again.
@@ -213,8 +212,8 @@ impl Search {
         known.cloned().flatten().chain(0..self.assumed).collect()
     }
 
-    /// The acknowledged writes that must be found, and the writes to ask an application for.
-    fn plan_look(&self, recorder: &Recorder) -> Result<(Vec<u64>, Vec<u64>), String> {
+    /// The writes that have been acknowledged, in order, with those made since the check began.
+    fn acknowledged(&self, recorder: &Recorder) -> Result<Vec<u64>, String> {
         let (id, writes) = (self.traffic.id, self.read_back.writes);
         // An agent that is cut off may hand over more writes later, which would look lost if nobody had asked for them.
         let gap =
@@ -222,26 +221,28 @@ impl Search {
         if let Some(gap) = gap.filter(|_| self.may_lag && writes > 0) {
             return Err(gap.detail);
         }
-        let acknowledged = recorder.read(|record| {
+        Ok(recorder.read(|record| {
             let successes =
                 record.traffic.get(&id).into_iter().flat_map(|series| series.successes());
-            Vec::from_iter(successes.map(|(number, _)| number))
-        });
-        let (owed, newer) =
-            acknowledged.split_at(acknowledged.partition_point(|number| *number < writes));
-        let known = self.known();
-        let newer = newer.iter().take(NEWER).chain(newer.iter().skip(NEWER).rev().take(NEWER));
-        let wanted = owed.iter().chain(newer).filter(|number| !known.contains(number));
-        Ok((owed.to_vec(), wanted.copied().collect()))
+            successes.map(|(number, _)| number).collect()
+        }))
     }
 
-    fn take_look(&mut self, mut owed: Vec<u64>, read: Read) {
+    /// The writes to ask an application for.
+    fn wanted(&self, acknowledged: &[u64]) -> Vec<u64> {
+        let owed = acknowledged.partition_point(|number| *number < self.read_back.writes);
+        let ((owed, newer), known) = (acknowledged.split_at(owed), self.known());
+        let newer = newer.iter().take(NEWER).chain(newer.iter().skip(NEWER).rev().take(NEWER));
+        owed.iter().chain(newer).filter(|number| !known.contains(number)).copied().collect()
+    }
+
+    fn take_look(&mut self, mut acknowledged: Vec<u64>, read: Read) {
         let Read { found: more, key_prefix, answer, .. } = read;
         let mut found = self.known();
         found.extend(more.into_iter().flatten());
         let missing = Missing { may_lag: self.may_lag, key_prefix, answer, steady_ms: 0 };
-        owed.retain(|number| !found.contains(number));
-        self.lacking = owed;
+        acknowledged.retain(|number| *number < self.read_back.writes && !found.contains(number));
+        self.lacking = acknowledged;
         self.read_back.missing = (!self.lacking.is_empty()).then_some(missing);
         self.read_back.found = Ok(ranges(found.into_iter().collect()));
     }

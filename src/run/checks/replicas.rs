@@ -56,24 +56,23 @@ impl Checker for Replicas {
         let deadline = Instant::now() + self.within;
         let ask = async {
             // A look that some member missed does not replace one that showed something.
-            let (mut telling, mut earlier) = (None, None);
+            let (mut telling, mut before) = (None, None);
             loop {
                 let seen = evidence(holdings(&stores, target, &owed).await)?;
-                let has_all =
-                    seen.as_ref().is_ok_and(|all| all.iter().all(ReplicaContents::has_answered));
-                let before = earlier.replace(seen.clone().unwrap_or_default());
-                let is_first = before.is_none();
-                let check =
-                    Check::Replicas { seen: seen.clone(), earlier: before.unwrap_or_default() };
+                let members = seen.as_deref().unwrap_or_default();
+                let has_all = seen.is_ok() && members.iter().all(ReplicaContents::has_answered);
+                let earlier = before.replace(members.to_vec());
+                // It takes two looks to tell members that differ from writes that are still arriving.
+                let is_enough = earlier.is_some()
+                    || play.harness.read(|record| members.iter().any(|one| one.lost(record) > 0));
+                let check = Check::Replicas { seen, earlier: earlier.unwrap_or_default() };
                 let verdict = play.harness.read(|record| checks::judge(record, &check)).verdict;
-                if verdict == Verdict::Pass {
-                    return anyhow::Ok(Check::Replicas { seen, earlier: Vec::new() });
+                let is_telling = verdict != Verdict::Inconclusive || has_all;
+                if verdict == Verdict::Pass || (Instant::now() >= deadline && is_enough) {
+                    return anyhow::Ok(telling.filter(|_| !is_telling).unwrap_or(check));
                 }
-                if verdict == Verdict::Fail || has_all {
-                    telling = Some(check.clone());
-                }
-                if Instant::now() >= deadline && !is_first {
-                    return Ok(telling.unwrap_or(check));
+                if is_telling {
+                    telling = Some(check);
                 }
                 sleep(Duration::from_secs(2)).await;
             }

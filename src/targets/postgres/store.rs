@@ -73,13 +73,16 @@ impl Connection {
             return Ok(Vec::new());
         }
         let select = format!("SELECT traffic, number FROM {table} WHERE traffic >= 0");
-        let rows = with_timeout(20, self.sessions.read_at(member, &select)).await?;
-        rows.iter().map(|row| Ok((text(row, 0).parse()?, text(row, 1).parse()?))).collect()
+        write_ids(&with_timeout(20, self.sessions.read_at(member, &select)).await?)
     }
 
     async fn leader(&self) -> Result<String> {
         Ok(text(&self.ask_primary(2, "").await?.0, 1).into())
     }
+}
+
+fn write_ids(rows: &[SimpleQueryRow]) -> Result<Vec<WriteId>> {
+    rows.iter().map(|row| Ok((text(row, 0).parse()?, text(row, 1).parse()?))).collect()
 }
 
 fn text(row: &SimpleQueryRow, column: usize) -> &str {
@@ -141,8 +144,7 @@ impl Store for Connection {
         }
         let among = traffics(wanted, ", ");
         let select = format!("SELECT traffic, number FROM {table} WHERE traffic IN ({among})");
-        let (_, rows) = self.ask_primary(20, &select).await?;
-        rows.iter().map(|row| Ok((text(row, 0).parse()?, text(row, 1).parse()?))).collect()
+        write_ids(&self.ask_primary(20, &select).await?.1)
     }
 
     async fn replicas(&self) -> Result<Vec<Replica>> {
