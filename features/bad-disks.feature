@@ -2,6 +2,7 @@
 Feature: A disk that is full or stalled
   Its node stays ready, so each store must notice by itself that a member cannot write. NATS and
   Cassandra both give up on a full disk, and come back only when their liveness probes restart them.
+  OpenBao sometimes needs that too.
 
   Scenario Outline: The disk of one zone <fault>
     Given the stack is ready

@@ -74,6 +74,13 @@ spec:
             httpGet: {port: client, path: "/v1/sys/health?standbyok=true"}
             periodSeconds: 1
             timeoutSeconds: 2
+          # liveness.py answers. A deadlocked server would not end when it is asked to.
+          livenessProbe:
+            httpGet: {port: 8202}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 9
+            terminationGracePeriodSeconds: 5
           lifecycle:
             preStop: {exec: {command: [sleep, "3"]}}
           resources:

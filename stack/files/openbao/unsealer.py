@@ -4,6 +4,7 @@ import signal
 import sys
 import time
 
+import liveness
 from clients import bao, load_keys
 
 HOST = "127.0.0.1"
@@ -21,6 +22,7 @@ def unseal() -> str:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    liveness.serve()
     last = None
     while True:
         try:
