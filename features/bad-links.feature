@@ -32,7 +32,8 @@ Feature: Links that are slow, lossy or cut
     When the link between the zone of the "nats" leader and another zone is cut
     And 20s pass
     And everything is healed
-    Then no acknowledged write is lost
+    Then "api" recovers within 30s
+    And no acknowledged write is lost
     And no read is stale
     And every member of "nats" holds every acknowledged write
     And every member of "cassandra" holds every acknowledged write within 2m

@@ -175,6 +175,16 @@ async fn clean_up(play: &mut Play) -> Result<()> {
     let waits = |entry: &JournalEntry| redeploys(entry) || (uninstalls && entry.is_scratch());
     let undone = play.changes.journal.undo(|entry| !waits(entry)).await;
     healed.and(whole)?;
+    // A broken store may refuse to give up the probes' data, which goes with zonefall's own cluster anyway.
+    let mut left = play.changes.journal.entries().iter().filter(|entry| !waits(entry)).peekable();
+    let is_only_scratch = left.peek().is_some() && left.all(JournalEntry::is_scratch);
+    if let Err(error) = &undone
+        && is_only_scratch
+        && is_given_up(play)
+        && harness.cluster().is_own
+    {
+        bail!(StaysBroken(describe(error)));
+    }
     blame_the_stack(play, undone).await?;
     if uninstalls {
         harness.needs_deploying();

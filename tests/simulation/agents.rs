@@ -95,12 +95,7 @@ impl Remote {
             }
             sleep(Duration::from_secs(2)).await;
         }
-        Err(Refusal {
-            bad_input: false,
-            no_entry: false,
-            not_shown: false,
-            message: "db: no answer".into(),
-        })
+        Err(refusal("db: no answer"))
     }
 }
 
@@ -189,13 +184,7 @@ impl Connection for Remote {
             Request::SetRate { traffic, rates } => self.world.change(|world| {
                 let mut own = world.agents[self.index].traffic.iter_mut();
                 let one = own.find(|one| one.id == *traffic);
-                one.ok_or_else(|| Refusal {
-                    bad_input: false,
-                    no_entry: false,
-                    not_shown: false,
-                    message: "the agent has no such traffic".into(),
-                })?
-                .rates = *rates;
+                one.ok_or_else(|| refusal("the agent has no such traffic"))?.rates = *rates;
                 Ok(Value::Null)
             }),
             Request::StopFollowing { .. } => self.world.change(|world| {
@@ -223,11 +212,15 @@ impl Connection for Remote {
                 self.with_store(20, |world| json!(world.describe(access))).await
             }
             Request::Remove { access, .. } => {
-                self.with_store(44, |world| {
+                let remove = |world: &mut World| {
+                    // A change of the schema needs every member.
+                    if world.pods.iter().any(|pod| world.is_left_out(pod)) {
+                        return Err(refusal("db: a member is missing"));
+                    }
                     world.scratches.remove(&access.scratch);
-                    Value::Null
-                })
-                .await
+                    Ok(Value::Null)
+                };
+                self.with_store(44, remove).await.flatten()
             }
             Request::Replicas { .. } => self.with_store(20, |world| world.copies()).await,
             Request::Term { .. } => {
@@ -252,6 +245,10 @@ impl Connection for Remote {
             }
         })
     }
+}
+
+fn refusal(message: &str) -> Refusal {
+    Refusal { bad_input: false, no_entry: false, not_shown: false, message: message.into() }
 }
 
 fn short_name(pod: &Pod) -> String {

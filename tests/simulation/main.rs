@@ -11,6 +11,7 @@ mod probes;
 mod real;
 mod serving;
 mod setup;
+mod stated;
 mod truth;
 mod world;
 
@@ -72,11 +73,11 @@ fn verdict_is_true(draft: &Draft, played: &Played, shown: &ScenarioResult) -> Re
     let closing = played.record.ended.iter().map(|ended| &ended.trouble);
     let troubles = played.record.steps.iter().map(|step| &step.trouble).chain(closing);
     let mut troubles = troubles.flatten().map(|trouble| trouble.kind);
-    // The exit code 4 is right if the environment misbehaves, or if something is left to heal.
+    // The exit code 4 is right if the environment misbehaves, or if something is left to heal on somebody's cluster.
     let misbehaves = [ApiErrs, FaultMisses, FaultReverts].iter().any(|flaw| world.setup.has(*flaw));
     let is_blamed_on_us = troubles.clone().any(|kind| kind == TroubleKind::Harness)
         && !misbehaves
-        && world.scratches.is_empty();
+        && (world.setup.is_own || world.scratches.is_empty());
     let is_sound = world.setup.flaws.is_empty()
         && draft.is_tidy
         && shown.steps.iter().all(|step| step.undecided_bound.is_none())

@@ -3,34 +3,14 @@
 use std::path::Path;
 use std::process::Command;
 
-use fastrand::Rng;
 use zonefall::model::history::Millis;
 use zonefall::model::judge::{RunResult, ScenarioResult};
 
-use crate::generate::Draft;
-use crate::play::{CONFIGS, play};
-use crate::setup::{Setup, Store};
+use crate::setup::Setup;
+use crate::stated;
 
 /// Kubernetes notices a silent node 40 to 55 s after its last heartbeat, so times differ by as much.
 const TOLERANCE: Millis = 15_000;
-
-fn simulated(real: &ScenarioResult) -> ScenarioResult {
-    let setup = Setup {
-        is_own: true,
-        nodes_in_a_zone: 1,
-        api_pods: 3,
-        store: Store::Etcd,
-        flaws: Vec::new(),
-        grace: 48_000,
-        election: 2_000,
-        balances_at_random: true,
-        failures_hang: true,
-        handover: 0,
-    };
-    let mut draft = Draft::new(&CONFIGS[&setup.store].0, None);
-    real.steps.iter().for_each(|step| assert!(draft.say(&step.text), "{}", step.text));
-    crate::simulate(play(&setup, &draft.scenario, None, &mut Rng::with_seed(1))).shown.unwrap()
-}
 
 /// How long Kubernetes took to react, and for how long the clients of `api` saw failures.
 fn times(result: &ScenarioResult) -> [Millis; 2] {
@@ -53,8 +33,8 @@ fn the_world_agrees_with_five_real_runs_on_etcd() {
     assert_eq!(scenarios.len(), 5);
     let verdicts = |of: &ScenarioResult| Vec::from_iter(of.steps.iter().map(|step| step.verdict));
     let differing = scenarios.iter().filter(|real| {
-        let own = (*real).clone();
-        let world = crate::thread().spawn(move || simulated(&own)).unwrap().join().unwrap();
+        let steps = Vec::from_iter(real.steps.iter().map(|step| &*step.text));
+        let world = stated::play(&Setup::plain(&[]), &steps).0;
         println!("{}: {:?} real, {:?} simulated", real.name, times(real), times(&world));
         let is_far = times(real).iter().zip(times(&world)).any(|(a, b)| (a - b).abs() > TOLERANCE);
         is_far || (real.verdict, verdicts(real)) != (world.verdict, verdicts(&world))

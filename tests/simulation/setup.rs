@@ -182,6 +182,22 @@ pub struct Setup {
 }
 
 impl Setup {
+    /// A world like `examples/etcd` on kind.
+    pub fn plain(flaws: &[Flaw]) -> Self {
+        Self {
+            is_own: true,
+            nodes_in_a_zone: 1,
+            api_pods: 3,
+            store: Store::Etcd,
+            flaws: flaws.into(),
+            grace: 48_000,
+            election: 2_000,
+            balances_at_random: true,
+            failures_hang: true,
+            handover: 0,
+        }
+    }
+
     pub fn draw(rng: &mut Rng) -> Self {
         let count = [0, 0, 1, 1, 1, 2][rng.usize(..6)];
         // One more entry in `FLAWS` would change the worlds of the seeds that tests name.

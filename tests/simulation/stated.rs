@@ -1,0 +1,53 @@
+//! Worlds and scenarios that are written out, for cases that the seeds seldom draw.
+
+use fastrand::Rng;
+use zonefall::model::history::{Record, TroubleKind};
+use zonefall::model::judge::{ScenarioResult, Verdict};
+
+use crate::generate::Draft;
+use crate::play::{self, CONFIGS};
+use crate::setup::{Flaw, Setup};
+
+pub fn play(setup: &Setup, steps: &[&str]) -> (ScenarioResult, Record) {
+    let work = || {
+        let mut draft = Draft::new(&CONFIGS[&setup.store].0, None);
+        steps.iter().for_each(|step| assert!(draft.say(step), "{step}"));
+        let played =
+            crate::simulate(play::play(setup, &draft.scenario, None, &mut Rng::with_seed(1)));
+        (played.shown.unwrap(), played.record)
+    };
+    std::thread::scope(|scope| crate::thread().spawn_scoped(scope, work).unwrap().join().unwrap())
+}
+
+#[test]
+fn writes_that_land_late_do_not_fail_the_members_but_missing_ones_do() {
+    let steps = [
+        r#""db" takes writes"#,
+        r#"pod "shop/db-1" is frozen"#,
+        "10s pass",
+        r#"pod "shop/db-2" is frozen"#,
+        "everything is healed",
+        r#"every member of "db" holds every acknowledged write within 10s"#,
+    ];
+    let verdict = |flaws: &[Flaw]| play(&Setup::plain(flaws), &steps).0.steps[5].verdict;
+    assert_eq!(verdict(&[]), Verdict::Pass);
+    assert_eq!(verdict(&[Flaw::WritesLandLate]), Verdict::Inconclusive);
+    assert_eq!(verdict(&[Flaw::MemberStaysBehind]), Verdict::Fail);
+}
+
+#[test]
+fn probe_data_that_a_broken_store_keeps_needs_a_heal_only_on_somebody_elses_cluster() {
+    let steps = [
+        r#""db" takes writes"#,
+        r#"pod "shop/db-0" is stopped"#,
+        "everything is healed",
+        "no acknowledged write is lost",
+    ];
+    for (is_own, blamed) in [(true, TroubleKind::Stack), (false, TroubleKind::Harness)] {
+        let (result, record) =
+            play(&Setup { is_own, ..Setup::plain(&[Flaw::MemberStaysOut]) }, &steps);
+        let trouble = record.ended.unwrap().trouble.unwrap();
+        assert_eq!((result.verdict, trouble.kind), (Verdict::Fail, blamed));
+        assert!(trouble.message.contains("zonefall heal"), "{}", trouble.message);
+    }
+}
