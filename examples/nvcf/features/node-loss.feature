@@ -1,6 +1,7 @@
 Feature: NVCF loses a node
   Only `enforced` promises this. Kubernetes notices a silent node after 50 s, so a client of a Service needs up to 60 s.
   No scenario here erases a disk. NATS 2.14.9 can lose writes if one is erased while another member lags and the leader is down.
+  None fills a disk either. By its source, an OpenBao 2.6 leader whose disk is full can deadlock and still pass its health check.
 
   Background:
     Given the stack is ready
