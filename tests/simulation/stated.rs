@@ -1,7 +1,7 @@
 //! Worlds and scenarios that are written out, for cases that the seeds seldom draw.
 
 use fastrand::Rng;
-use zonefall::model::history::{Record, TroubleKind};
+use zonefall::model::history::{Millis, Record, TroubleKind};
 use zonefall::model::judge::{ScenarioResult, Verdict};
 
 use crate::generate::Draft;
@@ -19,20 +19,36 @@ pub fn play(setup: &Setup, steps: &[&str]) -> (ScenarioResult, Record) {
     std::thread::scope(|scope| crate::thread().spawn_scoped(scope, work).unwrap().join().unwrap())
 }
 
-#[test]
-fn writes_that_land_late_do_not_fail_the_members_but_missing_ones_do() {
+/// The verdict on the members after two of them were frozen, and how long it took.
+fn members_within(limit: &str, flaws: &[Flaw]) -> (Verdict, Millis) {
     let steps = [
         r#""db" takes writes"#,
         r#"pod "shop/db-1" is frozen"#,
         "10s pass",
         r#"pod "shop/db-2" is frozen"#,
         "everything is healed",
-        r#"every member of "db" holds every acknowledged write within 10s"#,
+        &format!(r#"every member of "db" holds every acknowledged write within {limit}"#),
     ];
-    let verdict = |flaws: &[Flaw]| play(&Setup::plain(flaws), &steps).0.steps[5].verdict;
+    let step = &play(&Setup::plain(flaws), &steps).0.steps[5];
+    (step.verdict, step.duration_ms.unwrap())
+}
+
+#[test]
+fn writes_that_land_late_do_not_fail_the_members_but_missing_ones_do() {
+    let verdict = |flaws| members_within("10s", flaws).0;
     assert_eq!(verdict(&[]), Verdict::Pass);
     assert_eq!(verdict(&[Flaw::WritesLandLate]), Verdict::Inconclusive);
     assert_eq!(verdict(&[Flaw::MemberStaysBehind]), Verdict::Fail);
+}
+
+#[test]
+fn past_its_limit_only_members_that_differ_get_a_second_look() {
+    let [whole, differing, lacking] =
+        [&[][..], &[Flaw::WritesLandLate], &[Flaw::MemberStaysBehind]]
+            .map(|flaws| members_within("0s", flaws));
+    assert_eq!(lacking, (Verdict::Fail, whole.1));
+    assert_eq!(differing.0, Verdict::Inconclusive);
+    assert!(differing.1 >= whole.1 + 2_000, "{differing:?} against {whole:?}");
 }
 
 #[test]
