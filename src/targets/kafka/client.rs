@@ -35,6 +35,12 @@ impl<T: Send + Sync> Handle<T> {
         made.map_err(|_| bad_input("librdkafka refuses the login or `tls`"))
     }
 
+    /// Gives a way to get the handle that does not keep it open.
+    pub fn weak(&self) -> impl Fn() -> Option<Self> + Send + use<T> {
+        let weak = self.0.as_ref().map(Arc::downgrade).unwrap_or_default();
+        move || weak.upgrade().map(|shared| Self(Some(shared)))
+    }
+
     pub async fn blocking<R: Send + 'static>(
         &self,
         call: impl FnOnce(&T) -> R + Send + 'static,
@@ -136,7 +142,8 @@ pub fn for_producer(
         .set("acks", &kafka.acks)
         .set("enable.idempotence", is_idempotent.to_string())
         .set("retries", retries.unwrap_or(i32::MAX as u32).to_string())
-        .set("message.timeout.ms", millis(DELIVERY));
+        // An expired record begins a new epoch, with the duplicates that `window` explains. Zero means never.
+        .set("message.timeout.ms", millis(if is_idempotent { Duration::ZERO } else { DELIVERY }));
     let idempotence = if is_idempotent { "idempotence" } else { "no idempotence" };
     let retries = if retries.is_none() { ", the producer retries" } else { "" };
     Ok((config, format!("acks {}, {idempotence}{retries}", kafka.acks)))

@@ -7,8 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
-use futures::FutureExt;
-use futures::future::{OptionFuture, try_join_all};
+use futures::future::try_join_all;
 use rdkafka::consumer::{Consumer, StreamConsumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
@@ -20,7 +19,7 @@ use tokio::sync::{Mutex, OnceCell};
 use super::Kafka;
 use super::client::{self, Handle, Producer, classify};
 use super::topic::{Admin, Partition, find_like};
-use super::window::Window;
+use super::window::{Answer, Failure, Window};
 use crate::model::checks::Term;
 use crate::model::history::WriteId;
 use crate::plan::targets::Work;
@@ -56,8 +55,34 @@ async fn next(consumer: &StreamConsumer) -> Result<BorrowedMessage<'_>> {
     }
 }
 
-fn write_in(message: &BorrowedMessage) -> Option<WriteId> {
-    serde_json::from_slice(message.payload()?).ok()
+/// Each line of a record is a write or a mark.
+fn lines<'a>(message: &'a BorrowedMessage) -> impl Iterator<Item = &'a [u8]> {
+    message.payload().unwrap_or_default().split(|byte| *byte == b'\n')
+}
+
+fn writes_in(message: &BorrowedMessage) -> Vec<WriteId> {
+    lines(message).filter_map(|line| serde_json::from_slice(line).ok()).collect()
+}
+
+fn produce(
+    producer: Option<Producer>,
+    topic: &str,
+    partition: i32,
+    payload: String,
+) -> impl Future<Output = Answer> + use<> {
+    let code = |error: KafkaError| error.rdkafka_error_code().unwrap_or(Code::Unknown);
+    let record = FutureRecord::<(), _>::to(topic).partition(partition).payload(&payload);
+    let queued = match producer {
+        Some(producer) => producer.send_result(record).map_err(|(error, _)| code(error)),
+        None => Err(Code::BrokerDestroy),
+    };
+    async move {
+        match queued.map_err(Failure::Unsent)?.await {
+            Ok(Ok(_)) => Ok(()),
+            Ok(Err((error, _))) => Err(Failure::Unanswered(code(error))),
+            Err(_) => Err(Failure::Unanswered(Code::BrokerDestroy)),
+        }
+    }
 }
 
 impl Connection {
@@ -90,19 +115,17 @@ impl Connection {
         Ok(partitions)
     }
 
-    async fn send(&self, partition: i32, payload: &str) -> Result<(), ProbeError> {
-        let record = FutureRecord::<(), _>::to(&self.scratch).partition(partition).payload(payload);
-        let code = |error: KafkaError| error.rdkafka_error_code().unwrap_or(Code::Unknown);
-        let place = OptionFuture::from(self.window.as_ref().map(|it| it.enter(partition))).await;
-        let queued = self.producer.send_result(record);
-        let answer = queued.map_err(|(error, _)| ProbeError::Failed(classify(code(error))))?;
-        // The record keeps its place after its probe has given up.
-        match tokio::spawn(answer.inspect(|_| drop(place))).await {
-            Ok(Ok(Ok(_))) => Ok(()),
-            // Whatever the last attempt was told, an earlier one may have been appended.
-            Ok(Ok(Err((error, _)))) => Err(ProbeError::Unknown(classify(code(error)))),
-            _ => Err(ProbeError::Unknown(anyhow!("the producer has closed"))),
-        }
+    async fn send(&self, partition: i32, line: String) -> Result<(), ProbeError> {
+        let (producer, topic) = (self.producer.weak(), self.scratch.clone());
+        let produce = move |payload| produce(producer(), &topic, partition, payload);
+        let answer = match &self.window {
+            Some(window) => window.send(partition, line, produce).await,
+            None => produce(line).await,
+        };
+        answer.map_err(|failure| match failure {
+            Failure::Unsent(code) => ProbeError::Failed(classify(code)),
+            Failure::Unanswered(code) => ProbeError::Unknown(classify(code)),
+        })
     }
 
     async fn consumer(&self, partitions: &[Partition]) -> Result<Handle<StreamConsumer>> {
@@ -151,7 +174,7 @@ impl Store for Connection {
 
     async fn write(&self, key: Key, _: Option<&str>) -> Result<(), ProbeError> {
         let partition = key.number % self.width.load(Relaxed);
-        self.send(partition as i32, &json!([key.traffic, key.number]).to_string()).await
+        self.send(partition as i32, json!([key.traffic, key.number]).to_string()).await
     }
 
     async fn read(&self, _: Key, _: Option<&str>) -> Result<bool, ProbeError> {
@@ -168,9 +191,9 @@ impl Store for Connection {
     async fn consume(&self, traffic: usize) -> Result<()> {
         let consumer = self.consumer.get().context("it has not subscribed")?;
         loop {
-            let write = write_in(&next(consumer).await?).filter(|(of, _)| *of == traffic);
-            let number = write.map(|(_, number)| number);
-            self.delivered.lock().await.extend(number);
+            let writes = writes_in(&next(consumer).await?).into_iter();
+            let numbers = writes.filter(|(of, _)| *of == traffic).map(|(_, number)| number);
+            self.delivered.lock().await.extend(numbers);
         }
     }
 
@@ -194,19 +217,19 @@ impl Store for Connection {
             return Ok(Vec::new());
         }
         let mark = json!(["mark", fastrand::u64(..)]).to_string();
-        with_timeout(5, try_join_all(own.iter().map(|one| self.send(one.id, &mark)))).await?;
+        with_timeout(5, try_join_all(own.iter().map(|one| self.send(one.id, mark.clone()))))
+            .await?;
         let consumer = self.consumer(&own).await?;
         // By place, so that a consumer which starts again does not make a record look doubled.
         let (mut writes, mut marked) = (BTreeMap::new(), BTreeSet::new());
         while marked.len() < own.len() {
             let message = with_timeout(8, next(&consumer)).await?;
-            if message.payload() == Some(mark.as_bytes()) {
+            if lines(&message).any(|line| line == mark.as_bytes()) {
                 marked.insert(message.partition());
-            } else if let Some(write) = write_in(&message) {
-                writes.insert((message.partition(), message.offset()), write);
             }
+            writes.insert((message.partition(), message.offset()), writes_in(&message));
         }
-        Ok(writes.into_values().collect())
+        Ok(writes.into_values().flatten().collect())
     }
 
     async fn term(&self) -> Result<Term> {
