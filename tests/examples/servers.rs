@@ -73,6 +73,10 @@ impl Bench {
         stdout(Command::new("docker").args(["pause", container]));
     }
 
+    pub fn thaw(&self, container: &str) {
+        stdout(Command::new("docker").args(["unpause", container]));
+    }
+
     /// The same target, with a certificate authority that has not signed the servers' certificate.
     pub fn distrusting(&self, access: &Value) -> Value {
         let (mut access, other) = (access.clone(), rcgen::generate_simple_self_signed([]).unwrap());

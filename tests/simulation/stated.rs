@@ -67,3 +67,17 @@ fn probe_data_that_a_broken_store_keeps_needs_a_heal_only_on_somebody_elses_clus
         assert!(trouble.message.contains("zonefall heal"), "{}", trouble.message);
     }
 }
+
+#[test]
+fn after_a_fault_a_victim_waits_for_a_ready_pod() {
+    for victim in [r#"the zone with the most "api" pods"#, r#"a pod of "api""#] {
+        let steps = [
+            r#"the zone with the most "api" pods is killed"#,
+            "1m pass",
+            "everything begins to heal",
+            &format!("{victim} is frozen"),
+        ];
+        let result = play(&Setup { api_pods: 1, ..Setup::plain(&[]) }, &steps).0;
+        assert_eq!(result.steps[3].verdict, Verdict::Pass, "{victim}: {:?}", result.steps[3]);
+    }
+}

@@ -23,19 +23,27 @@ use crate::run::{FAULTS, preflight, stores};
 const VACANCY: Duration = Duration::from_secs(90);
 
 /// Chooses the victims. For the far end of a link, `near` is the other end. For a member of a store, it also
-/// returns the member's role. After an earlier fault, it waits for a member to take that role.
+/// returns the member's role. After an earlier fault, it waits for a member to take that role, or for a pod to be ready.
 pub async fn choose(
     play: &mut Play,
     victim: &Victim,
     near: Option<&Victims>,
 ) -> Result<(Victims, Option<String>)> {
-    let may_be_vacant = matches!(victim.pick, Pick::Member { .. }) && play.disturbances.unsettled;
+    let needs_one_pod = matches!(
+        victim.pick,
+        Pick::Member { .. }
+            | Pick::ByCommand(_)
+            | Pick::Fullest(_)
+            | Pick::PodLabelled { .. }
+            | Pick::Of { count: 1, .. }
+    );
+    let may_be_vacant = needs_one_pod && play.disturbances.unsettled;
     let deadline = Instant::now() + VACANCY;
     loop {
         match choose_now(play, victim, near).await {
             Err(error) if may_be_vacant && !error.is::<BadInput>() && Instant::now() < deadline => {
                 progress::during(
-                    "waiting for a member to take that role",
+                    "waiting for a pod to fit the victim",
                     play.harness.cluster().pause(),
                 )
                 .await;

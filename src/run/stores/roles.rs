@@ -38,13 +38,21 @@ pub async fn holders(
     }
     let role = format!("{} of {group}", if leads { "the leader" } else { "a follower" });
     let pods = stores.members().neighbours(target).await?;
+    Ok((pods_of(peers, &pods, &role)?, role))
+}
+
+/// A member that is out may have no pod, and Kafka does not even name it. It is passed over if another has one.
+fn pods_of(mut peers: Vec<Peer>, pods: &[Pod], role: &str) -> Result<Vec<Pod>, NoEvidence> {
+    if peers.iter().any(|peer| peer.pod.is_some()) {
+        peers.retain(|peer| peer.current || peer.pod.is_some());
+    }
     let pod_of = |Peer { name, pod, .. }| {
         let found = pods.iter().find(|one| Some(full_name(*one)) == pod).cloned();
         found.ok_or_else(|| {
             NoEvidence(format!("{role}, {name}, is no pod of its Service's namespace"))
         })
     };
-    Ok((peers.into_iter().map(pod_of).collect::<Result<_, _>>()?, role))
+    peers.into_iter().map(pod_of).collect()
 }
 
 /// The group in which a member has this role: its name in words, and its members.
@@ -121,6 +129,19 @@ pub async fn named_by(cluster: &Cluster, command: &str) -> Result<Pod> {
 mod tests {
     use super::*;
     use crate::model::history::Stream;
+
+    #[test]
+    fn a_follower_without_a_pod_is_passed_over_only_if_it_is_out_and_another_has_one() {
+        let pod = serde_json::json!({"metadata": {"namespace": "kafka", "name": "kafka-1"}});
+        let pods = [serde_json::from_value(pod).unwrap()];
+        let found = Peer { pod: Some("kafka/kafka-1".into()), current: true, ..Peer::default() };
+        let nameless = |current| Peer { name: "broker 2".into(), current, ..Peer::default() };
+        let of = |peers| pods_of(peers, &pods, "a follower").map_err(|error| error.0);
+        let unknown = Err("a follower, broker 2, is no pod of its Service's namespace".into());
+        assert_eq!(of(vec![nameless(false), found.clone()]), Ok(pods.to_vec()));
+        assert_eq!(of(vec![nameless(true), found]), unknown);
+        assert_eq!(of(vec![nameless(false)]), unknown);
+    }
 
     #[test]
     fn a_named_stream_is_never_taken_for_the_probes_own() {

@@ -1,5 +1,7 @@
 //! The drivers of queues and logs.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::{fate, login, misnamed};
@@ -14,16 +16,24 @@ fn expect_to_queue(bench: &Bench, access: &Value, meanwhile: impl Fn()) {
     let fetched = bench.call(json!({"Fetch": {"have": [], "notes": 0, "writers": []}})).unwrap();
     assert_eq!(fetched["notes"]["lags"][0]["found"], true);
     meanwhile();
-    let call = json!({"ReadBack": {"access": access, "wanted": {"0": []}}});
-    let read_back = || bench.call(call.clone()).unwrap()["0"].take();
-    for read in [read_back(), read_back()] {
-        assert_eq!(
-            (&read["found"], &read["repeated"]),
-            (&json!([{"start": 0, "end": 40}]), &json!([]))
-        );
-    }
+    expect_each_write_once(bench, access);
+    expect_each_write_once(bench, access);
     bench.call(json!({"Remove": {"access": access, "all": false}})).unwrap();
-    assert_eq!(read_back()["found"], json!([]));
+    assert_eq!(read_back(bench, access)["found"], json!([]));
+}
+
+fn read_back(bench: &Bench, access: &Value) -> Value {
+    bench.call(json!({"ReadBack": {"access": access, "wanted": {"0": []}}})).unwrap()["0"].take()
+}
+
+/// Two seconds of traffic make forty writes.
+#[track_caller]
+fn expect_each_write_once(bench: &Bench, access: &Value) {
+    let read = read_back(bench, access);
+    assert_eq!(
+        (&read["found"], &read["repeated"]),
+        (&json!([{"start": 0, "end": 40}]), &json!([]))
+    );
 }
 
 #[test]
@@ -157,6 +167,21 @@ fn kafka() {
         r#"no topic "order" (`like`) among [__consumer_offsets, orders]"#,
     );
     bench.expect_no_writes(&bench.distrusting(&sound), "certificate");
+
+    // The writes that wait for a frozen broker share a record, and each of them is still read back once.
+    let mut patient = sound.clone();
+    patient["target"]["timeout"]["secs"] = 10.into();
+    let started = bench.start(&patient, json!({"write": null})).unwrap();
+    bench.freeze(&server);
+    std::thread::sleep(Duration::from_secs(1));
+    bench.thaw(&server);
+    assert_eq!(bench.finish(&started, 2), [] as [Value; 0]);
+    let end = bench.exec(&server, &format!(
+        "{JAVA} org.apache.kafka.tools.GetOffsetShell --bootstrap-server 127.0.0.1:{plain} --topic zonefall_test"
+    ));
+    let records = end.lines().find_map(|line| line.strip_prefix("zonefall_test:0:")).unwrap();
+    assert!(records.parse::<u64>().unwrap() < 40, "{end}");
+    expect_each_write_once(&bench, &patient);
 
     let started = bench.start(&sound, json!({"write": null})).unwrap();
     bench.freeze(&server);
