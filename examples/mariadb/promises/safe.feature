@@ -1,8 +1,9 @@
 Feature: What Galera promises
   Each member syncs at each commit, and a commit has reached them all.
   The faults leave every disk in place, since no store outlives the loss of all its copies.
+  No member is stopped gracefully, since Galera's manual asks for a bootstrap by hand once all have been.
 
-  @faults:killed,cut-power,stopped,frozen,partitioned,cut-link,drop-packets,stall-disk
+  @faults:killed,cut-power,frozen,partitioned,cut-link,drop-packets,stall-disk
   Scenario: No three faults lose a write, or need a hand to recover
     Given the stack is ready
     And "sql" takes writes
