@@ -171,15 +171,16 @@ fn kafka() {
     // The writes that wait for a frozen broker share a record, and each of them is still read back once.
     let mut patient = sound.clone();
     patient["target"]["timeout"]["secs"] = 10.into();
+    patient["scratch"] = "zonefall_shared".into();
     let started = bench.start(&patient, json!({"write": null})).unwrap();
     bench.freeze(&server);
     std::thread::sleep(Duration::from_secs(1));
     bench.thaw(&server);
     assert_eq!(bench.finish(&started, 2), [] as [Value; 0]);
     let end = bench.exec(&server, &format!(
-        "{JAVA} org.apache.kafka.tools.GetOffsetShell --bootstrap-server 127.0.0.1:{plain} --topic zonefall_test"
+        "{JAVA} org.apache.kafka.tools.GetOffsetShell --bootstrap-server 127.0.0.1:{plain} --topic zonefall_shared"
     ));
-    let records = end.lines().find_map(|line| line.strip_prefix("zonefall_test:0:")).unwrap();
+    let records = end.lines().find_map(|line| line.strip_prefix("zonefall_shared:0:")).unwrap();
     assert!(records.parse::<u64>().unwrap() < 40, "{end}");
     expect_each_write_once(&bench, &patient);
 
