@@ -19,7 +19,7 @@ use crate::targets::prober::refusal::bad_input;
 
 /// The timeout of a question about the cluster.
 pub const PATIENCE: Duration = Duration::from_secs(3);
-/// The Java client's `delivery.timeout.ms`. A record outlives its probe for this long, as the application's would.
+/// The Java client's `delivery.timeout.ms`. Without idempotence, a record outlives its probe for this long.
 const DELIVERY: Duration = Duration::from_secs(120);
 
 pub type Producer = Handle<FutureProducer<Errors>>;

@@ -3,6 +3,9 @@
 //! With two in flight, a broker that refuses the first calls the second out of order. librdkafka then begins a new
 //! epoch for all partitions, and sends again what the brokers may already have, which they now cannot recognise.
 //! Those duplicates would be blamed on the cluster. See <https://github.com/confluentinc/librdkafka/issues/4953>.
+//!
+//! Writes wait here and not in librdkafka 2.16, which spins for as long as its queue holds records that it cannot
+//! send. Under a fault that takes a core from the brokers, and lengthens their outage.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};
