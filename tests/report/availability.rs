@@ -91,6 +91,14 @@ fn recovery_needs_ten_seconds_of_watching_past_its_limit() {
 }
 
 #[test]
+fn a_failure_past_the_limit_of_a_recovery_needs_no_more_watching() {
+    let (late, in_time) = (failing(&[(65_020, 65_040)]), failing(&[(65_000, 65_020)]));
+    assert_eq!(verdict(&late, RecoversWithin(55_000)), Fail);
+    assert_eq!(verdict(&in_time, RecoversWithin(55_000)), Inconclusive);
+    assert_eq!(verdict(&late, DoesNotRecoverWithin(55_000)), Inconclusive);
+}
+
+#[test]
 fn no_claim_passes_without_probes_for_the_whole_window() {
     let whole = failing(&[(20_000, 22_000), (23_000, 23_020)]);
     let holed = whole.clone().without(|event| matches!(event, Event::Probes(p) if p.first == 3490));

@@ -220,13 +220,16 @@ pub(crate) fn one(watched: &ProbeWindow, claim: Availability, down_is_bounded: b
         Availability::RecoversWithin(limit) | Availability::DoesNotRecoverWithin(limit) => {
             let expected = matches!(claim, Availability::RecoversWithin(_));
             let watched = during.end.saturating_sub(*disturbed);
-            if *is_whole && watched < limit.saturating_add(SETTLED) {
+            let after = last_failure.map(|at| at.saturating_sub(*disturbed));
+            // No later probe can make up for a failure past the limit.
+            let is_late = expected && after > Some(limit);
+            if *is_whole && !is_late && watched < limit.saturating_add(SETTLED) {
                 let (watched, needed) = (span(watched), span(limit.saturating_add(SETTLED)));
                 return Judgement::inconclusive(with(&format!(
                     "watched for {watched} of {needed}"
                 )));
             }
-            match last_failure.map(|at| at.saturating_sub(*disturbed)).filter(|after| *after >= 0) {
+            match after.filter(|after| *after >= 0) {
                 None => Judgement::of(expected, figures),
                 Some(after) => Judgement::of(
                     (after <= limit) == expected,
