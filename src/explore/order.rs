@@ -278,12 +278,13 @@ impl Order {
     }
 
     fn cost(&self, path: &Path) -> f64 {
-        let each = path.iter().map(|(index, _)| {
-            let one = &self.candidates[*index].one;
-            let timed = self.seconds.get(&(one.action.name, one.victim.scope));
-            timed.copied().unwrap_or_else(|| odds::seconds(one)) + one.lasts.as_secs_f64()
-        });
-        each.sum()
+        path.iter().map(|(index, _)| self.seconds_of(&self.candidates[*index].one)).sum()
+    }
+
+    /// What a move is expected to add to its trial.
+    pub fn seconds_of(&self, one: &Move) -> f64 {
+        let timed = self.seconds.get(&(one.action.name, one.victim.scope));
+        timed.copied().unwrap_or_else(|| odds::seconds(one)) + one.lasts.as_secs_f64()
     }
 
     fn score(&self, path: &Path) -> f64 {

@@ -58,6 +58,10 @@ impl<'a> SearchCluster<'a> {
         self.run.recorder.record(Event::Explored(note));
     }
 
+    pub fn is_clean(&self) -> bool {
+        self.state == State::Clean
+    }
+
     pub fn mark_worn(&mut self) {
         self.is_worn = true;
     }
@@ -67,7 +71,7 @@ impl<'a> SearchCluster<'a> {
         if self.is_worn {
             self.mark_dirty();
         }
-        self.state != State::Clean
+        !self.is_clean()
     }
 
     /// Marks the stack to be redeployed before the next scenario, if zonefall created the cluster.

@@ -1,6 +1,6 @@
-//! Plays trials side by side, each job on a cluster of its own, for as long as they pass.
+//! Plays trials side by side, each job on a cluster of its own, until one may have failed.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -10,7 +10,6 @@ use super::clean_start::SearchCluster;
 use super::hunt::{Due, Hunt};
 use super::trial::{Player, Turn};
 use crate::explore::Move;
-
 use crate::model::judge::Verdict;
 use crate::plan::sentences::{Pick, Scope};
 use crate::run::jobs;
@@ -18,8 +17,9 @@ use crate::run::jobs;
 #[derive(Default)]
 struct Crowd {
     playing: Cell<usize>,
-    /// A trial has not passed, so no other begins until it has been played alone.
+    /// A trial may have failed, so no other begins until it has been played alone.
     is_stopping: Cell<bool>,
+    due: RefCell<Vec<Due>>,
 }
 
 /// Returns the trials that did not pass, once no job is playing.
@@ -29,15 +29,15 @@ pub async fn play(hunt: &Hunt<'_>, grounds: &mut [SearchCluster<'_>]) -> Result<
     }
     let crowd = Crowd::default();
     let jobs = grounds.iter_mut().enumerate().map(async |(job, ground)| {
-        let due = crowd.work(Player { hunt, ground, map: hunt.map }, job).await;
-        crowd.is_stopping.update(|is| is || !matches!(due, Ok(None)));
-        due.transpose()
+        let worked = crowd.work(Player { hunt, ground, map: hunt.map }, job).await;
+        worked.inspect_err(|_| crowd.is_stopping.set(true))
     });
-    join_all(jobs).await.into_iter().flatten().collect()
+    join_all(jobs).await.into_iter().collect::<Result<()>>()?;
+    Ok(crowd.due.into_inner())
 }
 
 impl Crowd {
-    async fn work(&self, mut player: Player<'_, '_>, job: usize) -> Result<Option<Due>> {
+    async fn work(&self, mut player: Player<'_, '_>, job: usize) -> Result<()> {
         let (hunt, recorder) = (player.hunt, player.ground.run.recorder.clone());
         while let Some(trial) = self.next(hunt, job).await {
             for round in 1.. {
@@ -49,16 +49,28 @@ impl Crowd {
                 last.inspect(|played| hunt.learn(player.ground, &trial, played, job));
                 let (has_passed, is_last) = (passed.is_some(), last.is_some());
                 recorder.hand_in(has_passed);
-                played.and_then(|_| player.ground.go_on())?;
+                let played = played?;
+                player.ground.go_on()?;
                 if !has_passed {
-                    return Ok(Some(Due { job, trial, round }));
+                    // A new deployment would starve the trials beside it.
+                    let can_wait = played.is_void() && player.ground.is_clean();
+                    self.is_stopping.update(|is| is || !can_wait);
+                    self.due.borrow_mut().push(Due { job, trial, round, can_wait });
+                    break;
                 } else if is_last {
                     break;
                 }
             }
             self.playing.update(|playing| playing - 1);
         }
-        Ok(None)
+        Ok(())
+    }
+
+    /// The time for the next trial. As much again is kept for playing it alone, and each trial that waits to be
+    /// played alone may take two plays.
+    fn time(&self, hunt: &Hunt<'_>) -> Duration {
+        let owed = self.due.borrow().iter().map(|due| 2 * hunt.time_for(&due.trial)).sum();
+        hunt.time_left().saturating_sub(owed) / 2
     }
 
     /// A job with nothing to play waits for the others, whose trials may open further ones.
@@ -74,8 +86,7 @@ impl Crowd {
             _ => true,
         };
         while !self.is_stopping.get() {
-            // Half of the time is kept for playing it again alone.
-            let time = hunt.time_left() / 2;
+            let time = self.time(hunt);
             // Only the first job has the nodes and zones that trials name. If it left those to the end, the others would idle.
             let names_a_place = |one: &Move| {
                 job == 0

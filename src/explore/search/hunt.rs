@@ -34,6 +34,7 @@ pub struct Due {
     pub job: usize,
     pub trial: Vec<Move>,
     pub round: usize,
+    pub can_wait: bool,
 }
 
 pub async fn search(
@@ -61,15 +62,15 @@ pub async fn search(
     maps[0] = Some(map.clone());
     while !search.is_over() {
         let mut due = crowd::play(&hunt, grounds).await?;
-        // The smallest comes first, since it leaves the least to shrink.
-        due.sort_by_key(|due| (due.trial.len(), due.trial[0].victim.scope));
+        // Of those that may be findings, the smallest comes first, since it leaves the least to shrink.
+        due.sort_by_key(|due| (due.can_wait, due.trial.len(), due.trial[0].victim.scope));
         if due.is_empty() {
             // The first trial is played even if it may take a little too long.
             let first = || hunt.next(Duration::MAX, |_| hunt.begun.get() == 0);
             let Some(trial) = hunt.next(hunt.time_left(), |_| true).or_else(first) else { break };
-            due.push(Due { job: 0, trial, round: 1 });
+            due.push(Due { job: 0, trial, round: 1, can_wait: false });
         }
-        for Due { job, trial, round } in due.into_iter().take_while(|_| !search.is_over()) {
+        for Due { job, trial, round, .. } in due.into_iter().take_while(|_| !search.is_over()) {
             let ground = &mut grounds[job];
             // A finding rests on a control, and on a map, of its own cluster.
             let map = match &mut maps[job] {
@@ -106,6 +107,10 @@ impl Hunt<'_> {
     pub fn count_round(&self, round: usize) -> bool {
         self.search.trials.update(|trials| trials + 1);
         round >= self.search.limits.repeat || self.time_left().is_zero()
+    }
+
+    pub fn time_for(&self, trial: &[Move]) -> Duration {
+        Duration::from_secs_f64(trial.iter().map(|one| self.order.borrow().seconds_of(one)).sum())
     }
 
     pub fn next(&self, within: Duration, wanted: impl Fn(&Move) -> bool) -> Option<Vec<Move>> {

@@ -37,6 +37,14 @@ pub struct Played {
     longer: Option<Promise>,
 }
 
+impl Played {
+    /// Whether it proved nothing, with no sign of a failure or of an unhealthy stack.
+    pub fn is_void(&self) -> bool {
+        let Attempt { verdict, is_false_start, .. } = self.attempt;
+        verdict == Verdict::Inconclusive && !is_false_start && self.longer.is_none()
+    }
+}
+
 /// Why a trial is played, and in which round.
 #[derive(Clone, Copy)]
 pub struct Turn<'a> {
