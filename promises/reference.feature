@@ -21,3 +21,10 @@ Feature: What the reference stack promises
     When up to 3 faults happen
     Then "api" keeps serving
     And "openbao" recovers within 30s
+
+  @faults:frozen,partitioned,killed,stopped,restarted
+  Scenario: No trouble with one API pod stops the singleton's calls
+    Given the stack is ready
+    And "relay" takes requests
+    When anything happens to one pod of "api"
+    Then "relay" recovers within 30s

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use super::moves::words;
 use super::{AllowedFaults, Map, Pod, Promise, Workload, places};
 use crate::cluster::spec::ObjectName;
-use crate::plan::faults::FaultType;
+use crate::plan::faults::{FaultType, Reach};
 use crate::plan::sentences::{Pick, Role, Scope, Victim};
 
 /// A victim, with the workloads that it is known to hold.
@@ -20,7 +20,7 @@ pub struct VictimCandidate {
 impl VictimCandidate {
     /// Whether to try this fault on this victim. A disk fault on a disk with no data is inconclusive, as is a
     /// restart that replaces no pod. So it is tried only if no other kind of fault was asked for, and the trial
-    /// then says what is missing.
+    /// then says what is missing. A node with none of the stack's pods has no container to harm.
     pub fn suits(
         &self,
         action: &'static FaultType,
@@ -41,7 +41,9 @@ impl VictimCandidate {
                 .iter()
                 .all(|(other, _)| other.reach == action.reach || !promise.takes(other))
         };
+        let is_empty = self.workloads.is_empty() && matches!(self.victim.pick, Pick::Named(_));
         action.is_rollout() == matches!(self.victim.pick, Pick::Every(_))
+            && !(is_empty && action.reach == Reach::Containers)
             && (!is_lacking(action) || is_all_that_is_asked())
     }
 }
@@ -49,8 +51,10 @@ impl VictimCandidate {
 /// Returns every aim, and a note for each victim that was skipped as equivalent to a chosen one.
 pub fn all(map: &Map, promise: &Promise, rng: &mut Rng) -> (Vec<VictimCandidate>, Vec<String>) {
     let (mut aims, mut alike) = (Vec::new(), Vec::new());
+    let is_open = |workload: &Workload| promise.only.as_ref().is_none_or(|only| workload.is(only));
+    let open = || map.workloads.iter().enumerate().filter(|(_, workload)| is_open(workload));
     for scope in scopes(map, promise.largest) {
-        for (index, workload) in map.workloads.iter().enumerate() {
+        for (index, workload) in open() {
             // Kubernetes soon routes around a lost pod, so the fault is mild unless the workload needs it.
             let is_mild = scope == Scope::Pod
                 && !(workload.is_promised(promise) && workload.hangs_on_a_pod());
@@ -75,11 +79,18 @@ pub fn all(map: &Map, promise: &Promise, rng: &mut Rng) -> (Vec<VictimCandidate>
             }
         }
     }
-    aims.extend(map.workloads.iter().enumerate().map(|(index, workload)| VictimCandidate {
+    aims.extend(open().map(|(index, workload)| VictimCandidate {
         victim: Victim { scope: Scope::Pod, pick: Pick::Every(workload.subject.clone()) },
         stake: weight(workload, promise),
         workloads: vec![index],
     }));
+    // A target may lead to a part of a workload, or to several.
+    if let Some(subject) = promise.only.clone().filter(|_| aims.is_empty()) {
+        let serves = |index: &usize| map.workloads[*index].targets.contains(&subject.to_string());
+        let workloads = Vec::from_iter((0..map.workloads.len()).filter(serves));
+        let victim = Victim { scope: Scope::Pod, pick: Pick::Of { subject, count: 1 } };
+        aims.push(VictimCandidate { victim, stake: 1.0, workloads });
+    }
     (aims, alike)
 }
 

@@ -117,6 +117,11 @@ impl Workload {
         self.few_copies || self.pods.len() == 1 || self.fatal.iter().any(is_alone_there)
     }
 
+    /// Whether the subject names all of its pods, and no others.
+    pub fn is(&self, subject: &Subject) -> bool {
+        self.subject == *subject || self.stem == subject.to_string()
+    }
+
     pub fn is_promised(&self, promise: &Promise) -> bool {
         promise.names(&self.stem) || self.targets.iter().any(|target| promise.names(target))
     }

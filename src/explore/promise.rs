@@ -7,6 +7,7 @@ use fastrand::Rng;
 use super::{AllowedFaults, Map, Move, aims, moves, odds};
 use crate::cluster::error::BadInput;
 use crate::cluster::host::fingerprint;
+use crate::cluster::spec::Subject;
 use crate::model::history::{Millis, StepInfo};
 use crate::model::judge::StepResult;
 use crate::plan::config::Config;
@@ -26,6 +27,8 @@ pub struct Promise {
     /// The largest victim scope that the hole accepts. `most` is its limit on the number of faults.
     pub largest: Scope,
     pub most: usize,
+    /// The workload whose pods alone may be victims.
+    pub only: Option<Subject>,
     /// The hole names a zone, so the promise cannot be tested on a cluster without zones.
     needs_zones: bool,
     /// How long the last fault lasts before the steps after the hole begin.
@@ -36,17 +39,18 @@ impl Promise {
     /// `None` if the scenario has no hole.
     pub fn of(scenario: &Scenario) -> Option<Self> {
         let hole = |(at, step): (usize, &Step)| match step {
-            Step::Hole(hole) => Some((at, *hole)),
+            Step::Hole(hole) => Some((at, hole.clone())),
             _ => None,
         };
         let (at, hole) = scenario.steps.iter().enumerate().find_map(hole)?;
-        let (largest, most) = match hole {
-            Hole::Anything(scope) => (scope, 1),
-            Hole::UpTo(most) => (Scope::Zone, most),
-        };
         let needs_zones = hole == Hole::Anything(Scope::Zone);
+        let (largest, most, only) = match hole {
+            Hole::Anything(scope) => (scope, 1, None),
+            Hole::PodOf(subject) => (Scope::Pod, 1, Some(subject)),
+            Hole::UpTo(most) => (Scope::Zone, most, None),
+        };
         let wait = (!is_watched(&scenario.steps[at + 1..])).then_some(UNWATCHED);
-        Some(Self { scenario: scenario.clone(), at, largest, most, needs_zones, wait })
+        Some(Self { scenario: scenario.clone(), at, largest, most, only, needs_zones, wait })
     }
 
     /// A copy of the promise that holds the fault longer, if the trial with these results ended too soon to

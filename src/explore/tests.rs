@@ -137,6 +137,36 @@ fn a_hole_takes_no_larger_victim_and_no_fault_that_the_cluster_lacks() {
 }
 
 #[test]
+fn a_hole_that_names_a_workload_spares_the_others() {
+    let mut map = map(["a1", "b2"]);
+    map.workloads.iter_mut().for_each(|workload| workload.rolls = true);
+    map.workloads[2].targets.push("part".into());
+    let of = |name: &str| {
+        let hole = format!(r#"anything happens to one pod of "{name}""#);
+        let mut all = all_said(order(&hole, &map, &only("killed,restarted"), 1));
+        all.sort();
+        all
+    };
+    for name in ["api", "ns/api"] {
+        assert_eq!(of(name), [r#""api" is restarted"#, r#"a pod of "api" is killed"#]);
+    }
+    let roles =
+        [r#"the pod of a "db" follower is killed"#, r#"the pod of the "db" leader is killed"#];
+    assert_eq!(of("db")[1..], roles);
+    assert_eq!(of("part"), [r#"a pod of "part" is killed"#]);
+}
+
+#[test]
+fn a_node_with_none_of_the_stacks_pods_keeps_its_cpu() {
+    let map = map(["a1", "b1"]);
+    let hits_an_empty_node = |fault| {
+        let all = all_said(order("anything happens to one node", &map, &only(fault), 1));
+        all.iter().any(|said| said.contains("2\" is"))
+    };
+    assert!(hits_an_empty_node("killed") && !hits_an_empty_node("limit-cpu"));
+}
+
+#[test]
 fn a_disk_that_holds_no_data_is_harmed_only_if_nothing_else_is_asked_for() {
     let mut map = map(["a1", "b2"]);
     map.workloads.iter_mut().for_each(|workload| workload.lacks_disk = true);

@@ -40,7 +40,7 @@ impl Fault for LimitCpu {
             },
         },
         impact: Impact::Impairs,
-        reach: Reach::NodesOrPods,
+        reach: Reach::Containers,
         data: Data::Kept,
         odds: [0.25, 0.05, 1.0],
     };

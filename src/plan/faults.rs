@@ -39,6 +39,8 @@ pub const RESTART: FaultType = FaultType {
 pub enum Reach {
     Nodes,
     NodesOrPods,
+    /// Pods, and the stack's pods on nodes.
+    Containers,
     /// Pods, and nodes whose memory the config limits.
     Memory,
     /// Nodes whose disk zonefall provides.
@@ -65,7 +67,7 @@ impl FaultType {
     }
 
     pub fn hits_pods(&self) -> bool {
-        matches!(self.reach, Reach::NodesOrPods | Reach::Memory | Reach::Link)
+        matches!(self.reach, Reach::NodesOrPods | Reach::Containers | Reach::Memory | Reach::Link)
     }
 
     pub fn needs_node_size(&self, scope: Scope) -> bool {

@@ -4,7 +4,7 @@ use Requirement::*;
 
 use super::config::{Config, DEFAULT_FILE};
 use super::input::{ProblemKind, hint};
-use super::sentences::{Disturbance, Pick, Requirement, Role, SetUp, Step, Victim};
+use super::sentences::{Disturbance, Hole, Pick, Requirement, Role, SetUp, Step, Victim};
 use super::targets::{Ability, Levels, Target, TargetKind, Work};
 use super::{StepProblem, Vocabulary};
 use crate::cluster::host::clock;
@@ -43,6 +43,7 @@ impl Names {
                 self.among("Helm release", release, releases.collect())
             }
             Step::SetUp(SetUp::ShareNode(subject))
+            | Step::Hole(Hole::PodOf(subject))
             | Step::Disturb(Disturbance::Restart(subject)) => self.subject(subject),
             Step::Disturb(Disturbance::Fault { victim, action, peer, .. }) => {
                 peer.iter().try_for_each(|peer| self.victim(peer))?;

@@ -77,9 +77,10 @@ async fn workloads(cluster: &Cluster, config: &Config, promise: &Promise) -> Res
             });
         }
     }
-    // Targets that the promise names come first, so that a finding uses the promise's names.
+    // Targets that the promise names come first, the hole's before all, so that a finding uses the promise's names.
     let mut targets: Vec<_> = config.targets.iter().collect();
-    targets.sort_by_key(|(name, _)| !promise.names(name));
+    let of_the_hole = promise.only.as_ref().map(Subject::to_string);
+    targets.sort_by_key(|(name, _)| (Some(*name) != of_the_hole.as_ref(), !promise.names(name)));
     for (name, target) in targets {
         let Some(service) = &target.endpoint().service else { continue };
         let Some(group) = cluster.deployed_group(name).await? else { continue };

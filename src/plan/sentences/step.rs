@@ -62,10 +62,12 @@ impl Step {
 }
 
 /// The place in a promise where a search puts its faults.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Hole {
     /// One fault, on a victim of this scope or a smaller one.
     Anything(Scope),
+    /// One fault on a pod of this workload.
+    PodOf(Subject),
     /// At most this many faults, on any victims.
     UpTo(usize),
 }

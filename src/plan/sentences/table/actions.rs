@@ -177,6 +177,12 @@ pub const HOLES: Group = Group {
             build: |a| Ok(Step::Hole(Hole::Anything(a.scope()?))),
         },
         Sentence {
+            pattern: r#"anything happens to one pod of "{workload}""#,
+            example: r#"anything happens to one pod of "api""#,
+            meaning: "Any one fault on one of its pods, or its rolling restart.",
+            build: |a| Ok(Step::Hole(Hole::PodOf(a.subject()?))),
+        },
+        Sentence {
             pattern: "up to {count} faults|fault happen|happens",
             example: "up to 2 faults happen",
             meaning: "From 1 to 5 faults on any victims, together or with heals between them.",
