@@ -200,6 +200,25 @@ fn rabbitmq_names_its_new_leader_while_the_old_one_is_cut_off() {
 
 #[test]
 #[ignore = "needs a cluster"]
+fn rabbitmq_is_not_back_while_mnesia_stays_split() {
+    let example =
+        Example::deploy("rabbitmq", &[["zonefall.yaml", "targets:", "back_within: 1m\ntargets:"]]);
+    // The first node sleeps through the time after which the others give it up.
+    let steps = [
+        r#""queue" takes writes"#,
+        r#"zone "zone-a" is frozen"#,
+        "80s pass",
+        r#"zone "zone-b" is frozen"#,
+        "15s pass",
+        "everything is healed",
+        "no acknowledged write is lost",
+    ];
+    let report = example.play(&steps).expect(1);
+    assert!(report.first("fail").1.contains("of 3 members current"));
+}
+
+#[test]
+#[ignore = "needs a cluster"]
 fn rabbitmq_with_a_classic_queue_goes_down_with_its_node() {
     let example = Example::deploy("rabbitmq", &[["stack.yaml", "value: quorum", "value: classic"]]);
     let steps = [

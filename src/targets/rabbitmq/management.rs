@@ -147,7 +147,7 @@ impl Management {
         match status {
             StatusCode::NOT_FOUND => Ok(None),
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(bad_input(format!(
-                "the management API refused the user, who needs the tag `management`, or `policymaker` for a mirrored queue: {}",
+                "the management API refused the user, who needs the tag `monitoring`, and `policymaker` too for a mirrored queue: {}",
                 answer["reason"]
             ))),
             _ if status.is_success() => Ok(Some(answer)),
@@ -160,6 +160,19 @@ impl Management {
         let all = self.call(Method::GET, "queues/{vhost}?disable_stats=true", None).await?;
         let missing = || bad_input(format!("there is no vhost {:?}", self.config.vhost));
         Ok(serde_json::from_value(all.ok_or_else(missing)?)?)
+    }
+
+    /// The nodes that share the answering node's metadata. Mnesia can stay split after a partition, with each
+    /// side declaring its own queues, while the older quorum queues are whole again.
+    pub async fn joined_nodes(&self) -> Result<Vec<String>> {
+        #[derive(Deserialize)]
+        struct Node {
+            name: String,
+            running: bool,
+        }
+        let all = self.call_within(15, Method::GET, "nodes?disable_stats=true", None).await?;
+        let all: Vec<Node> = serde_json::from_value(all.unwrap_or_default())?;
+        Ok(all.into_iter().filter(|node| node.running).map(|node| node.name).collect())
     }
 
     pub async fn queue(&self, name: &str) -> Result<Option<Queue>> {

@@ -250,7 +250,13 @@ impl Store for Connection {
     }
 
     async fn describe(&self) -> Result<Description> {
-        self.streams(|queue| self.management.stream(queue)).await
+        let joined = &self.management.joined_nodes().await?;
+        self.streams(|queue| async move {
+            let mut stream = self.management.stream(queue).await?;
+            stream.peers.iter_mut().for_each(|peer| peer.current &= joined.contains(&peer.name));
+            Ok(stream)
+        })
+        .await
     }
 
     /// RabbitMQ 4.2 answers with 500 if it is asked for a queue's members while one of them is down.
