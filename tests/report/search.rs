@@ -158,6 +158,24 @@ fn a_stack_that_was_unhealthy_before_the_fault_is_not_blamed_on_it() {
 }
 
 #[test]
+fn an_unhealthy_stack_is_blamed_on_the_latest_trial_of_its_own_cluster() {
+    let (sick, sound) =
+        (|| trying("search", Story::zone_kill(|_| true)), || trying("search", Story::healthy()));
+    let mut elsewhere = sound();
+    elsewhere.1[0]["steps"] = json!(["a pod is frozen"]);
+    let blame = || json!({"note": "unsettled", "promise": "P", "steps": [KILL]});
+    let mut second = sick();
+    second.1.push(blame());
+    let after_a_control = (Story::healthy(), vec![blame()]);
+    for rest in [vec![sick(), second], vec![after_a_control]] {
+        let all = [vec![control(), sound(), elsewhere.clone()], rest, vec![elsewhere.clone()]];
+        let said =
+            read(&reported(all.concat(), 3, "stayed unhealthy after trial 1"), "result.json");
+        assert!(!said.contains("after trial 2"));
+    }
+}
+
+#[test]
 fn shards_that_found_one_cause_merge_into_one_finding() {
     let [a, b] = [1, 2].map(|i| search(vec![control(), found("search")], Some((i, 2))));
     let out = TempDir::new().unwrap();

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::survey;
 
 use crate::cluster::spec::Layer;
-use crate::explore::{Map, Promise};
+use crate::explore::{self, Map, Move, Promise};
 use crate::model::history::{Event, Explored, Record, TroubleKind};
 use crate::run::provision::remake;
 use crate::run::{Harness, Runner, Script, begin, brings_its_own_stack, perform};
@@ -36,13 +36,15 @@ pub struct SearchCluster<'a> {
     layout: Layout,
     /// Trials have moved pods since then, or may have changed data.
     is_worn: bool,
+    /// The promise and the steps of the latest trial since then.
+    latest: Option<(String, Vec<String>)>,
     /// A fatal error from the latest scenario, held back until that scenario has been judged.
     stop: Result<()>,
 }
 
 impl<'a> SearchCluster<'a> {
     pub fn new(harness: &'a mut Rc<Harness>, topology: Option<PathBuf>) -> Self {
-        let (layout, is_worn) = Default::default();
+        let (layout, is_worn, latest) = Default::default();
         Self {
             run: harness.run.clone(),
             harness,
@@ -50,12 +52,23 @@ impl<'a> SearchCluster<'a> {
             state: State::Clean,
             layout,
             is_worn,
+            latest,
             stop: Ok(()),
         }
     }
 
     pub fn note(&self, note: Explored) {
         self.run.recorder.record(Event::Explored(note));
+    }
+
+    pub fn has_tried(&mut self, promise: &Promise, trial: &[Move]) {
+        self.latest = Some((promise.title(), explore::sentences(trial)));
+    }
+
+    /// Marks an unhealthy stack to be redeployed. Returns the note that blames its latest trial, if it had one.
+    pub fn give_up(&mut self) -> Option<Explored> {
+        self.mark_dirty();
+        self.latest.take().map(|(promise, steps)| Explored::Unsettled { promise, steps })
     }
 
     pub fn is_clean(&self) -> bool {
@@ -127,7 +140,7 @@ impl<'a> SearchCluster<'a> {
         let is_helm = !config.stack.is_empty()
             && config.stack.iter().all(|layer| matches!(layer, Layer::Helm(_)));
         if self.state != State::Clean {
-            (self.layout, self.is_worn) = Default::default();
+            (self.layout, self.is_worn, self.latest) = Default::default();
         }
         match std::mem::replace(&mut self.state, State::Clean) {
             State::Clean => {}

@@ -13,12 +13,29 @@ use crate::model::history::{Explored, TroubleKind};
 use crate::model::judge::{self, Verdict};
 use crate::run::{AtHole, Script};
 
-/// Plays the promise with no fault, and returns the map that it read at the hole.
+/// Plays the promise with no fault, and returns the map that it read at the hole. If it does not pass where
+/// trials have been played, a new deployment tells whether they are to blame.
 pub async fn play(
     ground: &mut SearchCluster<'_>,
     promise: &Promise,
     note: Option<Explored>,
 ) -> Result<Map> {
+    let error = match once(ground, promise, note).await? {
+        Ok(map) => return Ok(map),
+        Err(error) => error,
+    };
+    let Some(blame) = ground.give_up().filter(|_| !ground.is_clean()) else { return Err(error) };
+    let map = once(ground, promise, None).await??;
+    ground.note(blame);
+    Ok(map)
+}
+
+/// The inner error says why it did not pass.
+async fn once(
+    ground: &mut SearchCluster<'_>,
+    promise: &Promise,
+    note: Option<Explored>,
+) -> Result<Result<Map>> {
     let map = Rc::new(Cell::new(None));
     let (slot, own) = (map.clone(), promise.clone());
     let at_hole: AtHole = Box::new(|bed, stores| {
@@ -39,11 +56,12 @@ pub async fn play(
         (judge::scenario(record), troubles.any(|trouble| trouble.kind == TroubleKind::Input))
     });
     let (title, why) = (promise.title(), result.reason.unwrap_or_default());
-    match result.verdict {
-        Verdict::Pass => {}
-        Verdict::Fail => bail!(BadInput(format!("{title} already fails with no fault: {why}"))),
+    Ok(match result.verdict {
+        Verdict::Pass => Ok(map.take().context("the hole was never reached")?),
+        Verdict::Fail => {
+            Err(BadInput(format!("{title} already fails with no fault: {why}")).into())
+        }
         _ if is_bad_input => bail!(BadInput(format!("{title} cannot be played: {why}"))),
-        _ => bail!(NoEvidence(format!("{title} does not pass even with no fault: {why}"))),
-    }
-    map.take().context("the hole was never reached")
+        _ => Err(NoEvidence(format!("{title} does not pass even with no fault: {why}")).into()),
+    })
 }

@@ -106,8 +106,10 @@ impl Player<'_, '_> {
                 return Ok(played);
             }
             // One failed probe may be chance, so the first false start does not trigger a redeployment.
-            if start > 1 {
-                self.ground.mark_dirty();
+            if start > 1
+                && let Some(blame) = self.ground.give_up()
+            {
+                self.ground.note(blame);
             }
         }
         self.ground.go_on()?;
@@ -139,7 +141,11 @@ impl Player<'_, '_> {
         };
         self.ground.play(Script { note, until, ..Script::new(scenario, None, run.seed) }).await?;
         let played = run.recorder.read(|record| self.read(promise, trial, record));
-        if !played.attempt.is_false_start && trial.iter().any(Move::destroys) {
+        if played.attempt.is_false_start {
+            return Ok(played);
+        }
+        self.ground.has_tried(promise, trial);
+        if trial.iter().any(Move::destroys) {
             self.ground.mark_worn();
             // A stack that came through a power cut with every check passing has shown that it is whole.
             if played.attempt.verdict != Verdict::Pass

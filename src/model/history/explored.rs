@@ -24,6 +24,8 @@ pub enum Explored {
     Again { feature: String },
     /// Nothing is left to try.
     Exhausted,
+    /// This cluster's stack stayed unhealthy after this trial.
+    Unsettled { promise: String, steps: Vec<String> },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

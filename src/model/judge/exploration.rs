@@ -126,6 +126,8 @@ struct Reader {
     latest: usize,
     /// The steps of a trial that was to be played again, and has not been yet.
     unplayed: Option<Vec<String>>,
+    /// The promises and steps of trials that left a stack unhealthy. One that was set aside gets its number later.
+    blamed: Vec<(String, Vec<String>)>,
 }
 
 /// `None` if these scenarios are no search.
@@ -140,6 +142,11 @@ pub(super) fn of<'a>(
         record.explored.iter().for_each(|note| reader.take(note, record, result, index));
     }
     reader.close();
+    for (promise, steps) in &reader.blamed {
+        let is_it = |one: &Trial| (&one.promise, &one.steps) == (promise, steps);
+        let place = reader.all.trials.iter().rposition(is_it);
+        reader.all.unsettling.extend(place.map(|place| place + 1));
+    }
     let mut all = Exploration { format: FORMAT, seed, ..reader.all };
     all.untried = all.promises.iter().map(|one| one.untried).fold(0, u64::saturating_add);
     all.merge_findings();
@@ -261,6 +268,13 @@ impl Reader {
                     scenario,
                     cell: Some(cell),
                 }));
+            }
+            Explored::Unsettled { promise, steps } => {
+                // With several clusters, the latest trial may be another's.
+                if self.false_starts_in_a_row == 2 && trying(record).is_some() {
+                    self.all.unsettling.pop();
+                }
+                self.blamed.push((promise, steps));
             }
             Explored::Mapped { .. } | Explored::CutShort => {}
             Explored::Exhausted => self.left = 0,
