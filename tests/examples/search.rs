@@ -144,3 +144,36 @@ fn the_gateways_slow_bugs_are_found_by_a_long_fault() {
         assert_eq!(gateway_finding(bug)[1], "185s pass");
     }
 }
+
+/// The second call of `spoil`, which is the first trial's, harms the stack until it is deployed anew.
+const SPOILING: &str = r#"commands:
+  spoil: [sh, -c, "mkdir called || kubectl label -n orders service/orders spoilt=yes"]
+  sound: [sh, -c, "! kubectl get -n orders service/orders --show-labels | grep spoilt"]
+"#;
+
+const TWO_PROMISES: &str = r#"Feature: F
+  Scenario: First
+    When anything happens to one pod of "orders"
+    And 1s pass
+    Then the command "spoil" succeeds
+
+  Scenario: Second
+    Given the command "sound" succeeds
+    When anything happens to one pod of "orders"
+    And 1s pass
+    Then "orders" has 1 ready pod
+"#;
+
+#[test]
+#[ignore = "needs a cluster"]
+fn orders_that_a_trial_left_unhealthy_are_deployed_anew_and_do_not_pass() {
+    let example = Example::deploy("orders", &[["zonefall.yaml", "commands:\n", SPOILING]]);
+    example.write("two.feature", TWO_PROMISES);
+    let (code, out, result) =
+        explore(&example, "search-spoilt", "two.feature --faults killed --trials 1");
+    let verdicts = result["trials"].as_array().unwrap().iter().map(|trial| &trial["verdict"]);
+    assert_eq!(Vec::from_iter(verdicts), ["pass", "pass"]);
+    assert_eq!(code, Some(3));
+    let said = std::fs::read_to_string(out.join("result.json")).unwrap();
+    assert!(said.contains("the stack stayed unhealthy after trial 1"));
+}

@@ -61,7 +61,7 @@ impl<'a> SearchCluster<'a> {
         self.run.recorder.record(Event::Explored(note));
     }
 
-    pub fn has_tried(&mut self, promise: &Promise, trial: &[Move]) {
+    pub fn mark_tried(&mut self, promise: &Promise, trial: &[Move]) {
         self.latest = Some((promise.title(), explore::sentences(trial)));
     }
 

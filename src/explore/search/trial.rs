@@ -144,7 +144,7 @@ impl Player<'_, '_> {
         if played.attempt.is_false_start {
             return Ok(played);
         }
-        self.ground.has_tried(promise, trial);
+        self.ground.mark_tried(promise, trial);
         if trial.iter().any(Move::destroys) {
             self.ground.mark_worn();
             // A stack that came through a power cut with every check passing has shown that it is whole.
