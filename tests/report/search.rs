@@ -169,8 +169,7 @@ fn an_unhealthy_stack_is_blamed_on_the_latest_trial_of_its_own_cluster() {
     let after_a_control = (Story::healthy(), vec![blame()]);
     for rest in [vec![sick(), second], vec![after_a_control]] {
         let all = [vec![control(), sound(), elsewhere.clone()], rest, vec![elsewhere.clone()]];
-        let said =
-            read(&reported(all.concat(), 3, "stayed unhealthy after trial 1"), "result.json");
+        let said = read(reported(all.concat(), 3, "stayed unhealthy after trial 1"), "result.json");
         assert!(!said.contains("after trial 2"));
     }
 }
